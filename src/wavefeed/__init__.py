@@ -1,0 +1,64 @@
+"""Fast, reproducible, augmented training batches from audio corpora.
+
+The names in `__all__` are the whole public interface; the submodules are private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from wavefeed.augment.chain import Augment
+    from wavefeed.augment.effect import Effect
+    from wavefeed.augment.ranges import Range
+    from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.layout import Layout
+    from wavefeed.errors import WavefeedError
+    from wavefeed.features.features import Features
+    from wavefeed.loader.loader import Loader
+    from wavefeed.recipe.recipe import Recipe
+    from wavefeed.registry import register
+    from wavefeed.tasks.speech import Speech
+    from wavefeed.text.text import Text
+
+__all__ = [
+    "Augment",
+    "Corpus",
+    "Effect",
+    "Features",
+    "Layout",
+    "Loader",
+    "Range",
+    "Recipe",
+    "Speech",
+    "Text",
+    "WavefeedError",
+    "register",
+]
+
+# Imported on first use, so that `import wavefeed` loads no heavy library.
+_MODULES = {
+    "Augment": "augment.chain",
+    "Corpus": "corpus.corpus",
+    "Effect": "augment.effect",
+    "Features": "features.features",
+    "Layout": "corpus.layout",
+    "Loader": "loader.loader",
+    "Range": "augment.ranges",
+    "Recipe": "recipe.recipe",
+    "Speech": "tasks.speech",
+    "Text": "text.text",
+    "WavefeedError": "errors",
+    "register": "registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'wavefeed' has no attribute {name!r}")
+    return getattr(import_module(f"wavefeed.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""`python -m wavefeed`."""
+
+from wavefeed.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Effects and the language that names them."""

@@ -1,0 +1,136 @@
+"""What an effect is: it draws its values, then applies them to a whole batch."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.augment.ranges import Range, range_like
+from wavefeed.dsp.rows import Rows
+from wavefeed.errors import WavefeedError
+from wavefeed.sampling.keys import Dice
+
+WAVEFORM_DOMAINS = ("sample", "signal")
+DOMAINS = (*WAVEFORM_DOMAINS, "spectrogram", "features", "notes")
+
+Drawn = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """An immutable augmentation. Subclass it, decorate the class with `wavefeed.register`, and write `apply_row`.
+
+    Annotated attributes are its parameters; those whose default is a `Range` are drawn anew for each row.
+
+    Attributes:
+        name: What specs call it.
+        domain: What it acts on: `sample`, `signal`, `spectrogram`, `features` or `notes`. Domains run in that order.
+        p: The chance that a row gets the effect.
+    """
+
+    name: ClassVar[str]
+    domain = "sample"
+    p: float = 1.0
+
+    def __post_init__(self) -> None:
+        for parameter in dataclasses.fields(self):
+            try:
+                vars(self)[parameter.name] = _converted(parameter, getattr(self, parameter.name))
+            except WavefeedError as error:
+                raise WavefeedError(f"{parameter.name}: {error}") from None
+        checks.number("p", self.p, 0, 1)
+        checks.choice("domain", self.domain, DOMAINS)
+
+    def __str__(self) -> str:
+        return spec_text(self.name, self._settings())
+
+    @property
+    def max_stretch(self) -> float:
+        """The most that the effect multiplies a row's length by."""
+        return 1.0
+
+    @property
+    def min_stretch(self) -> float:
+        """The least that the effect multiplies a row's length by."""
+        return 1.0
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        """Arrays with an entry for each row; `applied` says which rows get the effect. It must not read the values."""
+        drawn = {name: values.draw(dice, name) for name, values in self._ranges().items()}
+        return {"applied": self._applied(dice), **drawn}
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        """The batch after the effect. It may be changed in place, but only within each row's length."""
+        parts = [rows.row(index) for index in range(len(rows.lengths))]
+        for index in np.flatnonzero(drawn["applied"]).tolist():
+            before = parts[index]
+            after = np.asarray(self.apply_row(before, rows.rate, {name: each[index] for name, each in drawn.items()}))
+            limit = math.ceil(before.shape[1] * max(1, self.max_stretch))
+            if after.ndim != 2 or len(after) != len(before) or after.shape[1] > limit:
+                raise WavefeedError(
+                    f"Effect {self.name} turned shape {before.shape} into {after.shape}. It must return an array with "
+                    "the first axis kept, and declare a max_stretch if it makes rows longer."
+                )
+            if not np.isfinite(after).all():
+                raise WavefeedError(f"Effect {self.name} returned NaN or infinity. Check it on silent and short clips.")
+            if after.shape == before.shape:
+                before[...] = after
+            else:
+                parts[index] = after.astype(before.dtype, copy=False)
+        if [part.shape[1] for part in parts] == rows.lengths.tolist():
+            return rows
+        return Rows.stacked(parts, rows.rate, rows.buffers, self.name)
+
+    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
+        """One row after the effect. `values` is channels or bins × time, without padding, at `rate` steps a second."""
+        raise WavefeedError(f"Effect {self.name} does nothing. Give it an apply_row or an apply method.")
+
+    def _prepare(self, rate: int) -> None:
+        """Load what the effect needs for audio at this rate, so that faults show before training."""
+
+    def _applied(self, dice: Dice) -> NDArray[np.bool_]:
+        return np.ones(len(dice.examples), bool) if self.p == 1 else dice.uniform("p") < self.p
+
+    def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
+        return {name: values[row].tolist() for name, values in drawn.items()}
+
+    def _ranges(self) -> dict[str, Range]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Range)}
+
+    def _settings(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults, so that a new parameter changes no stored fingerprint."""
+        values = ((parameter, getattr(self, parameter.name)) for parameter in dataclasses.fields(self))
+        return {parameter.name: value for parameter, value in values if value != parameter.default}
+
+    def _fingerprint(self) -> str:
+        return str(self)
+
+
+def spec_text(name: str, settings: dict[str, Any]) -> str:
+    listed = ",".join(
+        f"{key}={checks.qualified_name(value) if callable(value) else value}" for key, value in settings.items()
+    )
+    return f"{name}[{listed}]" if listed else name
+
+
+def _converted(parameter: dataclasses.Field[Any], value: Any) -> Any:
+    kind = str(getattr(parameter.type, "__name__", parameter.type)).rpartition(".")[2]
+    if isinstance(parameter.default, Range):
+        return range_like(parameter.default, value)
+    if kind == "Range":
+        return range_like(Range(0), value)
+    if kind == "bool":
+        return checks.choice("value", str(value).lower(), ("true", "false")) == "true"
+    if kind in ("float", "int"):
+        try:
+            number = checks.number("It", float(value) if isinstance(value, str) else value)
+        except ValueError:
+            raise WavefeedError(f"{value!r} must be one plain number.") from None
+        if kind == "int" and not number.is_integer():
+            raise WavefeedError(f"{value!r} must be a whole number.")
+        return int(number) if kind == "int" else number
+    return value

@@ -1,0 +1,100 @@
+"""Effects that zero bands of frequency or time, as in SpecAugment."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.ranges import Range
+from wavefeed.dsp.rows import Rows
+from wavefeed.jit import brief_kernel, kernel
+from wavefeed.sampling.keys import Dice
+
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mask(Effect):
+    """Zero `n` bands, each with a size and a place of its own. They may overlap, but none covers the whole axis."""
+
+    along_time: ClassVar[bool]
+    n: Range = Range(3, integer=True, limits=(-1000, 1000))
+    size: Range
+    domain: str = "spectrogram"
+
+    def __post_init__(self) -> None:
+        checks.choice("domain", self.domain, ["signal"] * self.along_time + ["spectrogram", "features"])
+        super().__post_init__()
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        most = max(0, int(self.n.highest))
+        counts, sizes = self.n.draw(dice, "n"), self.size.draw(dice, "size", most)
+        extents = rows.lengths if self.along_time else np.full_like(rows.lengths, rows.values.shape[1])
+        steps = sizes * (rows.rate / 1000 if self.along_time else 1.0)
+        starts, widths = np.empty((2, *sizes.shape), np.int64)
+        _place_bands(counts, steps, dice.uniform("start", most), extents, starts, widths)
+        return {"applied": self._applied(dice), "n": counts, "size": sizes, "start": starts, "width": widths}
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        _zero_bands(rows.values, rows.lengths, drawn["applied"], drawn["start"], drawn["width"], self.along_time)
+        return rows
+
+    def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
+        values = super()._explain(drawn, row, rate)
+        return values | {name: values[name][: max(0, values["n"])] for name in ("size", "start", "width")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrequencyMask(Mask):
+    """Zero `n` bands of `size` bins."""
+
+    name = "frequency_mask"
+    along_time = False
+    size: Range = Range(2, integer=True, limits=(-1e9, 1e9))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeMask(Mask):
+    """Zero `n` stretches of `size` milliseconds, within the clip's true length."""
+
+    name = "time_mask"
+    along_time = True
+    size: Range = Range(10, limits=(-1e9, 1e9))
+
+
+@brief_kernel
+def _place_bands(
+    counts: Integers,
+    steps: NDArray[np.float64],
+    places: NDArray[np.float64],
+    extents: Integers,
+    starts: Integers,
+    widths: Integers,
+) -> None:
+    for row in range(steps.shape[0]):
+        for band in range(steps.shape[1]):
+            wanted = max(1, int(steps[row, band] + 1e-9))  # 290 ms at 100 frames a second must not floor to 28.
+            width = max(0, min(wanted, extents[row] - 1)) if band < counts[row] and steps[row, band] > 0 else 0
+            widths[row, band] = width
+            starts[row, band] = int(places[row, band] * (extents[row] - width + 1))
+
+
+@kernel
+def _zero_bands(
+    values: NDArray[np.float32],
+    lengths: Integers,
+    applied: NDArray[np.bool_],
+    starts: Integers,
+    widths: Integers,
+    along_time: bool,
+) -> None:
+    for row in range(len(lengths)):
+        for band in range(starts.shape[1] if applied[row] else 0):
+            first, end = starts[row, band], starts[row, band] + widths[row, band]
+            for index in range(values.shape[1]) if along_time else range(first, end):
+                run = values[row, index, first:end] if along_time else values[row, index, : lengths[row]]
+                for step in range(len(run)):
+                    run[step] = 0

@@ -1,0 +1,1 @@
+"""The `wavefeed` command."""

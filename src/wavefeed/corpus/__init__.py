@@ -1,0 +1,1 @@
+"""The table of clips, the layouts it is read from, and packs."""

@@ -1,0 +1,26 @@
+"""The small JSON file that gives a stored format its version."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from wavefeed.errors import WavefeedError
+from wavefeed.storage import atomic_write
+
+
+def write_header(file: Path, version: int, content: dict[str, Any]) -> None:
+    with atomic_write(file) as out:
+        out.write(json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
+
+
+def read_header(file: Path, newest_version: int, keys: tuple[str, ...], *, remedy: str) -> dict[str, Any]:
+    try:
+        header = json.loads(file.read_bytes())
+        if header["version"] > newest_version:
+            raise WavefeedError(
+                f"{file}: has format version {header['version']}, but this wavefeed reads up to {newest_version}. "
+                "Upgrade wavefeed."
+            )
+        return {key: header[key] for key in keys}
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise WavefeedError(f"{file}: is damaged ({error!r}). {remedy}") from error

@@ -1,0 +1,13 @@
+"""The known layouts, one module each."""
+
+from wavefeed.corpus.layout import Layout
+from wavefeed.corpus.layouts.commonvoice import CommonVoice
+from wavefeed.corpus.layouts.exported import ExportedFeatures
+from wavefeed.corpus.layouts.filelist import Filelist
+from wavefeed.corpus.layouts.folder import Folder
+from wavefeed.corpus.layouts.ljspeech import LJSpeech
+
+# From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
+LAYOUTS: dict[str, Layout] = {
+    layout.name: layout for layout in (Folder(), Filelist(), LJSpeech(), CommonVoice(), ExportedFeatures())
+}

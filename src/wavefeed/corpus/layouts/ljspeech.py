@@ -1,0 +1,37 @@
+"""LJSpeech and its imitators: `id|raw text|normalised text`, with the audio in `wavs/<id>.wav`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.layouts.filelist import LISTED_SUFFIXES, field_positions, named_fields, pipe_fields
+
+
+class LJSpeech(Layout):
+    name = "ljspeech"
+
+    def recognises(self, source: Source) -> bool:
+        manifest = _manifest(source)
+        fields = source.first_line(manifest).split("|")
+        if len(fields) < 2 or "path" in source.columns or manifest.suffix.lower() in LISTED_SUFFIXES:
+            return False
+        if any(field.strip().lower().endswith(LISTED_SUFFIXES) for field in fields):
+            return False
+        return not source.locate(fields[0], manifest.parent).is_file()
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        manifest = _manifest(source)
+        positions = field_positions(source, {"id": 0, "raw_text": 1, "text": 2})
+        for number, fields in pipe_fields(source, manifest):
+            if len(fields) > 3 and not source.columns:
+                source.reject(manifest, number, "has more than three fields. Remove the extra |, or give `columns`.")
+                continue
+            if len(fields) > 1 and not any(fields[2:]):
+                fields = [*fields[:2], fields[1]]  # No normalised text was given.
+            if row := named_fields(source, manifest, number, fields, positions):
+                name = row["id"] = row["id"].replace("\\", "/")
+                yield row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs")}
+
+
+def _manifest(source: Source) -> Path:
+    return source.path / "metadata.csv" if source.path.is_dir() else source.path

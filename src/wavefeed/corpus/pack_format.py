@@ -1,0 +1,98 @@
+"""The pack format, and opening a pack. docs/packs.md describes the files."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.corpus.headers import read_header
+from wavefeed.corpus.stores import Store
+from wavefeed.corpus.tables import column, integers
+from wavefeed.dsp.spans import SPAN
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.media.decode import PCM16_SCALE
+
+FORMAT_VERSION = 1
+HEADER_NAME = "wavefeed-pack.json"
+PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
+STORAGES = ("int16", "float32")
+SHARD_COLUMNS = ("audio", "audio_gain")
+INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
+
+_REMEDY = "Copy the pack again, or pack again to mend it."
+
+
+def is_pack(path: Path) -> bool:
+    """Whether `path` is a pack, finished or not."""
+    return (path / HEADER_NAME).is_file() or any(PART_NAME.fullmatch(file.name) for file in path.glob("shard-*"))
+
+
+def read_pack_header(folder: Path) -> dict[str, Any]:
+    if not (folder / HEADER_NAME).exists():
+        raise WavefeedError(f"{folder}: is not a finished pack. Run the same packing again; it resumes where it was.")
+    return read_header(folder / HEADER_NAME, FORMAT_VERSION, ("storage", "index", "shards", "problems"), remedy=_REMEDY)
+
+
+def mapped(file: Path) -> pa.Buffer:
+    with pa.memory_map(str(file)) as opened:  # The mapping outlives the descriptor, of which there are few.
+        return opened.read_buffer()
+
+
+def open_pack(folder: Path) -> tuple[pa.Table, "PackStore", list[Problem]]:
+    header = read_pack_header(folder)
+    file = folder / HEADER_NAME
+    try:
+        shards = []
+        for part in [header["index"], *header["shards"]]:
+            if not PART_NAME.fullmatch(part["name"]):
+                raise ValueError(f"{part['name']!r} is no part of a pack")
+            file = folder / part["name"]
+            shards.append(mapped(file))
+            if shards[-1].size != part["bytes"]:
+                raise ValueError(f"it has {shards[-1].size} of {part['bytes']} bytes")
+        file = folder / header["index"]["name"]
+        index = pa.ipc.open_file(shards.pop(0)).read_all()
+        store = PackStore(index, shards, [shard["sha256"] for shard in header["shards"]], header["storage"])
+        return index.drop_columns(INDEX_COLUMNS), store, [Problem(**problem) for problem in header["problems"]]
+    except (OSError, ValueError, TypeError, LookupError) as error:
+        raise WavefeedError(f"{file}: is missing or damaged ({error}). {_REMEDY}") from error
+
+
+class PackStore(Store):
+    def __init__(self, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str) -> None:
+        self._shards, self._checksums = shards, checksums
+        self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
+        self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
+        self._addresses = np.array([shard.address for shard in shards], np.int64)
+        self._shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
+        self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
+        self._gains = column(index, "audio_gain").to_numpy()
+        # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
+        ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))
+        limits = np.array([shard.size for shard in shards], np.int64)[self._shard_numbers]
+        if ((ends > limits) | (self._offsets < 0) | (self._frames < 0) | (self._channels < 1)).any():
+            raise ValueError("it points outside the shards")
+
+    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+        channels, frames = self._channels[slot], self._frames[slot]
+        stored = np.frombuffer(
+            self._shards[self._shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
+        )
+        window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
+        return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
+
+    def stamp(self, slot: int) -> str:
+        return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"
+
+    def spans(self, slots: NDArray[np.int64]) -> NDArray[np.void]:
+        records = np.empty(len(slots), SPAN)
+        records["address"] = self._addresses[self._shard_numbers[slots]] + self._offsets[slots]
+        records["count"] = records["channel_step"] = self._frames[slots]
+        records["channels"] = self._channels[slots]
+        records["frame_step"] = 1
+        records["sample_bytes"] = self._dtype.itemsize
+        records["scale"] = self._gains[slots] * self._unit
+        return records

@@ -1,0 +1,77 @@
+"""Where a corpus's samples are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.media.decode import decode
+from wavefeed.media.info import BadMediaError, MediaInfo
+
+
+class BadRowsError(WavefeedError):
+    """Rows whose content is unusable, which may be skipped. `problems` is keyed by place in the request."""
+
+    def __init__(self, problems: dict[int, Problem]) -> None:
+        super().__init__(str(next(iter(problems.values())).error()))
+        self.problems = problems
+
+
+class Store(ABC):
+    """Holds clips in numbered slots."""
+
+    @abstractmethod
+    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+        """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
+
+    @abstractmethod
+    def stamp(self, slot: int) -> str:
+        """Text that changes whenever the slot's samples may have."""
+
+    def spans(self, slots: NDArray[np.int64]) -> NDArray[np.void] | None:
+        """New SPAN records of whole clips, if they lie in memory for as long as this store lives."""
+        return None
+
+
+class Entry(NamedTuple):
+    """A file, and the manifest's line that named it."""
+
+    id: str
+    path: str
+    origin: tuple[str, int] | None
+
+    def problem(self, cause: object) -> Problem:
+        if self.origin is None:
+            return Problem(self.path, None, str(cause), self.id)
+        return Problem(*self.origin, f"{self.path} {cause}", self.id)
+
+
+class FileStore(Store):
+    def __init__(self, entries: Sequence[Entry], infos: Sequence[MediaInfo]) -> None:
+        self._entries, self._infos = entries, infos
+
+    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+        entry = self._entries[slot]
+        try:
+            return decode(entry.path, self._infos[slot], start, count, room)
+        except BadMediaError as error:
+            raise BadRowsError({0: entry.problem(error)}) from error
+        except OSError as error:
+            raise _unreachable(entry, error) from error
+
+    def stamp(self, slot: int) -> str:
+        try:
+            status = Path(self._entries[slot].path).stat()
+        except OSError as error:
+            raise _unreachable(self._entries[slot], error) from error
+        # The change time gives away a replacement that kept the size and the modification time.
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _unreachable(entry: Entry, error: OSError) -> WavefeedError:
+    # Never skipped: a failing disk would make batches depend on the moment at which they were read.
+    return WavefeedError(str(entry.problem(f"cannot be read now ({error.strerror}). Restore the file or its disk.")))

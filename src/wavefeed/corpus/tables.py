@@ -1,0 +1,64 @@
+"""Rules of the corpus table that several parts share."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.errors import WavefeedError, suggestion
+
+CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
+
+_ROWS_PER_DIGEST = 65536
+
+
+def unique_ids(ids: list[str]) -> list[str]:
+    """The ids, with `#2`, `#3`, … after each repeat."""
+    taken = set(ids)
+    if len(taken) == len(ids):
+        return ids
+    uses: dict[str, int] = {}
+    result = []
+    for name in ids:
+        uses[name] = uses.get(name, 0) + 1
+        while uses[name] > 1 and f"{name}#{uses[name]}" in taken:
+            uses[name] += 1
+        result.append(name if uses[name] == 1 else f"{name}#{uses[name]}")
+    return result
+
+
+def column_of(name: str, values: Any) -> pa.Array:
+    try:
+        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else pa.array(values)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise WavefeedError(f"Column {name!r} needs a list of values of one type ({error}).") from error
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    """A column as one array, from which `take` copies only the rows asked for."""
+    if name not in table.column_names:
+        raise WavefeedError(f"The corpus has no column {name!r}. {suggestion(name, table.column_names)}")
+    chunked = table[name]
+    return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
+
+
+def integers(table: pa.Table, name: str) -> NDArray[np.int64]:
+    return np.asarray(column(table, name).to_numpy(), np.int64)
+
+
+def digest(table: pa.Table) -> str:
+    """Identifies the clips by id, rate and length, wherever and however they are stored. Loader states hold it."""
+    hashed = hashlib.blake2b(digest_size=8)
+    for first in range(0, len(table), _ROWS_PER_DIGEST):
+        hashed.update("\0".join([*table["id"].slice(first, _ROWS_PER_DIGEST).to_pylist(), ""]).encode())
+    for name in ("rate", "frames"):
+        hashed.update(integers(table, name).astype("<i8").tobytes())
+    return f"{len(table)} clips, {hashed.hexdigest()}"
+
+
+def unknown_split(path: object, split: object, known: Collection[str]) -> WavefeedError:
+    remedy = suggestion(split, known) if known else "It has no splits: leave split= out, and use Corpus.split."
+    return WavefeedError(f"{path}: has no split {split!r}. {remedy}")

@@ -1,0 +1,1 @@
+"""A synthetic corpus to try wavefeed on."""

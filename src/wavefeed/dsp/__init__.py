@@ -1,0 +1,1 @@
+"""The vector type, and the kernels and buffers that several parts share."""

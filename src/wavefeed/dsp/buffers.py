@@ -1,0 +1,36 @@
+"""Large arrays whose memory is used again once nothing refers to them: fresh pages cost more than the arithmetic."""
+
+import math
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_ALIGNMENT_BYTES = 64
+
+
+class Buffers:
+    """A pool of memory blocks, shared by threads. It keeps at most `spares` idle blocks for each purpose."""
+
+    def __init__(self, spares: int = 0) -> None:
+        self._spares = spares
+        self._idle: dict[str, deque[NDArray[np.uint8]]] = {}
+
+    def take(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """An array with arbitrary contents that starts on a cache line."""
+        count = math.prod(shape)
+        needed_bytes = count * np.dtype(dtype).itemsize + _ALIGNMENT_BYTES
+        idle = self._idle.setdefault(purpose, deque(maxlen=self._spares))
+        try:
+            block = idle.pop()  # The latest is the likeliest to be in cache.
+        except IndexError:
+            block = None
+        if block is None or len(block) < needed_bytes:
+            block = np.empty(needed_bytes + (needed_bytes // 4 if self._spares else 0), np.uint8)
+        # Through a memoryview, so that NumPy makes `lease`, not the block, the base of every later view.
+        lease = np.frombuffer(block.data, dtype, count, offset=-block.ctypes.data % _ALIGNMENT_BYTES)
+        if self._spares:
+            weakref.finalize(lease, idle.append, block).atexit = False
+        return lease.reshape(shape)

@@ -1,0 +1,101 @@
+"""Small discrete Fourier transforms on vectors, unrolled into straight-line instructions at compile time.
+
+Each lane is a transform of its own. A number is held as `scale × vector`, with the scale known at compile time, so
+multiplying by a constant is free until the next addition takes it in as a fused multiply-add. Plain decimation in time
+then needs 388 instructions for 32 complex points, near the 372 of the best known scheme.
+"""
+
+import cmath
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from wavefeed.dsp.vector import Value, constant, emit_call
+
+RADICES = (2, 3, 5, 7)
+
+
+class Real(NamedTuple):
+    scale: float
+    vector: Value
+
+    def times(self, factor: float) -> "Real":
+        scale = self.scale * factor
+        return Real(round(scale) if math.isclose(scale, round(scale), abs_tol=1e-12) else scale, self.vector)
+
+
+ZERO = Real(0, None)
+
+
+class Complex(NamedTuple):
+    real: Real
+    imag: Real = ZERO
+
+    def conjugate(self) -> "Complex":
+        return Complex(self.real, self.imag.times(-1))
+
+
+class Transformer:
+    """Emits the arithmetic of transforms through an LLVM builder."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+
+    def transform(self, inputs: Sequence[Callable[[], Complex]]) -> list[Complex]:
+        """The forward DFT. Inputs are fetched when first needed, which keeps few of them in registers."""
+        size = len(inputs)
+        if size == 1:
+            return [inputs[0]()]
+        radix = next(radix for radix in RADICES if size % radix == 0)
+        parts = [self.transform(inputs[first::radix]) for first in range(radix)]
+        step = size // radix
+        input_is_real = not any(part[0].imag.scale for part in parts)
+        spectrum: dict[int, Complex] = {}
+        for first in range(step // 2 + 1 if input_is_real else step):
+            turned = [self._turned(part[first], index * first / size) for index, part in enumerate(parts)]
+            spectrum.update(zip(range(first, size, step), self._butterfly(turned), strict=True))
+        return [spectrum[k] if k in spectrum else spectrum[size - k].conjugate() for k in range(size)]
+
+    def vector(self, number: Real) -> Value:
+        if number.scale == 0:
+            return constant(0)
+        return number.vector if number.scale == 1 else self._builder.fmul(number.vector, constant(number.scale))
+
+    def _butterfly(self, inputs: list[Complex]) -> list[Complex]:
+        size, head = len(inputs), inputs[0]
+        if size == 2:
+            return [self._mixed([(1, head), (sign, inputs[1])]) for sign in (1, -1)]
+        # For an odd prime, inputs n and size − n share their cosines and sines.
+        pairs = range(1, size // 2 + 1)
+        sums = {n: self._mixed([(1, inputs[n]), (1, inputs[size - n])]) for n in pairs}
+        differences = {n: self._mixed([(1, inputs[n]), (-1, inputs[size - n])]) for n in pairs}
+        outputs = {0: self._mixed([(1, head), *((1, sums[n]) for n in pairs)])}
+        for k in pairs:
+            even = self._mixed([(1, head), *((math.cos(math.tau * n * k / size), sums[n]) for n in pairs)])
+            odd = self._turned(self._mixed([(math.sin(math.tau * n * k / size), differences[n]) for n in pairs]), 1 / 4)
+            outputs[k], outputs[size - k] = self._butterfly([even, odd])
+        return [outputs[k] for k in range(size)]
+
+    def _turned(self, number: Complex, turns: float) -> Complex:
+        factor = cmath.exp(-1j * math.tau * turns)
+        return Complex(
+            self._sum(number.real.times(factor.real), number.imag.times(-factor.imag)),
+            self._sum(number.imag.times(factor.real), number.real.times(factor.imag)),
+        )
+
+    def _mixed(self, terms: list[tuple[float, Complex]]) -> Complex:
+        real = imag = ZERO
+        for weight, number in terms:
+            real, imag = self._sum(real, number.real.times(weight)), self._sum(imag, number.imag.times(weight))
+        return Complex(real, imag)
+
+    def _sum(self, left: Real, right: Real) -> Real:
+        if left.scale == 0 or right.scale == 0:
+            return left if right.scale == 0 else right
+        if abs(left.scale) != 1 and abs(right.scale) > abs(left.scale):
+            left, right = right, left  # Dividing by the larger scale keeps the ratio, and so the rounding, small.
+        ratio = right.times(1 / left.scale).scale
+        if abs(ratio) == 1:
+            add = self._builder.fadd if ratio == 1 else self._builder.fsub
+            return Real(left.scale, add(left.vector, right.vector))
+        return Real(left.scale, emit_call(self._builder, "fmuladd", right.vector, constant(ratio), left.vector))

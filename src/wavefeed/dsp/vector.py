@@ -1,0 +1,187 @@
+"""A vector of float32 lanes for Numba kernels, whose auto-vectoriser cannot see across frames.
+
+Each primitive here is written as a function that emits LLVM instructions through `builder`, and is called from
+kernels without that first argument. Offsets and strides count float32 values.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, register_model
+
+Value: TypeAlias = Any  # An LLVM value while code is emitted; a vector or pointer inside a kernel.
+
+LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+VECTOR = _VectorType("vector")
+POINTER = types.CPointer(types.float32)
+INDEX = types.int64
+
+
+def primitive(*parameters: Any, returns: Any = types.none) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+    """Make an instruction emitter callable from kernels."""
+
+    def decorate(emit: Callable[..., Value]) -> Callable[..., Value]:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Value:
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if result is None else result
+
+        @functools.wraps(emit)
+        def typer(*_: Any) -> tuple[Any, Any]:
+            return returns(*parameters), generate
+
+        compiled: Callable[..., Value] = intrinsic(typer)
+        return compiled
+
+    return decorate
+
+
+def constant(value: float) -> Value:
+    return ir.Constant(_FLOATS, [ir.Constant(ir.FloatType(), value)] * LANES)
+
+
+def emit_call(builder: Any, name: str, *vectors: Value) -> Value:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32"), vectors)
+
+
+def emit_offset(builder: Any, pointer: Value, offset: Value) -> Value:
+    return builder.gep(pointer, [cgutils.intp_t(offset) if isinstance(offset, int) else offset])
+
+
+def emit_load(builder: Any, pointer: Value, offset: Value) -> Value:
+    return builder.load(builder.bitcast(emit_offset(builder, pointer, offset), _FLOATS.as_pointer()), align=4)
+
+
+def emit_store(builder: Any, pointer: Value, offset: Value, vector: Value) -> None:
+    builder.store(vector, builder.bitcast(emit_offset(builder, pointer, offset), _FLOATS.as_pointer()), align=4)
+
+
+def emit_splat(builder: Any, scalar: Value) -> Value:
+    first = builder.insert_element(ir.Constant(_FLOATS, None), scalar, cgutils.int32_t(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _shuffle(builder: Any, left: Value, right: Value, lanes: list[int]) -> Value:
+    return builder.shuffle_vector(left, right, ir.Constant(_INTEGERS, lanes))
+
+
+def _larger(builder: Any, left: Value, right: Value) -> Value:
+    # A NaN in `right` survives, so that a floor cannot hide one.
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+load = primitive(POINTER, INDEX, returns=VECTOR)(emit_load)
+store = primitive(POINTER, INDEX, VECTOR)(emit_store)
+advanced = primitive(POINTER, INDEX, returns=POINTER)(emit_offset)
+splat = primitive(types.float32, returns=VECTOR)(emit_splat)
+maximum = primitive(VECTOR, VECTOR, returns=VECTOR)(_larger)
+
+
+@primitive(types.intp, returns=POINTER)
+def floats_at(builder: Any, address: Value) -> Value:
+    return builder.inttoptr(address, ir.FloatType().as_pointer())
+
+
+@primitive(types.intp, returns=types.CPointer(types.int16))
+def shorts_at(builder: Any, address: Value) -> Value:
+    return builder.inttoptr(address, ir.IntType(16).as_pointer())
+
+
+@primitive(POINTER, INDEX)
+def prefetch(builder: Any, pointer: Value, offset: Value) -> None:
+    """Start bringing a line into the second-level cache. Any address is safe."""
+    word = cgutils.int32_t
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [emit_offset(builder, pointer, offset), word(0), word(2), word(1)])
+
+
+@primitive(VECTOR, VECTOR, returns=VECTOR)
+def multiply(builder: Any, left: Value, right: Value) -> Value:
+    return builder.fmul(left, right)
+
+
+@primitive(VECTOR, VECTOR, VECTOR, returns=VECTOR)
+def multiply_add(builder: Any, left: Value, right: Value, addend: Value) -> Value:
+    return emit_call(builder, "fmuladd", left, right, addend)
+
+
+@primitive(VECTOR, VECTOR, returns=VECTOR)
+def minimum(builder: Any, left: Value, right: Value) -> Value:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+@primitive(VECTOR, returns=VECTOR)
+def absolute(builder: Any, vector: Value) -> Value:
+    return emit_call(builder, "fabs", vector)
+
+
+@primitive(VECTOR, returns=VECTOR)
+def square_root(builder: Any, vector: Value) -> Value:
+    return emit_call(builder, "sqrt", vector)
+
+
+@primitive(VECTOR, returns=types.float32)
+def largest_lane(builder: Any, vector: Value) -> Value:
+    for bit in range(LANES.bit_length() - 1):
+        swapped = _shuffle(builder, vector, vector, [lane ^ (1 << bit) for lane in range(LANES)])
+        vector = _larger(builder, vector, swapped)
+    return builder.extract_element(vector, cgutils.int32_t(0))
+
+
+@primitive(VECTOR, returns=VECTOR)
+def logarithm(builder: Any, vector: Value) -> Value:
+    """The natural logarithm of positive normal numbers, within 2 units in the last place.
+
+    With x = m·2^e and m in [√½, √2), ln x = e·ln 2 + 2·atanh(s) for s = (m − 1)/(m + 1). As |s| < 0.172, five
+    terms of that series reach float32 precision.
+    """
+    bits = builder.bitcast(vector, _INTEGERS)
+    root_half_bits, mantissa_width = ir.Constant(_INTEGERS, [0x3F3504F3] * LANES), ir.Constant(_INTEGERS, [23] * LANES)
+    exponent = builder.ashr(builder.sub(bits, root_half_bits), mantissa_width)
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, mantissa_width)), _FLOATS)
+    ratio = builder.fdiv(builder.fsub(mantissa, constant(1)), builder.fadd(mantissa, constant(1)))
+    squared = builder.fmul(ratio, ratio)
+    series = constant(2 / 9)
+    for power in (7, 5, 3, 1):
+        series = emit_call(builder, "fmuladd", series, squared, constant(2 / power))
+    whole = builder.sitofp(exponent, _FLOATS)
+    result = emit_call(builder, "fmuladd", whole, constant(math.log(2)), builder.fmul(series, ratio))
+    return emit_call(builder, "fmuladd", vector, constant(0), result)  # x·0 is NaN unless x is finite.
+
+
+@primitive(POINTER, INDEX, POINTER, INDEX)
+def transpose(builder: Any, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
+    """Copy a square of LANES × LANES values, with rows and columns swapped."""
+    rows = [emit_load(builder, source, builder.mul(source_stride, cgutils.intp_t(row))) for row in range(LANES)]
+    half = LANES // 2
+    zipped = [lane + side * LANES for lane in range(half) for side in (0, 1)]
+    for _ in range(LANES.bit_length() - 1):  # Each perfect shuffle rotates the bits of (row, column) by one.
+        rows = [
+            _shuffle(builder, rows[row], rows[row + half], [lane + start for lane in zipped])
+            for row in range(half)
+            for start in (0, half)
+        ]
+    for row, vector in enumerate(rows):
+        emit_store(builder, target, builder.mul(target_stride, cgutils.intp_t(row)), vector)

@@ -1,0 +1,32 @@
+"""What goes wrong, in words that a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class WavefeedError(Exception):
+    """Any error that a user can cause. The message names the place, the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One bad item. `file` is the manifest and `line` its line, from 1; with no manifest, the item's own file."""
+
+    file: str
+    line: int | None
+    cause: str
+    id: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}" if self.line is None else f"{self.file}:{self.line}: {self.cause}"
+
+    def error(self) -> WavefeedError:
+        return WavefeedError(f'{self} To leave bad items out, use on_error="skip".')
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """The remedy for an unknown name."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    return f"{f'Did you mean {nearest[0]!r}? ' if nearest else ''}Choose from: {', '.join(names)}."

@@ -1,0 +1,1 @@
+"""Writing a task's output to disk."""

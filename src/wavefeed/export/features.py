@@ -1,0 +1,50 @@
+"""Saving features as `.npy` files, with a list that opens as a corpus."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wavefeed.corpus.headers import write_header
+from wavefeed.corpus.layouts import exported
+from wavefeed.corpus.packing import Progress
+from wavefeed.errors import WavefeedError
+from wavefeed.export.clips import file_stems, write_clips
+from wavefeed.features.features import settings_of
+from wavefeed.storage import atomic_write
+from wavefeed.tasks.speech import Speech
+from wavefeed.tasks.task import Batch
+
+
+def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, progress: Progress) -> dict[str, Any]:
+    if task._features is None or task._stored:
+        raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
+    settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
+    if not settings_file.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise WavefeedError(f"{folder}: exists and is not an earlier export. Export into a new or an empty folder.")
+    table = task._clips.table
+    columns = [name for name in ("text", "speaker") if name in table.column_names]
+    rows = {row["id"]: row for row in table.select(["id", "path", *columns]).to_pylist()}
+    if clash := next((row for row in rows.values() if "|" in str(row.get("speaker"))), None):
+        raise WavefeedError(f"{clash['path']}: its speaker's name holds a |, which a list cannot. Rename the speaker.")
+    stems = file_stems(task)
+
+    def write(batch: Batch, row: int) -> Path:
+        keys = ("features", "feature_lengths") if "features" in batch else ("padded_mel", "output_lengths")
+        name = batch["ids"][row]
+        file = Path(exported.ARRAYS_FOLDER, stems[name] + Path(rows[name]["path"]).suffix + exported.ARRAY_SUFFIX)
+        with atomic_write(folder / file, durable=False) as out:
+            np.save(out, batch[keys[0]][row, :, : batch[keys[1]][row]])
+        return file
+
+    # The list goes first and comes last, so that an unfinished export cannot be opened.
+    list_file.unlink(missing_ok=True)
+    write_header(settings_file, exported.FORMAT_VERSION, {"columns": columns, "features": settings_of(task._features)})
+    files = write_clips(task, loader_options, write, progress)
+    with atomic_write(list_file) as out:
+        for name, row in rows.items():
+            if name in files:
+                fields = [files[name].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
+                out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
+    return {"list": str(list_file), "clips": len(files), "skipped": len(task) - len(files)}

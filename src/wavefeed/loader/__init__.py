@@ -1,0 +1,1 @@
+"""Threads, prefetch, state and the hand-over to the device."""

@@ -1,0 +1,208 @@
+"""Iterating over the stream: ranks, threads and the position."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
+
+from wavefeed import checks
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.loader import placement, state
+from wavefeed.loader.stream import Made, Stream, buckets_for
+from wavefeed.parallel import ordered_map
+from wavefeed.sampling.plan import Plan
+from wavefeed.tasks.task import Batch, Tally, Task
+
+
+class Loader:
+    """Batches of a task. Each is a pure function of the task, the seed, the batch options and its number.
+
+    Args:
+        batch_size: The most rows in a batch.
+        batch_seconds: The most that rows × longest row may come to. Examples are then bucketed by length.
+        seed: Decides the order and every value drawn.
+        epochs: How many epochs the clock takes to run its course. It does not end iteration.
+        clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
+        batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
+        shuffle: Without it every pass is the same, draws too.
+        drop_last: Drop a pass's one short batch.
+        threads: Threads that make batches; 0 works in the calling thread. By default one a core, up to 8.
+        rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
+        device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
+        compute: Where the arithmetic runs. `auto` means `host`.
+        transform: A function of each finished batch, which runs last, on the loader's threads.
+        on_error: `skip` lets the bucket's next example stand in for an unreadable one, which goes into `problems`.
+        max_skipped: The share of the examples that may be skipped.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        batch_size: int | None = None,
+        batch_seconds: float | None = None,
+        seed: int = 0,
+        epochs: int | None = None,
+        clock: float | tuple[float, float] = (0.0, 1.0),
+        batches_per_epoch: int | None = None,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        device: Any = None,
+        compute: str = "auto",
+        transform: Callable[[Batch], Any] | None = None,
+        on_error: str = "raise",
+        max_skipped: float = 0.01,
+    ) -> None:
+        if not isinstance(task, Task):
+            raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
+        if transform is not None and not callable(transform):
+            raise WavefeedError(f"transform must be a function of the batch, not {transform!r}.")
+        checks.choice("compute", compute, ("auto", "host"))
+        batch_size = checks.optional_whole("batch_size", batch_size)
+        batch_seconds = checks.optional_number("batch_seconds", batch_seconds, 0)
+        seed, epochs = checks.whole("seed", seed, 0), checks.optional_whole("epochs", epochs)
+        shuffle, drop_last = checks.flag("shuffle", shuffle), checks.flag("drop_last", drop_last)
+        clock = _checked_clock(clock, epochs, task)
+        max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
+        skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
+        self._threads = placement.default_threads() if threads is None else checks.whole("threads", threads, 0)
+        self._rank = checks.optional_whole("rank", rank, 0)
+        self._world_size = checks.optional_whole("world_size", world_size)
+        if rank is not None and world_size is not None:
+            placement.rank_and_world(rank, world_size)
+        self._device, self._transform = device, transform
+
+        plan = Plan(
+            buckets_for(task, batch_size, batch_seconds, drop_last), seed=seed, shuffle=shuffle, drop_last=drop_last
+        )
+        if plan.batches_per_pass == 0:
+            raise WavefeedError(f"{len(task)} examples fill no whole batch. Make batches smaller, or unset drop_last.")
+        self._epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
+        self._ahead = self._threads + 2
+        clock_batches = epochs and epochs * self._epoch_batches
+        buffers = Buffers(spares=self._ahead + 2)
+        self._stream = Stream(task, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
+        self._batch_options = {
+            "seed": seed,
+            "batch_size": batch_size,
+            "batch_seconds": batch_seconds,
+            "batches_per_epoch": batches_per_epoch and self._epoch_batches,
+            "shuffle": shuffle,
+            "drop_last": drop_last,
+            "clock": list(clock),
+        }
+        self._epoch = self._cursor = 0
+        self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
+        self._problems: dict[int, Problem] = {}
+        self._tally = Tally()
+
+    def __len__(self) -> int:
+        """This rank's steps in a whole epoch, also after a resume."""
+        return -(-self._epoch_batches // placement.rank_and_world(self._rank, self._world_size)[1])
+
+    def __iter__(self) -> Iterator[Any]:
+        """The current epoch from its start, or from a state that was just loaded."""
+        if not self._moved:
+            self._cursor = 0
+        return self._iterate()
+
+    @property
+    def sampler(self) -> "_Sampler":
+        """Where trainers look for `set_epoch`."""
+        return _Sampler(self.set_epoch)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The examples that this rank has skipped so far."""
+        return list(self._problems.values())
+
+    def batch(self, k: int) -> Any:
+        """Batch k of the global stream, made in the calling thread. The position does not move."""
+        return self._handed_out(self._finished(placement.hand_over(self._device), (checks.whole("k", k, 0), False)))
+
+    def explain(self, k: int) -> list[dict[str, Any]]:
+        """For each row of batch k: its `id`, where it was read, and every value that was drawn."""
+        return self._stream.make(checks.whole("k", k, 0), explain=True).explanation or []
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of an epoch, unless it is the current one."""
+        if checks.whole("epoch", epoch, 0) != self._epoch:
+            self._epoch, self._cursor, self._moved = int(epoch), 0, True
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch handed out, as plain data that is equal on all ranks."""
+        return state.saved(self._epoch, self._cursor, self._fingerprint)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a saved position, with any number of threads and ranks."""
+        self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._epoch_batches)
+        self._moved = True
+
+    @functools.cached_property
+    def _fingerprint(self) -> dict[str, Any]:
+        return self._stream.task._fingerprint() | self._batch_options
+
+    def _iterate(self) -> Generator[Any, None, None]:
+        rank, world_size = placement.rank_and_world(self._rank, self._world_size)
+        finish = functools.partial(self._finished, placement.hand_over(self._device))
+        total = self._epoch_batches
+        while True:
+            epoch, cursors = self._epoch, range(self._cursor, total, world_size)
+            wanted = ((epoch * total + (cursor + rank) % total, cursor + rank >= total) for cursor in cursors)
+            with contextlib.closing(ordered_map(finish, wanted, threads=self._threads, ahead=self._ahead)) as ready:
+                for cursor in cursors:
+                    batch = self._handed_out(next(ready))
+                    last = cursor == cursors[-1]
+                    self._epoch, self._cursor = (epoch + 1, 0) if last else (epoch, cursor + world_size)
+                    self._moved = False
+                    if last:
+                        ready.close()  # Trainers that know our length never ask for more.
+                    yield batch
+                    if last:
+                        return
+                    if self._moved:
+                        break
+
+    def _finished(self, hand_over: Callable[[Batch], Batch], wanted: tuple[int, bool]) -> Made:
+        made = self._stream.make(wanted[0], filler=wanted[1])
+        made.batch = hand_over(made.batch)
+        if self._transform is not None:
+            made.batch = self._transform(made.batch)
+        return made
+
+    def _handed_out(self, made: Made) -> Batch:
+        """Book a batch. This happens on the user's thread, so that the books do not depend on what was prefetched."""
+        self._tally.add(made.tally)
+        for example, problem in made.problems.items():
+            if example not in self._problems:
+                self._problems[example] = problem
+                logging.getLogger("wavefeed").warning("Skipped %s", problem)
+        self._stream.check_losses(self._problems)
+        return made.batch
+
+
+class _Sampler:
+    def __init__(self, set_epoch: Callable[[int], None]) -> None:
+        self.set_epoch = set_epoch
+
+
+def take_tally(loader: Loader) -> Tally:
+    """What the batches handed out since the last call held and cost."""
+    tally, loader._tally = loader._tally, Tally()
+    return tally
+
+
+def _checked_clock(clock: Any, epochs: int | None, task: Task) -> tuple[float, float]:
+    ends = clock if isinstance(clock, list | tuple) and len(clock) == 2 else (clock, clock)
+    start, end = (checks.number("clock", value, 0, 1) for value in ends)
+    if start != end and epochs is None and (scheduled := task._scheduled()):
+        raise WavefeedError(
+            f"Effect {scheduled[0]} changes over training, but the loader does not know how long that is. "
+            "Give it epochs=, or fix the clock, as in clock=0.5."
+        )
+    return start, end

@@ -1,0 +1,66 @@
+"""Which rank and device this process is. Asked anew for each epoch, since trainers make their process group late."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wavefeed.errors import WavefeedError
+from wavefeed.extras import require_torch
+from wavefeed.parallel import usable_cores
+from wavefeed.tasks.task import Batch
+
+_MOST_DEFAULT_THREADS = 8  # Each holds a batch or two of memory, and eight already outrun most training steps.
+
+
+def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    distributed: Any = sys.modules.get("torch.distributed")
+    found_rank: int | None
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        found_rank, found_world = distributed.get_rank(), distributed.get_world_size()
+    else:
+        on_first_node = not _variable("NODE_RANK")
+        found_rank = _variable("LOCAL_RANK" if "RANK" not in os.environ and on_first_node else "RANK")
+        found_world = _variable("WORLD_SIZE") or 1
+    world_size = world_size or found_world
+    if rank is None:
+        rank = 0 if world_size == 1 else found_rank
+    if rank is None or rank >= world_size:
+        raise WavefeedError(
+            f"Rank {rank} is not one of {world_size} rank(s). Give both rank and world_size, or start with torchrun."
+        )
+    return rank, world_size
+
+
+def default_threads() -> int:
+    return max(1, min(_MOST_DEFAULT_THREADS, usable_cores() // (_variable("LOCAL_WORLD_SIZE") or 1)))
+
+
+def hand_over(device: Any) -> Callable[[Batch], Batch]:
+    """What turns arrays into tensors on `device`. Call it on the user's thread, which knows the current GPU."""
+    if device is None:
+        return lambda batch: batch
+    torch = require_torch(f"device={device!r}")
+    try:
+        target = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise WavefeedError(
+            f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
+        ) from error
+    if target.type == "cuda":
+        if (target.index or 0) >= torch.cuda.device_count():
+            raise WavefeedError(f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".')
+        target = torch.device("cuda", torch.cuda.current_device() if target.index is None else target.index)
+    return lambda batch: {
+        key: torch.from_numpy(value).to(target) if isinstance(value, np.ndarray) else value
+        for key, value in batch.items()
+    }
+
+
+def _variable(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    if text and not text.isdecimal():
+        raise WavefeedError(f"The environment variable {name} is {text!r}. Set it to a whole number, or unset it.")
+    return int(text) if text else None

@@ -1,0 +1,98 @@
+"""Decoding with FFmpeg, for what libsndfile cannot read or reads wrongly."""
+
+import contextlib
+import errno
+import itertools
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.media.info import BadMediaError, MediaInfo
+
+# Without both lists, a playlist under an audio file's name would make FFmpeg read other files.
+_ONE_FILE_ONLY = {
+    "protocol_whitelist": "none",
+    "format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,nistsphere,caf,au",
+}
+
+
+def probe(path: str) -> MediaInfo:
+    with _audio_stream(path) as stream:
+        container_format = stream.container.format.name
+        declared = round((stream.duration or 0) * stream.time_base * stream.rate)
+        if container_format == "mp3":
+            frames = _count_mp3_frames(stream)
+            if stream.start_time and frames + 2 * stream.codec_context.frame_size < declared:  # Only tags give a start.
+                raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
+        else:
+            frames = sum(frame.samples for frame in _frames(stream))
+            if container_format.startswith("mov") and declared:  # The decoder leaves AAC's end padding in.
+                frames = min(frames, declared)
+        return MediaInfo(stream.rate, stream.channels, frames, "ffmpeg")
+
+
+def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.float32]) -> NDArray[np.generic]:
+    """Up to `count` frames as channels × frames, inside `room`. FFmpeg's seeks are inexact, so it starts from 0."""
+    out = room[: count * info.channels].reshape(count, info.channels)
+    position = -start
+    with _audio_stream(path) as stream:
+        to_interleaved_floats = av.AudioResampler(format="flt")
+        for frame in _frames(stream):
+            if (frame.rate, frame.layout.nb_channels) != info[:2]:
+                raise BadMediaError.damaged("its rate or channels change midway")
+            first, position = position, position + frame.samples
+            if position > 0 and first < count:
+                plane: Any = to_interleaved_floats.resample(frame)[0].planes[0]
+                samples = np.frombuffer(plane, np.float32, frame.samples * info.channels)
+                out[max(first, 0) : position] = samples.reshape(-1, info.channels)[max(-first, 0) : count - first]
+            if position >= count:
+                break
+    return out[: max(position, 0)].T
+
+
+@contextlib.contextmanager
+def _audio_stream(path: str) -> Iterator[Any]:
+    with Path(path).open("rb") as file:
+        try:
+            with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
+                streams = container.streams.audio
+                if not streams or streams[0].codec_context is None or not streams[0].rate:
+                    raise BadMediaError.damaged("no audio stream can be decoded")
+                yield streams[0]
+        except av.FFmpegError as error:
+            raise BadMediaError.damaged(error.strerror) from error
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # FFmpeg seeks before the start of a file that is too short for its format.
+                raise
+            raise BadMediaError.damaged("too short to hold audio") from error
+
+
+def _packets(stream: Any) -> Iterator[Any]:
+    is_mp3 = stream.container.format.name == "mp3"
+    packets = (packet for packet in stream.container.demux(stream) if packet.size)
+    packet: Any
+    for packet, following in itertools.pairwise(itertools.chain(packets, [None])):
+        # What follows an MP3's last frame, such as a tag, comes as a packet without the sync bits.
+        if following is not None or not is_mp3 or bytes(packet) >= b"\xff\xe0\0\0\0":
+            yield packet
+
+
+def _frames(stream: Any) -> Iterator[Any]:
+    for packet in itertools.chain(_packets(stream), [None]):
+        yield from stream.decode(packet)
+
+
+def _count_mp3_frames(stream: Any) -> int:
+    """The decoded length, without decoding: a header's figure is a guess unless the encoder wrote a tag."""
+    ticks = skipped = 0
+    for packet in _packets(stream):
+        ticks += packet.duration
+        if packet.has_sidedata("skip_samples"):
+            skipped += sum(struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples"))))
+    total: int = round(ticks * stream.time_base * stream.rate)
+    return max(0, total - skipped)

@@ -1,0 +1,28 @@
+"""What is known of a file before it is decoded."""
+
+from typing import Literal, NamedTuple
+
+from wavefeed.errors import WavefeedError
+
+Decoder = Literal["libsndfile", "ffmpeg", "numpy"]
+
+
+class MediaInfo(NamedTuple):
+    """For stored features the rate is 0, and the channels are their bins."""
+
+    rate: int
+    channels: int
+    frames: int
+    decoder: Decoder
+
+
+class BadMediaError(WavefeedError):
+    """A file's content is unusable. The message gives cause and remedy; whoever catches it adds the place."""
+
+    @classmethod
+    def damaged(cls, detail: object) -> "BadMediaError":
+        return cls(f"is damaged or in no known format ({str(detail).rstrip('.')}). Replace or convert the file.")
+
+    @classmethod
+    def changed(cls) -> "BadMediaError":
+        return cls("has changed since the corpus was opened. Open the corpus again.")

@@ -1,0 +1,42 @@
+"""Mapping a function over jobs on threads."""
+
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_THREAD_PREFIX = "wavefeed"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(
+    function: Callable[[Job], Result], jobs: Iterable[Job], *, threads: int, ahead: int
+) -> Generator[Result, None, None]:
+    """Results in the order of the jobs, with at most `ahead` jobs begun beyond the one last handed out.
+
+    Threads start at the first `next()`, and have ended once the generator is closed, dropped or has raised.
+    With no threads, each job runs in the caller when its result is asked for.
+    """
+    if threads == 0:
+        yield from map(function, jobs)
+        return
+    remaining = iter(jobs)
+    pool = ThreadPoolExecutor(threads, _THREAD_PREFIX)
+    try:
+        pending = deque(pool.submit(function, job) for job in itertools.islice(remaining, ahead))
+        while pending:
+            pending[0].exception()  # Wait first, so that no more than `ahead` jobs are ever under way.
+            pending.extend(pool.submit(function, job) for job in itertools.islice(remaining, 1))
+            yield pending.popleft().result()
+    finally:
+        # The garbage collector may close us on one of our own threads, which cannot wait for itself.
+        pool.shutdown(wait=not threading.current_thread().name.startswith(_THREAD_PREFIX), cancel_futures=True)

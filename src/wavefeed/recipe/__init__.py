@@ -1,0 +1,1 @@
+"""YAML files that describe a loader."""

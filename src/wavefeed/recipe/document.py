@@ -1,0 +1,83 @@
+"""A YAML file whose values know their lines."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wavefeed.errors import WavefeedError, suggestion
+
+Place = tuple[str | int, ...]
+
+
+class _Loader(yaml.SafeLoader):
+    """Also reads 1e-3 as a number, which YAML 1.1 takes for text."""
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9]+(?:\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: dict[Place, int] = {}
+        try:
+            content = path.read_bytes()
+            self._index(yaml.compose(content, _Loader), (), set())
+            self.data = yaml.load(content, _Loader)
+        except OSError as error:
+            raise WavefeedError(f"{path}: cannot be opened ({error.strerror}). Check the path.") from error
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise WavefeedError(
+                f"{path}:{line}: is not valid YAML ({error.problem}). Indent with spaces, and put effects in quotes."
+            ) from error
+        except (yaml.YAMLError, ValueError) as error:
+            raise WavefeedError(f"{path}: is not a YAML recipe ({error}). Save it as UTF-8 text.") from error
+
+    def error(self, place: Place, message: str) -> WavefeedError:
+        line = next(
+            (self._lines[place[:depth]] for depth in range(len(place), 0, -1) if place[:depth] in self._lines), 1
+        )
+        return WavefeedError(f"{self.path}:{line}: {message}")
+
+    def mapping(self, place: Place, value: Any, known: Collection[str]) -> dict[str, Any]:
+        """A copy of `value`, which must be a mapping of known keys, or be left empty."""
+        if not isinstance(value, dict | None):
+            raise self.error(place, f"Expected lines of `key: value`, not {value!r:.60}. The keys: {', '.join(known)}.")
+        for key in value or ():
+            if key not in known:
+                raise self.error((*place, key), f"Unknown key {key!r}. {suggestion(key, known)}")
+        return dict(value or {})
+
+    @contextlib.contextmanager
+    def blaming(self, *place: str | int) -> Iterator[None]:
+        """Put this file and a line before errors: the line of the key that the message names first, or of `place`."""
+        try:
+            yield
+        except WavefeedError as error:
+            if str(error).startswith(f"{self.path}:"):
+                raise
+            named = [word for word in re.findall(r"\w+", str(error))[:2] if (*place, word) in self._lines]
+            raise self.error((*place, *named[:1]), str(error)) from error
+
+    def _index(self, node: yaml.Node | None, place: Place, seen: set[int]) -> None:
+        if id(node) in seen:  # An alias.
+            return
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                inner = (*place, str(key.value))
+                repeated, self._lines[inner] = inner in self._lines, key.start_mark.line + 1
+                if repeated:
+                    raise self.error(inner, f"{key.value!r} is given twice, and YAML would drop the first. Keep one.")
+                self._index(value, inner, seen)
+        elif isinstance(node, yaml.SequenceNode):
+            for position, value in enumerate(node.value):
+                self._lines[(*place, position)] = value.start_mark.line + 1
+                self._index(value, (*place, position), seen)

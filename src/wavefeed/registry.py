@@ -1,0 +1,33 @@
+"""Adding users' effects and layouts."""
+
+import dataclasses
+import re
+from typing import TypeVar
+
+from wavefeed.augment.effect import Effect
+from wavefeed.augment.spec import EFFECTS
+from wavefeed.corpus.layout import Layout
+from wavefeed.corpus.layouts import LAYOUTS
+from wavefeed.errors import WavefeedError
+
+Registered = TypeVar("Registered", bound=type)
+
+
+def register(cls: Registered) -> Registered:
+    """Class decorator that makes an `Effect` or a `Layout` known under its `name`.
+
+    It replaces any other of that name, so a program keeps working when wavefeed gains the name too.
+    """
+    if not isinstance(cls, type) or not issubclass(cls, Effect | Layout):
+        raise WavefeedError(f"Only subclasses of Effect and Layout can be registered, not {cls!r}.")
+    name = getattr(cls, "name", "")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise WavefeedError(f'{cls.__name__} needs a name of a-z, digits and _, such as name = "my_own".')
+    if issubclass(cls, Layout):
+        LAYOUTS.pop(name, None)  # To the end, where it is tried first.
+        LAYOUTS[name] = cls()
+    elif issubclass(cls, Effect):
+        if "__dataclass_fields__" not in vars(cls):
+            dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        EFFECTS[name] = cls
+    return cls

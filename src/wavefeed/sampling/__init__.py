@@ -1,0 +1,1 @@
+"""Keyed random draws and the epoch plan."""

@@ -1,0 +1,83 @@
+"""Randomness as a pure function of names and counters.
+
+Stored loader states replay these numbers, so the hashes here must never change.
+"""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.jit import brief_kernel, subroutine
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_FEISTEL_ROUNDS = 8
+
+
+def key_of(*parts: int | str) -> int:
+    """A 63-bit key. The parts are kept apart, never summed: with seed + epoch, one run would replay another."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little") >> 1
+
+
+@dataclass(frozen=True)
+class Dice:
+    """Random numbers for the rows of a batch, each a function of (scope, the row's example, the number's name).
+
+    Attributes:
+        clock: How far training has come, from 0 to 1.
+    """
+
+    scope: tuple[int | str, ...]
+    examples: NDArray[np.int64]
+    clock: float
+
+    def within(self, *parts: int | str) -> "Dice":
+        return replace(self, scope=self.scope + parts)
+
+    def uniform(self, name: str, count: int | None = None) -> NDArray[np.float64]:
+        """A number in [0, 1) for each row, or rows × `count` of them."""
+        out = np.empty((len(self.examples), 1 if count is None else count))
+        _fill_uniform(key_of(*self.scope, name), self.examples, out)
+        return out[:, 0] if count is None else out
+
+
+def permuted(key: int, size: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The entries at `positions` of a random permutation of range(size), which is never built."""
+    out = np.empty_like(positions)
+    # On fewer than six bits the network visibly favours some permutations.
+    _permute(key, size, max(3, ((size - 1).bit_length() + 1) // 2), positions, out)
+    return out
+
+
+@subroutine
+def _mixed(state: np.uint64, counter: np.uint64) -> np.uint64:
+    """Output number `counter` of the SplitMix64 generator that starts at `state`."""
+    bits = state + (counter + np.uint64(1)) * _GOLDEN_RATIO
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@brief_kernel
+def _fill_uniform(key: int, examples: NDArray[np.int64], out: NDArray[np.float64]) -> None:
+    for row in range(out.shape[0]):
+        state = _mixed(np.uint64(key), np.uint64(examples[row]))
+        for column in range(out.shape[1]):
+            out[row, column] = (_mixed(state, np.uint64(column)) >> np.uint64(11)) * 2.0**-53
+
+
+@brief_kernel
+def _permute(key: int, size: int, half_bits: int, positions: NDArray[np.int64], out: NDArray[np.int64]) -> None:
+    """A Feistel network permutes the numbers of 2·half_bits bits; it is applied again until one falls below size."""
+    shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
+    for index in range(len(positions)):
+        value = np.uint64(positions[index])
+        while True:
+            left, right = value >> shift, value & mask
+            for step in range(_FEISTEL_ROUNDS):
+                left, right = right, (left + _mixed(_mixed(np.uint64(key), np.uint64(step)), right)) & mask
+            value = (left << shift) | right
+            if value < np.uint64(size):
+                break
+        out[index] = value

@@ -1,0 +1,1 @@
+"""Planned examples to a batch."""

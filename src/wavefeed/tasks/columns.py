@@ -1,0 +1,58 @@
+"""Table columns that are copied into batches."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.corpus.tables import column, column_of
+from wavefeed.errors import WavefeedError
+
+ColumnChoice = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
+
+
+class Columns:
+    """Numbers become arrays, values with a list of names become indices into it, and the rest become lists."""
+
+    def __init__(self, table: pa.Table, choice: ColumnChoice, taken_keys: Collection[str]) -> None:
+        if not isinstance(choice, str | list | tuple | Mapping | None):
+            raise WavefeedError(f"columns must be a list of names, or a dict of name to classes, not {choice!r}.")
+        names = [choice] if isinstance(choice, str) else choice or ()
+        classes = names if isinstance(names, Mapping) else dict.fromkeys(map(str, names))
+        if clashes := [name for name in classes if name in taken_keys]:
+            raise WavefeedError(f"Batches have a key {clashes[0]!r} already. Copy the column to another name first.")
+        self._values = {name: _prepared(table, name, listed) for name, listed in classes.items()}
+        self.fingerprint = {
+            name: None if listed is None else [str(each) for each in listed] for name, listed in classes.items()
+        }
+
+    def of(self, rows: NDArray[np.int64]) -> dict[str, Any]:
+        return {
+            name: values[rows] if isinstance(values, np.ndarray) else values.take(rows).to_pylist()
+            for name, values in self._values.items()
+        }
+
+
+def _prepared(table: pa.Table, name: str, classes: Sequence[Any] | None) -> Any:
+    values = own = column(table, name)
+    if classes is not None:
+        try:
+            values = pc.index_in(own, value_set=column_of(name, classes))
+        except pa.ArrowException as error:
+            raise WavefeedError(f"The classes of column {name!r} must be of its type, {own.type}.") from error
+    if pa.types.is_integer(values.type):
+        dtype: Any = np.int64
+    elif pa.types.is_floating(values.type):
+        dtype = np.float32
+    elif pa.types.is_boolean(values.type):
+        dtype = np.bool_
+    else:
+        return values
+    if values.null_count:
+        row = pc.index(values.is_null(), True).as_py()
+        cause = "no value" if classes is None else f"{own[row].as_py()!r}, which is not among the given classes,"
+        raise WavefeedError(f"Clip {table['id'][row]} has {cause} in column {name!r}. Add it, or filter the clip out.")
+    return np.asarray(values.to_numpy(zero_copy_only=False), dtype)

@@ -1,0 +1,113 @@
+"""The first stage of a speech batch: waveforms from a corpus, or features that were stored."""
+
+import logging
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.corpus.clips import ClipReader, Clips
+from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
+from wavefeed.corpus.stores import BadRowsError
+from wavefeed.corpus.tables import integers
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import gather
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.features.features import Features, settings_of
+from wavefeed.tasks.speech_options import SpeechOptions
+
+Integers = NDArray[np.int64]
+
+_LINE = 16  # Floats in a cache line.
+
+
+class Source(ABC):
+    """Clips of `lengths` steps, at `rate` steps a second."""
+
+    lengths: Integers
+    rate: float
+
+    @abstractmethod
+    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
+        """Windows of clips, in an array `width` wide if that is given. Raises BadRowsError."""
+
+
+class Waveforms(Source):
+    def __init__(self, clips: Clips, rate: int, input_rate: int | None) -> None:
+        self._reader = ClipReader(clips, rate, mono=True, band_rate=input_rate)
+        self.lengths, self.rate = self._reader.lengths, rate
+        rates = integers(clips.table, "rate")
+        if len(low := np.flatnonzero(rates < min(rate, input_rate or rate))):
+            logging.getLogger("wavefeed").warning(
+                "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
+                *(len(low), rate, clips.table["path"][low[0]], rates[low[0]]),
+            )
+
+    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
+        spans = self._reader.locate(rows, starts, counts, buffers)
+        longest = int(counts.max())
+        values = buffers.take("audio", (len(rows), 1, max(width, longest) if width else -(-longest // _LINE) * _LINE))
+        gather(spans.records, values)
+        return Rows(values, counts, self.rate, buffers)
+
+
+class StoredFeatures(Source):
+    def __init__(self, clips: Clips, features: Features) -> None:
+        self._clips = clips
+        self.lengths, self.rate = integers(clips.table, "frames"), features.rate / features.hop
+        bins = integers(clips.table, "channels")
+        if len(wrong := np.flatnonzero(bins != features.mels)):
+            raise WavefeedError(
+                f"{clips.table['path'][wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.mels} "
+                "mels. Save arrays as mels × frames, or give the Features that made them."
+            )
+        folders = {Path(path).parent for path in clips.table["path"].to_pylist()}
+        for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+            if (folder / SETTINGS_NAME).is_file():
+                _check_settings(folder / SETTINGS_NAME, features)
+
+    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
+        parts = []
+        problems: dict[int, Problem] = {}
+        for place, (row, start, count) in enumerate(zip(rows, starts, counts, strict=True)):
+            store, slot = self._clips.source(row)
+            try:
+                parts.append(store.read(slot, start, count))
+            except BadRowsError as error:
+                problems[place] = error.problems[0]
+        if problems:
+            raise BadRowsError(problems)
+        return Rows.stacked(parts, self.rate, buffers, "features")
+
+
+def _check_settings(file: Path, features: Features) -> None:
+    stored, wanted = read_settings(file)["features"], settings_of(features)
+    if stored != wanted:
+        differences = ", ".join(
+            f"{name}={stored.get(name)}" for name in stored | wanted if stored.get(name) != wanted.get(name)
+        )
+        raise WavefeedError(
+            f"{file}: these features were made with {differences}. Give the task those, or export again."
+        )
+
+
+def speech_source(clips: Clips, features: Features | None, rate: int | None, options: SpeechOptions) -> Source:
+    rates = np.unique(integers(clips.table, "rate")).tolist()
+    if features is not None and rate not in (None, features.rate):
+        raise WavefeedError(
+            f"rate={rate} differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
+            f'features: Features.preset("tacotron2", rate={rate}).'
+        )
+    if 0 in rates:
+        if len(rates) > 1:
+            raise WavefeedError("The corpus mixes audio with .npy features. List only one kind.")
+        if features is None or options.audio or options.seconds or options.input_rate:
+            raise WavefeedError(
+                "The corpus lists .npy features, not audio. Remove features=None, audio, seconds and input_rate."
+            )
+        return StoredFeatures(clips, features)
+    if features is None and rate is None and len(rates) > 1:
+        raise WavefeedError(f"The clips have several sample rates ({', '.join(map(str, rates))}). Choose one as rate=.")
+    return Waveforms(clips, features.rate if features else rate or rates[0], options.input_rate)

@@ -1,0 +1,52 @@
+"""The plain options of `Speech`, checked."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from wavefeed import checks
+from wavefeed.errors import WavefeedError
+
+
+@dataclass(kw_only=True)
+class SpeechOptions:
+    input_rate: int | None = None
+    seconds: float | None = None
+    crop: str = "random"
+    audio: bool = False
+    min_seconds: float | None = None
+    max_seconds: float | None = None
+    max_frames: int | None = None
+    max_tokens: int | None = None
+    frames_per_step: int = 1
+    fixed_size: bool = False
+    token_pad: int = 0
+    feature_pad: float = 0.0
+    collate: str = "default"
+    gate: bool = False
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name in ("input_rate", "max_frames", "max_tokens"):
+            values[name] = checks.optional_whole(name, values[name])
+        for name in ("min_seconds", "max_seconds"):
+            values[name] = checks.optional_number(name, values[name], 0)
+        for name in ("audio", "fixed_size", "gate"):
+            values[name] = checks.flag(name, values[name])
+        self.seconds = checks.optional_number("seconds", self.seconds, 0.001)
+        self.frames_per_step = checks.whole("frames_per_step", self.frames_per_step)
+        self.token_pad = checks.whole("token_pad", self.token_pad, -(2**63))
+        self.feature_pad = checks.number("feature_pad", self.feature_pad)
+        checks.choice("crop", self.crop, ("random", "center", "start"))
+        checks.choice("collate", self.collate, ("default", "tacotron2"))
+
+    def check_needs(self, *, has_text: bool) -> None:
+        if not has_text and (self.collate == "tacotron2" or self.max_tokens):
+            raise WavefeedError('collate="tacotron2" and max_tokens need transcripts. Remove them, or text=None.')
+        if self.fixed_size and not ((self.max_frames or self.seconds) and (self.max_tokens or not has_text)):
+            raise WavefeedError("fixed_size needs the sizes. Give max_frames (or seconds), and max_tokens with text.")
+
+    def changed(self) -> dict[str, Any]:
+        return {
+            each.name: value for each in dataclasses.fields(self) if (value := vars(self)[each.name]) != each.default
+        }

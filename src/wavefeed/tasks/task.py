@@ -1,0 +1,128 @@
+"""What the loader asks of a task."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.augment.chain import Step
+from wavefeed.augment.effect import Drawn
+from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
+from wavefeed.corpus.layout import canonical_split
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.rows import Rows
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.sampling.keys import Dice
+
+Batch = dict[str, Any]
+
+
+class BadExamplesError(WavefeedError):
+    """Examples that cannot be read, by their numbers. The loader may put others in their place."""
+
+    def __init__(self, problems: dict[int, Problem]) -> None:
+        super().__init__(str(next(iter(problems.values())).error()))
+        self.problems = problems
+
+
+@dataclass
+class Tally:
+    """What making batches produced and cost."""
+
+    audio_seconds: float = 0.0
+    padded_seconds: float = 0.0
+    stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add(self, other: "Tally") -> None:
+        self.audio_seconds += other.audio_seconds
+        self.padded_seconds += other.padded_seconds
+        for stage, seconds in other.stage_seconds.items():
+            self.stage_seconds[stage] += seconds
+
+
+@dataclass
+class Job:
+    """One batch in the making. With an `explanation` (a dict for each row), stages note in it what they drew."""
+
+    dice: Dice
+    repeat: NDArray[np.bool_]
+    buffers: Buffers
+    explanation: list[dict[str, Any]] | None
+    batch: Batch = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+    _lap_start: float = field(default_factory=time.perf_counter)
+
+    def lap(self, stage: str) -> None:
+        """Book the time since the last lap to a stage."""
+        start, self._lap_start = self._lap_start, time.perf_counter()
+        self.tally.stage_seconds[stage] += self._lap_start - start
+
+    def note_draws(self, step: Step, drawn: Drawn, rate: float) -> None:
+        for row, notes in enumerate(self.explanation or ()):
+            notes["effects"].append(step.explain(drawn, row, rate))
+
+
+class Stage(NamedTuple):
+    name: str
+    run: Callable[[Rows, Job], Rows]
+
+
+def effect_stage(step: Step) -> Stage:
+    def run(rows: Rows, job: Job) -> Rows:
+        drawn = step.draw(job.dice, rows)
+        result = step.effect.apply(rows, drawn)
+        job.note_draws(step, drawn, rows.rate)
+        return result
+
+    return Stage(step.effect.name, run)
+
+
+def run_stages(stages: Sequence[Stage], rows: Rows, job: Job) -> Rows:
+    for stage in stages:
+        rows = stage.run(rows, job)
+        job.lap(stage.name)
+    return rows
+
+
+class Task(ABC):
+    """Says which examples exist, numbered from 0, and how a batch of them is made."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _make(self, job: Job) -> Batch:
+        """The batch of `job.dice.examples`: a pure function of the job, safe to call from many threads."""
+
+    @abstractmethod
+    def _longest_seconds(self) -> NDArray[np.float64]:
+        """The most room that each example can take in a batch."""
+
+    @abstractmethod
+    def _describe(self, example: int) -> str:
+        """An example's name in messages."""
+
+    @abstractmethod
+    def _scheduled(self) -> list[str]:
+        """The effects that need a clock."""
+
+    @abstractmethod
+    def _fingerprint(self) -> dict[str, Any]:
+        """Plain data on all that shapes batches. Options at their defaults are left out, so that more can be added."""
+
+
+def one_split(given: CorpusLike) -> Corpus:
+    """The corpus, unless it would mix training and test data."""
+    corpus = as_corpus(given)
+    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
+    if len({canonical_split(name) for name in splits}) > 1:
+        raise WavefeedError(
+            f"The corpus has several splits: {', '.join(map(str, splits))}. Choose one with split= when you open it, "
+            'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
+        )
+    return corpus

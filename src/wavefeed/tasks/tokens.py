@@ -1,0 +1,71 @@
+"""Transcripts as token ids, computed when first needed and then kept."""
+
+import array
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.corpus.tables import column
+from wavefeed.errors import WavefeedError
+from wavefeed.text.text import Text
+
+TextChoice = str | Sequence[str] | Text | Callable[[str], Any]
+
+_KEPT_BYTES = 256 << 20
+_ENTRY_BYTES = 128  # What Python adds to each kept row.
+_ID_BYTES = 4
+
+
+class Tokens:
+    def __init__(self, table: pa.Table, choice: TextChoice) -> None:
+        self.encoder = choice if isinstance(choice, Text) or callable(choice) else Text(choice)
+        if "text" not in table.column_names:
+            raise WavefeedError("The corpus has no transcripts. Open its manifest, or set text=None for audio alone.")
+        self.texts, self._ids = column(table, "text"), column(table, "id")
+        if self.texts.null_count:
+            row = pc.index(self.texts.is_null(), True).as_py()
+            raise WavefeedError(f"{table['path'][row]}: has no transcript. Filter such clips out, or set text=None.")
+        self._kept: dict[int, bytes] = {}
+        self._room_bytes = _KEPT_BYTES
+        self._lock = threading.Lock()  # Users' tokenizers need not be safe on threads.
+
+    def fingerprint(self) -> Any:
+        return self.encoder._fingerprint() if isinstance(self.encoder, Text) else checks.qualified_name(self.encoder)
+
+    def counts(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.array([len(self._kept.get(row) or self._encode(row)) for row in rows.tolist()], np.int64) // _ID_BYTES
+
+    def padded(
+        self, rows: NDArray[np.int64], width: int | None, pad: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Rows × `width` ids, or as wide as the longest, and each row's count."""
+        encoded = [ids or self._encode(row) for row, ids in zip(rows, map(self._kept.get, rows.tolist()), strict=True)]
+        counts = np.fromiter(map(len, encoded), np.int64) // _ID_BYTES
+        tokens = np.full((len(rows), int(counts.max()) if width is None else width), pad, np.int64)
+        tokens[np.arange(tokens.shape[1]) < counts[:, None]] = np.frombuffer(b"".join(encoded), np.int32)
+        return tokens, counts
+
+    def _encode(self, row: int) -> bytes:
+        with self._lock:
+            if row in self._kept:
+                return self._kept[row]
+            text = self.texts[row].as_py()
+            result = self.encoder.encode(text) if isinstance(self.encoder, Text) else self.encoder(text)
+            try:
+                ids = result["input_ids"] if isinstance(result, Mapping) else result
+                encoded = array.array("i", list(ids) if isinstance(ids, bytes) else ids).tobytes()
+            except (TypeError, KeyError, OverflowError) as error:
+                raise WavefeedError(
+                    f"The tokenizer turned the text of clip {self._ids[row]} into {result!r:.80}. "
+                    "It must return a flat list of integer ids, or a mapping with such a list as input_ids."
+                ) from error
+            if self._room_bytes > 0:
+                self._room_bytes -= len(encoded) + _ENTRY_BYTES
+                self._kept[int(row)] = encoded
+            return encoded

@@ -1,0 +1,1 @@
+"""Cleaners and alphabets."""

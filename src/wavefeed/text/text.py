@@ -1,0 +1,111 @@
+"""Text to symbol ids and back."""
+
+import itertools
+import logging
+import re
+import string
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from wavefeed import checks
+from wavefeed.errors import WavefeedError
+from wavefeed.text.cleaners import CLEANERS
+
+_VOWELS = ("AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW")
+_CONSONANTS = (*"BDFGKLMNPRSTVWYZ", "CH", "DH", "HH", "JH", "NG", "SH", "TH", "ZH")
+_PHONES = sorted([*_CONSONANTS, *(vowel + stress for vowel in _VOWELS for stress in ("", "0", "1", "2"))])
+_TACOTRON2_ALPHABET = (*"-!'(),.:;? ", *string.ascii_uppercase, *string.ascii_lowercase, *(f"@{p}" for p in _PHONES))
+_BRACES = re.compile(r"\{(.+?)\}", re.DOTALL)
+_REPORTING = threading.Lock()
+
+Cleaner = str | Callable[[str], str]
+
+
+class Text:
+    """Cleans text and looks it up in an alphabet. Id 0 is padding and is never emitted.
+
+    Args:
+        cleaners: `english_cleaners`, `transliteration_cleaners`, `basic_cleaners`, a `str -> str` callable, a list of
+            these to run in order, or None.
+        alphabet: Characters that get the ids from 1 on. The default is Tacotron 2's, with ARPAbet phones in braces.
+
+    Attributes:
+        symbols: The symbol of each id.
+        dropped: How often each character or phone outside the alphabet was met. Each is logged the first time.
+
+    Example:
+        >>> text = Text("english_cleaners")
+        >>> text.decode(text.encode("Dr. Ito paid £20 for a {K AE1 T}"))
+        'doctor ito paid twenty pounds for a {K AE1 T}'
+    """
+
+    def __init__(
+        self,
+        cleaners: Cleaner | Sequence[Cleaner] | None = "english_cleaners",
+        *,
+        alphabet: Sequence[str] | None = None,
+    ) -> None:
+        listed = [] if cleaners is None else cleaners if isinstance(cleaners, list | tuple) else [cleaners]
+        self._cleaners = [
+            cleaner if callable(cleaner) else CLEANERS[checks.choice("cleaner", cleaner, CLEANERS)]
+            for cleaner in listed
+        ]
+        self._has_phones = alphabet is None
+        self.symbols = ("_", *(_TACOTRON2_ALPHABET if alphabet is None else _checked_alphabet(alphabet)))
+        self._ids = {symbol: index for index, symbol in enumerate(self.symbols) if index}
+        self.dropped: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def encode(self, text: str) -> list[int]:
+        if not isinstance(text, str):
+            raise WavefeedError(f"Text to encode must be a string, not {text!r}.")
+        symbols: list[str] = []
+        for index, part in enumerate(_BRACES.split(text) if self._has_phones else [text]):
+            symbols += [f"@{phone}" for phone in part.split()] if index % 2 else self._cleaned(part)
+        ids = list(filter(None, map(self._ids.get, symbols)))
+        if len(ids) < len(symbols):
+            self._report([symbol for symbol in symbols if symbol not in self._ids], text)
+        return ids
+
+    def decode(self, ids: Iterable[Any]) -> str:
+        """Ids to text, without padding and unknown ids. A run of phones gets one pair of braces."""
+        symbols = [self.symbols[index] for index in map(int, ids) if 0 < index < len(self)]
+        return "".join(
+            "{" + " ".join(phone[1:] for phone in run) + "}" if are_phones else "".join(run)
+            for are_phones, run in itertools.groupby(symbols, key=lambda symbol: len(symbol) > 1)
+        )
+
+    def _fingerprint(self) -> str:
+        cleaners = ",".join(map(checks.qualified_name, self._cleaners))
+        return cleaners if self._has_phones else f"{cleaners} into {''.join(self.symbols[1:])!r}"
+
+    def _cleaned(self, text: str) -> str:
+        for cleaner in self._cleaners:
+            text = cleaner(text)
+        return text
+
+    def _report(self, unknown: list[str], text: str) -> None:
+        with _REPORTING:
+            new = sorted(set(unknown) - self.dropped.keys())
+            self.dropped.update(unknown)
+        if new:
+            logging.getLogger("wavefeed").warning(
+                "Dropping %s, which the alphabet lacks (first in %.80r). To keep such symbols, give Text an alphabet.",
+                ", ".join(map(repr, new)),
+                text,
+            )
+
+
+def _checked_alphabet(alphabet: Any) -> Sequence[str]:
+    if not isinstance(alphabet, str | list | tuple) or not alphabet:
+        raise WavefeedError(f"The alphabet must be a string or a list of characters, not {alphabet!r}.")
+    for symbol in alphabet:
+        if not isinstance(symbol, str) or len(symbol) != 1:
+            raise WavefeedError(f"The alphabet's {symbol!r} is not one character. For longer symbols use a tokenizer.")
+    if repeated := [symbol for symbol, count in Counter(alphabet).items() if count > 1]:
+        raise WavefeedError(f"The alphabet has {repeated[0]!r} more than once. List each character once.")
+    return alphabet
