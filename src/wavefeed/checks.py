@@ -46,13 +46,18 @@ def choice(name: str, value: Any, known: Collection[str]) -> str:
     return value
 
 
-def finite_floats(name: str, values: Any) -> NDArray[np.float32]:
+def floats(name: str, values: Any) -> NDArray[np.float32]:
     array = np.asarray(values)
     if array.dtype.kind != "f":
         raise WavefeedError(f"{name} must be floating point, not {array.dtype}. Divide 16-bit samples by 32768 first.")
+    return np.asarray(array, np.float32)
+
+
+def finite_floats(name: str, values: Any) -> NDArray[np.float32]:
+    array = floats(name, values)
     if not np.isfinite(array).all():
         raise WavefeedError(f"{name} holds NaN or infinity. Replace those values first.")
-    return np.asarray(array, np.float32)
+    return array
 
 
 def qualified_name(function: Any) -> str:

@@ -12,7 +12,7 @@ from wavefeed.augment.noise_stream import SILENCE, NoiseStream
 from wavefeed.augment.ranges import Range
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
 from wavefeed.corpus.tables import digest
-from wavefeed.dsp.levels import amplify_and_clip, peak
+from wavefeed.dsp.levels import add_scaled, amplify_and_clip, peak
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import place
 from wavefeed.dsp.vector import advanced, floats_at
@@ -115,9 +115,5 @@ def _overlay(
             continue
         clip = floats_at(audio[row].ctypes.data)
         clip_peak = peak(clip, channels, stride, lengths[row])
-        gain = np.float32(peak_ratios[row] * clip_peak / noise_peak)
-        for channel in range(channels):
-            for index in range(channel * stride, channel * stride + lengths[row]):
-                clip[index] += gain * noise[index]
-        restoring = clip_peak / max(peak(clip, channels, stride, lengths[row]), 1e-16)
-        amplify_and_clip(clip, channels, stride, lengths[row], restoring)
+        mixed_peak = add_scaled(clip, noise, channels, stride, lengths[row], peak_ratios[row] * clip_peak / noise_peak)
+        amplify_and_clip(clip, channels, stride, lengths[row], clip_peak / max(mixed_peak, 1e-16))

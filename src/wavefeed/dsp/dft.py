@@ -7,10 +7,10 @@ then needs 388 instructions for 32 complex points, near the 372 of the best know
 
 import cmath
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from wavefeed.dsp.vector import Value, constant, emit_call
+from wavefeed.dsp.vector import Value, constant, emit_barrier, emit_call
 
 RADICES = (2, 3, 5, 7)
 
@@ -41,20 +41,26 @@ class Transformer:
     def __init__(self, builder: Any) -> None:
         self._builder = builder
 
-    def transform(self, inputs: Sequence[Callable[[], Complex]]) -> list[Complex]:
-        """The forward DFT. Inputs are fetched when first needed, which keeps few of them in registers."""
+    def transform(self, inputs: Sequence[Callable[[], Complex]]) -> Iterator[tuple[int, Complex]]:
+        """The forward DFT, as (k, bin k) in no set order.
+
+        Inputs are fetched when first needed and bins are given as soon as they exist, so that few are in registers.
+        """
         size = len(inputs)
         if size == 1:
-            return [inputs[0]()]
+            yield 0, inputs[0]()
+            return
         radix = next(radix for radix in RADICES if size % radix == 0)
-        parts = [self.transform(inputs[first::radix]) for first in range(radix)]
+        parts = [dict(self.transform(inputs[first::radix])) for first in range(radix)]
         step = size // radix
         input_is_real = not any(part[0].imag.scale for part in parts)
-        spectrum: dict[int, Complex] = {}
         for first in range(step // 2 + 1 if input_is_real else step):
             turned = [self._turned(part[first], index * first / size) for index, part in enumerate(parts)]
-            spectrum.update(zip(range(first, size, step), self._butterfly(turned), strict=True))
-        return [spectrum[k] if k in spectrum else spectrum[size - k].conjugate() for k in range(size)]
+            for k, value in zip(range(first, size, step), self._butterfly(turned), strict=True):
+                emit_barrier(self._builder, [part.vector for part in value if part.scale])
+                yield k, value
+                if input_is_real and 0 < 2 * first < step:
+                    yield size - k, value.conjugate()
 
     def vector(self, number: Real) -> Value:
         if number.scale == 0:

@@ -27,6 +27,7 @@ from wavefeed.dsp.vector import (
     emit_load,
     emit_offset,
     emit_splat,
+    emit_square_root,
     emit_store,
     primitive,
 )
@@ -42,13 +43,16 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, size: int) -> "Split | None":
-        """The most even split, or None for a size with large prime factors or too many points."""
+        """The split that needs the fewest registers, or None for a size with large prime factors or too many points."""
         rest = size
         for radix in RADICES:
             while rest % radix == 0:
                 rest //= radix
-        firsts = [n for n in range(2, _LONGEST_PASS + 1) if size % n == 0 and n * n >= size]
-        return cls(firsts[0], size // firsts[0]) if firsts and rest == 1 else None
+        firsts = [n for n in range(2, _LONGEST_PASS + 1) if size % n == 0 and size // n <= _LONGEST_PASS]
+        if rest != 1 or not firsts:
+            return None
+        first = min(firsts, key=lambda n: (max(n, 2 * size // n), -n))  # A complex point needs two registers.
+        return cls(first, size // first)
 
     @property
     def groups(self) -> int:
@@ -84,9 +88,10 @@ def first_pass(split: Split) -> Callable[..., None]:
             return Complex(Real(1, builder.fmul(samples, emit_splat(builder, entry(window, n1)), flags=["contract"])))
 
         transformer = Transformer(builder)
-        spectrum = transformer.transform([functools.partial(windowed, n1) for n1 in range(split.first)])
-        for k1 in range(split.groups):
-            real, imag = map(transformer.vector, spectrum[k1])
+        for k1, value in transformer.transform([functools.partial(windowed, n1) for n1 in range(split.first)]):
+            if k1 >= split.groups:
+                continue
+            real, imag = map(transformer.vector, value)
             if k1:
                 cosine, sine = (emit_splat(builder, entry(twiddles, 2 * k1 + part)) for part in (0, 1))
                 real, imag = (
@@ -99,25 +104,23 @@ def first_pass(split: Split) -> Callable[..., None]:
     return run
 
 
-def second_pass(split: Split, bins: int) -> Callable[..., None]:
-    """The primitive for one k1: write its share of the lowest `bins` bins to `power`, a vector each."""
+def second_pass(split: Split, bins: int, magnitude: bool) -> Callable[..., None]:
+    """The primitive for one k1: write its share of the lowest `bins` bins to `out`, as power or magnitude."""
     size = split.first * split.second
 
     @primitive(POINTER, INDEX, POINTER)
-    def run(builder: Any, group: Value, k1: Value, power: Value) -> None:
+    def run(builder: Any, group: Value, k1: Value, out: Value) -> None:
         def fetched(n2: int) -> Complex:
             return Complex(*(Real(1, emit_load(builder, group, (2 * n2 + part) * LANES)) for part in (0, 1)))
 
         transformer = Transformer(builder)
-        spectrum = transformer.transform([functools.partial(fetched, n2) for n2 in range(split.second)])
-        rising, falling = (emit_offset(builder, power, builder.mul(k1, k1.type(step))) for step in (LANES, -LANES))
+        rising, falling = (emit_offset(builder, out, builder.mul(k1, k1.type(step))) for step in (LANES, -LANES))
         half = (split.second + 1) // 2
-        for k2 in sorted(range(split.second), key=lambda k2: k2 % half):  # The order in which they are made.
+        for k2, value in transformer.transform([functools.partial(fetched, n2) for n2 in range(split.second)]):
             base, k = (rising, split.first * k2) if k2 < half else (falling, size - split.first * k2)
             if (k if k2 < half else k - split.first // 2) < bins:
-                real, imag = (transformer.vector(Real(abs(part.scale), part.vector)) for part in spectrum[k2])
-                emit_store(
-                    builder, base, k * LANES, emit_call(builder, "fmuladd", real, real, builder.fmul(imag, imag))
-                )
+                real, imag = (transformer.vector(Real(abs(part.scale), part.vector)) for part in value)
+                power = emit_call(builder, "fmuladd", real, real, builder.fmul(imag, imag))
+                emit_store(builder, base, k * LANES, emit_square_root(builder, power) if magnitude else power)
 
     return run

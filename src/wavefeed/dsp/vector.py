@@ -82,6 +82,34 @@ def emit_splat(builder: Any, scalar: Value) -> Value:
     return _shuffle(builder, first, first, [0] * LANES)
 
 
+def emit_square_root(builder: Any, vector: Value) -> Value:
+    """The square root within 2 units in the last place. That of 0 may come out as 1e-15."""
+    if LANES != 16:
+        return emit_call(builder, "sqrt", vector)
+    # AVX-512's estimate of 1/√x and one Newton step are several times quicker than its square root.
+    vector = _larger(builder, constant(1e-30), vector)
+    signature = ir.FunctionType(_FLOATS, [_FLOATS, _FLOATS, ir.IntType(16)])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.rsqrt14.ps.512")
+    inverse = builder.call(function, [vector, vector, ir.IntType(16)(-1)])
+    root = builder.fmul(vector, inverse)
+    return builder.fmul(root, emit_call(builder, "fmuladd", builder.fmul(root, inverse), constant(-0.5), constant(1.5)))
+
+
+def emit_barrier(builder: Any, vectors: list[Value]) -> None:
+    """Have `vectors` computed before any later load. LLVM otherwise starts all loads at once, and then spills them."""
+    if LANES == 16:
+        signature = ir.FunctionType(ir.VoidType(), [_FLOATS] * len(vectors))
+        builder.asm(signature, "", "v," * len(vectors) + "~{memory}", vectors, side_effect=True)
+
+
+@primitive()
+def align_stack(builder: Any) -> None:
+    """Start a kernel with this. LLVM otherwise spills vectors across cache lines, in most processes but not all."""
+    slot = cgutils.alloca_once(builder, _FLOATS)
+    slot.align = 4 * LANES
+    builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+
 def _shuffle(builder: Any, left: Value, right: Value, lanes: list[int]) -> Value:
     return builder.shuffle_vector(left, right, ir.Constant(_INTEGERS, lanes))
 
@@ -95,6 +123,7 @@ load = primitive(POINTER, INDEX, returns=VECTOR)(emit_load)
 store = primitive(POINTER, INDEX, VECTOR)(emit_store)
 advanced = primitive(POINTER, INDEX, returns=POINTER)(emit_offset)
 splat = primitive(types.float32, returns=VECTOR)(emit_splat)
+square_root = primitive(VECTOR, returns=VECTOR)(emit_square_root)
 maximum = primitive(VECTOR, VECTOR, returns=VECTOR)(_larger)
 
 
@@ -135,11 +164,6 @@ def minimum(builder: Any, left: Value, right: Value) -> Value:
 @primitive(VECTOR, returns=VECTOR)
 def absolute(builder: Any, vector: Value) -> Value:
     return emit_call(builder, "fabs", vector)
-
-
-@primitive(VECTOR, returns=VECTOR)
-def square_root(builder: Any, vector: Value) -> Value:
-    return emit_call(builder, "sqrt", vector)
 
 
 @primitive(VECTOR, returns=types.float32)

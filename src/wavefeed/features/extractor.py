@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed.dsp.fft import Split
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.vector import LANES
 from wavefeed.features.kernel import FilterBank, Floats, Framing, Integers, analyser, filter_rows, scratch_sizes
 
 Count = TypeVar("Count", int, Integers)
@@ -22,7 +20,7 @@ class Extractor:
     def __init__(self, hop: int, window: Floats, filters: Floats) -> None:
         self.hop, self.window, self.filters = hop, window, filters
         self.bins = filters.shape[1]
-        self._bank = _sparse(filters)
+        self._bank = FilterBank.of(filters)
         split = Split.of(len(window))
         self._layout = None if split is None else (split, Framing.of(split, hop, window))
 
@@ -54,7 +52,7 @@ class Extractor:
     def filtered(self, power: Rows, width: int) -> Rows:
         assert power.extents.max() <= width
         out = power.buffers.take("features", (len(power.lengths), len(self.filters), width))
-        scratch = power.buffers.take("spectrum", ((self._bank.bins + 1) * LANES,))
+        scratch = power.buffers.take("spectrum", (self._bank.spectrum_size(self._bank.bins),))
         filter_rows(power.values, power.extents, self._bank, scratch, out)
         return replace(power, values=out)
 
@@ -73,7 +71,7 @@ class Extractor:
         assert counts.max() <= width
         # Rounded up, so that similar filter banks share one compiled kernel.
         bins = min(self.bins, -(-self._bank.bins // 64) * 64) if to_mel else self.bins
-        sizes = scratch_sizes(split, framing, width)
+        sizes = scratch_sizes(split, framing, self._bank, width)
         scratch = audio.buffers.take("fft", (sum(sizes),))
         out = audio.buffers.take("features" if to_mel else "power", (len(counts), height, width))
         bin_gains, frame_gains = kept or (_NO_GAINS, _NO_GAINS)
@@ -90,11 +88,3 @@ class Extractor:
         frames = np.lib.stride_tricks.sliding_window_view(extended, size)[:: self.hop]
         spectrum = scipy.fft.rfft(frames[: self.frame_counts(len(samples))] * self.window)
         return np.asarray(spectrum.real**2 + spectrum.imag**2, np.float32).T
-
-
-def _sparse(filters: NDArray[np.float32]) -> FilterBank:
-    used = filters != 0
-    firsts = used.argmax(axis=1)
-    ends = np.where(used.any(axis=1), filters.shape[1] - used[:, ::-1].argmax(axis=1), 0)
-    weights = np.concatenate([row[first:end] for row, first, end in zip(filters, firsts, ends, strict=True)])
-    return FilterBank(firsts, np.concatenate([[0], np.cumsum(ends - firsts)]), weights, int(ends.max()))

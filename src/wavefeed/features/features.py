@@ -74,7 +74,10 @@ class Features:
 
             return tensors.log_mel(extractor, tensors.magnitudes(extractor, audio))
         rows = self._mono(audio)
-        return extractor.log_mel(rows, extractor.frame_counts(rows.values.shape[2])).values[0]
+        # NaN and infinity come through, and the features are fewer to check than the samples.
+        return checks.finite_floats(
+            "Audio", extractor.log_mel(rows, extractor.frame_counts(rows.values.size)).values[0]
+        )
 
     def spectrogram(self, audio: Any) -> Any:
         """Mono samples to power, (1 + n_fft // 2) × frames."""
@@ -82,7 +85,7 @@ class Features:
             from wavefeed.features import tensors
 
             return tensors.magnitudes(extractor_of(self), audio).square()
-        return extractor_of(self).power(self._mono(audio)).values[0]
+        return checks.finite_floats("Audio", extractor_of(self).power(self._mono(audio)).values[0])
 
     def from_spectrogram(self, power: Any) -> Any:
         """Power, as `spectrogram` gives it, to features."""
@@ -100,7 +103,7 @@ class Features:
         return extractor.filtered(Rows.single(values, self.rate / self.hop), shape[1]).values[0]
 
     def _mono(self, audio: Any) -> Rows:
-        samples = checks.finite_floats("Audio", audio)
+        samples = checks.floats("Audio", audio)
         if samples.ndim == 0 or samples.shape[:-1] not in ((), (1,)):
             raise WavefeedError(f"Features need mono samples, not shape {samples.shape}. Average the channels first.")
         values = np.require(samples, requirements=("C", "A", "W")).reshape(1, 1, samples.size)

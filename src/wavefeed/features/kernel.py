@@ -16,6 +16,7 @@ from wavefeed.dsp.vector import (
     LANES,
     Value,
     advanced,
+    align_stack,
     floats_at,
     load,
     logarithm,
@@ -61,19 +62,40 @@ class Framing(NamedTuple):
 
 
 class FilterBank(NamedTuple):
-    """Mel filter m weighs the bins from `first_bins[m]` on by `weights[bounds[m] : bounds[m + 1]]`."""
+    """Mel filters in fours, whose sums hide each other's latency.
+
+    Filter 4·g + i weighs the bins from `first_bins[g, i]` on by `weights[bounds[g] : bounds[g + 1], i]`.
+    """
 
     first_bins: Integers
     bounds: Integers
     weights: Floats
     bins: int  # No filter reaches this bin.
 
+    def spectrum_size(self, bins: int) -> int:
+        """Floats for a block's bins, and for the sums behind them."""
+        return (bins + self.first_bins.size) * LANES
 
-def scratch_sizes(split: Split, framing: Framing, frames: int) -> tuple[int, int, int, int]:
+    @classmethod
+    def of(cls, filters: Floats) -> "FilterBank":
+        fours = np.pad(filters, ((0, -len(filters) % 4), (0, 0))).reshape(-1, 4, filters.shape[1])
+        used = fours != 0
+        ends = np.where(used.any(axis=2), filters.shape[1] - used[..., ::-1].argmax(axis=2), 0)
+        widths = (ends - used.argmax(axis=2)).max(axis=1)
+        firsts = np.maximum(ends - widths[:, None], 0)
+        weights = [
+            np.take_along_axis(four, first[:, None] + np.arange(width), axis=1).T
+            for four, first, width in zip(fours, firsts, widths, strict=True)
+        ]
+        bounds = np.concatenate([[0], np.cumsum(widths)])
+        return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), max(1, int(ends.max())))
+
+
+def scratch_sizes(split: Split, framing: Framing, bank: FilterBank, frames: int) -> tuple[int, int, int, int]:
     """Floats needed for the work buffer, the spectrum, the phases and the edge of a clip."""
     return (
         split.groups * split.group_stride,
-        (split.first * split.second // 2 + 2) * LANES,
+        bank.spectrum_size(split.first * split.second // 2 + 1),
         framing.phase_count * framing.phase_stride + (frames // LANES + 1) * LANES,
         LANES * framing.hop + framing.phase_count,
     )
@@ -124,26 +146,31 @@ def _put(target: Value, vector: Value, count: int, spare: Value) -> None:
 
 
 @subroutine
-def _filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Value, stride: int, count: int) -> None:
-    """Turn power into log-mel, in `count` columns of `out`. The spectrum is overwritten."""
-    for index in range(bank.bins):
-        store(spectrum, index * LANES, square_root(load(spectrum, index * LANES)))
-    weights = floats_at(bank.weights.ctypes.data)
-    spare = advanced(spectrum, bank.bins * LANES)
-    for mel in range(len(bank.first_bins)):
-        first = bank.bounds[mel]
-        magnitudes = advanced(spectrum, (bank.first_bins[mel] - first) * LANES)
-        total = splat(0.0)
-        for index in range(first, bank.bounds[mel + 1]):
-            total = multiply_add(splat(weights[index]), load(magnitudes, index * LANES), total)
-        _put(advanced(out, mel * stride), logarithm(maximum(splat(FLOOR), multiply(total, scale))), count, spare)
-        prefetch(out, mel * stride + 2 * _LINE)
+def _filter_block(magnitudes: Value, bank: FilterBank, scale: Value, out: Floats, frame: int, count: int) -> None:
+    """Write log-mel to `count` columns of `out`. The vectors after the bank's bins serve as scratch space."""
+    mels, stride = out.shape
+    weights, sums = floats_at(bank.weights.ctypes.data), advanced(magnitudes, bank.bins * LANES)
+    for four in range(len(bank.first_bins)):
+        start, firsts = bank.bounds[four], bank.first_bins[four]
+        a = b = c = d = splat(0.0)
+        for step in range(bank.bounds[four + 1] - start):
+            weight, source = advanced(weights, 4 * (start + step)), advanced(magnitudes, step * LANES)
+            a = multiply_add(splat(weight[0]), load(source, firsts[0] * LANES), a)
+            b = multiply_add(splat(weight[1]), load(source, firsts[1] * LANES), b)
+            c = multiply_add(splat(weight[2]), load(source, firsts[2] * LANES), c)
+            d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
+        for index, total in enumerate((a, b, c, d)):
+            store(sums, (4 * four + index) * LANES, total)
+    for mel in range(mels):
+        target = advanced(floats_at(out.ctypes.data), mel * stride + frame)
+        _put(target, logarithm(maximum(splat(FLOOR), multiply(load(sums, mel * LANES), scale))), count, sums)
+        prefetch(target, 2 * _LINE)
 
 
 @functools.cache
 def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
     """The kernel for one FFT size, which makes the lowest `bins` bins: as power, or filtered to log-mel."""
-    run_first, run_second = first_pass(split), second_pass(split, bins)
+    run_first, run_second = first_pass(split), second_pass(split, bins, magnitude=to_mel)
     columns, groups, group_stride = split.second, split.groups, split.group_stride
 
     def analyse(
@@ -158,6 +185,7 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
         sizes: tuple[int, int, int, int],
         out: Floats,
     ) -> None:
+        align_stack()
         work = floats_at(scratch.ctypes.data)
         spectrum = advanced(work, sizes[0])
         phases = advanced(spectrum, sizes[1])
@@ -183,7 +211,6 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
                     )
                 for group in range(groups):
                     run_second(advanced(work, group * group_stride), group, spectrum)
-                target = advanced(floats_at(out[row].ctypes.data), frame)
                 count = frame_counts[row] - frame
                 if to_mel:
                     for index in range(min(bins, bin_gains.shape[1])):
@@ -194,8 +221,9 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
                         for lane in range(LANES):
                             work[lane] = frame_gains[row, frame + lane] if lane < count else 0.0
                         scale = load(work, 0)
-                    _filter_block(spectrum, bank, scale, target, out.shape[2], count)
+                    _filter_block(spectrum, bank, scale, out[row], frame, count)
                 else:
+                    target = advanced(floats_at(out[row].ctypes.data), frame)
                     for index in range(bins):
                         _put(advanced(target, index * out.shape[2]), load(spectrum, index * LANES), count, work)
 
@@ -205,7 +233,7 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
 
 @kernel
 def filter_rows(power: Floats, frame_counts: Integers, bank: FilterBank, scratch: Floats, out: Floats) -> None:
-    """Power spectrograms to log-mel. The scratch space holds `bank.bins + 1` vectors."""
+    """Power spectrograms to log-mel. The scratch space holds `bank.spectrum_size` floats."""
     spectrum = floats_at(scratch.ctypes.data)
     for row in range(len(frame_counts)):
         for frame in range(0, frame_counts[row], LANES):
@@ -218,5 +246,5 @@ def filter_rows(power: Floats, frame_counts: Integers, bank: FilterBank, scratch
                 else:
                     for lane in range(LANES):
                         spectrum[index * LANES + lane] = source[lane] if lane < count else 0.0
-            target = advanced(floats_at(out[row].ctypes.data), frame)
-            _filter_block(spectrum, bank, splat(1.0), target, out.shape[2], count)
+                store(spectrum, index * LANES, square_root(load(spectrum, index * LANES)))
+            _filter_block(spectrum, bank, splat(1.0), out[row], frame, count)
