@@ -8,6 +8,10 @@ from wavefeed.errors import WavefeedError
 from wavefeed.storage import atomic_write
 
 
+class NewerFormatError(WavefeedError):
+    """A later release wrote this file. Nothing may read or replace it."""
+
+
 def write_header(file: Path, version: int, content: dict[str, Any]) -> None:
     with atomic_write(file) as out:
         out.write(json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
@@ -17,7 +21,7 @@ def read_header(file: Path, newest_version: int, keys: tuple[str, ...], *, remed
     try:
         header = json.loads(file.read_bytes())
         if header["version"] > newest_version:
-            raise WavefeedError(
+            raise NewerFormatError(
                 f"{file}: has format version {header['version']}, but this wavefeed reads up to {newest_version}. "
                 "Upgrade wavefeed."
             )

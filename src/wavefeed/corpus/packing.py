@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from wavefeed import checks
 from wavefeed.corpus import pack_format
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.headers import write_header
+from wavefeed.corpus.headers import NewerFormatError, write_header
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.corpus.tables import integers
 from wavefeed.errors import Problem, WavefeedError
@@ -214,9 +214,13 @@ def _runs(row_bytes: NDArray[np.int64], rows: range, run_bytes: int) -> list[ran
 def _known_checksums(folder: Path) -> dict[str, str]:
     """Those of the pack that is being replaced. Refuses a folder that is in use for something else."""
     if pack_format.is_pack(folder):
-        with contextlib.suppress(WavefeedError, LookupError, TypeError):  # Packing again mends a lost header.
+        try:
             return {shard["name"]: shard["sha256"] for shard in pack_format.read_pack_header(folder)["shards"]}
-    elif folder.is_file() or any(not file.name.startswith(".") for file in folder.glob("*")):
+        except NewerFormatError:
+            raise
+        except (WavefeedError, LookupError, TypeError):  # Packing again mends a lost header.
+            return {}
+    if folder.is_file() or any(not file.name.startswith(".") for file in folder.glob("*")):
         raise WavefeedError(f"{folder}: exists and is not a pack. Pack into a new or an empty folder.")
     return {}
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from wavefeed import checks
 from wavefeed.augment.spec import parse
 from wavefeed.corpus.corpus import Corpus, PathLike, as_corpus, as_path
 from wavefeed.errors import WavefeedError
@@ -41,6 +42,8 @@ class Recipe:
 
     def loader(self, **overrides: Any) -> Loader:
         """The recipe's loader, with any of `Loader`'s options overridden."""
+        for name in overrides:
+            checks.choice("loader option", name, _options(Loader, "task"))
         task = self._task()
         with self._document.blaming("loader"):
             return Loader(task, **self._loader | overrides)

@@ -1,6 +1,5 @@
 """Tacotron-style lists: `audio path|text`, with no header and no quoting."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,11 +28,7 @@ class Filelist(Layout):
         for number, fields in lines:
             if row := named_fields(source, manifest, number, fields, positions):
                 rows.append(row | {"path": source.locate(row["path"], manifest.parent)})
-        if rows and "text" not in source.columns and all(re.fullmatch(r"\d+", row.get("text", "")) for row in rows):
-            raise WavefeedError(
-                f"{manifest}: every text is a whole number, as speaker ids are. Say which field is which, from 0: "
-                'columns={"path": 0, "speaker": 1, "text": 2}, or columns={"text": 1} if the numbers are the text.'
-            )
+        refuse_numbers_as_text(source, manifest, rows)
         return rows
 
 
@@ -63,6 +58,14 @@ def named_fields(source: Source, manifest: Path, number: int, fields: list[str],
     named = {name: fields[position] for name, position in positions.items()}
     others = {f"field_{position}": field for position, field in enumerate(fields) if position not in positions.values()}
     return named | others | {"_origin": (manifest, number)}
+
+
+def refuse_numbers_as_text(source: Source, manifest: Path, rows: list[Row]) -> None:
+    if rows and "text" not in source.columns and all(row.get("text", "").isdecimal() for row in rows):
+        raise WavefeedError(
+            f"{manifest}: every text is a whole number, as speaker ids are. Say which field is which, from 0: "
+            'columns={"path": 0, "speaker": 1, "text": 2}, or columns={"text": 1} if field 1 is the text.'
+        )
 
 
 def _manifest(source: Source) -> Path:

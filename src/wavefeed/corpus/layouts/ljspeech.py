@@ -1,10 +1,15 @@
 """LJSpeech and its imitators: `id|raw text|normalised text`, with the audio in `wavs/<id>.wav`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from wavefeed.corpus.layout import Layout, Row, Source
-from wavefeed.corpus.layouts.filelist import LISTED_SUFFIXES, field_positions, named_fields, pipe_fields
+from wavefeed.corpus.layouts.filelist import (
+    LISTED_SUFFIXES,
+    field_positions,
+    named_fields,
+    pipe_fields,
+    refuse_numbers_as_text,
+)
 
 
 class LJSpeech(Layout):
@@ -19,9 +24,10 @@ class LJSpeech(Layout):
             return False
         return not source.locate(fields[0], manifest.parent).is_file()
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> list[Row]:
         manifest = _manifest(source)
         positions = field_positions(source, {"id": 0, "raw_text": 1, "text": 2})
+        rows: list[Row] = []
         for number, fields in pipe_fields(source, manifest):
             if len(fields) > 3 and not source.columns:
                 source.reject(manifest, number, "has more than three fields. Remove the extra |, or give `columns`.")
@@ -30,7 +36,9 @@ class LJSpeech(Layout):
                 fields = [*fields[:2], fields[1]]  # No normalised text was given.
             if row := named_fields(source, manifest, number, fields, positions):
                 name = row["id"] = row["id"].replace("\\", "/")
-                yield row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs")}
+                rows.append(row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs")})
+        refuse_numbers_as_text(source, manifest, rows)
+        return rows
 
 
 def _manifest(source: Source) -> Path:

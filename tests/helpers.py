@@ -1,0 +1,75 @@
+import contextlib
+import re
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import soundfile
+
+import wavefeed as wf
+
+RATE = 22050
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def noise(shape, seed=0, level=0.3):
+    """Uniform noise that 16 bits hold exactly."""
+    return (np.rint(np.random.default_rng(seed).uniform(-level, level, shape) * 32768) / 32768).astype(np.float32)
+
+
+def tone(hz, samples, rate=RATE, level=0.5):
+    return (level * np.sin(2 * np.pi * hz * np.arange(samples) / rate)).astype(np.float32)
+
+
+def write_wav(path, samples, rate=RATE, subtype="PCM_16", **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, np.asarray(samples).T, rate, subtype, **options)
+    return path
+
+
+def write_corpus(folder, lengths, texts=None, rate=RATE):
+    """An LJSpeech-style folder of noise clips, named c0, c1, …"""
+    texts = texts or [f"clip {'abc' * (number % 5)} {number}" for number in range(len(lengths))]
+    for number, length in enumerate(lengths):
+        write_wav(folder / "wavs" / f"c{number}.wav", noise(length, number), rate)
+    (folder / "metadata.csv").write_text("".join(f"c{n}|{text}|{text}\n" for n, text in enumerate(texts)), "utf-8")
+    return folder
+
+
+def encode(path, samples, rate, codec, container_options=None, **settings):
+    """Write mono samples through FFmpeg."""
+    with av.open(str(path), "w", container_options=container_options or {}) as container:
+        stream = container.add_stream(codec, rate, layout="mono", **settings)
+        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        frame.rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def level_db(samples):
+    return 10 * np.log10(np.mean(np.square(samples, dtype=np.float64)) + 1e-30)
+
+
+def strongest_hz(samples, rate):
+    return np.abs(np.fft.rfft(samples * np.hanning(len(samples)))).argmax() * rate / len(samples)
+
+
+def whole_batch(task, **options):
+    """All of a task's examples, in order."""
+    return wf.Loader(task, batch_size=len(task), shuffle=False, **options).batch(0)
+
+
+def bits(batch, but=()):
+    return {
+        key: (value.dtype, value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+        for key, value in batch.items()
+        if key not in but
+    }
+
+
+@contextlib.contextmanager
+def refused(*fragments):
+    """Expect a WavefeedError whose message holds these fragments, in order."""
+    with pytest.raises(wf.WavefeedError, match="(?s)" + ".*".join(re.escape(str(part)) for part in fragments)):
+        yield
