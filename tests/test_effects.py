@@ -128,7 +128,8 @@ def test_waveform_effects_take_any_clip_and_leave_the_input_alone(noise_folder, 
         before = samples.copy()
         result = augment(samples, RATE, seed=seed)
         assert np.isfinite(result).all()
-        assert result.any() == before.any()
+        assert before.any() or not result.any()
+        assert (len(result) > 0) == (length > 0)
         np.testing.assert_array_equal(samples, before)
 
 

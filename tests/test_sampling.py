@@ -76,5 +76,6 @@ def test_buckets_pad_little_and_change_company():
     plan = Plan(Buckets.by_length(seconds, 200, None, False), seed=0, shuffle=True, drop_last=False)
     first, second = one_pass(plan), one_pass(plan, 1)
     assert seconds.sum() / sum(len(batch) * seconds[batch].max() for batch in first) > 0.94
-    assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+    repeated = {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+    assert all(seconds.argmin() in batch for batch in repeated)  # The very shortest may not fill two batches.
     assert abs(np.corrcoef(np.arange(len(first)), [len(batch) for batch in first])[0, 1]) < 0.1

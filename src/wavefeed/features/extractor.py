@@ -36,7 +36,8 @@ class Extractor:
             return self._analyse(audio, len(self.filters), width, kept, to_mel=True)
         power = self.power(audio)
         if kept is not None:
-            power.values[...] *= kept[0][:, :, None] * kept[1][:, None, : power.values.shape[2]]
+            for row, length in enumerate(power.lengths):
+                power.row(row)[...] *= kept[0][row, :, None] * kept[1][row, :length]
         return self.filtered(power, width)
 
     def power(self, audio: Rows) -> Rows:
@@ -75,10 +76,21 @@ class Extractor:
         scratch = audio.buffers.take("fft", (sum(sizes),))
         out = audio.buffers.take("features" if to_mel else "power", (len(counts), height, width))
         bin_gains, frame_gains = kept or (_NO_GAINS, _NO_GAINS)
+        result = self.framed(audio, out)
         analyser(split, bins, to_mel=to_mel)(
-            audio.values, extents, counts, framing, self._bank, bin_gains, frame_gains, scratch, sizes, out
+            audio.values,
+            extents,
+            counts,
+            result.lengths,
+            framing,
+            self._bank,
+            bin_gains,
+            frame_gains,
+            scratch,
+            sizes,
+            out,
         )
-        return self.framed(audio, out)
+        return result
 
     def _power_by_library(self, samples: Floats) -> Floats:
         import scipy.fft  # Slow to import, and only odd sizes need it.

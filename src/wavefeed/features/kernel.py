@@ -177,6 +177,7 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
         audio: Floats,
         lengths: Integers,
         frame_counts: Integers,
+        true_counts: Integers,
         framing: Framing,
         bank: FilterBank,
         bin_gains: Floats,
@@ -213,11 +214,13 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
                     run_second(advanced(work, group * group_stride), group, spectrum)
                 count = frame_counts[row] - frame
                 if to_mel:
-                    for index in range(min(bins, bin_gains.shape[1])):
-                        if bin_gains[row, index] == 0:
-                            store(spectrum, index * LANES, splat(0.0))
                     scale = splat(1.0)
                     if frame_gains.size:
+                        for lane in range(LANES):
+                            work[lane] = frame + lane >= true_counts[row]  # Fill is never masked.
+                        for index in range(bins):
+                            if bin_gains[row, index] == 0:
+                                store(spectrum, index * LANES, multiply(load(spectrum, index * LANES), load(work, 0)))
                         for lane in range(LANES):
                             work[lane] = frame_gains[row, frame + lane] if lane < count else 0.0
                         scale = load(work, 0)

@@ -212,8 +212,7 @@ class Speech(Task):
         examples = job.dice.examples
         rows = self._rows[examples]
         result = run_stages(self._stages, self._read(rows, job), job)
-        job.tally.audio_seconds = float(result.lengths.sum()) / result.rate
-        job.tally.padded_seconds = len(rows) * result.values.shape[2] / result.rate
+        job.tally.true_steps, job.tally.padded_steps = int(result.lengths.sum()), len(rows) * result.values.shape[2]
         batch = job.batch
         if self._options.gate or self._options.collate == "tacotron2":
             batch["gate"] = (np.arange(result.values.shape[2]) >= result.lengths[:, None] - 1).astype(np.float32)
@@ -257,6 +256,7 @@ class Speech(Task):
         except BadRowsError as error:
             problems = {int(job.dice.examples[place]): problem for place, problem in error.problems.items()}
             raise BadExamplesError(problems) from None
+        job.tally.audio_seconds = float(counts.sum()) / result.rate
         job.lap("read")
         return result
 

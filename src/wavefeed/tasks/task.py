@@ -35,12 +35,14 @@ class Tally:
     """What making batches produced and cost."""
 
     audio_seconds: float = 0.0
-    padded_seconds: float = 0.0
+    true_steps: int = 0  # Frames or samples in the batches, without and with padding.
+    padded_steps: int = 0
     stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def add(self, other: "Tally") -> None:
         self.audio_seconds += other.audio_seconds
-        self.padded_seconds += other.padded_seconds
+        self.true_steps += other.true_steps
+        self.padded_steps += other.padded_steps
         for stage, seconds in other.stage_seconds.items():
             self.stage_seconds[stage] += seconds
 

@@ -1,0 +1,43 @@
+import doctest
+import importlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import noise, write_corpus, write_wav
+
+import wavefeed as wf
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_corpus(tmp_path / "LJSpeech-1.1", range(5000, 25000, 1000))
+    write_wav(tmp_path / "noise/hum.wav", noise(9000))
+    for recipe in blocks(page, "yaml"):
+        Path(recipe.split()[1]).write_text(recipe, "utf-8")  # The first line is a comment with the file's name.
+    names = {"__name__": __name__}
+    exec("\n".join(blocks(page, "python")), names)
+    assert names["wf"] is wf
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w/.]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text("utf-8"), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_docstring_examples_hold():
+    modules = {importlib.import_module(getattr(wf, name).__module__) for name in wf.__all__}
+    results = [doctest.testmod(module, extraglobs={"np": np}) for module in modules]
+    assert sum(result.attempted for result in results) >= 4
+    assert not any(result.failed for result in results)
