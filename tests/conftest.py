@@ -1,4 +1,6 @@
+import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from hypothesis import settings
 
 import wavefeed as wf
 from wavefeed.augment.spec import EFFECTS
+from wavefeed.cli.main import main
 from wavefeed.corpus.layouts import LAYOUTS
 
 # Seeded, and without a deadline, since a first call may compile a kernel.
@@ -54,3 +57,27 @@ def _forget_registrations():
     for registry, content in before:
         registry.clear()
         registry.update(content)
+
+
+@pytest.fixture(scope="session")
+def deepspeech(shared):
+    folder = shared / "reference/deepspeech"
+    return json.loads((folder / "sample_augmentations.json").read_text())["cases"], np.load(
+        folder / "sample_augmentations.npz"
+    )
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs the command in a scratch folder. Gives its JSON result, or its message if it is to fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["wavefeed", *map(str, arguments), "--json"])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        output = capsys.readouterr()
+        assert exit_.value.code == status, output.err
+        return output.err if status else json.loads(output.out)
+
+    return run

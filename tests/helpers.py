@@ -8,6 +8,9 @@ import pytest
 import soundfile
 
 import wavefeed as wf
+from wavefeed.augment.spec import EFFECTS, parse
+from wavefeed.dsp.rows import Rows
+from wavefeed.sampling.keys import Dice
 
 RATE = 22050
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -58,6 +61,23 @@ def strongest_hz(samples, rate):
 def whole_batch(task, **options):
     """All of a task's examples, in order."""
     return wf.Loader(task, batch_size=len(task), shuffle=False, **options).batch(0)
+
+
+def every_effect(source, p=0.7):
+    """A spec for each effect that there is, with what it cannot do without."""
+    needs = {
+        "overlay": f"source={source},snr=30:0~3,",
+        "impulse_response": f"source={source},",
+        "one_of": "codec[format=mp3],codec[format=mulaw],noise[color=pink],speed,",
+    }
+    return [f"{name}[{needs.get(name, '')}p={p}]" for name, effect in EFFECTS.items() if effect.domain != "notes"]
+
+
+def applied(spec, values, rate, **drawn):
+    """One row of channels or bins × time after an effect in any domain, and what was drawn for it."""
+    effect, rows = parse(spec), Rows.single(np.asarray(values, np.float32), rate)
+    drawn = effect.draw(Dice((), np.arange(1), 0.0), rows) | drawn
+    return effect.apply(rows, drawn).row(0), effect._explain(drawn, 0, rate)
 
 
 def bits(batch, but=()):

@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -7,23 +6,6 @@ import pytest
 from helpers import FIXTURES, bits, noise, refused, whole_batch, write_corpus, write_wav
 
 import wavefeed as wf
-from wavefeed.cli.main import main
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs the command in a scratch folder. Gives its JSON result, or its message if it is to fail."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["wavefeed", *map(str, arguments), "--json"])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        output = capsys.readouterr()
-        assert exit_.value.code == status, output.err
-        return output.err if status else json.loads(output.out)
-
-    return run
 
 
 def test_the_demo_runs_without_pytorch():
@@ -87,3 +69,11 @@ def test_an_export_of_format_version_1_opens():
     batch = whole_batch(wf.Speech(FIXTURES / "features-v1", features=wf.Features(mels=2), columns=["speaker"]))
     assert (batch["ids"], batch["text"], batch["speaker"]) == (["quiet"], ["a|b"], ["7"])
     np.testing.assert_allclose(batch["features"], np.full((1, 2, 3), np.log(1e-5)), rtol=1e-6)
+
+
+def test_a_forgotten_output_does_not_replace_another_pack(command, tmp_path):
+    command("pack", write_corpus(tmp_path / "a", [900]), "a.pack")
+    command("pack", write_wav(tmp_path / "b.wav", noise(99)), "b.pack")
+    assert "--replace" in command("pack", "a.pack", "b.pack", status=1)
+    assert command("pack", "a.pack", "b.pack", "--replace")["clips"] == 1
+    assert "16k" in command("pack", "a", "c.pack", "--rate", "16k", status=1)

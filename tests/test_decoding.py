@@ -157,3 +157,28 @@ def test_a_resampled_window_is_a_slice_of_the_resampled_whole(long_clip, rate, b
     count = data.draw(st.integers(1, length - start))
     whole = reader.window(0, 0, length)
     np.testing.assert_allclose(reader.window(0, start, count), whole[:, start : start + count], rtol=0, atol=1e-5)
+
+
+def test_windows_near_the_end_of_real_vorbis_and_awkward_flac_files(shared):
+    """C9."""
+    names = ["noise/background/hens.ogg", "formats/audiomentations/perfect-alley1.ogg"]
+    for name in [*names, "formats/tinytag/with_padded_id3_header.flac"]:
+        corpus = wf.Corpus.open(shared / "data" / name)
+        whole = corpus.audio(0)
+        for start in whole.shape[1] - np.geomspace(1, whole.shape[1], 12).astype(int):
+            np.testing.assert_allclose(corpus.audio(0, start, 99), whole[:, start : start + 99], rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize("container", ["NIST", "RF64", "W64", "AU", "CAF", "OGG", "AIFF"])
+def test_half_a_file_is_refused_in_any_container(tmp_path, container):
+    file = write_wav(tmp_path / "a.wav", noise(90000), subtype=None, format=container)
+    assert wf.Corpus.open(file).table["frames"][0].as_py() == 90000
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with refused("a.wav", "damaged"):
+        wf.Corpus.open(file).audio(0)
+
+
+def test_chained_ogg_streams_are_all_read(tmp_path):
+    parts = [write_wav(tmp_path / f"{n}.ogg", noise(30000, n), subtype="VORBIS").read_bytes() for n in range(2)]
+    (tmp_path / "both.ogg").write_bytes(b"".join(parts))
+    assert wf.Corpus.open(tmp_path / "both.ogg").audio(0).shape[1] == pytest.approx(60000, abs=2048)

@@ -1,5 +1,5 @@
 import doctest
-import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_docstring_examples_hold():
-    modules = {importlib.import_module(getattr(wf, name).__module__) for name in wf.__all__}
+    modules = {inspect.getmodule(getattr(wf, name)) for name in wf.__all__}
     results = [doctest.testmod(module, extraglobs={"np": np}) for module in modules]
     assert sum(result.attempted for result in results) >= 4
     assert not any(result.failed for result in results)

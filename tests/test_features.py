@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import wavefeed as wf
 from wavefeed.dsp.fft import Split
-from wavefeed.features.features import extractor_of
+from wavefeed.features.extractor import extractor_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.* is too large", "ignore:Empty filters")
 

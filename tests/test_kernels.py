@@ -77,4 +77,4 @@ def test_a_processor_without_avx512_gives_the_same_features(tmp_path):
 def test_importing_loads_no_heavy_library():
     loaded = run("import sys, wavefeed; print(*sys.modules)").stdout.split()
     assert not {"numpy", "numba", "pyarrow", "torch", "av", "scipy"} & set(loaded)
-    assert all(getattr(wavefeed, name).__name__ == name for name in wavefeed.__all__)
+    assert all(getattr(wavefeed, name).__name__.endswith(name) for name in wavefeed.__all__)

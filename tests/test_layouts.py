@@ -193,3 +193,14 @@ def test_a_users_layout(folder):
     corpus = wf.Corpus.open(folder / "a.semi", on_error="skip")
     assert contents(corpus) == [{"id": "wavs/c1", "frames": 600, "text": "one|two"}]
     assert corpus.problems[0].line == 2
+
+
+def test_a_field_never_stands_in_for_another(tmp_path):
+    write_corpus(tmp_path, [900, 900])
+    (tmp_path / "metadata.csv").write_text("c0|ana|hello|\nc1|bob")
+    with refused("metadata.csv:2", "no text field"):
+        wf.Corpus.open(tmp_path, columns={"speaker": 1, "text": 2})
+    assert wf.Corpus.open(tmp_path).table["text"].to_pylist() == ["hello", "bob"]
+    (tmp_path / "list.txt").write_text("wavs/c0.wav|one\nwavs/c1.wav|two | three\nwavs/c0.wav|four|")
+    with refused("list.txt:2", "extra |"):
+        wf.Corpus.open(tmp_path / "list.txt")

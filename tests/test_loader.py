@@ -297,3 +297,13 @@ def test_python_calls_do_not_grow_with_the_rows(tmp_path, noise_folder, domain, 
 def test_bad_options_are_named(task, options):
     with refused(*options):
         wf.Loader(task, **{"batch_size": 4} | options)
+
+
+def test_a_stale_iterator_cannot_rewind_the_loader(pack):
+    loader = wf.Loader(wf.Speech(pack), batch_size=9)
+    stale = iter(loader)
+    next(stale)
+    list(loader)
+    with refused("finished epoch 0"):
+        next(stale)
+    assert loader.state_dict()["epoch"] == 1

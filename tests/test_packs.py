@@ -1,6 +1,9 @@
 import json
 import os
+import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -171,3 +174,18 @@ def test_format_version_1_opens(storage):
     np.testing.assert_array_equal(packed.audio(0), np.arange(64)[None] / 128)
     np.testing.assert_allclose(packed.audio(1), [[-2, 0, 1], [0.5, 0.25, 0]], rtol=0, atol=1e-4)
     assert [(problem.line, problem.id) for problem in packed.problems] == [(3, "gone")]
+
+
+def test_a_loader_over_a_pack_survives_pickling(pack, noise_folder):
+    loader = wf.Loader(wf.Speech(pack, augment=f"overlay[source={noise_folder}]"), batch_size=4)
+    expected, pickled = bits(loader.batch(3)), pickle.dumps(loader)
+    program = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer).batch(3), sys.stdout.buffer)"
+    child = subprocess.run([sys.executable, "-c", program], input=pickled, capture_output=True, check=True)
+    assert bits(pickle.loads(child.stdout)) == expected
+    assert len(pickled) < 100_000  # The samples stay on disk.
+
+
+def test_columns_are_not_silently_ignored_on_a_pack(clips, tmp_path):
+    clips.pack(tmp_path)
+    with refused("is a pack", "with_column"):
+        wf.Corpus.open(tmp_path, columns={"text": "raw_text"})

@@ -7,12 +7,11 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, bits, refused, write_corpus
+from helpers import FIXTURES, bits, every_effect, refused, write_corpus
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.augment.spec import EFFECTS
 
 OPTIONS = st.fixed_dictionaries(
     {"seed": st.integers(0, 2**70), "shuffle": st.booleans(), "drop_last": st.booleans(), "epochs": st.just(3)},
@@ -27,8 +26,7 @@ OPTIONS = st.fixed_dictionaries(
 @pytest.fixture(scope="module")
 def task(pack, noise_folder):
     """With every effect that there is."""
-    settings = {"overlay": f"source={noise_folder},snr=30:0~3,"}
-    specs = [f"{name}[{settings.get(name, '')}p=0.7]" for name in EFFECTS]
+    specs = every_effect(noise_folder)
     return wf.Speech(pack, audio=True, augment=[*specs, "time_mask[domain=features]", "time_mask[domain=signal]"])
 
 

@@ -6,7 +6,7 @@ from helpers import noise, refused, whole_batch
 
 import wavefeed as wf
 from wavefeed.augment.ranges import range_like
-from wavefeed.augment.spec import EFFECTS, parse
+from wavefeed.augment.spec import parse
 from wavefeed.sampling.keys import Dice
 
 
@@ -37,8 +37,6 @@ def test_specs_match_deepspeech(reference):
         "overlay[noise.sdb]": {"source": "noise.sdb"},
     }
     for case in reference["specs"]:
-        if "parsed" in case and "defect" not in case and case["spec"].partition("[")[0] not in EFFECTS:
-            continue
         expected = mended.get(case["spec"]) or ("defect" not in case and case.get("parsed"))
         if not expected:
             with refused(repr(case["spec"])):
@@ -68,6 +66,12 @@ def test_whole_numbers_round_the_real_draw():
         ("speed[factor=0.5~0.5]", ["factor", "within 0.1 and 10"]),
         ("frequency_mask[domain=signal]", ["domain 'signal'"]),
         ("time_mask[n=2.5]", ["n: '2.5'", "whole numbers"]),
+        ("noise[color=pnk]", ["Did you mean 'pink'"]),
+        ("codec[format=aac]", ["format 'aac'", "mp3, mulaw, opus"]),
+        ("bandpass[low=300:3000,high=3200~300]", ["low=300:3000 can reach high"]),
+        ("one_of[gain,time_mask]", ["sample and spectrogram"]),
+        ("one_of[gain[db=1]", ["brackets"]),
+        ("one_of[p=0.5]", ["at least one effect"]),
         ("volume speed", ["one effect to a string"]),
     ],
 )

@@ -208,7 +208,7 @@ def test_columns(uneven):
 def test_stored_features_must_fit_the_task(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((30, 80), np.float32))
     (tmp_path / "list.txt").write_text("a.npy|a\n")
-    with refused("a.npy", "30 rows", "80 mels"):
+    with refused("a.npy", "30 rows", "have 80"):
         wf.Speech(tmp_path / "list.txt")
     with refused("not audio"):
         wf.Speech(tmp_path / "list.txt", features=None)
@@ -233,3 +233,16 @@ def test_stored_features_must_fit_the_task(tmp_path):
 def test_bad_options_are_named(clips, options):
     with refused(*options):
         wf.Speech(clips, **options)
+
+
+def test_clips_without_tokens_are_left_out_or_named(tmp_path):
+    task = wf.Speech(write_corpus(tmp_path, [900] * 3, ["fine", " ", "да"]), text="basic_cleaners")
+    assert task.left_out == {"empty text": 1}
+    with refused("c2.wav", "'да'", "no tokens"):
+        whole_batch(task)
+
+
+@pytest.mark.parametrize("classes", [{"c0": 7}, {"c0"}, "c0"])
+def test_classes_must_have_an_order(clips, classes):
+    with refused("must be a list"):
+        wf.Speech(clips, columns={"id": classes})

@@ -1,6 +1,6 @@
 """Fast, reproducible, augmented training batches from audio corpora.
 
-The names in `__all__` are the whole public interface; the submodules are private.
+The names in `__all__` are the whole public interface; other submodules are private.
 """
 
 from importlib import import_module
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from wavefeed import effects
     from wavefeed.augment.chain import Augment
     from wavefeed.augment.effect import Effect
     from wavefeed.augment.ranges import Range
@@ -34,6 +35,7 @@ __all__ = [
     "Speech",
     "Text",
     "WavefeedError",
+    "effects",
     "register",
 ]
 
@@ -52,9 +54,12 @@ _MODULES = {
     "WavefeedError": "errors",
     "register": "registry",
 }
+_SUBMODULES = ("effects",)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"wavefeed.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'wavefeed' has no attribute {name!r}")
     return getattr(import_module(f"wavefeed.{_MODULES[name]}"), name)

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats
 from wavefeed.errors import WavefeedError, suggestion
 
 
@@ -46,14 +46,14 @@ def choice(name: str, value: Any, known: Collection[str]) -> str:
     return value
 
 
-def floats(name: str, values: Any) -> NDArray[np.float32]:
+def floats(name: str, values: Any) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind != "f":
         raise WavefeedError(f"{name} must be floating point, not {array.dtype}. Divide 16-bit samples by 32768 first.")
     return np.asarray(array, np.float32)
 
 
-def finite_floats(name: str, values: Any) -> NDArray[np.float32]:
+def finite_floats(name: str, values: Any) -> Floats:
     array = floats(name, values)
     if not np.isfinite(array).all():
         raise WavefeedError(f"{name} holds NaN or infinity. Replace those values first.")

@@ -1,5 +1,6 @@
 """Mapping a function over jobs on threads."""
 
+import contextlib
 import itertools
 import os
 import threading
@@ -12,6 +13,12 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _THREAD_PREFIX = "wavefeed"
+_LOCKS: dict[int, contextlib.AbstractContextManager[object]] = {}
+
+
+def lock_of(function: object) -> contextlib.AbstractContextManager[object]:
+    """The lock under which a user's callable runs, since it need not be safe on threads."""
+    return _LOCKS.setdefault(id(function), threading.RLock())
 
 
 def usable_cores() -> int:

@@ -1,10 +1,9 @@
 """Adding users' effects and layouts."""
 
-import dataclasses
 import re
 from typing import TypeVar
 
-from wavefeed.augment.effect import Effect
+from wavefeed.augment.effect import Effect, make_dataclass
 from wavefeed.augment.spec import EFFECTS
 from wavefeed.corpus.layout import Layout
 from wavefeed.corpus.layouts import LAYOUTS
@@ -27,7 +26,6 @@ def register(cls: Registered) -> Registered:
         LAYOUTS.pop(name, None)  # To the end, where it is tried first.
         LAYOUTS[name] = cls()
     elif issubclass(cls, Effect):
-        if "__dataclass_fields__" not in vars(cls):
-            dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        make_dataclass(cls)
         EFFECTS[name] = cls
     return cls

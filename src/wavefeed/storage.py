@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import fcntl
 import os
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,26 @@ from typing import BinaryIO
 from wavefeed.errors import WavefeedError
 
 PARTIAL_SUFFIX = ".wavefeed-partial"
+LOCK_NAME = ".wavefeed-lock"
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and wait until no other process or thread is writing it. A killed one's lock goes with it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = (folder / LOCK_NAME).open("ab")
+    except OSError as error:
+        raise _unwritable(folder, error) from error
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _unwritable(path: Path, error: OSError) -> WavefeedError:
+    return WavefeedError(
+        f"{path}: cannot be written ({error.strerror or error}). Free some space or choose another place."
+    )
 
 
 @contextlib.contextmanager
@@ -28,8 +49,7 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        cause = error.strerror or error
-        raise WavefeedError(f"{path}: cannot be written ({cause}). Free some space or choose another place.") from error
+        raise _unwritable(path, error) from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

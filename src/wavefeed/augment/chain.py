@@ -1,20 +1,21 @@
 """A list of effects, in the order in which they run."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Floats, Integers
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS, Drawn, Effect
 from wavefeed.augment.spec import parse
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
 
-Specs = str | Effect | Sequence[str | Effect] | None
+Spec = str | Effect | Callable[[Floats, int], Any]
+Specs = Spec | Sequence[Spec] | None
 
 
 class Step(NamedTuple):
@@ -54,15 +55,24 @@ class Chain:
             except WavefeedError as error:
                 raise WavefeedError(f"Effect {step.effect}: {error}") from error
 
+    def apply_to_clip(self, samples: Floats, rate: int, dice: Dice) -> Floats:
+        """A copy of channels × samples, after the waveform effects."""
+        rows = Rows.single(samples, rate)
+        for step in self.steps(*WAVEFORM_DOMAINS):
+            rows = step.effect.apply(rows, step.draw(dice, rows))
+        return rows.row(0)
+
     def scheduled(self) -> list[str]:
         """The effects that need a clock."""
-        return [str(effect) for effect, _ in self._steps if any(each.scheduled for each in effect._ranges().values())]
+        return [str(effect) for effect, _ in self._steps if effect._scheduled()]
 
-    def longest(self, lengths: NDArray[np.int64], *domains: str) -> NDArray[np.int64]:
-        """What these lengths can grow to."""
+    def longest(self, lengths: Integers, *domains: str, least: Callable[[], Integers | int] = int) -> Integers:
+        """What these lengths can grow to. `least` gives the lengths that the transcripts need."""
         for effect, _ in self.steps(*domains):
             if effect.max_stretch > 1:
                 lengths = np.ceil(lengths * effect.max_stretch).astype(np.int64)
+            if effect._keeps_token_count:
+                lengths = np.maximum(lengths, least())
         return lengths
 
     def input_length(self, length: int) -> int:
@@ -85,7 +95,7 @@ class Augment:
     def __init__(self, specs: Specs) -> None:
         self._chain = Chain(specs, WAVEFORM_DOMAINS, "Augment makes waveforms only")
 
-    def __call__(self, audio: Any, rate: int, *, seed: int, clock: float = 0.0) -> NDArray[np.float32]:
+    def __call__(self, audio: Any, rate: int, *, seed: int, clock: float = 0.0) -> Floats:
         """A new array with the effects applied to `audio`, which is samples or channels × samples."""
         samples = checks.finite_floats("Audio", audio)
         if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < len(samples) <= max(samples.shape[1], 8)):
@@ -93,7 +103,5 @@ class Augment:
         rate = checks.whole("rate", rate)
         dice = Dice((checks.whole("seed", seed, 0),), np.zeros(1, np.int64), checks.number("clock", clock))
         self._chain.prepare(rate)
-        rows = Rows.single(np.atleast_2d(samples), rate)
-        for step in self._chain.steps(*WAVEFORM_DOMAINS):
-            rows = step.effect.apply(rows, step.draw(dice, rows))
-        return rows.row(0) if samples.ndim == 2 else rows.row(0)[0]
+        result = self._chain.apply_to_clip(np.atleast_2d(samples), rate, dice)
+        return result if samples.ndim == 2 else result[0]

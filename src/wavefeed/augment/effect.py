@@ -1,14 +1,16 @@
 """What an effect is: it draws its values, then applies them to a whole batch."""
 
 import dataclasses
+import inspect
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Flags
 from wavefeed.augment.ranges import Range, range_like
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
@@ -35,6 +37,13 @@ class Effect:
     name: ClassVar[str]
     domain = "sample"
     p: float = 1.0
+
+    _moves_time = False  # Whether a sound may end up at another time.
+    _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
+
+    def __new__(cls, *_: Any, **__: Any) -> Self:
+        make_dataclass(cls)  # A user's subclass need not be registered to be used as an object.
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for parameter in dataclasses.fields(self):
@@ -92,7 +101,7 @@ class Effect:
     def _prepare(self, rate: int) -> None:
         """Load what the effect needs for audio at this rate, so that faults show before training."""
 
-    def _applied(self, dice: Dice) -> NDArray[np.bool_]:
+    def _applied(self, dice: Dice) -> Flags:
         return np.ones(len(dice.examples), bool) if self.p == 1 else dice.uniform("p") < self.p
 
     def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
@@ -100,6 +109,9 @@ class Effect:
 
     def _ranges(self) -> dict[str, Range]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Range)}
+
+    def _scheduled(self) -> bool:
+        return any(values.scheduled for values in self._ranges().values())
 
     def _settings(self) -> dict[str, Any]:
         """The parameters that differ from their defaults, so that a new parameter changes no stored fingerprint."""
@@ -110,11 +122,26 @@ class Effect:
         return str(self)
 
 
+def make_dataclass(effect: type[Effect]) -> None:
+    """Turn a plain subclass's annotated attributes, and its ranges, into parameters."""
+    for each in reversed(effect.__mro__):
+        if issubclass(each, Effect) and "__dataclass_fields__" not in vars(each):
+            ranges = {name: Range for name, value in vars(each).items() if isinstance(value, Range)}
+            each.__annotations__ = ranges | inspect.get_annotations(each)
+            dataclass(frozen=True, kw_only=True)(each)
+    if not hasattr(effect, "name"):
+        effect.name = effect.__name__.lower()
+
+
 def spec_text(name: str, settings: dict[str, Any]) -> str:
-    listed = ",".join(
-        f"{key}={checks.qualified_name(value) if callable(value) else value}" for key, value in settings.items()
-    )
+    listed = ",".join(f"{key}={_value_text(value)}" for key, value in settings.items())
     return f"{name}[{listed}]" if listed else name
+
+
+def _value_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return checks.qualified_name(value) if callable(value) else str(value)
 
 
 def _converted(parameter: dataclasses.Field[Any], value: Any) -> Any:

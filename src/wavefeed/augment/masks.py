@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.augment.ranges import Range
 from wavefeed.dsp.rows import Rows
 from wavefeed.jit import brief_kernel, kernel
 from wavefeed.sampling.keys import Dice
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +66,8 @@ class TimeMask(Mask):
 @brief_kernel
 def _place_bands(
     counts: Integers,
-    steps: NDArray[np.float64],
-    places: NDArray[np.float64],
+    steps: Reals,
+    places: Reals,
     extents: Integers,
     starts: Integers,
     widths: Integers,
@@ -84,9 +82,9 @@ def _place_bands(
 
 @kernel
 def _zero_bands(
-    values: NDArray[np.float32],
+    values: Floats,
     lengths: Integers,
-    applied: NDArray[np.bool_],
+    applied: Flags,
     starts: Integers,
     widths: Integers,
     along_time: bool,

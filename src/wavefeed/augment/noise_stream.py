@@ -1,18 +1,17 @@
 """A corpus's clips end to end, repeated for ever."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers
+from wavefeed.augment.source import bad_source
 from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import column, integers
+from wavefeed.corpus.tables import column
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import as_float
-
-Integers = NDArray[np.int64]
 
 SILENCE = 1e-6  # −120 dB: below any 16-bit sample, and above what resampling leaves in digital silence.
 
@@ -24,8 +23,6 @@ class NoiseStream:
     """A pack at `rate` is read in place. Other small sources are decoded once; large ones for each batch."""
 
     def __init__(self, corpus: Corpus, rate: int) -> None:
-        if not integers(corpus.table, "rate").all():
-            raise WavefeedError("The noise source lists .npy features. Give it audio.")
         self._ids = column(corpus.table, "id")
         self._reader = ClipReader(clips_of(corpus), rate, mono=False)
         self._bounds = np.concatenate([[0], np.cumsum(self._reader.lengths)])
@@ -33,7 +30,7 @@ class NoiseStream:
         try:
             self._reader.hold_in_memory(_HELD_BYTES)
         except BadRowsError as error:
-            raise _bad_noise(error) from error
+            raise bad_source(error) from error
         if self.length == 0 or self.next_sound(0) is None:
             raise WavefeedError("The noise source is empty or wholly silent. Give it at least one audible clip.")
 
@@ -54,7 +51,7 @@ class NoiseStream:
         try:
             return self._reader.locate(clips, offsets, sizes, buffers), ends
         except BadRowsError as error:
-            raise _bad_noise(error) from error
+            raise bad_source(error) from error
 
     def next_sound(self, start: int) -> int | None:
         """The first position from `start` on, wrapping round, at which any channel is audible."""
@@ -66,7 +63,7 @@ class NoiseStream:
             try:
                 audible = (np.abs(as_float(self._reader.window(clip, offset, count))) > SILENCE).any(axis=0)
             except BadRowsError as error:
-                raise _bad_noise(error) from error
+                raise bad_source(error) from error
             if audible.any():
                 return (position + int(audible.argmax())) % self.length
             position += count
@@ -77,7 +74,3 @@ class NoiseStream:
         laps, within = np.divmod(positions, self.length)
         numbers: Integers = laps * len(self._ids) + self._bounds.searchsorted(within, "right") - 1
         return numbers
-
-
-def _bad_noise(error: BadRowsError) -> WavefeedError:
-    return WavefeedError(f"In the noise source, {next(iter(error.problems.values()))}")

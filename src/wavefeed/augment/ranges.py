@@ -12,6 +12,8 @@ from wavefeed import checks
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
 
+DECIBELS = (-300, 300)
+
 _WHOLE = r"\s*([-+]?[0-9]+)\s*"
 _DECIMAL = r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*"
 

@@ -3,43 +3,73 @@
 import dataclasses
 import re
 from pathlib import Path
+from typing import Any
 
 from wavefeed import checks
+from wavefeed.augment.call import Call
+from wavefeed.augment.codec import Codec
 from wavefeed.augment.effect import Effect
-from wavefeed.augment.level import Volume
+from wavefeed.augment.fields import Add, Dropout, Multiply
+from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
+from wavefeed.augment.groups import OneOf
+from wavefeed.augment.impulse_response import ImpulseResponse
+from wavefeed.augment.level import Clip, Gain, Polarity, Volume
+from wavefeed.augment.loudness import Loudness
 from wavefeed.augment.masks import FrequencyMask, TimeMask
+from wavefeed.augment.moving import Shift, SwapChannels
+from wavefeed.augment.noise import Noise
 from wavefeed.augment.overlay import Overlay
-from wavefeed.augment.speed import Speed
+from wavefeed.augment.resampling import Resample, Speed
+from wavefeed.augment.reverb import Reverb
+from wavefeed.augment.stretch import PitchShift, TimeStretch
+from wavefeed.augment.warping import Pitch, Tempo, Warp
+from wavefeed.corpus.corpus import as_path
 from wavefeed.errors import WavefeedError
 
-EFFECTS: dict[str, type[Effect]] = {effect.name: effect for effect in (FrequencyMask, Overlay, Speed, TimeMask, Volume)}
+EFFECTS: dict[str, type[Effect]] = {
+    effect.name: effect
+    for effect in (
+        *(Volume, Gain, Loudness, Clip, Polarity, Overlay, Noise, Reverb, ImpulseResponse),
+        *(Lowpass, Highpass, Bandpass, Equalizer, Resample, Codec, Speed, TimeStretch, PitchShift, Shift, SwapChannels),
+        *(Pitch, Tempo, Warp, FrequencyMask, TimeMask, Dropout, Add, Multiply, OneOf),
+    )
+}
 
 _SPEC = re.compile(r"\s*(\w+)\s*(?:\[(.*)\])?\s*", re.DOTALL)
+_DEEPEST_GROUP = 16
 
 
 def parse(spec: object, folder: Path | None = None) -> Effect:
-    """The effect that a spec names. A relative `source` starts at `folder`, if given."""
+    """The effect that a spec names, or that a function is. A relative `source` starts at `folder`, if given."""
     if isinstance(spec, Effect):
         return spec
+    if isinstance(spec, type):
+        raise WavefeedError(f"{spec.__name__} is a class. Give an instance of it: {spec.__name__}(…).")
+    if callable(spec):
+        return Call(spec)
     try:
         if not isinstance(spec, str) or not (found := _SPEC.fullmatch(spec)):
             raise WavefeedError("Write one effect to a string, as name or name[key=value,key=value].")
         effect = EFFECTS[checks.choice("effect", found[1], EFFECTS)]
-        arguments = _arguments(effect, found[2] or "")
+        if effect is OneOf:
+            return _group(found[2] or "", folder)
+        arguments = _arguments(effect, found[2].split(",") if (found[2] or "").strip() else [])
         if folder is not None and "source" in arguments:
-            arguments["source"] = str(folder / Path(arguments["source"]).expanduser())
-        return effect(**arguments)  # type: ignore[arg-type]
+            arguments["source"] = str(folder / as_path(arguments["source"]))
+        return effect(**arguments)
     except WavefeedError as error:
+        if str(error).startswith("Bad effect"):  # A member of a group has said which part is bad.
+            raise
         raise WavefeedError(f"Bad effect {spec!r}: {error}") from None
 
 
-def _arguments(effect: type[Effect], text: str) -> dict[str, str]:
+def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
     parameters = dataclasses.fields(effect)
     required = [each.name for each in parameters if each.default is each.default_factory is dataclasses.MISSING]
     names = required + [each.name for each in parameters if each.name not in required]
     arguments: dict[str, str] = {}
-    for position, part in enumerate(text.split(",") if text.strip() else []):
-        key, equals, value = (piece.strip() for piece in part.rpartition("="))
+    for position, part in enumerate(parts):
+        key, equals, value = (piece.strip() for piece in (part.partition("=") if "=" in part else ("", "", part)))
         if not value or (not equals and (position > len(required) or list(arguments) != names[:position])):
             raise WavefeedError(f"{part!r} should read key=value. The keys are {', '.join(names)}.")
         key = checks.choice("parameter", key, names) if equals else names[position]
@@ -49,3 +79,20 @@ def _arguments(effect: type[Effect], text: str) -> dict[str, str]:
     if missing := [name for name in required if name not in arguments]:
         raise WavefeedError(f"It needs {missing[0]}=….")
     return arguments
+
+
+def _group(text: str, folder: Path | None) -> OneOf:
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character == "[") - (character == "]")
+        if not 0 <= depth <= _DEEPEST_GROUP:
+            break
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    if depth:
+        raise WavefeedError(f"Its brackets must pair up, and nest at most {_DEEPEST_GROUP} deep.")
+    members = [part for part in parts if "=" not in part.partition("[")[0]]
+    options = _arguments(Effect, [part for part in parts if part not in members])
+    return OneOf([parse(member, folder) for member in members if text.strip()], **options)

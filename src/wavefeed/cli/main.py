@@ -4,12 +4,16 @@ import contextlib
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from wavefeed.cli import options
+from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.errors import WavefeedError
+
+_USAGE_STATUS = 2  # What Typer gives for a wrong option. For us it is a user's error like any other.
 
 app = typer.Typer(
     help="Fast, reproducible, augmented training batches from audio corpora.",
@@ -19,13 +23,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-
 
 @app.command()
 def demo(
     keep: Annotated[Path | None, typer.Option(help="Keep the demo's files in this new folder.")] = None,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Synthesise a small corpus, pack it, and feed batches from it."""
     from wavefeed.cli.measure import measure, report
@@ -42,33 +44,31 @@ def demo(
 
 @app.command()
 def pack(
+    context: typer.Context,
     sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, manifests or packs.")],
     out: Annotated[Path, typer.Argument(help="The pack's folder.")],
     rate: Annotated[int | None, typer.Option(help="Resample to this many hertz.")] = None,
     channels: Annotated[int | None, typer.Option(help="1 averages the channels; more copies mono.")] = None,
     storage: Annotated[str, typer.Option(help="int16 or float32.")] = "int16",
-    layout: Annotated[str | None, typer.Option(help="The layout, if it is not recognised.")] = None,
-    split: Annotated[str | None, typer.Option(help="Pack only this split.")] = None,
-    columns: Annotated[str | None, typer.Option(help="Our columns and theirs, as in path=0,speaker=1,text=2.")] = None,
-    audio_root: Annotated[Path | None, typer.Option(help="Where the manifest's relative paths start.")] = None,
-    encoding: Annotated[str, typer.Option(help="The manifest's text encoding.")] = "utf-8-sig",
-    on_error: Annotated[str, typer.Option(help="raise, or skip to leave bad clips out and list them.")] = "raise",
-    as_json: Json = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite a pack of other clips.")] = False,
+    layout: options.Layout = None,
+    split: options.Split = None,
+    columns: options.Columns = None,
+    audio_root: options.AudioRoot = None,
+    encoding: options.Encoding = "utf-8-sig",
+    on_error: options.OnError = "raise",
+    as_json: options.Json = False,
 ) -> None:
     """Decode corpora once into a pack. Run it again to resume, or to take in changed files."""
     from wavefeed.corpus.corpus import Corpus, pack_with_progress
+    from wavefeed.corpus.pack_format import is_pack
+    from wavefeed.corpus.packing import refuse_unrelated_pack
     from wavefeed.corpus.tables import integers
 
     with progress_bar("Packing") as progress:
-        corpus = Corpus.open(
-            sources,
-            layout=layout,
-            split=split,
-            columns=_column_mapping(columns),
-            audio_root=audio_root,
-            encoding=encoding,
-            on_error=on_error,
-        )
+        corpus = Corpus.open(sources, **options.corpus_options(context))
+        if is_pack(out) and not replace:
+            refuse_unrelated_pack(corpus.table, out)
         packed = pack_with_progress(corpus, out, rate, channels, storage, progress)
     seconds = float((integers(packed.table, "frames") / integers(packed.table, "rate")).sum())
     skipped = [str(problem) for problem in packed.problems]
@@ -85,7 +85,7 @@ def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
     batches: Annotated[int | None, typer.Option(min=1, help="How many batches; one epoch by default.")] = None,
     threads: Annotated[int | None, typer.Option(help="Override the recipe's threads.")] = None,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Stream a recipe, and print its speed, its padding share and the time per stage."""
     from wavefeed.cli.measure import measure, report
@@ -96,40 +96,7 @@ def run(
     show(result, report(result), as_json)
 
 
-@app.command()
-def export(
-    source: Annotated[Path, typer.Argument(help="A YAML recipe, or a corpus for plain tacotron2 features.")],
-    out: Annotated[Path, typer.Argument(help="A new folder.")],
-    as_json: Json = False,
-) -> None:
-    """Save each clip's features as .npy at its true length, with a list that opens as a corpus."""
-    from wavefeed.export.features import export_features
-    from wavefeed.recipe.recipe import Recipe, task_and_loader_options
-    from wavefeed.tasks.speech import Speech
-
-    options: dict[str, Any] = {}
-    with progress_bar("Exporting") as progress:
-        if source.suffix.lower() in (".yaml", ".yml"):
-            task, options = task_and_loader_options(Recipe.load(source))
-        else:
-            task = Speech(source, text=None)
-        assert isinstance(task, Speech)
-        result = export_features(task, options, out, progress)
-    show(
-        result,
-        [f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"],
-        as_json,
-    )
-
-
-def _column_mapping(text: str | None) -> dict[str, int | str]:
-    mapping: dict[str, int | str] = {}
-    for pair in text.split(",") if text else ():
-        ours, _, theirs = (part.strip() for part in pair.partition("="))
-        if not ours or not theirs:
-            raise WavefeedError(f"--columns has {pair!r}. Write ours=theirs, as in path=0,speaker=1,text=2.")
-        mapping[ours] = int(theirs) if theirs.isdecimal() else theirs
-    return mapping
+app.command()(export)
 
 
 def main() -> None:
@@ -138,3 +105,5 @@ def main() -> None:
     except (WavefeedError, OSError) as error:
         print(f"wavefeed: {error}", file=sys.stderr)
         sys.exit(1)
+    except SystemExit as ending:
+        sys.exit(1 if ending.code == _USAGE_STATUS else ending.code)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.stores import BadRowsError, Store
 from wavefeed.corpus.tables import integers
 from wavefeed.dsp.buffers import Buffers
@@ -16,8 +17,6 @@ from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of
 from wavefeed.errors import Problem
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
-
-Integers = NDArray[np.int64]
 
 _FILTER_REACH = 512  # soxr's filter has died away within this many samples of the lowest rate.
 
@@ -51,9 +50,19 @@ class ClipReader:
         self.lengths = resampled_length(self._frames, self._rates, rate)
         self._unchanged = (self._rates == rate) & (self._band_rate >= rate)
         self._held: Spans | None = None
+        self._held_limit_bytes = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": None}  # Its addresses mean nothing to a copy.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._held_limit_bytes:
+            self.hold_in_memory(self._held_limit_bytes)
 
     def hold_in_memory(self, limit_bytes: int) -> None:
         """Decode the clips once and keep them, unless they are mapped already or would exceed the limit."""
+        self._held_limit_bytes = limit_bytes
         rows = np.arange(len(self.lengths))
         if 4 * int((self.lengths * self.channels).sum()) <= limit_bytes:
             self._held = self.locate(rows, np.zeros_like(rows), self.lengths, Buffers())
@@ -75,7 +84,7 @@ class ClipReader:
             self._decode(np.flatnonzero(unmapped).tolist(), rows, starts, counts, buffers, spans)
         return spans
 
-    def window(self, row: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+    def window(self, row: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """One window, channels × `count`, as float32 or int16."""
         store, slot = self._clips.source(row)
         if self._unchanged[row]:

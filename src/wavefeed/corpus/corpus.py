@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Floats
 from wavefeed.corpus import tables
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.layout import Source, canonical_split
@@ -93,7 +93,7 @@ class Corpus:
     def __add__(self, other: CorpusLike) -> "Corpus":
         return _joined([self, as_corpus(other)])
 
-    def audio(self, i: int, start: int = 0, frames: int | None = None) -> NDArray[np.float32]:
+    def audio(self, i: int, start: int = 0, frames: int | None = None) -> Floats:
         """Row i's samples at its own rate, channels × frames. Like a slice, the window stops at the clip's end."""
         row = checks.whole("The row", i, -len(self))
         if row >= len(self):
@@ -176,7 +176,7 @@ def as_corpus(corpus: CorpusLike) -> Corpus:
 def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or path == "":
         raise WavefeedError(f"Expected a path, not {path!r}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # Unlike pathlib's, it leaves a name such as ~backup alone.
 
 
 def clips_of(corpus: Corpus) -> Clips:
@@ -199,6 +199,7 @@ def _opened(source: Source, layout: str | None) -> Corpus:
         source.path.stat()
         packed = layout == "pack" or (layout is None and is_pack(source.path))
         if packed:
+            source.refuse_columns("a pack")
             table, store, problems = open_pack(source.path)
         else:
             (table, store), problems = open_files(source, layout), source.problems

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.headers import read_header
 from wavefeed.corpus.stores import Store
 from wavefeed.corpus.tables import column, integers
@@ -55,15 +56,26 @@ def open_pack(folder: Path) -> tuple[pa.Table, "PackStore", list[Problem]]:
                 raise ValueError(f"it has {shards[-1].size} of {part['bytes']} bytes")
         file = folder / header["index"]["name"]
         index = pa.ipc.open_file(shards.pop(0)).read_all()
-        store = PackStore(index, shards, [shard["sha256"] for shard in header["shards"]], header["storage"])
+        store = PackStore(
+            folder.absolute(), index, shards, [shard["sha256"] for shard in header["shards"]], header["storage"]
+        )
         return index.drop_columns(INDEX_COLUMNS), store, [Problem(**problem) for problem in header["problems"]]
     except (OSError, ValueError, TypeError, LookupError) as error:
         raise WavefeedError(f"{file}: is missing or damaged ({error}). {_REMEDY}") from error
 
 
+def _reopened(folder: Path, checksums: list[str]) -> "PackStore":
+    store = open_pack(folder)[1]
+    if store._checksums != checksums:
+        raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
+    return store
+
+
 class PackStore(Store):
-    def __init__(self, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str) -> None:
-        self._shards, self._checksums = shards, checksums
+    def __init__(
+        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
+    ) -> None:
+        self._folder, self._shards, self._checksums = folder, shards, checksums
         self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
         self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         self._addresses = np.array([shard.address for shard in shards], np.int64)
@@ -76,7 +88,13 @@ class PackStore(Store):
         if ((ends > limits) | (self._offsets < 0) | (self._frames < 0) | (self._channels < 1)).any():
             raise ValueError("it points outside the shards")
 
-    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (
+            self._folder,
+            self._checksums,
+        )  # A copy cannot use our addresses, and must not hold the audio.
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         channels, frames = self._channels[slot], self._frames[slot]
         stored = np.frombuffer(
             self._shards[self._shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
@@ -87,7 +105,7 @@ class PackStore(Store):
     def stamp(self, slot: int) -> str:
         return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"
 
-    def spans(self, slots: NDArray[np.int64]) -> NDArray[np.void]:
+    def spans(self, slots: Integers) -> NDArray[np.void]:
         records = np.empty(len(slots), SPAN)
         records["address"] = self._addresses[self._shard_numbers[slots]] + self._offsets[slots]
         records["count"] = records["channel_step"] = self._frames[slots]

@@ -15,9 +15,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus import pack_format
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.headers import NewerFormatError, write_header
@@ -27,7 +29,7 @@ from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
 from wavefeed.parallel import ordered_map, usable_cores
-from wavefeed.storage import PARTIAL_SUFFIX, atomic_write
+from wavefeed.storage import PARTIAL_SUFFIX, atomic_write, locked
 
 _SHARD_BYTES = 128 << 20
 _RECORD_BATCH_BYTES = 8 << 20  # About what a thread holds at a time.
@@ -46,15 +48,31 @@ def write_pack(
     on_error: str,
     progress: Progress | None = None,
 ) -> None:
-    writer = _ShardWriter(clips, folder, rate, channels, storage, on_error, _known_checksums(folder))
-    runs = _runs(writer.row_bytes, range(len(clips.table)), _SHARD_BYTES)
+    writer = _ShardWriter(clips, folder, rate, channels, storage, on_error)
+    _known_checksums(folder)  # Refuses another's folder, before a lock is left in it.
+    with locked(folder):  # Ranks that pack to one place take turns, and the later ones find the shards done.
+        writer.known_checksums = _known_checksums(folder)
+        _write_parts(writer, earlier_problems, folder, storage, progress)
+
+
+def refuse_unrelated_pack(table: pa.Table, folder: Path) -> None:
+    with contextlib.suppress(WavefeedError):  # A damaged or unfinished pack is there to be mended.
+        if not pc.any(pc.is_in(pack_format.open_pack(folder)[0]["id"], table["id"])).as_py():
+            raise FileExistsError(f"{folder}: is a pack of other clips. Name a new folder last, or give --replace.")
+
+
+def _write_parts(
+    writer: "_ShardWriter", earlier_problems: Sequence[Problem], folder: Path, storage: str, progress: Progress | None
+) -> None:
+    count = len(writer.row_bytes)
+    runs = _runs(writer.row_bytes, range(count), _SHARD_BYTES)
     shards = []
     threads = usable_cores()
     with contextlib.closing(ordered_map(writer.shard, enumerate(runs), threads=threads, ahead=threads)) as finished:
         for shard, run in zip(finished, runs, strict=True):
             shards.append(shard)
             if progress:
-                progress(run.stop, len(clips.table))
+                progress(run.stop, count)
     problems = [*earlier_problems, *(problem for shard in shards for problem in shard.problems)]
     index = pa.concat_tables(shard.index for shard in shards).combine_chunks()
     if len(index) == 0:
@@ -91,9 +109,9 @@ class _ShardWriter:
         channels: int | None,
         storage: str,
         on_error: str,
-        known_checksums: dict[str, str],
     ) -> None:
-        self._clips, self._folder, self._known_checksums = clips, folder, known_checksums
+        self._clips, self._folder = clips, folder
+        self.known_checksums: dict[str, str] = {}
         self._dtype = np.dtype(checks.choice("storage", storage, pack_format.STORAGES))
         self._skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
         self._table = _converted(
@@ -113,7 +131,7 @@ class _ShardWriter:
         )
         with contextlib.suppress(OSError, pa.ArrowException):
             shard = self._read_back(file, number)
-            intact = self._known_checksums.get(file.name) in (None, shard.file["sha256"])
+            intact = self.known_checksums.get(file.name) in (None, shard.file["sha256"])
             if intact and (self._skipping or not shard.problems):
                 return shard
         with atomic_write(file) as out, pa.ipc.new_file(out, self._schema) as writer:
@@ -180,7 +198,7 @@ def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Ta
         raise WavefeedError("Only audio can be packed, but the corpus is empty or lists .npy features.")
     if taken := set(table.column_names) & {*pack_format.SHARD_COLUMNS, *pack_format.INDEX_COLUMNS}:
         raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
-    changes: dict[str, NDArray[np.int64]] = {}
+    changes: dict[str, Integers] = {}
     if rate is not None:
         changes |= {
             "rate": np.full(len(table), rate),
@@ -198,13 +216,13 @@ def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Ta
     return table
 
 
-def _quantised(samples: NDArray[np.float32]) -> tuple[NDArray[np.int16], float]:
+def _quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
     highest = float(samples.max(initial=0)) * PCM16_SCALE / (PCM16_SCALE - 1)
     gain = float(np.float32(max(1.0, highest, -float(samples.min(initial=0)))))
     return np.rint(samples * np.float32(PCM16_SCALE / gain)).astype(np.int16), gain
 
 
-def _runs(row_bytes: NDArray[np.int64], rows: range, run_bytes: int) -> list[range]:
+def _runs(row_bytes: Integers, rows: range, run_bytes: int) -> list[range]:
     """`rows` cut into runs of about `run_bytes`."""
     sizes = row_bytes[rows.start : rows.stop]
     cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // run_bytes)) + 1

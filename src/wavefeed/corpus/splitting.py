@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Integers
 from wavefeed.corpus.tables import column
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import key_of, permuted
 
 
-def assign_parts(table: pa.Table, shares: Mapping[str, float], by: str | None, seed: int) -> NDArray[np.int64]:
+def assign_parts(table: pa.Table, shares: Mapping[str, float], by: str | None, seed: int) -> Integers:
     """Each row's part, by its place in `shares`. Every part with a share gets at least one group of rows."""
     if not isinstance(shares, Mapping):
         raise WavefeedError(f'Give the parts as a dict, such as {{"train": 0.9, "dev": 0.1}}, not {shares!r}.')
@@ -35,7 +35,7 @@ def assign_parts(table: pa.Table, shares: Mapping[str, float], by: str | None, s
     return part_of_group[groups]
 
 
-def _groups(table: pa.Table, names: list[str | None]) -> NDArray[np.int64]:
+def _groups(table: pa.Table, names: list[str | None]) -> Integers:
     """A number for each row, shared by rows that are linked through equal values in any of the named columns."""
     labels = np.arange(len(table))
     codes = [column(table, str(name)).dictionary_encode().indices.fill_null(-1).to_numpy() for name in names]

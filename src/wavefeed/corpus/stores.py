@@ -1,13 +1,14 @@
 """Where a corpus's samples are kept."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import decode
 from wavefeed.media.info import BadMediaError, MediaInfo
@@ -25,28 +26,30 @@ class Store(ABC):
     """Holds clips in numbered slots."""
 
     @abstractmethod
-    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
 
     @abstractmethod
     def stamp(self, slot: int) -> str:
         """Text that changes whenever the slot's samples may have."""
 
-    def spans(self, slots: NDArray[np.int64]) -> NDArray[np.void] | None:
+    def spans(self, slots: Integers) -> NDArray[np.void] | None:
         """New SPAN records of whole clips, if they lie in memory for as long as this store lives."""
         return None
 
 
 class Entry(NamedTuple):
-    """A file, and the manifest's line that named it."""
+    """A file, and the manifest's line that named it. With `content`, the clip's bytes lie inside that file."""
 
     id: str
     path: str
     origin: tuple[str, int] | None
+    content: Callable[[], BinaryIO] | None = None
+    first_frame: int = 0
 
     def problem(self, cause: object) -> Problem:
         if self.origin is None:
-            return Problem(self.path, None, str(cause), self.id)
+            return Problem(self.path, None, f"clip {self.id} {cause}" if self.content else str(cause), self.id)
         return Problem(*self.origin, f"{self.path} {cause}", self.id)
 
 
@@ -54,22 +57,23 @@ class FileStore(Store):
     def __init__(self, entries: Sequence[Entry], infos: Sequence[MediaInfo]) -> None:
         self._entries, self._infos = entries, infos
 
-    def read(self, slot: int, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]
         try:
-            return decode(entry.path, self._infos[slot], start, count, room)
+            return decode(entry.content or entry.path, self._infos[slot], entry.first_frame + start, count, room)
         except BadMediaError as error:
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:
             raise _unreachable(entry, error) from error
 
     def stamp(self, slot: int) -> str:
+        entry = self._entries[slot]
         try:
-            status = Path(self._entries[slot].path).stat()
+            status = Path(entry.path).stat()
         except OSError as error:
-            raise _unreachable(self._entries[slot], error) from error
+            raise _unreachable(entry, error) from error
         # The change time gives away a replacement that kept the size and the modification time.
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {entry.first_frame}"
 
 
 def _unreachable(entry: Entry, error: OSError) -> WavefeedError:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers
 from wavefeed.errors import WavefeedError, suggestion
 
 CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
@@ -45,7 +45,7 @@ def column(table: pa.Table, name: str) -> pa.Array:
     return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
 
 
-def integers(table: pa.Table, name: str) -> NDArray[np.int64]:
+def integers(table: pa.Table, name: str) -> Integers:
     return np.asarray(column(table, name).to_numpy(), np.int64)
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
+
+from wavefeed.arrays import Reals
 
 RATE_HZ = 22050
 
@@ -30,7 +31,7 @@ def write_noise(folder: Path) -> None:
     soundfile.write(folder / "hiss.wav", np.random.default_rng(1).normal(0, 0.1, 10 * RATE_HZ), RATE_HZ)
 
 
-def _vowel(random: np.random.Generator) -> NDArray[np.float64]:
+def _vowel(random: np.random.Generator) -> Reals:
     """Harmonics of one pitch, loudest near two formants, under a smooth envelope."""
     times = np.arange(round(_WORD_SECONDS * RATE_HZ)) / RATE_HZ
     harmonics_hz = random.uniform(100, 220) * np.arange(1, 30)

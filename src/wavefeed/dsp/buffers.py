@@ -18,6 +18,9 @@ class Buffers:
         self._spares = spares
         self._idle: dict[str, deque[NDArray[np.uint8]]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Buffers, (self._spares,)
+
     def take(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """An array with arbitrary contents that starts on a cache line."""
         count = math.prod(shape)

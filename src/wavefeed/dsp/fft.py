@@ -17,12 +17,14 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats
 from wavefeed.dsp.dft import RADICES, Complex, Real, Transformer
 from wavefeed.dsp.vector import (
     INDEX,
     LANES,
     POINTER,
     Value,
+    constant,
     emit_call,
     emit_load,
     emit_offset,
@@ -68,7 +70,7 @@ class Split(NamedTuple):
         """A table with an entry per sample of a frame, in the order that the first pass reads it."""
         return np.ascontiguousarray(per_sample.reshape(self.first, self.second).T)
 
-    def twiddles(self) -> NDArray[np.float32]:
+    def twiddles(self) -> Floats:
         turns = np.outer(np.arange(self.second), np.arange(self.groups)) / (self.first * self.second)
         return np.asarray(np.exp(-2j * np.pi * turns), np.complex64).view(np.float32)
 
@@ -104,7 +106,7 @@ def first_pass(split: Split) -> Callable[..., None]:
     return run
 
 
-def second_pass(split: Split, bins: int, magnitude: bool) -> Callable[..., None]:
+def second_pass(split: Split, bins: int, magnitude: bool, epsilon: float) -> Callable[..., None]:
     """The primitive for one k1: write its share of the lowest `bins` bins to `out`, as power or magnitude."""
     size = split.first * split.second
 
@@ -120,7 +122,8 @@ def second_pass(split: Split, bins: int, magnitude: bool) -> Callable[..., None]
             base, k = (rising, split.first * k2) if k2 < half else (falling, size - split.first * k2)
             if (k if k2 < half else k - split.first // 2) < bins:
                 real, imag = (transformer.vector(Real(abs(part.scale), part.vector)) for part in value)
-                power = emit_call(builder, "fmuladd", real, real, builder.fmul(imag, imag))
+                power = emit_call(builder, "fmuladd", imag, imag, constant(epsilon))
+                power = emit_call(builder, "fmuladd", real, real, power)
                 emit_store(builder, base, k * LANES, emit_square_root(builder, power) if magnitude else power)
 
     return run

@@ -6,7 +6,9 @@ from wavefeed.dsp.vector import (
     LANES,
     Value,
     absolute,
+    add,
     advanced,
+    lane_sum,
     largest_lane,
     load,
     maximum,
@@ -15,6 +17,8 @@ from wavefeed.dsp.vector import (
     store,
 )
 from wavefeed.jit import subroutine
+
+_RUN = 4096  # Samples that are summed in float32 before the sum goes on in float64.
 
 
 @subroutine
@@ -38,7 +42,7 @@ def add_scaled(row: Value, other: Value, channels: int, channel_stride: int, len
     """Add `gain` × `other` to the row, and return the peak of the sum."""
     factor, highest, rest = np.float32(gain), splat(0.0), np.float32(0)
     whole = length - length % LANES
-    for start in range(0, channels * channel_stride, channel_stride):
+    for start in range(0, channels * channel_stride, max(channel_stride, 1)):
         for index in range(start, start + whole, LANES):
             mixed = multiply_add(splat(factor), load(other, index), load(row, index))
             store(row, index, mixed)
@@ -50,9 +54,35 @@ def add_scaled(row: Value, other: Value, channels: int, channel_stride: int, len
 
 
 @subroutine
-def amplify_and_clip(row: Value, channels: int, channel_stride: int, length: int, gain: float) -> None:
-    factor, limit = np.float32(min(gain, 1e30)), np.float32(1)
+def amplify(row: Value, channels: int, channel_stride: int, length: int, gain: float) -> None:
+    factor = np.float32(gain)
+    for channel in range(channels):
+        samples = advanced(row, channel * channel_stride)
+        for index in range(length):
+            samples[index] *= factor
+
+
+@subroutine
+def amplify_and_clip(row: Value, channels: int, channel_stride: int, length: int, gain: float, most: float) -> None:
+    factor, limit = np.float32(min(gain, 1e30)), np.float32(most)
     for channel in range(channels):
         samples = advanced(row, channel * channel_stride)
         for index in range(length):
             samples[index] = min(max(samples[index] * factor, -limit), limit)
+
+
+@subroutine
+def energy(row: Value, channels: int, channel_stride: int, length: int) -> float:
+    """The sum of squares over all channels."""
+    total = 0.0
+    for channel in range(channels):
+        for first in range(0, length, _RUN):
+            samples, count = advanced(row, channel * channel_stride + first), min(_RUN, length - first)
+            even = odd = splat(0.0)
+            for index in range(0, count - count % (2 * LANES), 2 * LANES):
+                even = multiply_add(load(samples, index), load(samples, index), even)
+                odd = multiply_add(load(samples, index + LANES), load(samples, index + LANES), odd)
+            total += lane_sum(add(even, odd))
+            for index in range(count - count % (2 * LANES), count):
+                total += samples[index] ** 2
+    return total

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.jit import kernel
 
@@ -19,19 +20,23 @@ class Rows:
         lengths: Each row's true length.
         rate: Steps of the time axis per second.
         buffers: Where new arrays of this size should come from.
-        filled: Where short rows were zero-filled to on purpose. Values up to there count, but are never augmented.
+        filled: Short rows stand for clips that silence fills up to here. That part is never augmented.
+        tails: In a spectrogram of filled audio, how many frames after each row's length still hear the clip.
+        token_counts: The length of each row's transcript, if it has one.
     """
 
     values: NDArray[Any]
-    lengths: NDArray[np.int64]
+    lengths: Integers
     rate: float
     buffers: Buffers
     filled: int = 0
+    tails: Integers | int = 0
+    token_counts: Integers | int = 0
 
     @property
-    def extents(self) -> NDArray[np.int64]:
+    def extents(self) -> Integers:
         """How many values of each row count."""
-        return np.maximum(self.lengths, self.filled)
+        return np.asarray(np.maximum(self.lengths + self.tails, self.filled))
 
     @classmethod
     def single(cls, values: NDArray[Any], rate: float) -> "Rows":
@@ -58,7 +63,7 @@ class Rows:
 
 
 @kernel
-def _pad(values: NDArray[np.float32], lengths: NDArray[np.int64], fill: float, out: NDArray[np.float32]) -> None:
+def _pad(values: Floats, lengths: Integers, fill: float, out: Floats) -> None:
     for row in range(out.shape[0]):
         for channel in range(out.shape[1]):
             source, target = values[row, channel], out[row, channel]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.vector import Value, advanced, floats_at, shorts_at
 from wavefeed.jit import kernel, subroutine
 
@@ -37,7 +38,7 @@ def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float]
     return samples.ctypes.data, count, channels, channel_bytes // size, frame_bytes // size, size, scale
 
 
-def narrow(records: NDArray[np.void], starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.void]:
+def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDArray[np.void]:
     """Cut each span, in place, to a window that must lie inside it."""
     assert ((starts >= 0) & (starts + counts <= records["count"])).all()
     records["address"] += starts * records["frame_step"] * records["sample_bytes"]
@@ -71,7 +72,7 @@ def place(span: Value, target: Value, channels: int, channel_stride: int, adding
 
 
 @kernel
-def gather(records: NDArray[np.void], out: NDArray[np.float32]) -> None:
+def gather(records: NDArray[np.void], out: Floats) -> None:
     """Write span i to the start of `out[i]` (channels × samples)."""
     for row in range(len(records)):
         place(records[row], floats_at(out[row].ctypes.data), out.shape[1], out.shape[2], False)

@@ -18,9 +18,10 @@ from numba.extending import intrinsic, models, register_model
 Value: TypeAlias = Any  # An LLVM value while code is emitted; a vector or pointer inside a kernel.
 
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+LINE = 16  # Floats in a cache line.
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -78,8 +79,8 @@ def emit_store(builder: Any, pointer: Value, offset: Value, vector: Value) -> No
 
 
 def emit_splat(builder: Any, scalar: Value) -> Value:
-    first = builder.insert_element(ir.Constant(_FLOATS, None), scalar, cgutils.int32_t(0))
-    return _shuffle(builder, first, first, [0] * LANES)
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, LANES), None), scalar, cgutils.int32_t(0))
+    return emit_shuffle(builder, first, first, [0] * LANES)
 
 
 def emit_square_root(builder: Any, vector: Value) -> Value:
@@ -110,8 +111,8 @@ def align_stack(builder: Any) -> None:
     builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
 
 
-def _shuffle(builder: Any, left: Value, right: Value, lanes: list[int]) -> Value:
-    return builder.shuffle_vector(left, right, ir.Constant(_INTEGERS, lanes))
+def emit_shuffle(builder: Any, left: Value, right: Value, lanes: list[int]) -> Value:
+    return builder.shuffle_vector(left, right, ir.Constant(INTEGERS, lanes))
 
 
 def _larger(builder: Any, left: Value, right: Value) -> Value:
@@ -127,6 +128,40 @@ square_root = primitive(VECTOR, returns=VECTOR)(emit_square_root)
 maximum = primitive(VECTOR, VECTOR, returns=VECTOR)(_larger)
 
 
+def emit_first_lanes(builder: Any, count: Value) -> Value:
+    """A mask that is true in the first `count` lanes."""
+    limited = builder.select(builder.icmp_signed("<", count, count.type(LANES)), count, count.type(LANES))
+    return builder.icmp_signed(
+        "<", ir.Constant(INTEGERS, list(range(LANES))), emit_splat(builder, builder.trunc(limited, cgutils.int32_t))
+    )
+
+
+def _masked(builder: Any, name: str, returns: Any, *arguments: Value) -> Value:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.masked.{name}.v{LANES}f32.p0")
+    return builder.call(function, arguments)
+
+
+def emit_load_first(builder: Any, pointer: Value, offset: Value, count: Value) -> Value:
+    """Up to `count` values, then zeros. Memory beyond them is not touched."""
+    address, mask = emit_offset(builder, pointer, offset), emit_first_lanes(builder, count)
+    return _masked(builder, "load", _FLOATS, address, cgutils.int32_t(4), mask, constant(0))
+
+
+def emit_store_first(builder: Any, pointer: Value, offset: Value, vector: Value, count: Value) -> None:
+    # A masked store is slow on AMD's processors without AVX-512.
+    with builder.if_else(builder.icmp_signed("<", count, count.type(LANES)), likely=False) as (part, whole):
+        with part:
+            address, mask = emit_offset(builder, pointer, offset), emit_first_lanes(builder, count)
+            _masked(builder, "store", ir.VoidType(), vector, address, cgutils.int32_t(4), mask)
+        with whole:
+            emit_store(builder, pointer, offset, vector)
+
+
+load_first = primitive(POINTER, INDEX, INDEX, returns=VECTOR)(emit_load_first)
+store_first = primitive(POINTER, INDEX, VECTOR, INDEX)(emit_store_first)
+
+
 @primitive(types.intp, returns=POINTER)
 def floats_at(builder: Any, address: Value) -> Value:
     return builder.inttoptr(address, ir.FloatType().as_pointer())
@@ -135,6 +170,12 @@ def floats_at(builder: Any, address: Value) -> Value:
 @primitive(types.intp, returns=types.CPointer(types.int16))
 def shorts_at(builder: Any, address: Value) -> Value:
     return builder.inttoptr(address, ir.IntType(16).as_pointer())
+
+
+@primitive(POINTER, POINTER, INDEX)
+def move(builder: Any, source: Value, target: Value, count: Value) -> None:
+    """Copy values between places that may overlap."""
+    cgutils.raw_memmove(builder, target, source, count, 4, align=4)
 
 
 @primitive(POINTER, INDEX)
@@ -147,6 +188,11 @@ def prefetch(builder: Any, pointer: Value, offset: Value) -> None:
 
 
 @primitive(VECTOR, VECTOR, returns=VECTOR)
+def add(builder: Any, left: Value, right: Value) -> Value:
+    return builder.fadd(left, right)
+
+
+@primitive(VECTOR, VECTOR, returns=VECTOR)
 def multiply(builder: Any, left: Value, right: Value) -> Value:
     return builder.fmul(left, right)
 
@@ -156,11 +202,6 @@ def multiply_add(builder: Any, left: Value, right: Value, addend: Value) -> Valu
     return emit_call(builder, "fmuladd", left, right, addend)
 
 
-@primitive(VECTOR, VECTOR, returns=VECTOR)
-def minimum(builder: Any, left: Value, right: Value) -> Value:
-    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
-
-
 @primitive(VECTOR, returns=VECTOR)
 def absolute(builder: Any, vector: Value) -> Value:
     return emit_call(builder, "fabs", vector)
@@ -168,21 +209,37 @@ def absolute(builder: Any, vector: Value) -> Value:
 
 @primitive(VECTOR, returns=types.float32)
 def largest_lane(builder: Any, vector: Value) -> Value:
+    return _folded(builder, vector, functools.partial(_larger, builder))
+
+
+@primitive(VECTOR, returns=types.float32)
+def lane_sum(builder: Any, vector: Value) -> Value:
+    return _folded(builder, vector, builder.fadd)
+
+
+def _folded(builder: Any, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
     for bit in range(LANES.bit_length() - 1):
-        swapped = _shuffle(builder, vector, vector, [lane ^ (1 << bit) for lane in range(LANES)])
-        vector = _larger(builder, vector, swapped)
+        vector = combine(vector, emit_shuffle(builder, vector, vector, [lane ^ (1 << bit) for lane in range(LANES)]))
     return builder.extract_element(vector, cgutils.int32_t(0))
 
 
-@primitive(VECTOR, returns=VECTOR)
-def logarithm(builder: Any, vector: Value) -> Value:
+def emit_flushed(builder: Any, vector: Value) -> Value:
+    """Zero in place of tiny values. In silence, feedback would otherwise end in subnormal numbers, which are slow."""
+    tiny = builder.fcmp_ordered("<", emit_call(builder, "fabs", vector), constant(1e-20))
+    return builder.select(tiny, constant(0), vector)
+
+
+flushed = primitive(VECTOR, returns=VECTOR)(emit_flushed)
+
+
+def emit_logarithm(builder: Any, vector: Value) -> Value:
     """The natural logarithm of positive normal numbers, within 2 units in the last place.
 
     With x = m·2^e and m in [√½, √2), ln x = e·ln 2 + 2·atanh(s) for s = (m − 1)/(m + 1). As |s| < 0.172, five
     terms of that series reach float32 precision.
     """
-    bits = builder.bitcast(vector, _INTEGERS)
-    root_half_bits, mantissa_width = ir.Constant(_INTEGERS, [0x3F3504F3] * LANES), ir.Constant(_INTEGERS, [23] * LANES)
+    bits = builder.bitcast(vector, INTEGERS)
+    root_half_bits, mantissa_width = ir.Constant(INTEGERS, [0x3F3504F3] * LANES), ir.Constant(INTEGERS, [23] * LANES)
     exponent = builder.ashr(builder.sub(bits, root_half_bits), mantissa_width)
     mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, mantissa_width)), _FLOATS)
     ratio = builder.fdiv(builder.fsub(mantissa, constant(1)), builder.fadd(mantissa, constant(1)))
@@ -195,6 +252,9 @@ def logarithm(builder: Any, vector: Value) -> Value:
     return emit_call(builder, "fmuladd", vector, constant(0), result)  # x·0 is NaN unless x is finite.
 
 
+logarithm = primitive(VECTOR, returns=VECTOR)(emit_logarithm)
+
+
 @primitive(POINTER, INDEX, POINTER, INDEX)
 def transpose(builder: Any, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Copy a square of LANES × LANES values, with rows and columns swapped."""
@@ -203,7 +263,7 @@ def transpose(builder: Any, source: Value, source_stride: Value, target: Value, 
     zipped = [lane + side * LANES for lane in range(half) for side in (0, 1)]
     for _ in range(LANES.bit_length() - 1):  # Each perfect shuffle rotates the bits of (row, column) by one.
         rows = [
-            _shuffle(builder, rows[row], rows[row + half], [lane + start for lane in zipped])
+            emit_shuffle(builder, rows[row], rows[row + half], [lane + start for lane in zipped])
             for row in range(half)
             for start in (0, half)
         ]

@@ -3,34 +3,54 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import pyarrow as pa
 
 from wavefeed.corpus.packing import Progress
-from wavefeed.corpus.tables import unique_ids
+from wavefeed.corpus.tables import CORE_COLUMNS, unique_ids
+from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 
 _BATCH_SIZE = 8
 
+Written = TypeVar("Written")
 
-def file_stems(task: Speech) -> dict[str, str]:
+
+def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
+    """Refuse a folder that holds anything but an earlier export of this kind, or that is being read from."""
+    if not (folder / marker).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise WavefeedError(f"{folder}: exists and is not an earlier export. Export into a new or an empty folder.")
+    if any(parent.resolve().is_relative_to(folder.resolve()) for parent in {Path(path).parent for path in input_paths}):
+        raise WavefeedError(f"{folder}: holds the clips that are being exported. Export into another folder.")
+
+
+def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
+    """Each row, less what describes its old file. A crop loses its text too."""
+    stale = {*CORE_COLUMNS[1:], "start", "end", "duration", "wav_filesize", *(("text", "raw_text") if cropped else ())}
+    rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
+    return rows
+
+
+def file_stems(table: pa.Table) -> dict[str, str]:
     """For each id a relative path, which cannot lead out of the output folder or break a list."""
-    ids = task._clips.table["id"].to_pylist()
+    ids = table["id"].to_pylist()
     safe = [re.sub(r'[\\|:*?"<>\x00-\x1f]', "_", name) for name in ids]
     stems = ["/".join(part if part.strip(". ") else "_" for part in name.split("/")) for name in safe]
     return dict(zip(ids, unique_ids(stems), strict=True))
 
 
 def write_clips(
-    task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Path], progress: Progress
-) -> dict[str, Path]:
-    """Call `write(batch, row)` for each clip, on the loader's threads. Returns each id's file.
+    task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], progress: Progress
+) -> dict[str, Written]:
+    """Call `write(batch, row)` for each clip, on the loader's threads. Returns each id's result.
 
     The recipe's seed and its handling of errors hold, and schedules stay at its first clock.
     """
 
-    def write_batch(batch: Batch) -> dict[str, Path]:
+    def write_batch(batch: Batch) -> dict[str, Written]:
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
     options = {
@@ -38,7 +58,7 @@ def write_clips(
     }
     clock = loader_options.get("clock", 0.0)
     clock = clock[0] if isinstance(clock, list) and clock else clock
-    files: dict[str, Path] = {}
+    files: dict[str, Written] = {}
     for written in Loader(
         task, batch_size=_BATCH_SIZE, shuffle=False, clock=clock, rank=0, world_size=1, transform=write_batch, **options
     ):

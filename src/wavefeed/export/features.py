@@ -10,8 +10,8 @@ from wavefeed.corpus.headers import write_header
 from wavefeed.corpus.layouts import exported
 from wavefeed.corpus.packing import Progress
 from wavefeed.errors import WavefeedError
-from wavefeed.export.clips import file_stems, write_clips
-from wavefeed.features.features import settings_of
+from wavefeed.export.clips import claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.features.settings import settings_of
 from wavefeed.storage import atomic_write
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
@@ -21,14 +21,13 @@ def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, 
     if task._features is None or task._stored:
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
-    if not settings_file.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise WavefeedError(f"{folder}: exists and is not an earlier export. Export into a new or an empty folder.")
     table = task._clips.table
-    columns = [name for name in ("text", "speaker") if name in table.column_names]
+    claim_folder(folder, exported.SETTINGS_NAME, table["path"].to_pylist())
+    columns = [name for name in ("text", "speaker") if name in kept_columns(table[:1], task._crops)[0]]
     rows = {row["id"]: row for row in table.select(["id", "path", *columns]).to_pylist()}
     if clash := next((row for row in rows.values() if "|" in str(row.get("speaker"))), None):
         raise WavefeedError(f"{clash['path']}: its speaker's name holds a |, which a list cannot. Rename the speaker.")
-    stems = file_stems(task)
+    stems = file_stems(table)
 
     def write(batch: Batch, row: int) -> Path:
         keys = ("features", "feature_lengths") if "features" in batch else ("padded_mel", "output_lengths")

@@ -1,4 +1,4 @@
-"""Waveforms to log-mel in one pass through the cache, with a frame in each lane of a vector.
+"""Waveforms to features in one pass through the cache, with a frame in each lane of a vector.
 
 Frames overlap, so samples are laid out by phase: `phases[j][t]` holds sample t·hop + j. Sample n of LANES
 consecutive frames is then the vector at `phases[n % hop][t + n // hop]`, and each sample is transposed only once.
@@ -9,179 +9,165 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.fft import Split, first_pass, second_pass
+from wavefeed.dsp.filter_bank import FilterBank, filter_block
 from wavefeed.dsp.vector import (
     LANES,
+    LINE,
     Value,
+    add,
     advanced,
     align_stack,
     floats_at,
     load,
-    logarithm,
-    maximum,
-    multiply,
+    load_first,
     multiply_add,
     prefetch,
     splat,
     square_root,
     store,
+    store_first,
     transpose,
 )
+from wavefeed.features.framing import Framing
 from wavefeed.jit import kernel, subroutine
 
-Floats = NDArray[np.float32]
-Integers = NDArray[np.int64]
 
-FLOOR = 1e-5
-_LINE = 16  # Floats in a cache line.
-
-
-class Framing(NamedTuple):
-    """How frames are cut, in the form that the kernel reads."""
+class Phasing(NamedTuple):
+    """A framing in the form that the kernel reads."""
 
     hop: int
-    margin: int  # Samples reflected at each end.
+    margin: int
+    repeats_edge: bool
     phase_count: int
     phase_stride: int
     lead_blocks: int  # Blocks of LANES hops that a block of frames reaches beyond its own.
-    offsets: Integers
+    sample_offsets: Integers  # Where each sample of a frame lies among the phases.
+    offsets: Integers  # Where the FFT finds its inputs.
     window: Floats
     twiddles: Floats
+    conditioned: bool  # Whether frames change before the window, and so have to be copied.
+    preemphasis: float
+    mean_share: float  # Of a frame's sum, to be taken from each sample after pre-emphasis.
 
     @classmethod
-    def of(cls, split: Split, hop: int, window: Floats) -> "Framing":
-        size = len(window)
-        lead_blocks = -(-((size - 1) // hop) // LANES)
+    def of(cls, split: Split, framing: Framing) -> "Phasing":
+        hop, span = framing.hop, framing.span
+        lead_blocks = -(-((span - 1) // hop) // LANES)
         stride = ((lead_blocks + 1) | 1) * LANES  # An odd number of vectors spreads the phases over the cache.
-        samples = np.arange(size)
-        offsets = split.by_column(samples % hop * stride + samples // hop)
-        phase_count = -(-min(hop, size) // LANES) * LANES
-        return cls(hop, size // 2, phase_count, stride, lead_blocks, offsets, split.by_column(window), split.twiddles())
+        samples = np.minimum(np.arange(len(framing.window)), span - 1)  # Beyond the span, the window is zero.
+        sample_offsets = samples % hop * stride + samples // hop
+        conditioned = bool(framing.preemphasis or framing.remove_dc)
+        return cls(
+            hop=hop,
+            margin=framing.margin,
+            repeats_edge=framing.repeats_edge,
+            phase_count=-(-min(hop, span) // LANES) * LANES,
+            phase_stride=stride,
+            lead_blocks=lead_blocks,
+            sample_offsets=sample_offsets[:span],
+            offsets=split.by_column(samples * LANES if conditioned else sample_offsets),
+            window=split.by_column(framing.window),
+            twiddles=split.twiddles(),
+            conditioned=conditioned,
+            preemphasis=framing.preemphasis,
+            mean_share=framing.remove_dc * (1 - framing.preemphasis) / span,
+        )
 
 
-class FilterBank(NamedTuple):
-    """Mel filters in fours, whose sums hide each other's latency.
+class Masks(NamedTuple):
+    """Ones and zeros for each row's bins, which hold for its first `frame_counts` frames, and for its frames."""
 
-    Filter 4·g + i weighs the bins from `first_bins[g, i]` on by `weights[bounds[g] : bounds[g + 1], i]`.
-    """
-
-    first_bins: Integers
-    bounds: Integers
-    weights: Floats
-    bins: int  # No filter reaches this bin.
-
-    def spectrum_size(self, bins: int) -> int:
-        """Floats for a block's bins, and for the sums behind them."""
-        return (bins + self.first_bins.size) * LANES
-
-    @classmethod
-    def of(cls, filters: Floats) -> "FilterBank":
-        fours = np.pad(filters, ((0, -len(filters) % 4), (0, 0))).reshape(-1, 4, filters.shape[1])
-        used = fours != 0
-        ends = np.where(used.any(axis=2), filters.shape[1] - used[..., ::-1].argmax(axis=2), 0)
-        widths = (ends - used.argmax(axis=2)).max(axis=1)
-        firsts = np.maximum(ends - widths[:, None], 0)
-        weights = [
-            np.take_along_axis(four, first[:, None] + np.arange(width), axis=1).T
-            for four, first, width in zip(fours, firsts, widths, strict=True)
-        ]
-        bounds = np.concatenate([[0], np.cumsum(widths)])
-        return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), max(1, int(ends.max())))
+    bins: Floats
+    frames: Floats
+    frame_counts: Integers
 
 
-def scratch_sizes(split: Split, framing: Framing, bank: FilterBank, frames: int) -> tuple[int, int, int, int]:
+def scratch_sizes(split: Split, phasing: Phasing, bank: FilterBank, frames: int) -> tuple[int, int, int, int]:
     """Floats needed for the work buffer, the spectrum, the phases and the edge of a clip."""
     return (
         split.groups * split.group_stride,
-        bank.spectrum_size(split.first * split.second // 2 + 1),
-        framing.phase_count * framing.phase_stride + (frames // LANES + 1) * LANES,
-        LANES * framing.hop + framing.phase_count,
+        max(bank.spectrum_size(split.first * split.second // 2 + 1), len(phasing.sample_offsets) * LANES),
+        phasing.phase_count * phasing.phase_stride + (frames // LANES + 1) * LANES,
+        LANES * phasing.hop + phasing.phase_count,
     )
 
 
 @subroutine
-def _reflect(clip: Value, length: int, margin: int, start: int, count: int, edge: Value) -> None:
-    """Copy `count` samples from `start` of the clip as extended by reflection, and by zeros beyond the margin."""
+def _extend(clip: Value, length: int, extent: int, phasing: Phasing, start: int, count: int, edge: Value) -> None:
+    """Copy `count` samples from `start` of the clip, zero-filled to `extent` and reflected as far as frames reach."""
     for index in range(count):
         edge[index] = 0.0
     for index in range(max(0, -start), min(count, length - start)):
         edge[index] = clip[start + index]
-    if length == 0:
-        return
-    period = max(1, 2 * length - 2)
-    for first, last in ((-margin, 0), (length, length + margin)):
+    period = max(1, 2 * extent if phasing.repeats_edge else 2 * extent - 2)
+    for first, last in ((start, 0), (extent, extent + len(phasing.sample_offsets))):
         for position in range(max(first, start), min(last, start + count)):
-            folded = abs(position) if abs(position) < period else position % period
-            edge[position - start] = clip[min(folded, period - folded)]
+            folded = position + period if position < 0 else position
+            if not 0 <= folded < period:
+                folded %= period
+            folded = min(folded, period - phasing.repeats_edge - folded)
+            if folded < length:
+                edge[position - start] = clip[folded]
 
 
 @subroutine
-def _add_phases(clip: Value, length: int, block: int, framing: Framing, phases: Value, edge: Value) -> None:
+def _add_phases(
+    clip: Value, length: int, extent: int, block: int, phasing: Phasing, phases: Value, edge: Value
+) -> None:
     """Transpose a block of LANES hops into its column of `phases`.
 
     Column b + lead_blocks + 1 of one phase is column b of the next, which is no longer needed by then: the
     columns slide through one small buffer.
     """
-    start = block * LANES * framing.hop - framing.margin
-    count = (LANES - 1) * framing.hop + framing.phase_count
+    start = block * LANES * phasing.hop - phasing.margin
+    count = (LANES - 1) * phasing.hop + phasing.phase_count
     source = advanced(clip, start)
     if start < 0 or start + count > length:
-        _reflect(clip, length, framing.margin, start, count, edge)
+        _extend(clip, length, extent, phasing, start, count, edge)
         source = edge
-    for phase in range(0, framing.phase_count, LANES):
-        target = advanced(phases, phase * framing.phase_stride + block * LANES)
-        transpose(advanced(source, phase), framing.hop, target, framing.phase_stride)
+    for phase in range(0, phasing.phase_count, LANES):
+        target = advanced(phases, phase * phasing.phase_stride + block * LANES)
+        transpose(advanced(source, phase), phasing.hop, target, phasing.phase_stride)
 
 
 @subroutine
-def _put(target: Value, vector: Value, count: int, spare: Value) -> None:
-    if count >= LANES:
-        store(target, 0, vector)
-    else:
-        store(spare, 0, vector)
-        for lane in range(count):
-            target[lane] = spare[lane]
+def _condition(phases: Value, phasing: Phasing, frames: Value) -> None:
+    """Copy a block of frames, less their means and with pre-emphasis. Sample 0 stands in for the one before it."""
+    total, previous, factor = splat(0.0), load(phases, 0), splat(-phasing.preemphasis)
+    for index, offset in enumerate(phasing.sample_offsets):
+        samples = load(phases, offset)
+        store(frames, index * LANES, multiply_add(previous, factor, samples))
+        total, previous = add(total, samples), samples
+    for index in range(0, len(phasing.sample_offsets) * LANES, LANES):
+        store(frames, index, multiply_add(total, splat(-phasing.mean_share), load(frames, index)))
 
 
 @subroutine
-def _filter_block(magnitudes: Value, bank: FilterBank, scale: Value, out: Floats, frame: int, count: int) -> None:
-    """Write log-mel to `count` columns of `out`. The vectors after the bank's bins serve as scratch space."""
-    mels, stride = out.shape
-    weights, sums = floats_at(bank.weights.ctypes.data), advanced(magnitudes, bank.bins * LANES)
-    for four in range(len(bank.first_bins)):
-        start, firsts = bank.bounds[four], bank.first_bins[four]
-        a = b = c = d = splat(0.0)
-        for step in range(bank.bounds[four + 1] - start):
-            weight, source = advanced(weights, 4 * (start + step)), advanced(magnitudes, step * LANES)
-            a = multiply_add(splat(weight[0]), load(source, firsts[0] * LANES), a)
-            b = multiply_add(splat(weight[1]), load(source, firsts[1] * LANES), b)
-            c = multiply_add(splat(weight[2]), load(source, firsts[2] * LANES), c)
-            d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
-        for index, total in enumerate((a, b, c, d)):
-            store(sums, (4 * four + index) * LANES, total)
-    for mel in range(mels):
-        target = advanced(floats_at(out.ctypes.data), mel * stride + frame)
-        _put(target, logarithm(maximum(splat(FLOOR), multiply(load(sums, mel * LANES), scale))), count, sums)
-        prefetch(target, 2 * _LINE)
+def _mask(spectrum: Value, bins: int, masks: Masks, row: int, frame: int, count: int) -> Value:
+    """Zero the block's masked bins, and return its frames' gains."""
+    for index in range(bins):
+        if masks.bins[row, index] == 0:
+            store_first(spectrum, index * LANES, splat(0.0), masks.frame_counts[row] - frame)
+    return load_first(floats_at(masks.frames[row].ctypes.data), frame, count)
 
 
 @functools.cache
-def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
-    """The kernel for one FFT size, which makes the lowest `bins` bins: as power, or filtered to log-mel."""
-    run_first, run_second = first_pass(split), second_pass(split, bins, magnitude=to_mel)
+def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filtered: bool) -> Callable[..., None]:
+    """The kernel for one FFT size, which makes the lowest `bins` bins, and writes them as they are or `filtered`."""
+    run_first, run_second = first_pass(split), second_pass(split, bins, magnitude, epsilon)
     columns, groups, group_stride = split.second, split.groups, split.group_stride
 
     def analyse(
         audio: Floats,
         lengths: Integers,
+        extents: Integers,
         frame_counts: Integers,
-        true_counts: Integers,
-        framing: Framing,
+        phasing: Phasing,
         bank: FilterBank,
-        bin_gains: Floats,
-        frame_gains: Floats,
+        masks: Masks,
         scratch: Floats,
         sizes: tuple[int, int, int, int],
         out: Floats,
@@ -191,63 +177,57 @@ def analyser(split: Split, bins: int, *, to_mel: bool) -> Callable[..., None]:
         spectrum = advanced(work, sizes[0])
         phases = advanced(spectrum, sizes[1])
         edge = advanced(phases, sizes[2])
-        lines_per_column = LANES * framing.hop // (_LINE * columns) + 1
+        lines_per_column = LANES * phasing.hop // (LINE * columns) + 1
         for row in range(len(lengths)):
             clip = floats_at(audio[row].ctypes.data)
-            for block in range(-framing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
-                _add_phases(clip, lengths[row], block + framing.lead_blocks, framing, phases, edge)
+            for block in range(-phasing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
+                _add_phases(clip, lengths[row], extents[row], block + phasing.lead_blocks, phasing, phases, edge)
                 if block < 0:
                     continue
                 frame = block * LANES
-                upcoming = advanced(clip, (block + framing.lead_blocks + 1) * LANES * framing.hop - framing.margin)
+                frames = advanced(phases, frame)
+                if phasing.conditioned:
+                    _condition(frames, phasing, spectrum)
+                    frames = spectrum
+                upcoming = advanced(clip, (block + phasing.lead_blocks + 1) * LANES * phasing.hop - phasing.margin)
                 for column in range(columns):
                     for line in range(column * lines_per_column, (column + 1) * lines_per_column):
-                        prefetch(upcoming, line * _LINE)
+                        prefetch(upcoming, line * LINE)
                     run_first(
-                        advanced(phases, frame),
-                        framing.offsets[column].ctypes.data,
-                        floats_at(framing.window[column].ctypes.data),
-                        floats_at(framing.twiddles[column].ctypes.data),
+                        frames,
+                        phasing.offsets[column].ctypes.data,
+                        floats_at(phasing.window[column].ctypes.data),
+                        floats_at(phasing.twiddles[column].ctypes.data),
                         advanced(work, 2 * LANES * column),
                     )
                 for group in range(groups):
                     run_second(advanced(work, group * group_stride), group, spectrum)
                 count = frame_counts[row] - frame
-                if to_mel:
-                    scale = splat(1.0)
-                    if frame_gains.size:
-                        for lane in range(LANES):
-                            work[lane] = frame + lane >= true_counts[row]  # Fill is never masked.
-                        for index in range(bins):
-                            if bin_gains[row, index] == 0:
-                                store(spectrum, index * LANES, multiply(load(spectrum, index * LANES), load(work, 0)))
-                        for lane in range(LANES):
-                            work[lane] = frame_gains[row, frame + lane] if lane < count else 0.0
-                        scale = load(work, 0)
-                    _filter_block(spectrum, bank, scale, out[row], frame, count)
+                if filtered:
+                    scale = _mask(spectrum, bins, masks, row, frame, count) if len(masks.bins) else splat(1.0)
+                    filter_block(spectrum, bank, scale, out[row], frame, count)
                 else:
                     target = advanced(floats_at(out[row].ctypes.data), frame)
                     for index in range(bins):
-                        _put(advanced(target, index * out.shape[2]), load(spectrum, index * LANES), count, work)
+                        store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
 
-    analyse.__qualname__ = f"analyse_{split.first}x{split.second}_{bins}_{'mel' if to_mel else 'power'}"
+    # The compile cache knows a closure by this name alone.
+    analyse.__qualname__ = f"analyse_{split.first}x{split.second}_{bins}_{epsilon.hex()}_{magnitude}_{filtered}"
     return kernel(analyse)
 
 
 @kernel
-def filter_rows(power: Floats, frame_counts: Integers, bank: FilterBank, scratch: Floats, out: Floats) -> None:
-    """Power spectrograms to log-mel. The scratch space holds `bank.spectrum_size` floats."""
+def filter_rows(
+    power: Floats, frame_counts: Integers, bank: FilterBank, magnitude: bool, scratch: Floats, out: Floats
+) -> None:
+    """Power spectrograms to features. The scratch space holds `bank.spectrum_size` floats."""
     spectrum = floats_at(scratch.ctypes.data)
     for row in range(len(frame_counts)):
         for frame in range(0, frame_counts[row], LANES):
-            count = min(LANES, frame_counts[row] - frame)
+            count = frame_counts[row] - frame
             for index in range(bank.bins):
                 source = advanced(floats_at(power[row, index].ctypes.data), frame)
-                if count == LANES:
-                    store(spectrum, index * LANES, load(source, 0))
-                    prefetch(source, 2 * _LINE)
-                else:
-                    for lane in range(LANES):
-                        spectrum[index * LANES + lane] = source[lane] if lane < count else 0.0
-                store(spectrum, index * LANES, square_root(load(spectrum, index * LANES)))
-            _filter_block(spectrum, bank, splat(1.0), out[row], frame, count)
+                values = load_first(source, 0, count)
+                store(spectrum, index * LANES, square_root(values) if magnitude else values)
+                prefetch(source, 2 * LINE)
+            filter_block(spectrum, bank, splat(1.0), out[row], frame, count)

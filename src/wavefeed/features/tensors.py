@@ -2,34 +2,44 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 
 from wavefeed.errors import WavefeedError
+from wavefeed.features import finishing
 from wavefeed.features.extractor import Extractor
-from wavefeed.features.kernel import FLOOR
 
 
-def magnitudes(extractor: Extractor, audio: Any) -> Any:
+def power(extractor: Extractor, audio: Any) -> Any:
     """… × samples to … × bins × frames."""
     if not audio.is_floating_point() or audio.ndim == 0 or audio.shape[-1] == 0:
         raise WavefeedError(f"Features need floating-point samples, not {audio.dtype} of shape {tuple(audio.shape)}.")
     audio = audio if audio.dtype == torch.float64 else audio.float()
-    size, length = len(extractor.window), audio.shape[-1]
-    flat = audio.reshape(-1, length)
-    too_short = length <= size // 2  # PyTorch reflects only once.
-    if too_short:
-        flat = flat[:, torch.as_tensor(np.pad(np.arange(length), size // 2, "reflect"), device=audio.device)]
-    window = torch.as_tensor(extractor.window, dtype=audio.dtype, device=audio.device)
-    spectrum = torch.stft(flat, size, extractor.hop, window=window, center=not too_short, return_complex=True)
-    return spectrum.abs().reshape(*audio.shape[:-1], *spectrum.shape[1:])
+    framing = extractor.framing
+    if framing.counts(audio.shape[-1]) == 0:
+        raise WavefeedError(f"{audio.shape[-1]} samples make no frame. Give at least {framing.hop - framing.slack}.")
+    extended = audio[..., torch.as_tensor(framing.positions(audio.shape[-1]), device=audio.device)]
+    frames = framing.conditioned(extended.unfold(-1, framing.span, framing.hop))
+    spectrum = torch.fft.rfft(frames * audio.new_tensor(framing.window[: framing.span]), len(framing.window))
+    return (spectrum.real.square() + spectrum.imag.square() + extractor.settings.epsilon).transpose(-1, -2)
 
 
-def magnitudes_of_power(power: Any) -> Any:
+def features(extractor: Extractor, power: Any) -> Any:
+    settings = extractor.settings
     # The root's slope is infinite at 0, which would make the gradient of silence NaN.
-    return power.clamp(min=torch.finfo(torch.float32).tiny).sqrt()
-
-
-def log_mel(extractor: Extractor, magnitudes: Any) -> Any:
-    filters = torch.as_tensor(extractor.filters, dtype=magnitudes.dtype, device=magnitudes.device)
-    return (filters @ magnitudes).clamp(min=FLOOR).log()
+    values = power.clamp(min=torch.finfo(torch.float32).tiny).sqrt() if settings.power == 1 else power
+    if settings.mels:
+        values = values.new_tensor(extractor.filters) @ values
+    if settings.log:
+        values = values.clamp(min=settings.floor).log()
+    if settings.log == "whisper":
+        lowest = values.amax((-2, -1), keepdim=True) - finishing.WHISPER_RANGE
+        values = values.maximum(lowest) * finishing.WHISPER_SCALE + 1
+    if settings.mfcc:
+        values = values.new_tensor(extractor.cosines) @ values
+    if settings.normalize == "utterance":
+        variance, mean = torch.var_mean(values, -1, correction=0, keepdim=True)
+    elif settings.normalize:
+        variance, mean = values.new_tensor(settings.std)[:, None].square(), values.new_tensor(settings.mean)[:, None]
+    else:
+        return values
+    return (values - mean) / variance.clamp(min=finishing.LEAST_DEVIATION**2).sqrt()

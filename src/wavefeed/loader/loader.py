@@ -167,6 +167,8 @@ class Loader:
                         return
                     if self._moved:
                         break
+                    if self._epoch != epoch:
+                        raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
 
     def _finished(self, hand_over: Callable[[Batch], Batch], wanted: tuple[int, bool]) -> Made:
         made = self._stream.make(wanted[0], filler=wanted[1])

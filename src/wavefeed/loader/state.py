@@ -31,6 +31,8 @@ def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int) ->
             f"{name} was {theirs.get(name, 'the default')} and is now {fingerprint.get(name, 'the default')}"
             for name in differing
         )
+        if "corpus" in differing:
+            details += " (the digest covers each clip's id, rate and length, so packing at another rate changes it)"
         raise WavefeedError(
             f"The state is from another loader: {details}. Restore those, or start an epoch afresh with set_epoch()."
         )

@@ -1,12 +1,16 @@
 """Reading one file, with the decoder that its content calls for."""
 
+import functools
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.media import npy, sndfile
-from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.arrays import Floats
+from wavefeed.media import sndfile
+from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
+from wavefeed.media.sources import Media
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aifc", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mka", ".mp3", ".mp4", ".oga", ".ogg"}
@@ -14,29 +18,32 @@ AUDIO_SUFFIXES = frozenset(
 )
 PCM16_SCALE = 32768
 
-
-def probe(path: str) -> MediaInfo:
-    if path.lower().endswith(".npy"):
-        return npy.probe(path)
-    if info := sndfile.probe(path):
-        return info
-    from wavefeed.media import ffmpeg  # Large, and most corpora never need it.
-
-    return ffmpeg.probe(path)
+_MODULES = {"libsndfile": "sndfile", "numpy": "npy"}
 
 
-def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.float32] | None = None) -> NDArray[Any]:
+def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
+    """The content decides the decoder, unless it has no mark of its own and one is given."""
+    if decoder is None and isinstance(media, str) and media.lower().endswith(".npy"):
+        decoder = "numpy"
+    info: MediaInfo = (decoder is None and sndfile.probe(media)) or _module(decoder or "ffmpeg").probe(media)
+    return info
+
+
+@functools.cache
+def _module(decoder: Decoder) -> Any:
+    # FFmpeg is large, and most corpora never need it.
+    return import_module(f"wavefeed.media.{_MODULES.get(decoder, decoder)}")
+
+
+def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
     """Exactly `count` finite frames from `start`, channels × frames: int16 for 16-bit PCM, otherwise float32.
 
-    The result lies in `room`, which must hold `count` × channels values.
+    The result may lie in `room`, which must hold `count` × channels values.
     """
-    if info.decoder == "ffmpeg":
-        from wavefeed.media import ffmpeg
-
-        read = ffmpeg.decode
-    else:
-        read = npy.decode if info.decoder == "numpy" else sndfile.decode
-    samples = read(path, info, start, count, np.empty(count * info.channels, np.float32) if room is None else room)
+    room = np.empty(count * info.channels, np.float32) if room is None else room
+    samples: NDArray[Any] = (
+        _module(info.decoder).decode(media, info, start, count, room) if count else room.reshape(info.channels, 0)
+    )
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
     if samples.dtype != np.int16 and not np.isfinite(samples).all():
@@ -44,5 +51,5 @@ def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.
     return samples
 
 
-def as_float(samples: NDArray[Any]) -> NDArray[np.float32]:
+def as_float(samples: NDArray[Any]) -> Floats:
     return samples * np.float32(1 / PCM16_SCALE) if samples.dtype == np.int16 else samples

@@ -5,14 +5,15 @@ import errno
 import itertools
 import struct
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.sources import Media, opened
 
 # Without both lists, a playlist under an audio file's name would make FFmpeg read other files.
 _ONE_FILE_ONLY = {
@@ -21,8 +22,8 @@ _ONE_FILE_ONLY = {
 }
 
 
-def probe(path: str) -> MediaInfo:
-    with _audio_stream(path) as stream:
+def probe(media: Media) -> MediaInfo:
+    with _audio_stream(media) as stream:
         container_format = stream.container.format.name
         declared = round((stream.duration or 0) * stream.time_base * stream.rate)
         if container_format == "mp3":
@@ -36,11 +37,11 @@ def probe(path: str) -> MediaInfo:
         return MediaInfo(stream.rate, stream.channels, frames, "ffmpeg")
 
 
-def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.float32]) -> NDArray[np.generic]:
+def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
     """Up to `count` frames as channels × frames, inside `room`. FFmpeg's seeks are inexact, so it starts from 0."""
     out = room[: count * info.channels].reshape(count, info.channels)
     position = -start
-    with _audio_stream(path) as stream:
+    with _audio_stream(media) as stream:
         to_interleaved_floats = av.AudioResampler(format="flt")
         for frame in _frames(stream):
             if (frame.rate, frame.layout.nb_channels) != info[:2]:
@@ -56,8 +57,8 @@ def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.
 
 
 @contextlib.contextmanager
-def _audio_stream(path: str) -> Iterator[Any]:
-    with Path(path).open("rb") as file:
+def _audio_stream(media: Media) -> Iterator[Any]:
+    with opened(media) as file:
         try:
             with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
                 streams = container.streams.audio

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-Decoder = Literal["libsndfile", "ffmpeg", "numpy"]
+Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus"]
 
 
 class MediaInfo(NamedTuple):

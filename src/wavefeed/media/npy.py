@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
 
 
@@ -13,7 +14,7 @@ def probe(path: str) -> MediaInfo:
     return MediaInfo(0, bins, frames, "numpy")
 
 
-def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.float32]) -> NDArray[np.generic]:
+def decode(path: str, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
     stored = _mapped(path)
     if stored.shape != (info.channels, info.frames):
         raise BadMediaError.changed()

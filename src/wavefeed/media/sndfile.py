@@ -1,50 +1,99 @@
 """Decoding with libsndfile, the first choice."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.sources import Media, opened
 
 _UNKNOWN_FRAMES = 2**62
 _PLACEHOLDER_BYTES = 0x7FFF0000  # Programs that write WAV to a pipe declare a size of at least this, or 0.
-_SHORT_DATA_CHUNK = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SHORT_CHUNK = re.compile(r"^ *(?:data|SSND|riff|Riff size|Data Size) +: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SPHERE_FRAMES = re.compile(rb"\nsample_count -i (\d+)")
+_OGG_PAGE = re.compile(rb"OggS\0[\0-\7].{8}(.{4})", re.DOTALL)
+_OGG_PAGE_BYTES = 1 << 16
+_OGG_PAGE_FRAMES = 255 * 4096
+_SKIPPED_AT_ONCE = 1 << 16
 
 
-def probe(path: str) -> MediaInfo | None:
+def probe(media: Media) -> MediaInfo | None:
     """None where libsndfile cannot open the file or cannot be trusted with its length, as with any MP3."""
     try:
-        with _open(path) as file:
+        with _open(media) as file:
             if file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
                 return None
-            sizes = _SHORT_DATA_CHUNK.search(file.extra_info)
-            if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _PLACEHOLDER_BYTES:  # The last byte may be padding.
-                raise BadMediaError.damaged(f"cut short at {sizes[2]} of {sizes[1]} bytes of samples")
+            _refuse_if_cut(file, media)
+            if file.format == "OGG" and _has_several_streams(media):
+                return None
             return MediaInfo(file.samplerate, file.channels, file.frames, "libsndfile")
     except soundfile.LibsndfileError:
         return None
 
 
-def decode(path: str, info: MediaInfo, start: int, count: int, room: NDArray[np.float32]) -> NDArray[np.generic]:
+def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
     """Up to `count` frames as channels × frames, inside `room`: int16 for 16-bit PCM, otherwise float32."""
     try:
-        with _open(path) as file:  # A new handle each time: a reused Vorbis handle seeks to wrong places.
-            if (file.samplerate, file.channels, file.frames) != info[:3]:
-                raise BadMediaError.changed()
-            if start and file.seekable():
-                file.seek(start)
-            elif start:
-                file.read(start, "float32")
-            flat = room.view(np.int16) if file.subtype == "PCM_16" else room
-            frames: NDArray[np.generic] = file.read(out=flat[: count * info.channels].reshape(count, info.channels))
-            return frames.T
+        if start:
+            with contextlib.suppress(soundfile.LibsndfileError):  # Seeks fail in some files that read well.
+                return _read(media, info, start, count, room, seeking=True)
+        return _read(media, info, start, count, room, seeking=False)
     except soundfile.LibsndfileError as error:
         raise BadMediaError.damaged(error.error_string) from error
 
 
-def _open(path: str) -> soundfile.SoundFile:
-    # By descriptor, so that only the content decides the format. libsndfile closes it, even when it fails.
-    return soundfile.SoundFile(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
+def _read(media: Media, info: MediaInfo, start: int, count: int, room: Floats, *, seeking: bool) -> NDArray[np.generic]:
+    with _open(media) as file:  # A new handle each time: a reused Vorbis handle seeks to wrong places.
+        if (file.samplerate, file.channels, file.frames) != info[:3]:
+            raise BadMediaError.changed()
+        position = start if seeking and file.seekable() else 0
+        if file.subtype == "VORBIS":  # A seek into the last page lands on the wrong sample.
+            position = max(0, min(position, info.frames - _OGG_PAGE_FRAMES))
+        if position:
+            file.seek(position)
+        for first in range(position, start, _SKIPPED_AT_ONCE):
+            file.buffer_read(min(_SKIPPED_AT_ONCE, start - first), "float32")
+        flat = room.view(np.int16) if file.subtype == "PCM_16" else room
+        frames: NDArray[np.generic] = file.read(out=flat[: count * info.channels].reshape(count, info.channels))
+        return frames.T
+
+
+def _refuse_if_cut(file: soundfile.SoundFile, media: Media) -> None:
+    """libsndfile takes a cut file for a shorter one, and says so only in its log, if at all."""
+    log = file.extra_info
+    sizes = _SHORT_CHUNK.search(log)
+    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _PLACEHOLDER_BYTES:  # The last byte may be padding.
+        raise BadMediaError.damaged(f"cut short at {sizes[2]} of {sizes[1]} bytes")
+    if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
+        raise BadMediaError.damaged("cut short within a page")
+    if file.format == "NIST":
+        with opened(media) as raw:
+            declared = _SPHERE_FRAMES.search(raw.read(1024))
+        # Some writers count the samples of all channels.
+        if declared and file.frames < int(declared[1]) != file.frames * file.channels:
+            raise BadMediaError.damaged(f"cut short at {file.frames} of {int(declared[1])} samples")
+
+
+def _has_several_streams(media: Media) -> bool:
+    """Of Ogg streams that follow each other, libsndfile reads only the first."""
+    with opened(media) as raw:
+        head = raw.read(32)
+        raw.seek(max(0, raw.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))
+        return _OGG_PAGE.findall(head) != _OGG_PAGE.findall(raw.read())[-1:]
+
+
+@contextlib.contextmanager
+def _open(media: Media) -> Iterator[soundfile.SoundFile]:
+    # Never by name, so that only the content decides the format. libsndfile closes a descriptor, even when it fails.
+    if isinstance(media, str):
+        with soundfile.SoundFile(os.open(media, os.O_RDONLY | getattr(os, "O_BINARY", 0))) as file:
+            yield file
+    else:
+        with media() as raw, soundfile.SoundFile(raw) as file:
+            yield file

@@ -48,13 +48,13 @@ class Recipe:
         with self._document.blaming("loader"):
             return Loader(task, **self._loader | overrides)
 
-    def _task(self) -> Task:
+    def _task(self, **overrides: Any) -> Task:
         corpora = []
         for place, options in self._corpora.items():
             with self._document.blaming(*place):
                 corpora.append(Corpus.open(**options))
         with self._document.blaming("speech"):
-            return Speech(as_corpus(corpora), **self._speech)
+            return Speech(as_corpus(corpora), **self._speech | overrides)
 
     def _corpus_options(self, place: Place, value: Any) -> dict[str, Any]:
         options = self._document.mapping(
@@ -88,8 +88,10 @@ class Recipe:
         return self._folder / as_path(path)
 
 
-def task_and_loader_options(recipe: Recipe) -> tuple[Task, dict[str, Any]]:
-    return recipe._task(), dict(recipe._loader)
+def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task, dict[str, Any]]:
+    """With `audio`, a speech task gives its waveforms too."""
+    overrides = {"audio": True, "collate": "default"} if audio else {}
+    return recipe._task(**overrides), dict(recipe._loader)
 
 
 def _options(function: Callable[..., Any], *but: str) -> list[str]:

@@ -7,8 +7,8 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers, Reals
 from wavefeed.jit import brief_kernel, subroutine
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -29,20 +29,29 @@ class Dice:
     """
 
     scope: tuple[int | str, ...]
-    examples: NDArray[np.int64]
+    examples: Integers
     clock: float
 
     def within(self, *parts: int | str) -> "Dice":
         return replace(self, scope=self.scope + parts)
 
-    def uniform(self, name: str, count: int | None = None) -> NDArray[np.float64]:
+    def uniform(self, name: str, count: int | None = None) -> Reals:
         """A number in [0, 1) for each row, or rows × `count` of them."""
         out = np.empty((len(self.examples), 1 if count is None else count))
         _fill_uniform(key_of(*self.scope, name), self.examples, out)
         return out[:, 0] if count is None else out
 
+    def normal(self, name: str, count: int) -> Reals:
+        """Rows × `count` standard normal numbers."""
+        uniform = self.uniform(name, 2 * count)
+        return np.asarray(np.sqrt(-2 * np.log1p(-uniform[:, ::2])) * np.cos(2 * np.pi * uniform[:, 1::2]))
 
-def permuted(key: int, size: int, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def keys(self, name: str) -> Integers:
+        """53 random bits for each row, from which a kernel can make many more."""
+        return (self.uniform(name) * 2**53).astype(np.int64)
+
+
+def permuted(key: int, size: int, positions: Integers) -> Integers:
     """The entries at `positions` of a random permutation of range(size), which is never built."""
     out = np.empty_like(positions)
     # On fewer than six bits the network visibly favours some permutations.
@@ -60,7 +69,7 @@ def _mixed(state: np.uint64, counter: np.uint64) -> np.uint64:
 
 
 @brief_kernel
-def _fill_uniform(key: int, examples: NDArray[np.int64], out: NDArray[np.float64]) -> None:
+def _fill_uniform(key: int, examples: Integers, out: Reals) -> None:
     for row in range(out.shape[0]):
         state = _mixed(np.uint64(key), np.uint64(examples[row]))
         for column in range(out.shape[1]):
@@ -68,7 +77,7 @@ def _fill_uniform(key: int, examples: NDArray[np.int64], out: NDArray[np.float64
 
 
 @brief_kernel
-def _permute(key: int, size: int, half_bits: int, positions: NDArray[np.int64], out: NDArray[np.int64]) -> None:
+def _permute(key: int, size: int, half_bits: int, positions: Integers, out: Integers) -> None:
     """A Feistel network permutes the numbers of 2·half_bits bits; it is applied again until one falls below size."""
     shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
     for index in range(len(positions)):

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers, Reals
 from wavefeed.sampling.keys import key_of, permuted
 
 _SHORTEST_SHARE = 0.9  # A bucket reaches down to this share of its longest example, for about 5 % padding.
@@ -26,12 +26,10 @@ class Buckets:
 
     bounds: list[int]
     rows: list[int]
-    order: NDArray[np.int64] | None = None
+    order: Integers | None = None
 
     @classmethod
-    def by_length(
-        cls, seconds: NDArray[np.float64], budget_seconds: float, max_rows: int | None, drop_last: bool
-    ) -> "Buckets":
+    def by_length(cls, seconds: Reals, budget_seconds: float, max_rows: int | None, drop_last: bool) -> "Buckets":
         """Buckets from the longest example down, all but the last a whole number of batches."""
         order = np.argsort(-seconds, kind="stable")
         negated = -seconds[order]
@@ -78,7 +76,7 @@ class Plan:
         first = (position - int(self._first_batches[bucket])) * rows
         return Slot(data_pass if self._shuffle else 0, bucket, first, min(rows, self._sizes[bucket] - first))
 
-    def examples(self, slot: Slot) -> NDArray[np.int64]:
+    def examples(self, slot: Slot) -> Integers:
         return self._examples_at(slot, np.arange(slot.first, slot.first + slot.count))
 
     def stand_ins(self, slot: Slot) -> Iterator[int]:
@@ -87,7 +85,7 @@ class Plan:
         for step in range(size):
             yield int(self._examples_at(slot, np.array([(slot.first + slot.count + step) % size], np.int64))[0])
 
-    def _examples_at(self, slot: Slot, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+    def _examples_at(self, slot: Slot, positions: Integers) -> Integers:
         if self._shuffle:
             key = key_of(self._seed, "examples", slot.data_pass, slot.bucket)
             positions = permuted(key, self._sizes[slot.bucket], positions)

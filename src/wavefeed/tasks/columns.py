@@ -1,13 +1,13 @@
 """Table columns that are copied into batches."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers
 from wavefeed.corpus.tables import column, column_of
 from wavefeed.errors import WavefeedError
 
@@ -24,12 +24,15 @@ class Columns:
         classes = names if isinstance(names, Mapping) else dict.fromkeys(map(str, names))
         if clashes := [name for name in classes if name in taken_keys]:
             raise WavefeedError(f"Batches have a key {clashes[0]!r} already. Copy the column to another name first.")
+        for name, listed in classes.items():
+            if isinstance(listed, str | Set | Mapping):
+                raise WavefeedError(f"The classes of column {name!r} must be a list, in the order of their indices.")
         self._values = {name: _prepared(table, name, listed) for name, listed in classes.items()}
         self.fingerprint = {
             name: None if listed is None else [str(each) for each in listed] for name, listed in classes.items()
         }
 
-    def of(self, rows: NDArray[np.int64]) -> dict[str, Any]:
+    def of(self, rows: Integers) -> dict[str, Any]:
         return {
             name: values[rows] if isinstance(values, np.ndarray) else values.take(rows).to_pylist()
             for name, values in self._values.items()

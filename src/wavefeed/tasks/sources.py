@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wavefeed.arrays import Integers
 from wavefeed.corpus.clips import ClipReader, Clips
 from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
 from wavefeed.corpus.stores import BadRowsError
@@ -14,13 +14,11 @@ from wavefeed.corpus.tables import integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import gather
+from wavefeed.dsp.vector import LINE
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.features.features import Features, settings_of
+from wavefeed.features.features import Features
+from wavefeed.features.settings import settings_of
 from wavefeed.tasks.speech_options import SpeechOptions
-
-Integers = NDArray[np.int64]
-
-_LINE = 16  # Floats in a cache line.
 
 
 class Source(ABC):
@@ -48,7 +46,7 @@ class Waveforms(Source):
     def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
         spans = self._reader.locate(rows, starts, counts, buffers)
         longest = int(counts.max())
-        values = buffers.take("audio", (len(rows), 1, max(width, longest) if width else -(-longest // _LINE) * _LINE))
+        values = buffers.take("audio", (len(rows), 1, max(width, longest) if width else -(-longest // LINE) * LINE))
         gather(spans.records, values)
         return Rows(values, counts, self.rate, buffers)
 
@@ -58,10 +56,10 @@ class StoredFeatures(Source):
         self._clips = clips
         self.lengths, self.rate = integers(clips.table, "frames"), features.rate / features.hop
         bins = integers(clips.table, "channels")
-        if len(wrong := np.flatnonzero(bins != features.mels)):
+        if len(wrong := np.flatnonzero(bins != features.bins)):
             raise WavefeedError(
-                f"{clips.table['path'][wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.mels} "
-                "mels. Save arrays as mels × frames, or give the Features that made them."
+                f"{clips.table['path'][wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
+                "Save arrays as bins × frames, or give the Features that made them."
             )
         folders = {Path(path).parent for path in clips.table["path"].to_pylist()}
         for folder in sorted(folders.union(*(folder.parents for folder in folders))):

@@ -1,30 +1,33 @@
 """Utterances as features, waveforms and token ids."""
 
+import functools
 import logging
 import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
+from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, clips_of
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.corpus.tables import column, digest
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
-from wavefeed.features.features import Features, extractor_of, settings_of
+from wavefeed.features.extractor import extractor_of
+from wavefeed.features.features import Features
+from wavefeed.features.presets import WHISPER_SECONDS
+from wavefeed.features.settings import settings_of
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.feature_stages import feature_stages
 from wavefeed.tasks.sources import StoredFeatures, speech_source
 from wavefeed.tasks.speech_options import SpeechOptions
+from wavefeed.tasks.statistics import with_corpus_statistics
 from wavefeed.tasks.task import BadExamplesError, Batch, Job, Stage, Task, effect_stage, one_split, run_stages
 from wavefeed.tasks.tokens import TextChoice, Tokens
-
-Integers = NDArray[np.int64]
 
 _TACOTRON2_KEYS = {
     "padded_text": "tokens",
@@ -62,6 +65,7 @@ class Speech(Task):
 
     Attributes:
         left_out: How many clips each limit removed.
+        features: The `Features` in use, with the `mean` and `std` that `normalize="corpus"` measured.
     """
 
     def __init__(
@@ -88,6 +92,7 @@ class Speech(Task):
         gate: bool = False,
         columns: ColumnChoice = (),
     ) -> None:
+        self._features = features if isinstance(features, Features | None) else Features.preset(features)
         self._options = options = SpeechOptions(
             input_rate=input_rate,
             seconds=seconds,
@@ -104,8 +109,6 @@ class Speech(Task):
             collate=collate,
             gate=gate,
         )
-        options.check_needs(has_text=text is not None)
-        self._features = features if isinstance(features, Features | None) else Features.preset(features)
         clips = clips_of(one_split(corpus))
         if len(clips.table) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
@@ -113,17 +116,24 @@ class Speech(Task):
         self._tokens = None if text is None else Tokens(clips.table, text)
         self._source = speech_source(clips, self._features, checks.optional_whole("rate", rate), options)
         self._stored = isinstance(self._source, StoredFeatures)
-        self._extractor = None if self._features is None or self._stored else extractor_of(self._features)
+        self._framing = None
+        if self._features is not None and not self._stored:
+            self._framing = extractor_of(replace(self._features, normalize=None, mean=None, std=None)).framing
+            if self._features.framing == "whisper":
+                options.seconds = options.seconds or WHISPER_SECONDS
+        options.check_needs(has_text=text is not None)
         self._chain = self._parsed(augment)
         self._chain.prepare(int(self._source.rate))
-        self._crop_samples = None if seconds is None else max(1, round(seconds * self._source.rate))
-        self._stages = self._list_stages()
+        self._crop_samples = max(1, round(options.seconds * self._source.rate)) if options.seconds else None
 
         self.left_out: dict[str, int] = {}
         self._rows = self._rows_within_limits()
-        self._refuse_cropping_text()
+        self._crops = self._crops_any()
         self._clips = clips if len(self._rows) == len(clips.table) else clips.select(self._rows)
         self._columns = Columns(self._clips.table, columns, _KEYS - {"text"} if text is None else _KEYS)
+        self.features = self._features
+        if self._framing and self.features and self.features.normalize == "corpus" and self.features.mean is None:
+            self.features = with_corpus_statistics(self.features, self._source, self._rows)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -135,12 +145,16 @@ class Speech(Task):
             return Chain(augment, WAVEFORM_DOMAINS, "the task has no features")
         return Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "speech has no notes")
 
-    def _list_stages(self) -> list[Stage]:
+    @functools.cached_property
+    def _stages(self) -> list[Stage]:
         stages = list(map(effect_stage, self._chain.steps(*WAVEFORM_DOMAINS)))
         if self._crop_samples or self._gives_audio:
             stages.append(Stage("collate", self._finish_audio))
-        if self._extractor is not None:
-            stages += feature_stages(self._extractor, self._chain.steps("spectrogram"), self._width_for)
+        if self.features is not None and self._framing is not None:
+            steps, filled = self._chain.steps("spectrogram"), self._framing.counts(self._crop_samples or 0)
+            stages += feature_stages(
+                extractor_of(self.features), steps, self._width_for, filled if self._crop_samples else 0
+            )
         if self._features is not None:
             stages += [*map(effect_stage, self._chain.steps("features")), Stage("collate", self._finish_features)]
         return stages
@@ -157,17 +171,28 @@ class Speech(Task):
 
     def _most_frames(self) -> Integers:
         samples = self._most_samples()
-        frames = samples if self._extractor is None else self._extractor.frame_counts(samples)
-        return frames if self._crop_samples else self._chain.longest(frames, "spectrogram", "features")
+        frames = samples if self._framing is None else self._framing.counts(samples)
+        if self._crop_samples:
+            return frames
+        return self._chain.longest(frames, "spectrogram", "features", least=self._least_frames)
+
+    def _least_frames(self) -> Integers | int:
+        """What effects that keep a frame for each token may raise each clip's count to."""
+        return 0 if self._tokens is None else self._tokens.counts(np.arange(len(self._source.lengths)))
 
     def _rows_within_limits(self) -> Integers:
         options, seconds = self._options, self._source.lengths / self._source.rate
         beyond = {
             "empty": seconds == 0,
+            "empty text": np.zeros(len(seconds), bool) if self._tokens is None else self._tokens.blank(),
             "min_seconds": seconds < (options.min_seconds or 0),
             "max_seconds": seconds > (math.inf if options.max_seconds is None else options.max_seconds),
-            "max_frames": self._most_frames() > (options.max_frames or math.inf),
         }
+        if self._framing is not None and not self._crop_samples:
+            one_frame = self._chain.input_length(self._framing.hop - self._framing.slack)
+            beyond["shorter than a frame"] = self._source.lengths < one_frame
+        if options.max_frames is not None:
+            beyond["max_frames"] = self._most_frames() > options.max_frames
         if self._tokens is not None and options.max_tokens is not None:
             beyond["max_tokens"] = self._tokens.counts(np.arange(len(seconds))) > options.max_tokens
         kept = np.ones(len(seconds), bool)
@@ -182,23 +207,24 @@ class Speech(Task):
             logging.getLogger("wavefeed").warning("Left out %d of %d clips (%s).", (~kept).sum(), len(kept), counts)
         return np.flatnonzero(kept)
 
-    def _refuse_cropping_text(self) -> None:
-        if self._tokens is None or self._crop_samples is None:
-            return
-        longest = self._chain.longest(self._source.lengths[self._rows], *WAVEFORM_DOMAINS)
-        if longest.max() > self._crop_samples:
+    def _crops_any(self) -> bool:
+        if self._crop_samples is None:
+            return False
+        longest = self._chain.longest(self._source.lengths[self._rows], *DOMAINS)
+        if self._tokens is not None and longest.max() > self._crop_samples:
             raise WavefeedError(
                 f"{self._describe(int(longest.argmax()))}: can last {longest.max() / self._source.rate:.2f} s, "
                 f"and a crop to seconds={self._options.seconds:g} would not match its text. Leave long clips out with "
                 "max_seconds (allowing for effects that slow them), or set text=None."
             )
+        return bool(longest.max() > self._crop_samples)
 
     def _width_for(self, longest: int) -> int:
         """The batch's frame count, given its longest row's."""
         if self._options.fixed_size and self._options.max_frames:
             longest = self._options.max_frames
         elif self._crop_samples:
-            longest = self._extractor.frame_counts(self._crop_samples) if self._extractor else self._crop_samples
+            longest = self._framing.counts(self._crop_samples) if self._framing else self._crop_samples
         return -(-longest // self._options.frames_per_step) * self._options.frames_per_step
 
     def _audio_width_for(self, longest: int) -> int:
@@ -229,6 +255,9 @@ class Speech(Task):
         options = self._options
         rows = self._rows[job.dice.examples]
         ids, counts = tokens.padded(rows, options.max_tokens if options.fixed_size else None, options.token_pad)
+        if not counts.all():
+            places = np.flatnonzero(counts == 0)
+            raise BadExamplesError({int(job.dice.examples[place]): tokens.no_tokens(rows[place]) for place in places})
         if options.collate == "tacotron2" and not options.fixed_size:
             order = np.argsort(-counts, kind="stable")  # Before reading, so that no audio has to be moved.
             rows, ids, counts = rows[order], ids[order], counts[order]
@@ -250,7 +279,7 @@ class Speech(Task):
         for place, notes in enumerate(job.explanation or ()):
             notes |= {"id": self._ids[rows[place]].as_py(), "path": self._paths[rows[place]].as_py()}
             notes |= {"start": int(starts[place]), "frames": int(counts[place]), "repeat": bool(job.repeat[place])}
-        width = self._audio_width_for(int(counts.max())) if self._gives_audio else self._crop_samples
+        width = self._audio_width_for(int(counts.max())) if self._gives_audio else None
         try:
             result = self._source.read(rows, starts, counts, width, job.buffers)
         except BadRowsError as error:
@@ -263,8 +292,8 @@ class Speech(Task):
     def _finish_audio(self, audio: Rows, job: Job) -> Rows:
         if self._crop_samples:
             audio = replace(audio, lengths=np.minimum(audio.lengths, self._crop_samples))
-        audio = audio.padded(self._audio_width_for(int(audio.lengths.max())), 0.0)
         if self._gives_audio:
+            audio = audio.padded(self._audio_width_for(int(audio.lengths.max())), 0.0)
             job.batch |= {"audio": audio.values[:, 0], "audio_lengths": audio.lengths}
         return replace(audio, filled=self._crop_samples or 0)
 
@@ -273,13 +302,16 @@ class Speech(Task):
         job.batch |= {"features": features.values, "feature_lengths": features.lengths}
         return features
 
-    def _longest_seconds(self) -> NDArray[np.float64]:
+    def _longest_seconds(self) -> Reals:
         if self._options.fixed_size and not self._crop_samples:
-            steps = np.full(len(self), self._width_for(0) * (self._extractor.hop if self._extractor else 1))
+            steps = np.full(len(self), self._width_for(0) * (self._framing.hop if self._framing else 1))
         elif self._crop_samples:
             steps = self._most_samples()[self._rows]
         else:
-            steps = self._chain.longest(self._most_samples()[self._rows], "spectrogram", "features")
+            hop = self._framing.hop if self._framing else 1
+            steps = self._chain.longest(
+                self._most_samples(), "spectrogram", "features", least=lambda: self._least_frames() * hop
+            )[self._rows]
         return np.asarray(steps / self._source.rate)
 
     def _describe(self, example: int) -> str:

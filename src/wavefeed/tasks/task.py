@@ -4,12 +4,10 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wavefeed.arrays import Flags, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import Drawn
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
@@ -26,7 +24,7 @@ class BadExamplesError(WavefeedError):
     """Examples that cannot be read, by their numbers. The loader may put others in their place."""
 
     def __init__(self, problems: dict[int, Problem]) -> None:
-        super().__init__(str(next(iter(problems.values())).error()))
+        super().__init__(f'{next(iter(problems.values()))} To leave bad items out, give the loader on_error="skip".')
         self.problems = problems
 
 
@@ -52,7 +50,7 @@ class Job:
     """One batch in the making. With an `explanation` (a dict for each row), stages note in it what they drew."""
 
     dice: Dice
-    repeat: NDArray[np.bool_]
+    repeat: Flags
     buffers: Buffers
     explanation: list[dict[str, Any]] | None
     batch: Batch = field(default_factory=dict)
@@ -76,6 +74,8 @@ class Stage(NamedTuple):
 
 def effect_stage(step: Step) -> Stage:
     def run(rows: Rows, job: Job) -> Rows:
+        if step.effect._keeps_token_count:
+            rows = replace(rows, token_counts=job.batch.get("token_lengths", 0))
         drawn = step.draw(job.dice, rows)
         result = step.effect.apply(rows, drawn)
         job.note_draws(step, drawn, rows.rate)
@@ -94,6 +94,9 @@ def run_stages(stages: Sequence[Stage], rows: Rows, job: Job) -> Rows:
 class Task(ABC):
     """Says which examples exist, numbered from 0, and how a batch of them is made."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stages"}  # Closures do not pickle.
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -102,7 +105,7 @@ class Task(ABC):
         """The batch of `job.dice.examples`: a pure function of the job, safe to call from many threads."""
 
     @abstractmethod
-    def _longest_seconds(self) -> NDArray[np.float64]:
+    def _longest_seconds(self) -> Reals:
         """The most room that each example can take in a batch."""
 
     @abstractmethod

@@ -1,18 +1,18 @@
 """Transcripts as token ids, computed when first needed and then kept."""
 
 import array
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wavefeed import checks
+from wavefeed.arrays import Flags, Integers
 from wavefeed.corpus.tables import column
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.parallel import lock_of
 from wavefeed.text.text import Text
 
 TextChoice = str | Sequence[str] | Text | Callable[[str], Any]
@@ -27,23 +27,31 @@ class Tokens:
         self.encoder = choice if isinstance(choice, Text) or callable(choice) else Text(choice)
         if "text" not in table.column_names:
             raise WavefeedError("The corpus has no transcripts. Open its manifest, or set text=None for audio alone.")
-        self.texts, self._ids = column(table, "text"), column(table, "id")
+        self.texts, self._ids, self._paths = (column(table, name) for name in ("text", "id", "path"))
+        if not (
+            pa.types.is_string(self.texts.type) or pa.types.is_large_string(self.texts.type) or self.texts.null_count
+        ):
+            raise WavefeedError(f"The text column holds {self.texts.type}. Make it strings, or set text=None.")
         if self.texts.null_count:
             row = pc.index(self.texts.is_null(), True).as_py()
             raise WavefeedError(f"{table['path'][row]}: has no transcript. Filter such clips out, or set text=None.")
         self._kept: dict[int, bytes] = {}
         self._room_bytes = _KEPT_BYTES
-        self._lock = threading.Lock()  # Users' tokenizers need not be safe on threads.
 
     def fingerprint(self) -> Any:
         return self.encoder._fingerprint() if isinstance(self.encoder, Text) else checks.qualified_name(self.encoder)
 
-    def counts(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    def blank(self) -> Flags:
+        return np.asarray(pc.equal(pc.utf8_trim_whitespace(self.texts), ""))
+
+    def no_tokens(self, row: int) -> Problem:
+        cause = f"has the text {self.texts[row].as_py()!r:.60}, which gives no tokens. Use another alphabet."
+        return Problem(self._paths[row].as_py(), None, cause, self._ids[row].as_py())
+
+    def counts(self, rows: Integers) -> Integers:
         return np.array([len(self._kept.get(row) or self._encode(row)) for row in rows.tolist()], np.int64) // _ID_BYTES
 
-    def padded(
-        self, rows: NDArray[np.int64], width: int | None, pad: int
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def padded(self, rows: Integers, width: int | None, pad: int) -> tuple[Integers, Integers]:
         """Rows × `width` ids, or as wide as the longest, and each row's count."""
         encoded = [ids or self._encode(row) for row, ids in zip(rows, map(self._kept.get, rows.tolist()), strict=True)]
         counts = np.fromiter(map(len, encoded), np.int64) // _ID_BYTES
@@ -52,11 +60,15 @@ class Tokens:
         return tokens, counts
 
     def _encode(self, row: int) -> bytes:
-        with self._lock:
+        with lock_of(self.encoder):
             if row in self._kept:
                 return self._kept[row]
             text = self.texts[row].as_py()
-            result = self.encoder.encode(text) if isinstance(self.encoder, Text) else self.encoder(text)
+            try:
+                result = self.encoder.encode(text) if isinstance(self.encoder, Text) else self.encoder(text)
+            except Exception as error:
+                error.add_note(f"This was the text of clip {self._ids[row]}: {text!r:.80}")
+                raise
             try:
                 ids = result["input_ids"] if isinstance(result, Mapping) else result
                 encoded = array.array("i", list(ids) if isinstance(ids, bytes) else ids).tobytes()

@@ -73,7 +73,10 @@ class Text:
 
     def decode(self, ids: Iterable[Any]) -> str:
         """Ids to text, without padding and unknown ids. A run of phones gets one pair of braces."""
-        symbols = [self.symbols[index] for index in map(int, ids) if 0 < index < len(self)]
+        try:
+            symbols = [self.symbols[index] for index in map(int, ids) if 0 < index < len(self)]
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise WavefeedError("decode takes one flat row of ids. For a batch, decode each of its rows.") from error
         return "".join(
             "{" + " ".join(phone[1:] for phone in run) + "}" if are_phones else "".join(run)
             for are_phones, run in itertools.groupby(symbols, key=lambda symbol: len(symbol) > 1)
@@ -85,7 +88,8 @@ class Text:
 
     def _cleaned(self, text: str) -> str:
         for cleaner in self._cleaners:
-            text = cleaner(text)
+            if not isinstance(text := cleaner(text), str):
+                raise WavefeedError(f"Cleaner {checks.qualified_name(cleaner)} returned {text!r}. It must return text.")
         return text
 
     def _report(self, unknown: list[str], text: str) -> None:

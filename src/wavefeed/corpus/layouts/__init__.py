@@ -6,8 +6,21 @@ from wavefeed.corpus.layouts.exported import ExportedFeatures
 from wavefeed.corpus.layouts.filelist import Filelist
 from wavefeed.corpus.layouts.folder import Folder
 from wavefeed.corpus.layouts.ljspeech import LJSpeech
+from wavefeed.corpus.layouts.sdb import SampleDatabase
+from wavefeed.corpus.layouts.table import DeepSpeech, NeMo, Table
 
 # From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
 LAYOUTS: dict[str, Layout] = {
-    layout.name: layout for layout in (Folder(), Filelist(), LJSpeech(), CommonVoice(), ExportedFeatures())
+    layout.name: layout
+    for layout in (
+        Folder(),
+        SampleDatabase(),
+        Filelist(),
+        LJSpeech(),
+        DeepSpeech(),
+        NeMo(),
+        Table(),
+        CommonVoice(),
+        ExportedFeatures(),
+    )
 }

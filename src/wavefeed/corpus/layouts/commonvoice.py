@@ -1,8 +1,10 @@
 """Mozilla Common Voice, in every generation of its header."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+from wavefeed.corpus import delimited
 from wavefeed.corpus.layout import Layout, Row, Source, canonical_split
 from wavefeed.errors import WavefeedError, suggestion
 
@@ -14,9 +16,14 @@ class CommonVoice(Layout):
     name = "commonvoice"
 
     def recognises(self, source: Source) -> bool:
-        needed = {_theirs(source)["path"], _theirs(source)["text"]}
-        manifests = sorted(source.path.glob("*.tsv")) if source.path.is_dir() else [source.path]
-        return any(needed <= set(_header(source.first_line(manifest))) for manifest in manifests)
+        path, text = _theirs(source)["path"], _theirs(source)["text"]
+
+        def suits(manifest: Path, names: list[str]) -> bool:
+            own_marks = "up_votes" in names or (manifest.parent / "clips").is_dir()
+            return path in names and ("sentence" in names or text in names) and own_marks
+
+        manifests = source.files("*.tsv") if source.path.is_dir() else [source.path]
+        return any(delimited.find_header(source, each, functools.partial(suits, each)) for each in manifests)
 
     def rows(self, source: Source) -> Iterator[Row]:
         for manifest in _manifests(source):
@@ -26,7 +33,7 @@ class CommonVoice(Layout):
 def _manifests(source: Source) -> list[Path]:
     if not source.path.is_dir():
         return [source.path]
-    lists = {canonical_split(file.stem): file for file in source.path.glob("*.tsv")}
+    lists = {canonical_split(file.stem): file for file in source.files("*.tsv")}
     names = [source.split] if source.split else [name for name in _USUAL_LISTS if name in lists] or ["validated"]
     if names[0] not in lists:
         raise WavefeedError(
@@ -36,28 +43,21 @@ def _manifests(source: Source) -> list[Path]:
 
 
 def _rows(source: Source, manifest: Path) -> Iterator[Row]:
-    lines = source.lines(manifest)
-    header_number, header_line = next(lines, (1, ""))
-    header, theirs = _header(header_line), _theirs(source)
+    theirs = _theirs(source)
+    header = delimited.find_header(source, manifest, lambda names: not set(theirs.values()).isdisjoint(names))
+    header = header or delimited.Header(1, "\t", [], quoted=False)
     for ours in ("path", "text", *source.columns):
-        if theirs[ours] not in header:
+        if theirs[ours] not in header.names:
             raise WavefeedError(
-                f"{manifest}:{header_number}: the header has no column {theirs[ours]!r}. "
-                f"Name the one that holds the {ours} in `columns`. {suggestion(theirs[ours], header)}"
+                f"{manifest}:{header.line}: the header has no column {theirs[ours]!r}. "
+                f"Name the one that holds the {ours} in `columns`. {suggestion(theirs[ours], header.names)}"
             )
-    positions = {name: index for index, name in enumerate(header) if name and name not in theirs.values()}
-    positions |= {ours: header.index(name) for ours, name in theirs.items() if name in header}
-    for number, line in lines:
-        fields = [_unquoted(field) for field in line.split("\t")]
-        if len(fields) <= max(positions["path"], positions["text"]) or any(fields[len(header) :]):
-            cause = f"has {len(fields)} fields, but the header has {len(header)}. Remove any stray tab or line break."
-            source.reject(manifest, number, cause)
-            continue
-        fields += [""] * (len(header) - len(fields))  # Editors strip trailing tabs.
-        row: Row = {name: fields[index] for name, index in positions.items()}
-        counts = {name: row[name].strip() for name in _COUNTS if name in row}
-        if not all(count.isdecimal() for count in counts.values() if count):
-            source.reject(manifest, number, "has votes that are not whole numbers. Remove any stray tab.")
+    for number, record in delimited.records(source, manifest, header, [theirs["path"], theirs["text"]]):
+        row = {name: value for name, value in record.items() if name not in theirs.values()}
+        row |= {ours: record[name] for ours, name in theirs.items() if name in record}
+        counts = {name: row[name].removesuffix(".0") for name in _COUNTS if name in row}
+        if not all(count.isdecimal() and len(count) < 10 for count in counts.values() if count):
+            source.reject(manifest, number, "has votes that are not whole numbers. Mend them, or any stray separator.")
             continue
         row |= {name: int(count) if count else None for name, count in counts.items()}
         path = source.locate(row["path"], manifest.parent / "clips")
@@ -66,15 +66,5 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
 
 
 def _theirs(source: Source) -> dict[str, str]:
-    chosen = {ours: str(name).strip().lower() for ours, name in source.columns.items()}
+    chosen = {ours: delimited.column_name(name) for ours, name in source.columns.items()}
     return {"path": "path", "text": "sentence", "speaker": "client_id"} | chosen
-
-
-def _header(line: str) -> list[str]:
-    return [name.strip().lower() for name in line.split("\t")]
-
-
-def _unquoted(field: str) -> str:
-    # Old releases quote as CSV does, new ones not at all; a doubled quote inside quotes tells them apart.
-    wrapped = field.startswith('"') and field.endswith('"') and '""' in field[1:-1]
-    return field[1:-1].replace('""', '"') if wrapped else field

@@ -1,13 +1,12 @@
 """Tacotron-style lists: `audio path|text`, with no header and no quoting."""
 
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
-
-LISTED_SUFFIXES = (*AUDIO_SUFFIXES, ".npy")
 
 
 class Filelist(Layout):
@@ -25,8 +24,11 @@ class Filelist(Layout):
         defaults = {"path": 0, "text": 1} if any(len(fields) > 1 for _, fields in lines) else {"path": 0}
         positions = field_positions(source, defaults)
         rows: list[Row] = []
+        usual = statistics.mode([len(fields) for _, fields in lines] or [0])
         for number, fields in lines:
-            if row := named_fields(source, manifest, number, fields, positions):
+            if any(fields[max(usual, 1 + max(positions.values())) :]):
+                source.reject(manifest, number, f"has {len(fields)} fields, but most have {usual}. Remove the extra |.")
+            elif row := named_fields(source, manifest, number, fields, positions):
                 rows.append(row | {"path": source.locate(row["path"], manifest.parent)})
         refuse_numbers_as_text(source, manifest, rows)
         return rows

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -15,8 +16,9 @@ class Folder(Layout):
         return source.path.is_dir() or source.path.suffix.lower() in AUDIO_SUFFIXES
 
     def rows(self, source: Source) -> Iterator[Row]:
-        if source.columns:
-            raise WavefeedError(f"{source.path}: is read as plain audio, which has no columns. Open the manifest.")
+        source.refuse_columns("plain audio")
+        if (source.path / AUDIO_EXPORT_NAME).exists():
+            raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
         root = source.path if source.path.is_dir() else source.path.parent
         files = sorted(_audio_files(root, frozenset()), key=str) if source.path.is_dir() else [source.path]
         if not files:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.corpus.layouts.filelist import (
-    LISTED_SUFFIXES,
     field_positions,
     named_fields,
     pipe_fields,
@@ -29,10 +28,11 @@ class LJSpeech(Layout):
         positions = field_positions(source, {"id": 0, "raw_text": 1, "text": 2})
         rows: list[Row] = []
         for number, fields in pipe_fields(source, manifest):
-            if len(fields) > 3 and not source.columns:
+            if any(fields[3:]) and not source.columns:
                 source.reject(manifest, number, "has more than three fields. Remove the extra |, or give `columns`.")
                 continue
-            if len(fields) > 1 and not any(fields[2:]):
+            fields = fields if source.columns else fields[:3]
+            if len(fields) > 1 and not any(fields[2:]) and positions.get("raw_text") == 1:
                 fields = [*fields[:2], fields[1]]  # No normalised text was given.
             if row := named_fields(source, manifest, number, fields, positions):
                 name = row["id"] = row["id"].replace("\\", "/")

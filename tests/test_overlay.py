@@ -1,24 +1,12 @@
-import json
-
 import numpy as np
 import pytest
-from helpers import RATE, bits, noise, refused, strongest_hz, tone, whole_batch, write_corpus, write_wav
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import RATE, level_db, noise, refused, strongest_hz, tone, whole_batch, write_corpus, write_wav
 
 import wavefeed as wf
 from wavefeed.augment import noise_stream
 from wavefeed.augment.spec import parse
 from wavefeed.dsp.rows import Rows
 from wavefeed.sampling.keys import Dice
-
-
-@pytest.fixture(scope="module")
-def deepspeech(shared):
-    folder = shared / "reference/deepspeech"
-    return json.loads((folder / "sample_augmentations.json").read_text())["cases"], np.load(
-        folder / "sample_augmentations.npz"
-    )
 
 
 def snr_of(clean, mixed):
@@ -30,15 +18,6 @@ def snr_of(clean, mixed):
 
 def half_tone(samples, rate=RATE):
     return np.concatenate([tone(440, samples // 2, rate), np.zeros(samples // 2, np.float32)])
-
-
-def test_volume_matches_deepspeech(deepspeech):
-    cases, arrays = deepspeech
-    volumes = [case for case in cases if case["spec"].startswith("volume")]
-    assert len(volumes) == 5
-    for case in volumes:
-        ours = wf.Augment(case["spec"])(arrays[case["input"]], case["sample_rate"], seed=0, clock=case["clock"])
-        np.testing.assert_allclose(ours, arrays[case["output"]], rtol=0, atol=1e-6)
 
 
 def test_overlay_matches_deepspeech_from_the_same_start(deepspeech, tmp_path):
@@ -112,69 +91,21 @@ def test_unusable_noise_is_refused_when_the_task_is_built(clips, tmp_path):
             wf.Speech(clips, augment=f"overlay[source={write_wav(tmp_path / 'a.wav', np.zeros(length))}]")
 
 
-@pytest.mark.parametrize("factor", [0.8, 1.0, 1.1])
-def test_speed_changes_pitch_and_length(factor):
-    stereo = np.stack([tone(1000, RATE), tone(300, RATE)])
-    faster = wf.Augment(f"speed[factor={factor}]")(stereo, RATE, seed=0)
-    assert faster.shape == (2, int(RATE / factor + 0.5))
-    expected = np.stack([tone(hz * factor, faster.shape[1]) for hz in (1000, 300)])
-    np.testing.assert_allclose(faster[:, 500:-500], expected[:, 500:-500], rtol=0, atol=1e-4)
+@pytest.mark.parametrize("channels", [1, 2])
+def test_overlay_by_rms_reaches_its_ratio_and_leaves_the_clip_in(shared, ljspeech, channels):
+    clean = ljspeech.audio(1).repeat(channels, axis=0)
+    augment = wf.Augment(f"overlay[source={shared / 'data/noise'},snr=7,measure=rms,layers=2]")
+    for seed in range(5):
+        assert level_db(clean) - level_db(augment(clean, RATE, seed=seed) - clean) == pytest.approx(7, abs=1e-3)
 
 
-@given(st.sampled_from([0, 1, 2, 33]), st.integers(0, 99))
-def test_waveform_effects_take_any_clip_and_leave_the_input_alone(noise_folder, length, seed):
-    augment = wf.Augment([f"overlay[source={noise_folder}]", "volume", "speed[factor=5~4]", "time_mask[domain=signal]"])
-    for samples in (noise(length), np.zeros(length, np.float32)):
-        before = samples.copy()
-        result = augment(samples, RATE, seed=seed)
-        assert np.isfinite(result).all()
-        assert before.any() or not result.any()
-        assert (len(result) > 0) == (length > 0)
-        np.testing.assert_array_equal(samples, before)
+def test_overlay_keeps_a_peak_above_full_scale(noise_folder):
+    mixed = wf.Augment(f"overlay[source={noise_folder},snr=60]")(tone(440, 4000, level=3), RATE, seed=0)
+    np.testing.assert_allclose(mixed, tone(440, 4000, level=3), atol=0.01)
 
 
-@pytest.mark.parametrize("n_fft", [1024, 1021])
-@pytest.mark.parametrize("domain", ["spectrogram", "features"])
-def test_masks_zero_what_they_say_within_the_true_length(tmp_path, domain, n_fft):
-    """C17, A5 and A6."""
-    corpus, features = wf.Corpus.open(write_corpus(tmp_path, [100, 3000, 60000])), wf.Features(n_fft=n_fft)
-    specs = [f"time_mask[n=2~1,size=70~30,domain={domain}]", f"frequency_mask[size=20~9,p=0.7,domain={domain}]"]
-    loader = wf.Loader(wf.Speech(corpus, features=features, augment=specs, feature_pad=7), batch_size=3)
-    for k in range(5):
-        batch = loader.batch(k)
-        for row, notes in enumerate(loader.explain(k)):
-            audio = corpus.audio(int(notes["id"][1:]))
-            expected = features(audio) if domain == "features" else features.spectrogram(audio)
-            length, (times, bands) = expected.shape[1], notes["effects"]
-            assert times["width"] == [min(int(size * RATE / 256 / 1000), length - 1) for size in times["size"]]
-            for start, width in zip(times["start"], times["width"], strict=True):
-                assert start + width <= length
-                expected[:, start : start + width] = 0
-            for start, width in zip(bands["start"], bands["size"], strict=True):
-                expected[start : start + width * bands["applied"]] = 0
-            expected = expected if domain == "features" else features.from_spectrogram(expected)
-            np.testing.assert_allclose(batch["features"][row, :, :length], expected, rtol=0, atol=1e-5)
-            assert (batch["features"][row, :, length:] == 7).all()
-
-
-def test_masks_reach_both_ends_and_size_zero_does_nothing(clips):
-    augment = wf.Augment("time_mask[n=1,size=2,domain=signal]")
-    masked = {tuple(np.flatnonzero(augment(np.ones(4), 1000, seed=seed) == 0)) for seed in range(40)}
-    assert masked == {(0, 1), (1, 2), (2, 3)}
-    idle = ["time_mask[size=0]", "frequency_mask[size=-1]", "time_mask[n=0]"]
-    assert bits(whole_batch(wf.Speech(clips, augment=idle))) == bits(whole_batch(wf.Speech(clips)))
-
-
-def test_masks_are_the_same_beside_an_effect_that_needs_the_whole_spectrogram(clips):
-    @wf.register
-    class Same(wf.Effect):
-        name = "same"
-        domain = "spectrogram"
-
-        def apply_row(self, values, rate, drawn):
-            return values
-
-    masks = ["time_mask[size=40]", "frequency_mask[size=30]"]
-    for options in ({}, {"seconds": 0.3, "text": None}):
-        fused, halves = (whole_batch(wf.Speech(clips, augment=specs, **options)) for specs in (masks, [*masks, "same"]))
-        np.testing.assert_allclose(fused["features"], halves["features"], rtol=0, atol=1e-6)
+def test_the_source_may_be_an_sdb_a_csv_or_have_an_equals_sign(shared, tmp_path):
+    folder = write_wav(tmp_path / "lang=en/a.wav", noise(500)).parent
+    for source in (shared / "reference/deepspeech/opus.sdb", shared / "data/deepspeech/librivox/test.csv", folder):
+        mixed = wf.Augment(f"overlay[source={source},snr=0,measure=rms]")(tone(440, 4000), RATE, seed=0)
+        assert level_db(mixed - tone(440, 4000)) == pytest.approx(level_db(tone(440, 4000)), abs=1e-3)

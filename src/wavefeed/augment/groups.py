@@ -1,0 +1,84 @@
+"""Choosing among effects."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, Effect
+from wavefeed.dsp.rows import Rows
+from wavefeed.errors import WavefeedError
+from wavefeed.sampling.keys import Dice
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneOf(Effect):
+    """Give each row one of `effects`. Their own `p` values serve as weights."""
+
+    name = "one_of"
+    effects: Sequence[Any] = field(kw_only=False)
+
+    def __post_init__(self) -> None:
+        from wavefeed.augment.spec import parse  # The language knows this class, and this class reads the language.
+
+        listed = self.effects if isinstance(self.effects, list | tuple) else [self.effects]
+        members = tuple(parse(member) for member in listed)
+        if not sum(member.p for member in members):
+            raise WavefeedError("one_of needs at least one effect with p above 0, as in one_of[lowpass,highpass].")
+        domains = sorted({member.domain for member in members})
+        if len(domains) > 1 and tuple(domains) != WAVEFORM_DOMAINS:
+            raise WavefeedError(f"one_of mixes the domains {' and '.join(domains)}. Group effects of one domain.")
+        vars(self).update(
+            effects=members,
+            domain=domains[-1],
+            _moves_time=any(member._moves_time for member in members),
+            _keeps_token_count=any(member._keeps_token_count for member in members),
+        )
+        super().__post_init__()
+
+    def __str__(self) -> str:
+        return self._text(map(str, self.effects))
+
+    @property
+    def max_stretch(self) -> float:
+        return float(max(member.max_stretch for member in self.effects))
+
+    @property
+    def min_stretch(self) -> float:
+        return float(min(member.min_stretch for member in self.effects))
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        bounds = np.cumsum([member.p for member in self.effects])
+        choice = bounds.searchsorted(dice.uniform("choice") * bounds[-1], "right")
+        drawn: dict[str, Any] = {"applied": self._applied(dice), "choice": choice}
+        for number, member in enumerate(self.effects):
+            drawn[str(number)] = member.draw(dice.within(number), rows)
+        return drawn
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        for number, member in enumerate(self.effects):
+            if (own := self._of_member(drawn, number))["applied"].any():
+                rows = member.apply(rows, own)
+        return rows
+
+    def _of_member(self, drawn: dict[str, Any], number: int) -> Drawn:
+        return {**drawn[str(number)], "applied": drawn["applied"] & (drawn["choice"] == number)}
+
+    def _prepare(self, rate: int) -> None:
+        for member in self.effects:
+            member._prepare(rate)
+
+    def _scheduled(self) -> bool:
+        return any(member._scheduled() for member in self.effects)
+
+    def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
+        number = int(drawn["choice"][row])
+        chosen = self.effects[number]._explain(self._of_member(drawn, number), row, rate)
+        return {"applied": chosen["applied"], "choice": {"effect": self.effects[number].name, **chosen}}
+
+    def _fingerprint(self) -> str:
+        return self._text(member._fingerprint() for member in self.effects)
+
+    def _text(self, members: Iterable[str]) -> str:
+        return f"{self.name}[{','.join(members)}{f',p={self.p}' * (self.p != 1)}]"

@@ -1,0 +1,84 @@
+"""Synthetic noise."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from wavefeed import checks
+from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.ranges import DECIBELS, Range
+from wavefeed.dsp.levels import add_scaled, energy
+from wavefeed.dsp.random import normals
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
+from wavefeed.dsp.vector import LANES, advanced, floats_at, store_first
+from wavefeed.jit import kernel
+from wavefeed.sampling.keys import Dice
+
+_LOWEST_HZ = 20.0  # The slope ends here, or the power would go to rumble that nobody hears.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise(Effect):
+    """Add Gaussian noise whose power is `snr` dB below the clip's. Its `color` is white, pink or brown."""
+
+    name = "noise"
+    snr: Range = Range(20, radius=10, limits=DECIBELS)
+    color: str = "white"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.choice("color", self.color, ("white", "pink", "brown"))
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        return super().draw(dice, rows) | {"key": dice.keys("key")}
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        _, channels, width = rows.values.shape
+        scratch = rows.buffers.take("noise", (MATRIX_FLOATS + (channels + 1) * width,))
+        ratios, colouring = 10 ** (drawn["snr"] / -10), _colouring(self.color, rows.rate)
+        _add_noise(rows.values, rows.lengths, drawn["applied"], drawn["key"], ratios, colouring, scratch)
+        return rows
+
+
+@functools.cache
+def _colouring(color: str, rate: float) -> Reals:
+    """Sections of real poles and zeros. Taking turns an octave apart, they fall by 3 dB an octave."""
+    if color == "white":
+        return np.zeros((0, 5))
+    if color == "brown":
+        corners_hz = np.array([_LOWEST_HZ, math.inf, math.inf, math.inf])
+    else:
+        corners_hz = _LOWEST_HZ * 2.0 ** np.arange(4 * max(1, math.ceil(math.log(rate / _LOWEST_HZ, 16))))
+    # With tanh the digital corners lie at exp(−2π·f / rate), which keeps the slope up to half the rate.
+    pole, zero, next_pole, next_zero = np.tanh(np.pi * corners_hz / rate).reshape(-1, 4).T
+    g = np.sqrt(pole * next_pole)
+    return np.stack([g, (pole + next_pole) / g, np.ones_like(g), (zero + next_zero) / g, zero * next_zero / g**2], 1)
+
+
+@kernel
+def _add_noise(
+    audio: Floats,
+    lengths: Integers,
+    applied: Flags,
+    keys: Integers,
+    power_ratios: Reals,
+    colouring: Reals,
+    room: Floats,
+) -> None:
+    _, channels, stride = audio.shape
+    noise = floats_at(room.ctypes.data)
+    for row, length in enumerate(lengths):
+        if not applied[row]:
+            continue
+        for channel in range(channels):
+            line = advanced(noise, channel * stride)
+            for index in range(0, length, LANES):
+                store_first(line, index, normals(keys[row], channel, index), length - index)
+            run_sections(colouring, line, length, advanced(noise, channels * stride))
+        clip = floats_at(audio[row].ctypes.data)
+        ratio = energy(clip, channels, stride, length) / max(energy(noise, channels, stride, length), 1e-30)
+        add_scaled(clip, noise, channels, stride, length, math.sqrt(ratio * power_ratios[row]))

@@ -1,0 +1,47 @@
+"""What the effects that draw on recordings share."""
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from wavefeed.augment.effect import Effect, spec_text
+from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
+from wavefeed.corpus.stores import BadRowsError
+from wavefeed.corpus.tables import digest, integers
+from wavefeed.errors import WavefeedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceEffect(Effect):
+    source: CorpusLike = field(kw_only=False)
+
+    def _load(self, rate: int) -> Any:
+        """The source, in the form that the effect reads at this rate."""
+        raise NotImplementedError
+
+    def _loaded(self, rate: float) -> Any:
+        if rate not in self._by_rate:
+            self._by_rate[rate] = self._load(int(rate))
+        return self._by_rate[rate]
+
+    def _prepare(self, rate: int) -> None:
+        self._loaded(rate)
+
+    def _fingerprint(self) -> str:
+        return spec_text(self.name, self._settings() | {"source": digest(self._corpus.table)})
+
+    @functools.cached_property
+    def _corpus(self) -> Corpus:
+        corpus = as_corpus(self.source)
+        if not integers(corpus.table, "rate").all():
+            raise WavefeedError("The source lists .npy features. Give it audio.")
+        return corpus
+
+    @functools.cached_property
+    def _by_rate(self) -> dict[float, Any]:
+        return {}
+
+
+def bad_source(error: BadRowsError) -> WavefeedError:
+    """Never skipped: the loader would take it for a fault of the example."""
+    return WavefeedError(f"In an effect's source, {next(iter(error.problems.values()))}")

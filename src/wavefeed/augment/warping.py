@@ -1,0 +1,186 @@
+"""DeepSpeech's effects that stretch and bend the spectrogram."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.ranges import Range
+from wavefeed.augment.resampling import Pace
+from wavefeed.dsp.rows import Rows
+from wavefeed.jit import kernel, subroutine
+from wavefeed.sampling.keys import Dice
+
+_CUBIC = -0.75  # The slope of TensorFlow's bicubic kernel at 1.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pitch(Effect):
+    """Stretch the bin axis by the factor `pitch`. The top is cut, or filled with zeros."""
+
+    name = "pitch"
+    domain = "spectrogram"
+    pitch: Range = Range(1.075, radius=0.125, limits=(0, 10))
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        _stretch_bins(rows.values, rows.lengths, drawn["applied"], _floor(rows.values.shape[1] * drawn["pitch"]))
+        return rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tempo(Pace):
+    """Divide the frame count by `factor`, and cap it at `max_time` milliseconds. A frame is left for each token."""
+
+    name = "tempo"
+    domain = "spectrogram"
+    factor: Range = Range(1.1, limits=(0.1, 100))
+    max_time: float = -1.0
+
+    _keeps_token_count = True
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        drawn = super().draw(dice, rows)
+        longest = self.max_time * rows.rate / 1000 if self.max_time > 0 else math.inf
+        frames = np.maximum(
+            _floor(np.minimum(rows.lengths / drawn["factor"], longest)), np.maximum(rows.token_counts, 1)
+        )
+        return drawn | {"frames": frames * (rows.lengths > 0)}
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        frames = np.where(drawn["applied"], drawn["frames"], rows.lengths)
+        tails = rows.tails * (frames == rows.lengths)
+        width = int((frames + tails).max())
+        out = rows.buffers.take(self.name, (*rows.values.shape[:2], width))
+        places, shares = np.empty((2, width), np.uint32), np.empty(width, np.float32)
+        _stretch_frames(rows.values, rows.lengths + tails, frames + tails, places, shares, out)
+        return replace(rows, values=out, lengths=frames, tails=tails)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Warp(Effect):
+    """Bend the spectrogram smoothly, by normal shifts at the points of an `nt` × `nf` grid.
+
+    Their deviations in time and in frequency are `wt` and `wf` times half the distance between the points.
+    """
+
+    name = "warp"
+    domain = "spectrogram"
+    nt: Range = Range(1, integer=True, limits=(-64, 64))
+    nf: Range = Range(1, integer=True, limits=(-64, 64))
+    wt: Range = Range(0.1, limits=(-100, 100))
+    wf: Range = Range(0, limits=(-100, 100))
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        drawn = super().draw(dice, rows)
+        grid = (len(rows.lengths), max(0, int(self.nt.highest)), max(0, int(self.nf.highest)))
+        for name, axis, extent in (("time_shifts", "t", rows.lengths), ("bin_shifts", "f", rows.values.shape[1])):
+            deviations = np.abs(drawn[f"w{axis}"]) * extent / (2 * np.maximum(drawn[f"n{axis}"], 0) + 2)
+            drawn[name] = dice.normal(name, grid[1] * grid[2]).reshape(grid) * deviations[:, None, None]
+        return drawn
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        _, bins, width = rows.values.shape
+        _warp(
+            rows.values,
+            rows.lengths,
+            drawn["applied"],
+            np.stack([drawn["nt"], drawn["nf"]], axis=1),
+            np.stack([drawn["time_shifts"], drawn["bin_shifts"]], axis=1),
+            np.empty((drawn["time_shifts"].shape[1] + 2, width), np.float32),
+            rows.buffers.take(self.name, (bins + 1, width + 1)),
+        )
+        return rows
+
+    def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
+        values = super()._explain(drawn, row, rate)
+        used = (row, slice(max(0, values["nt"])), slice(max(0, values["nf"])))
+        return values | {name: drawn[name][used].tolist() for name in ("time_shifts", "bin_shifts")}
+
+
+def _floor(values: Reals) -> Integers:
+    return (values + 1e-9).astype(np.int64)  # 33 / 1.1 must not floor to 29.
+
+
+@kernel
+def _stretch_bins(power: Floats, lengths: Integers, applied: Flags, new_bins: Integers) -> None:
+    """In place, from the end at which no bin is overwritten before it is read."""
+    bins = power.shape[1]
+    for row, length in enumerate(lengths):
+        for turn in range(bins if applied[row] else 0):
+            index = bins - 1 - turn if new_bins[row] > bins else turn
+            place = index * bins / max(new_bins[row], 1)
+            below, kept = min(int(place), bins - 1), np.float32(index < new_bins[row])
+            upper_share = np.float32(place - int(place)) * kept
+            lower, upper, target = power[row, below], power[row, min(below + 1, bins - 1)], power[row, index]
+            for frame in range(length):
+                target[frame] = lower[frame] * (kept - upper_share) + upper[frame] * upper_share
+
+
+@kernel
+def _stretch_frames(
+    power: Floats, lengths: Integers, new_lengths: Integers, places: Any, shares: Floats, out: Floats
+) -> None:
+    for row, length in enumerate(lengths):
+        for frame in range(new_lengths[row]):
+            place = frame * length / new_lengths[row]
+            places[0, frame], places[1, frame] = int(place), min(int(place) + 1, length - 1)
+            shares[frame] = place - int(place)
+        for index in range(power.shape[1]):
+            source, target = power[row, index], out[row, index]
+            for frame in range(new_lengths[row]):
+                lower = source[places[0, frame]]
+                target[frame] = lower + shares[frame] * (source[places[1, frame]] - lower)
+
+
+@subroutine
+def _line_weight(line: int, lines: int, position: int, extent: int) -> float:
+    """The bicubic weight of inner grid line `line` (from 0). The grid's border of zeros lies on the edges."""
+    distance = abs(position * (lines + 1) / max(extent - 1, 1) - (line + 1))
+    if distance <= 1:
+        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance**2 + 1
+    return _CUBIC * (distance - 1) * (distance - 2) ** 2 if distance < 2 else 0.0
+
+
+@kernel
+def _warp(
+    power: Floats, lengths: Integers, applied: Flags, grids: Integers, shifts: Reals, scratch: Floats, copy: Floats
+) -> None:
+    """`scratch` holds each time line's weights, then one bin's two shifts. `copy` has a border for the last cells."""
+    bins, flows = power.shape[1], scratch[-2:]
+    for row, length in enumerate(lengths):
+        time_lines, bin_lines = grids[row, 0], grids[row, 1]
+        if not applied[row] or min(time_lines, bin_lines, length) <= 0:
+            continue
+        for index in range(bins + 1):
+            source = power[row, min(index, bins - 1)]
+            for frame in range(length):
+                copy[index, frame] = source[frame]
+            copy[index, length] = 0
+        for line in range(time_lines):
+            for frame in range(length):
+                scratch[line, frame] = _line_weight(line, time_lines, frame, length)
+        for index in range(bins):
+            for axis in range(2):
+                flow = flows[axis]
+                for frame in range(length):
+                    flow[frame] = index if axis else frame
+                for line in range(time_lines):
+                    shift = np.float32(0)
+                    for other in range(bin_lines):
+                        shift += np.float32(
+                            shifts[row, axis, line, other] * _line_weight(other, bin_lines, index, bins)
+                        )
+                    for frame in range(length):
+                        flow[frame] -= shift * scratch[line, frame]
+                for frame in range(length):
+                    flow[frame] = min(max(flow[frame], np.float32(0)), np.float32((bins if axis else length) - 1))
+            for frame in range(length):
+                left, below = np.uint32(flows[0, frame]), np.uint32(flows[1, frame])
+                across, up = flows[0, frame] - np.float32(left), flows[1, frame] - np.float32(below)
+                right, above = left + np.uint32(1), below + np.uint32(1)
+                lower = copy[below, left] + across * (copy[below, right] - copy[below, left])
+                upper = copy[above, left] + across * (copy[above, right] - copy[above, left])
+                power[row, index, frame] = lower + up * (upper - lower)

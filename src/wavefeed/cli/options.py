@@ -1,0 +1,46 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wavefeed.errors import WavefeedError
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Layout = Annotated[str | None, typer.Option(help="The layout, if it is not recognised.")]
+Split = Annotated[str | None, typer.Option(help="Take only this split.")]
+Columns = Annotated[str | None, typer.Option(help="Our columns and theirs, as in path=0,speaker=1,text=2.")]
+AudioRoot = Annotated[Path | None, typer.Option(help="Where the manifest's relative paths start.")]
+Encoding = Annotated[str, typer.Option(help="The manifest's text encoding.")]
+OnError = Annotated[str, typer.Option(help="raise, or skip to leave bad clips out and list them.")]
+Augment = Annotated[list[str] | None, typer.Option(help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
+
+
+def corpus_options(context: typer.Context) -> dict[str, Any]:
+    """The arguments of `Corpus.open` among a command's."""
+    names = ("layout", "split", "audio_root", "encoding", "on_error")
+    options = {name: value for name, value in context.params.items() if name in names}
+    mapping: dict[str, int | str] = {}
+    for pair in context.params["columns"].split(",") if context.params["columns"] else ():
+        ours, _, theirs = (part.strip() for part in pair.partition("="))
+        if not ours or not theirs:
+            raise WavefeedError(f"--columns has {pair!r}. Write ours=theirs, as in path=0,speaker=1,text=2.")
+        mapping[ours] = int(theirs) if theirs.isdecimal() else theirs
+    return options | {"columns": mapping}
+
+
+def is_recipe(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def refuse_beside_recipe(context: typer.Context, *allowed: str) -> None:
+    """A recipe says everything itself, so other options would be ignored."""
+    for parameter in context.command.params:
+        given = context.params.get(str(parameter.name))
+        if (
+            parameter.opts[0].startswith("-")
+            and parameter.name not in allowed
+            and given not in (parameter.default, (), [])
+        ):
+            raise WavefeedError(f"{parameter.opts[0]} is for a corpus. With a recipe, set it in the recipe.")

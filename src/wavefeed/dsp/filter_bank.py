@@ -1,0 +1,86 @@
+"""A block of LANES spectra through sparse filters, a logarithm and a cosine transform, for use inside kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.vector import (
+    LANES,
+    LINE,
+    Value,
+    advanced,
+    floats_at,
+    load,
+    logarithm,
+    maximum,
+    multiply,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+    store_first,
+)
+from wavefeed.jit import subroutine
+
+
+class FilterBank(NamedTuple):
+    """Filters in fours, whose sums hide each other's latency.
+
+    Filter 4·g + i weighs the bins from `first_bins[g, i]` on by `weights[bounds[g] : bounds[g + 1], i]`.
+    """
+
+    first_bins: Integers
+    bounds: Integers
+    weights: Floats
+    bins: int  # No filter reaches this bin.
+    filters: int
+    floor: float  # Of the logarithm; 0 for none.
+    cosines: Floats  # Coefficients × filters; empty for none.
+
+    def spectrum_size(self, bins: int) -> int:
+        """Floats for a block's bins, and for the sums behind them."""
+        return (bins + self.first_bins.size) * LANES
+
+    @classmethod
+    def of(cls, filters: Floats, floor: float, cosines: Floats) -> "FilterBank":
+        fours = np.pad(filters, ((0, -len(filters) % 4), (0, 0))).reshape(-1, 4, filters.shape[1])
+        used = fours != 0
+        ends = np.where(used.any(axis=2), filters.shape[1] - used[..., ::-1].argmax(axis=2), 0)
+        widths = (ends - used.argmax(axis=2)).max(axis=1)
+        firsts = np.maximum(ends - widths[:, None], 0)
+        weights = [
+            np.take_along_axis(four, first[:, None] + np.arange(width), axis=1).T
+            for four, first, width in zip(fours, firsts, widths, strict=True)
+        ]
+        bounds, bins = np.concatenate([[0], np.cumsum(widths)]), max(1, int(ends.max()))
+        return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), bins, len(filters), floor, cosines)
+
+
+@subroutine
+def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, frame: int, count: int) -> None:
+    """Write `count` columns of `out`. The vectors after the bank's bins serve as scratch space."""
+    weights, sums = floats_at(bank.weights.ctypes.data), advanced(spectrum, bank.bins * LANES)
+    for four in range(len(bank.first_bins)):
+        start, firsts = bank.bounds[four], bank.first_bins[four]
+        a = b = c = d = splat(0.0)
+        for step in range(bank.bounds[four + 1] - start):
+            weight, source = advanced(weights, 4 * (start + step)), advanced(spectrum, step * LANES)
+            a = multiply_add(splat(weight[0]), load(source, firsts[0] * LANES), a)
+            b = multiply_add(splat(weight[1]), load(source, firsts[1] * LANES), b)
+            c = multiply_add(splat(weight[2]), load(source, firsts[2] * LANES), c)
+            d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
+        for index, total in enumerate((a, b, c, d)):
+            store(sums, (4 * four + index) * LANES, multiply(total, scale))
+    if bank.floor > 0:
+        for index in range(0, bank.filters * LANES, LANES):
+            store(sums, index, logarithm(maximum(splat(bank.floor), load(sums, index))))
+    for line in range(len(out)):
+        value = load(sums, line * LANES)
+        if len(bank.cosines):
+            value = splat(0.0)
+            for index in range(bank.filters):
+                value = multiply_add(splat(bank.cosines[line, index]), load(sums, index * LANES), value)
+        target = advanced(floats_at(out.ctypes.data), line * out.shape[1] + frame)
+        store_first(target, 0, value, count)
+        prefetch(target, 2 * LINE)

@@ -1,0 +1,93 @@
+"""Cascades of second-order filters, for use inside kernels.
+
+A section is five numbers (g, k, n2, n1, n0): the bilinear transform of (n2·s² + n1·s + n0) / (s² + k·s + 1), with
+s = 1 at the frequency f for which g = tan(π·f / rate). One with g = 0 is skipped. It runs as a state-variable filter,
+which stays accurate in float32 at low frequencies, where the direct forms do not.
+
+A filter is linear, so one square matrix takes LANES − 2 samples and the two states to as many outputs and the next
+states. That makes a recursion of single samples into one of whole vectors.
+"""
+
+from typing import Any
+
+from numba.core import cgutils
+
+from wavefeed.arrays import Reals
+from wavefeed.dsp.vector import (
+    INDEX,
+    LANES,
+    POINTER,
+    VECTOR,
+    Value,
+    advanced,
+    constant,
+    emit_call,
+    emit_flushed,
+    emit_load,
+    emit_offset,
+    emit_shuffle,
+    emit_splat,
+    emit_store,
+    primitive,
+    store,
+)
+from wavefeed.jit import subroutine
+
+MATRIX_FLOATS = LANES * LANES
+_STEP = LANES - 2
+
+
+@primitive(POINTER, POINTER, POINTER, INDEX, returns=VECTOR)
+def _run_blocks(builder: Any, matrix: Value, source: Value, target: Value, blocks: Value) -> Value:
+    """Returns the last block, which ends in the states."""
+    columns = [emit_load(builder, matrix, index * LANES) for index in range(LANES)]
+    last = cgutils.alloca_once_value(builder, constant(0))
+    with cgutils.for_range(builder, blocks) as loop:
+        start = builder.mul(loop.index, loop.index.type(_STEP))
+        samples, before = emit_offset(builder, source, start), builder.load(last)
+        sums = [constant(0)] * 2
+        for index in range(_STEP):
+            sample = emit_splat(builder, builder.load(emit_offset(builder, samples, index)))
+            sums[index % 2] = emit_call(builder, "fmuladd", columns[index], sample, sums[index % 2])
+        block = builder.fadd(*sums)
+        for index in (_STEP, _STEP + 1):
+            state = emit_shuffle(builder, before, before, [index] * LANES)
+            block = emit_call(builder, "fmuladd", columns[index], state, block)
+        block = emit_flushed(builder, block)
+        builder.store(block, last)
+        emit_store(builder, target, start, block)  # The next block overwrites the states.
+    return builder.load(last)
+
+
+@subroutine
+def _step(section: Reals, sample: float, band: float, low: float) -> tuple[float, float, float]:
+    g, k, n2, n1, n0 = section[0], section[1], section[2], section[3], section[4]
+    band_out = (band + g * (sample - low)) * (1 / (1 + g * (g + k)))
+    low_out = low + g * band_out
+    return n2 * sample + (n1 - k * n2) * band_out + (n0 - n2) * low_out, 2 * band_out - band, 2 * low_out - low
+
+
+@subroutine
+def _run_section(section: Reals, source: Value, target: Value, length: int, matrix: Value) -> None:
+    for column in range(LANES):
+        band, low = 1.0 * (column == _STEP), 1.0 * (column == _STEP + 1)
+        for index in range(_STEP):
+            matrix[column * LANES + index], band, low = _step(section, 1.0 * (index == column), band, low)
+        matrix[column * LANES + _STEP], matrix[column * LANES + _STEP + 1] = band, low
+    blocks = max(0, length - 2) // _STEP
+    store(matrix, 0, _run_blocks(matrix, source, target, blocks))
+    band, low = matrix[_STEP], matrix[_STEP + 1]
+    for index in range(blocks * _STEP, length):
+        target[index], band, low = _step(section, source[index], band, low)
+
+
+@subroutine
+def run_sections(sections: Reals, samples: Value, length: int, scratch: Value) -> None:
+    """Filter in place, from rest. The scratch space holds MATRIX_FLOATS + `length` floats."""
+    source, target, swapped = samples, advanced(scratch, MATRIX_FLOATS), False
+    for section in sections:
+        if section[0] > 0:
+            _run_section(section, source, target, length, scratch)
+            source, target, swapped = target, source, not swapped
+    for index in range(length if swapped else 0):
+        samples[index] = source[index]

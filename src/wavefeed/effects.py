@@ -1,0 +1,56 @@
+"""The effects as classes. Each takes the parameters of its spec, and prints as that spec.
+
+Example:
+    >>> print(OneOf([Gain(db=(0, -6, 3)), Lowpass(cutoff="3000~500")], p=0.5))
+    one_of[gain[db=0:-6~3],lowpass[cutoff=3000~500],p=0.5]
+"""
+
+from wavefeed.augment.call import Call
+from wavefeed.augment.codec import Codec
+from wavefeed.augment.fields import Add, Dropout, Multiply
+from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
+from wavefeed.augment.groups import OneOf
+from wavefeed.augment.impulse_response import ImpulseResponse
+from wavefeed.augment.level import Clip, Gain, Polarity, Volume
+from wavefeed.augment.loudness import Loudness
+from wavefeed.augment.masks import FrequencyMask, TimeMask
+from wavefeed.augment.moving import Shift, SwapChannels
+from wavefeed.augment.noise import Noise
+from wavefeed.augment.overlay import Overlay
+from wavefeed.augment.resampling import Resample, Speed
+from wavefeed.augment.reverb import Reverb
+from wavefeed.augment.stretch import PitchShift, TimeStretch
+from wavefeed.augment.warping import Pitch, Tempo, Warp
+
+__all__ = [
+    "Add",
+    "Bandpass",
+    "Call",
+    "Clip",
+    "Codec",
+    "Dropout",
+    "Equalizer",
+    "FrequencyMask",
+    "Gain",
+    "Highpass",
+    "ImpulseResponse",
+    "Loudness",
+    "Lowpass",
+    "Multiply",
+    "Noise",
+    "OneOf",
+    "Overlay",
+    "Pitch",
+    "PitchShift",
+    "Polarity",
+    "Resample",
+    "Reverb",
+    "Shift",
+    "Speed",
+    "SwapChannels",
+    "Tempo",
+    "TimeMask",
+    "TimeStretch",
+    "Volume",
+    "Warp",
+]

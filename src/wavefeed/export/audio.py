@@ -1,0 +1,142 @@
+"""Saving an augmented copy of a corpus: audio files, and a manifest that opens as a corpus."""
+
+import contextlib
+import csv
+import io
+import json
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from wavefeed import checks
+from wavefeed.arrays import Floats
+from wavefeed.augment.chain import Chain, Specs
+from wavefeed.augment.effect import WAVEFORM_DOMAINS
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.headers import write_header
+from wavefeed.corpus.packing import Progress
+from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, guarded
+from wavefeed.corpus.stores import BadRowsError
+from wavefeed.errors import WavefeedError
+from wavefeed.export.clips import claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.media.resample import resample
+from wavefeed.parallel import ordered_map, usable_cores
+from wavefeed.sampling.keys import Dice
+from wavefeed.storage import atomic_write
+from wavefeed.tasks.speech import Speech
+from wavefeed.tasks.task import Batch
+
+FORMAT_VERSION = 1
+
+Written = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AudioFiles:
+    """Where and how the copy is written."""
+
+    folder: Path
+    format: str
+    bits: int
+    manifest: str
+
+    def __post_init__(self) -> None:
+        checks.choice("format", self.format, ("wav", "flac"))
+        checks.choice("bits", str(self.bits), ("16", "24"))
+        checks.choice("manifest", self.manifest, ("csv", "jsonl"))
+
+    def begin(self, paths: list[str]) -> None:
+        claim_folder(self.folder, AUDIO_EXPORT_NAME, paths)
+        for suffix in ("csv", "jsonl"):  # The manifest goes first and comes last, so that it never lists a lost file.
+            (self.folder / f"manifest.{suffix}").unlink(missing_ok=True)
+        write_header(self.folder / AUDIO_EXPORT_NAME, FORMAT_VERSION, {})
+
+    def write(self, stem: str, samples: Floats, rate: int) -> Written:
+        full_scale, content = 1 << (self.bits - 1), io.BytesIO()
+        whole = np.rint(samples.T * np.float64(full_scale)).clip(-full_scale, full_scale - 1).astype(np.int32)
+        try:
+            soundfile.write(content, whole << (32 - self.bits), rate, f"PCM_{self.bits}", format=self.format)
+        except soundfile.LibsndfileError as error:
+            raise WavefeedError(
+                f"{stem}: {self.format} cannot hold {len(samples)} channels at {rate} Hz. Use wav."
+            ) from error
+        path = f"audio/{stem}.{self.format}"
+        with atomic_write(self.folder / path, durable=False) as out:
+            size = out.write(content.getvalue())
+        clipped = bool(np.abs(samples).max(initial=0) > 1)
+        return {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "clipped": clipped}
+
+    def finish(self, rows: list[dict[str, Any]], files: dict[str, Written]) -> dict[str, Any]:
+        records = [self._record(row, files[row["id"]]) for row in rows if row["id"] in files]
+        text = io.StringIO()
+        if self.manifest == "jsonl":
+            text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
+        else:
+            csv.writer(text).writerows([*map(list, records[:1]), *(map(guarded, each.values()) for each in records)])
+        manifest = self.folder / f"manifest.{self.manifest}"
+        with atomic_write(manifest) as out:
+            out.write(text.getvalue().encode())
+        if clipped := sum(file["clipped"] for file in files.values()):
+            logging.getLogger("wavefeed").warning(
+                "%d clip(s) went over full scale. End with `volume` to avoid it.", clipped
+            )
+        return {"list": str(manifest), "clips": len(files), "skipped": len(rows) - len(files), "clipped": clipped}
+
+    def _record(self, row: dict[str, Any], file: Written) -> dict[str, Any]:
+        """With the names that DeepSpeech reads from a CSV, and NeMo from JSON Lines."""
+        if self.manifest == "jsonl":
+            record = {"audio_filepath": file["path"], "duration": file["seconds"]}
+        else:
+            record = {"wav_filename": file["path"], "wav_filesize": file["bytes"]}
+            row = {"transcript" if name == "text" else name: value for name, value in row.items()}
+        return record | {name: value for name, value in row.items() if name not in record}
+
+
+def export_corpus(
+    corpus: Corpus, specs: Specs, rate: int | None, seed: int, out: AudioFiles, progress: Progress
+) -> dict[str, Any]:
+    """Each clip with its own channels and, unless one is given, its own rate. Schedules stay at clock 0."""
+    chain = Chain(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
+    rows, stems = kept_columns(corpus.table, cropped=False), file_stems(corpus.table)
+    rates = corpus.table["rate"].to_pylist()
+    for each in {rate} if rate else set(rates):
+        chain.prepare(each)
+
+    def written(row: int) -> dict[str, Written]:
+        try:
+            samples = resample(corpus.audio(row), rates[row], rate or rates[row])
+        except BadRowsError as error:
+            if corpus._on_error == "raise":
+                raise
+            logging.getLogger("wavefeed").warning("Skipped %s", error.problems[0])
+            return {}
+        samples = chain.apply_to_clip(samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
+        return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
+
+    out.begin(corpus.table["path"].to_pylist())
+    files: dict[str, Written] = {}
+    with contextlib.closing(ordered_map(written, range(len(rows)), threads=usable_cores(), ahead=64)) as results:
+        for done, result in enumerate(results, 1):
+            files |= result
+            progress(done, len(rows))
+    return out.finish(rows, files)
+
+
+def export_task_audio(
+    task: Speech, loader_options: dict[str, Any], out: AudioFiles, progress: Progress
+) -> dict[str, Any]:
+    """The waveforms of a task that gives them."""
+    if later := task._chain.steps("spectrogram", "features"):
+        names = ", ".join(step.effect.name for step in later)
+        logging.getLogger("wavefeed").warning("Audio files cannot hold the effects on spectra: %s.", names)
+    stems, rate = file_stems(task._clips.table), int(task._source.rate)
+
+    def write(batch: Batch, row: int) -> Written:
+        return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
+
+    out.begin(task._clips.table["path"].to_pylist())
+    return out.finish(kept_columns(task._clips.table, task._crops), write_clips(task, loader_options, write, progress))

@@ -1,0 +1,107 @@
+"""The settings of a feature extractor, checked."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wavefeed import checks
+from wavefeed.errors import WavefeedError
+from wavefeed.features.framing import FRAMINGS, WINDOW_TYPES
+from wavefeed.features.mel_scale import MEL_SCALES
+
+_ALWAYS_STORED = ("rate", "n_fft", "hop", "window", "mels", "fmin", "fmax")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    rate: int = 22050
+    n_fft: int = 1024
+    hop: int = 256
+    window: int | None = None
+    mels: int | None = 80
+    fmin: float = 0.0
+    fmax: float | None = 8000.0
+    framing: str = "center"
+    window_type: str = "hann"
+    remove_dc: bool = False
+    preemphasis: float = 0.0
+    epsilon: float = 0.0
+    power: int = 1
+    mel_scale: str = "slaney"
+    log: str | None = "natural"
+    floor: float = 1e-5
+    mfcc: int | None = None
+    normalize: str | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        self._check_frames()
+        self._check_filters()
+        self._check_normalisation()
+
+    @property
+    def bins(self) -> int:
+        """How many values a frame has."""
+        return self.mfcc or self.mels or self.n_fft // 2 + 1
+
+    def _check_frames(self) -> None:
+        n_fft = checks.whole("n_fft", self.n_fft, 2)
+        window = checks.optional_whole("window", self.window, 2) or n_fft
+        if window > n_fft:
+            raise WavefeedError(f"window={window} is longer than n_fft={n_fft}. Shorten it, or raise n_fft.")
+        checks.choice("framing", self.framing, FRAMINGS)
+        checks.choice("window_type", self.window_type, WINDOW_TYPES)
+        vars(self).update(
+            rate=checks.whole("rate", self.rate),
+            n_fft=n_fft,
+            hop=checks.whole("hop", self.hop),
+            window=window,
+            remove_dc=checks.flag("remove_dc", self.remove_dc),
+            preemphasis=checks.number("preemphasis", self.preemphasis, 0, 1),
+            epsilon=checks.number("epsilon", self.epsilon, 0, 1),
+        )
+
+    def _check_filters(self) -> None:
+        mels, mfcc = checks.optional_whole("mels", self.mels), checks.optional_whole("mfcc", self.mfcc)
+        fmin, fmax = checks.number("fmin", self.fmin, 0), checks.optional_number("fmax", self.fmax) or 0.0
+        fmax += self.rate / 2 * (fmax <= 0)
+        if mels and not fmin < fmax <= self.rate / 2:
+            raise WavefeedError(
+                f"fmax={fmax:g} must be above fmin={fmin:g} and at most half the rate, {self.rate / 2:g} Hz. "
+                "Set fmax=None to reach half the rate."
+            )
+        if checks.whole("power", self.power) > 2:
+            raise WavefeedError(f"power must be 1 for magnitudes or 2 for their squares, not {self.power}.")
+        checks.choice("mel_scale", self.mel_scale, MEL_SCALES)
+        if self.log is not None:
+            checks.choice("log", self.log, ("natural", "whisper"))
+        if mfcc and (mfcc > (mels or 0) or self.log != "natural"):
+            raise WavefeedError(f'mfcc={mfcc} needs at least as many mels, and log="natural".')
+        floor = checks.number("floor", self.floor, 1e-30, 1e30)
+        vars(self).update(mels=mels, mfcc=mfcc, fmin=fmin, fmax=fmax, power=int(self.power), floor=floor)
+
+    def _check_normalisation(self) -> None:
+        if self.normalize is not None:
+            checks.choice("normalize", self.normalize, ("utterance", "corpus"))
+        if self.mean is None and self.std is None:
+            return
+        if self.normalize == "utterance":
+            raise WavefeedError('normalize="utterance" measures each clip. Leave it out, or leave out mean and std.')
+        vars(self)["normalize"] = "corpus"
+        for name, lowest in (("mean", -1e30), ("std", 0)):
+            values = getattr(self, name)
+            if not hasattr(values, "__len__") or len(values) != self.bins:
+                raise WavefeedError(f"{name} must be a list of {self.bins} numbers, one for each bin.")
+            vars(self)[name] = tuple(checks.number(f"Each {name}", value, lowest) for value in values)
+
+
+def settings_of(features: Settings) -> dict[str, Any]:
+    """Plain data, for files and fingerprints. Settings that were added later are left out at their defaults."""
+    values = ((field, getattr(features, field.name)) for field in dataclasses.fields(features))
+    return {
+        field.name: list(value) if isinstance(value, tuple) else value
+        for field, value in values
+        if field.name in _ALWAYS_STORED or value != field.default
+    }
