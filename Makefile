@@ -17,6 +17,7 @@ lint: .venv/test .venv/lint
 	$(BIN)/lint-imports
 
 bench: .venv/bench
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps audiomentations # It pins an older soxr.
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

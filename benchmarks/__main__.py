@@ -4,12 +4,12 @@ import logging
 import os
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import mel, speech, startup
 from benchmarks.workload import Workload
 
-BENCHMARKS = {"mel": mel.run, "speech": speech.run, "startup": startup.run}
+BENCHMARKS = ("mel", "speech", "startup", "presets", "effects")
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:
@@ -19,4 +19,4 @@ with tempfile.TemporaryDirectory() as folder:
     workload = Workload(Path(os.environ["WAVEFEED_TEST_DATA"]) / "data", Path(folder))
     for name in names:
         print(f"\n## {name}\n", flush=True)
-        BENCHMARKS[name](workload)
+        import_module(f"benchmarks.{name}").run(workload)

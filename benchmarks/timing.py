@@ -23,11 +23,14 @@ def cores(count: int) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
-def median_seconds(contenders: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """Each contender's median wall time over RUNS runs in turn, after one untimed run."""
+def median_seconds(
+    contenders: dict[str, Callable[[], object]], before: Callable[[str], object] = str
+) -> dict[str, float]:
+    """Each contender's median wall time over RUNS runs in turn, after one untimed run. `before` is not timed."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(1 + RUNS):
         for name, contender in contenders.items():
+            before(name)
             started = time.perf_counter()
             contender()
             times[name].append(time.perf_counter() - started)

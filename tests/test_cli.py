@@ -76,4 +76,4 @@ def test_a_forgotten_output_does_not_replace_another_pack(command, tmp_path):
     command("pack", write_wav(tmp_path / "b.wav", noise(99)), "b.pack")
     assert "--replace" in command("pack", "a.pack", "b.pack", status=1)
     assert command("pack", "a.pack", "b.pack", "--replace")["clips"] == 1
-    assert "16k" in command("pack", "a", "c.pack", "--rate", "16k", status=1)
+    assert "--rate" in command("pack", "a", "c.pack", "--rate", "16k", status=1)

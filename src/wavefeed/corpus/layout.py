@@ -14,6 +14,7 @@ Row = dict[str, Any]
 
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")  # Not str.splitlines, which also breaks at characters that transcripts hold.
 _HEAD_BYTES = 1 << 16
+_BINARY_SUFFIXES = AUDIO_SUFFIXES | {".sdb"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, ".npy")
@@ -63,7 +64,7 @@ class Source:
 
     def first_lines(self, manifest: Path) -> Iterator[tuple[int, str]]:
         """Some of `lines`, for recognising a layout; none if there is no such file."""
-        if not manifest.is_file() or manifest.suffix.lower() in AUDIO_SUFFIXES:
+        if not manifest.is_file() or manifest.suffix.lower() in _BINARY_SUFFIXES:
             return iter(())
         with manifest.open("rb") as file:
             return _numbered(_LINE_BREAK.split(file.read(_HEAD_BYTES).decode(self.encoding, "replace")))

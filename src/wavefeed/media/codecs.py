@@ -8,12 +8,10 @@ import av
 import numpy as np
 
 from wavefeed.arrays import Floats
+from wavefeed.media.raw_opus import OPUS_PACKET_MS, OPUS_RATES
 from wavefeed.media.resample import fit_length, resample
 
-OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
-OPUS_OUTPUT_RATE = 48000  # FFmpeg decodes Opus at no other.
-OPUS_PACKET_MS = 60
-
+_OPUS_OUTPUT_RATE = 48000  # FFmpeg decodes Opus at no other.
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _MOST_OPUS_BITRATE = 256000  # For each channel.
 _LAYOUTS = {1: "mono", 2: "stereo"}
@@ -42,13 +40,13 @@ def round_trip(samples: Floats, rate: int, codec: str, bitrate: int) -> Floats:
     frame = av.AudioFrame.from_ndarray(arranged, encoder.format.name, _LAYOUTS[channels])
     frame.sample_rate, frame.pts = coded_rate, 0
     packets = [*encoder.encode(frame), *encoder.encode(None)]
-    decoded_rate = OPUS_OUTPUT_RATE if codec == "opus" else coded_rate
+    decoded_rate = _OPUS_OUTPUT_RATE if codec == "opus" else coded_rate
     delay = -packets[0].pts * decoded_rate // coded_rate
-    decoded = decode_packets(codec, channels, map(bytes, packets))
+    decoded = _decoded(codec, channels, map(bytes, packets))
     return fit_length(resample(decoded[:, delay:], decoded_rate, rate), length)
 
 
-def decode_packets(codec: str, channels: int, packets: Iterable[bytes]) -> Floats:
+def _decoded(codec: str, channels: int, packets: Iterable[bytes]) -> Floats:
     """Channels × frames, with the delay left in."""
     decoder: Any = av.CodecContext.create("libopus" if codec == "opus" else "mp3float", "r")
     decoder.layout = _LAYOUTS[channels]

@@ -32,6 +32,8 @@ def probe(media: Media) -> MediaInfo:
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         else:
             frames = sum(frame.samples for frame in _frames(stream))
+            if container_format == "caf" and stream.codec_context.name.startswith("pcm") and frames < stream.frames:
+                raise BadMediaError.damaged(f"cut short at {frames} of {stream.frames} samples")
             if container_format.startswith("mov") and declared:  # The decoder leaves AAC's end padding in.
                 frames = min(frames, declared)
         return MediaInfo(stream.rate, stream.channels, frames, "ffmpeg")

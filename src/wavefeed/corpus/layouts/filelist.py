@@ -24,7 +24,7 @@ class Filelist(Layout):
         defaults = {"path": 0, "text": 1} if any(len(fields) > 1 for _, fields in lines) else {"path": 0}
         positions = field_positions(source, defaults)
         rows: list[Row] = []
-        usual = statistics.mode([len(fields) for _, fields in lines] or [0])
+        usual = statistics.mode([len("|".join(fields).rstrip("|").split("|")) for _, fields in lines] or [0])
         for number, fields in lines:
             if any(fields[max(usual, 1 + max(positions.values())) :]):
                 source.reject(manifest, number, f"has {len(fields)} fields, but most have {usual}. Remove the extra |.")
