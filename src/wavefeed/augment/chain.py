@@ -10,7 +10,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS, Drawn, Effect
 from wavefeed.augment.spec import parse
-from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.rows import Rows, finite
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
 
@@ -58,6 +58,7 @@ class Chain:
     def apply_to_clip(self, samples: Floats, rate: int, dice: Dice) -> Floats:
         """A copy of channels × samples, after the waveform effects."""
         rows = Rows.single(samples, rate)
+        finite("Audio", rows.values)
         for step in self.steps(*WAVEFORM_DOMAINS):
             rows = step.effect.apply(rows, step.draw(dice, rows))
         return rows.row(0)
@@ -97,7 +98,7 @@ class Augment:
 
     def __call__(self, audio: Any, rate: int, *, seed: int, clock: float = 0.0) -> Floats:
         """A new array with the effects applied to `audio`, which is samples or channels × samples."""
-        samples = checks.finite_floats("Audio", audio)
+        samples = checks.floats("Audio", audio)
         if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < len(samples) <= max(samples.shape[1], 8)):
             raise WavefeedError(f"Audio must be samples or channels × samples, not {samples.shape}. Transpose it?")
         rate = checks.whole("rate", rate)

@@ -36,11 +36,11 @@ class FilterBank(NamedTuple):
     bins: int  # No filter reaches this bin.
     filters: int
     floor: float  # Of the logarithm; 0 for none.
-    cosines: Floats  # Coefficients × filters; empty for none.
+    cosines: Floats  # Coefficients, in fours, × filters; empty for none.
 
     def spectrum_size(self, bins: int) -> int:
-        """Floats for a block's bins, and for the sums behind them."""
-        return (bins + self.first_bins.size) * LANES
+        """Floats for a block's bins, and for the sums and coefficients behind them."""
+        return (bins + self.first_bins.size + len(self.cosines)) * LANES
 
     @classmethod
     def of(cls, filters: Floats, floor: float, cosines: Floats) -> "FilterBank":
@@ -53,8 +53,24 @@ class FilterBank(NamedTuple):
             np.take_along_axis(four, first[:, None] + np.arange(width), axis=1).T
             for four, first, width in zip(fours, firsts, widths, strict=True)
         ]
+        cosines = np.pad(cosines, ((0, -len(cosines) % 4), (0, 0)))
         bounds, bins = np.concatenate([[0], np.cumsum(widths)]), max(1, int(ends.max()))
         return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), bins, len(filters), floor, cosines)
+
+
+@subroutine
+def _transformed(sums: Value, cosines: Floats, out: Value) -> Value:
+    for line in range(0, len(cosines), 4):
+        a = b = c = d = splat(0.0)
+        for index in range(cosines.shape[1]):
+            value = load(sums, index * LANES)
+            a = multiply_add(splat(cosines[line, index]), value, a)
+            b = multiply_add(splat(cosines[line + 1, index]), value, b)
+            c = multiply_add(splat(cosines[line + 2, index]), value, c)
+            d = multiply_add(splat(cosines[line + 3, index]), value, d)
+        for index, total in enumerate((a, b, c, d)):
+            store(out, (line + index) * LANES, total)
+    return out
 
 
 @subroutine
@@ -75,12 +91,9 @@ def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, f
     if bank.floor > 0:
         for index in range(0, bank.filters * LANES, LANES):
             store(sums, index, logarithm(maximum(splat(bank.floor), load(sums, index))))
+    if len(bank.cosines):
+        sums = _transformed(sums, bank.cosines, advanced(sums, bank.first_bins.size * LANES))
     for line in range(len(out)):
-        value = load(sums, line * LANES)
-        if len(bank.cosines):
-            value = splat(0.0)
-            for index in range(bank.filters):
-                value = multiply_add(splat(bank.cosines[line, index]), load(sums, index * LANES), value)
         target = advanced(floats_at(out.ctypes.data), line * out.shape[1] + frame)
-        store_first(target, 0, value, count)
+        store_first(target, 0, load(sums, line * LANES), count)
         prefetch(target, 2 * LINE)

@@ -1,13 +1,17 @@
 """A batch on its way through the stages."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.levels import energy
+from wavefeed.dsp.vector import floats_at
 from wavefeed.jit import kernel
 
 
@@ -60,6 +64,16 @@ class Rows:
         out = self.values if shape == self.values.shape else self.buffers.take("padded", shape)
         _pad(self.values, np.minimum(self.extents, width), fill, out)
         return replace(self, values=out, lengths=np.minimum(self.lengths, width))
+
+
+def finite(name: str, values: Floats) -> Floats:
+    """`checks.finite_floats` for contiguous values, at a fraction of its cost."""
+    return values if math.isfinite(_energy_at(values.ctypes.data, values.size)) else checks.finite_floats(name, values)
+
+
+@kernel
+def _energy_at(address: int, count: int) -> float:
+    return energy(floats_at(address), 1, 0, count)
 
 
 @kernel

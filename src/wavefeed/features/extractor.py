@@ -65,6 +65,15 @@ class Extractor:
             power.row(row)[...] *= masks.bins[row, :, None] * masks.frames[row, :length]
         return self.filtered(power, width, filled)
 
+    def of_clip(self, audio: Rows) -> Floats:
+        """The features of one whole row. The book-keeping of a batch would cost a third as much as the kernel."""
+        count = self.framing.counts(audio.values.size)
+        if self._layout is None:
+            return self.features(audio, count).row(0)
+        counts, out = np.array([count], np.int64), np.empty((1, self.settings.bins, count), np.float32)
+        self._analyse(audio, audio.lengths, counts, _NO_MASKS, out, filtered=True)
+        return self._finished(Rows(out, counts, 1, audio.buffers), 0).row(0)
+
     def power(self, audio: Rows) -> Rows:
         outline = self.outline(audio)
         width = int(outline.extents.max())
@@ -93,22 +102,27 @@ class Extractor:
         return replace(outline, tails=np.clip(self.framing.counts(audio.filled) - counts, 0, reach))
 
     def _analysed(self, audio: Rows, width: int, masks: Masks, *, filtered: bool) -> Rows:
-        assert self._layout is not None
-        split, phasing = self._layout
         outline = self.outline(audio)
         counts = outline.extents
         assert counts.max() <= width
-        # Rounded up, so that similar filter banks share one compiled kernel.
-        bins = min(self.bins, -(-self._bank.bins // 64) * 64) if filtered else self.bins
-        sizes = scratch_sizes(split, phasing, self._bank, width)
-        scratch = audio.buffers.take("fft", (sum(sizes),))
         purpose, height = ("features", self.settings.bins) if filtered else ("power", self.bins)
         out = audio.buffers.take(purpose, (len(counts), height, width))
+        self._analyse(audio, audio.extents, counts, masks, out, filtered=filtered)
+        return replace(outline, values=out)
+
+    def _analyse(
+        self, audio: Rows, extents: Integers, counts: Integers, masks: Masks, out: Floats, *, filtered: bool
+    ) -> None:
+        assert self._layout is not None
+        split, phasing = self._layout
+        # Rounded up, so that similar filter banks share one compiled kernel.
+        bins = min(self.bins, -(-self._bank.bins // 64) * 64) if filtered else self.bins
+        sizes = scratch_sizes(split, phasing, self._bank, out.shape[2])
+        scratch = audio.buffers.take("fft", (sum(sizes),))
         magnitude = filtered and self.settings.power == 1
         analyser(split, bins, self.settings.epsilon, magnitude=magnitude, filtered=filtered)(
-            audio.values, audio.lengths, audio.extents, counts, phasing, self._bank, masks, scratch, sizes, out
+            audio.values, audio.lengths, extents, counts, phasing, self._bank, masks, scratch, sizes, out
         )
-        return replace(outline, values=out)
 
     def _through_bank(self, power: Rows, width: int) -> Floats:
         out = power.buffers.take("features", (len(power.lengths), self.settings.bins, width))
@@ -117,9 +131,10 @@ class Extractor:
         return out
 
     def _finished(self, features: Rows, filled: int) -> Rows:
-        settings, values, counts = self.settings, features.values, features.extents
+        settings = self.settings
         if not (filled or settings.normalize or settings.log == "whisper"):
             return features
+        values, counts = features.values, features.extents
         silence = self._silence.repeat(len(counts), axis=0)
         if settings.log == "whisper":
             finishing.rescale_as_whisper(values, counts, silence)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.rows import Rows, finite
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
@@ -46,11 +46,8 @@ class Features(Settings):
         """Mono samples at `rate` to bins × frames. A tensor (… × samples) gives a tensor, differentiably."""
         if is_tensor(audio):
             return self.from_spectrogram(self.spectrogram(audio))
-        extractor, rows = extractor_of(self), self._mono(audio)
         # NaN and infinity come through, and the features are fewer to check than the samples.
-        return checks.finite_floats(
-            "Audio", extractor.features(rows, extractor.framing.counts(rows.values.size)).row(0)
-        )
+        return finite("Audio", extractor_of(self).of_clip(self._mono(audio)))
 
     def spectrogram(self, audio: Any) -> Any:
         """Mono samples to power, (1 + n_fft // 2) × frames."""
@@ -58,7 +55,7 @@ class Features(Settings):
             from wavefeed.features import tensors
 
             return tensors.power(extractor_of(self), audio)
-        return checks.finite_floats("Audio", extractor_of(self).power(self._mono(audio)).row(0))
+        return finite("Audio", extractor_of(self).power(self._mono(audio)).row(0))
 
     def from_spectrogram(self, power: Any) -> Any:
         """Power, as `spectrogram` gives it, to features."""

@@ -42,7 +42,8 @@ def round_trip(samples: Floats, rate: int, codec: str, bitrate: int) -> Floats:
     packets = [*encoder.encode(frame), *encoder.encode(None)]
     decoded_rate = _OPUS_OUTPUT_RATE if codec == "opus" else coded_rate
     delay = -packets[0].pts * decoded_rate // coded_rate
-    decoded = _decoded(codec, channels, map(bytes, packets))
+    # MP3 frames delimit themselves, and one call for all of them is quicker.
+    decoded = _decoded(codec, channels, map(bytes, packets) if codec == "opus" else [b"".join(packets)])
     return fit_length(resample(decoded[:, delay:], decoded_rate, rate), length)
 
 
