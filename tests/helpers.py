@@ -1,5 +1,8 @@
 import contextlib
+import importlib.util
 import re
+import runpy
+import types
 from pathlib import Path
 
 import av
@@ -93,3 +96,21 @@ def refused(*fragments):
     """Expect a WavefeedError whose message holds these fragments, in order."""
     with pytest.raises(wf.WavefeedError, match="(?s)" + ".*".join(re.escape(str(part)) for part in fragments)):
         yield
+
+
+def write_tracks(folder, lengths, stems=("vocals", "drums", "bass", "other"), rate=8000, channels=2):
+    """A folder for each track, named t0, t1, … Returns the samples by id."""
+    samples = {
+        f"t{track}/{stem}": noise((channels, length), 10 * track + place, 0.2)
+        for track, length in enumerate(lengths)
+        for place, stem in enumerate(stems)
+    }
+    for name, values in samples.items():
+        write_wav(folder / f"{name}.wav", values, rate)
+    return samples
+
+
+def museval_metrics():
+    """Loaded alone, since the rest of museval needs the ffmpeg program."""
+    folder = importlib.util.find_spec("museval").submodule_search_locations[0]
+    return types.SimpleNamespace(**runpy.run_path(f"{folder}/metrics.py"))

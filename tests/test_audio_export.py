@@ -59,3 +59,24 @@ def test_crops_are_exported_without_the_whole_clips_text(command, tmp_path, file
     Path("r.yaml").write_text("corpus: in\nspeech: {text: null, seconds: 0.1}")
     command("export", "r.yaml", "out", "--format", file_format)
     assert "text" not in wf.Corpus.open("out").table.column_names
+
+
+def test_stale_times_and_empty_clips_do_not_spoil_a_copy(command, tmp_path):
+    write_wav(tmp_path / "in/a.wav", noise(16000), 16000)
+    write_wav(tmp_path / "in/b.wav", noise(0), 16000)
+    (tmp_path / "in/m.csv").write_text("path,text,offset,start_time,duration\na.wav,hi,0.5,0.25,0.4\nb.wav,no,,,\n")
+    assert command("export", "in/m.csv", "out", "--format", "flac")["skipped"] == 1
+    assert wf.Corpus.open("out").table["frames"].to_pylist() == [6400]
+
+
+def test_exported_features_keep_ids_statistics_and_text(command, tmp_path):
+    corpus = wf.Corpus.open(write_corpus(tmp_path / "in", [9000, 31 * 16000], rate=16000))
+    result = command("export", "in", "short", "--features", "whisper")
+    assert (result["skipped"], wf.Corpus.open("short").table["text"]) == (1, corpus.table["text"][:1])
+    corpus.with_column("id", ["a:0", "a:1"]).pack("pack")
+    Path("run.yaml").write_text("corpus: pack\nspeech: {features: {preset: kaldi, normalize: corpus}}")
+    command("export", "run.yaml", "out")
+    stored, live = (
+        wf.Speech(path, features=wf.Features.preset("kaldi", normalize="corpus")) for path in ("out", "pack")
+    )
+    assert (stored.features, whole_batch(stored)["ids"]) == (live.features, ["a:0", "a:1"])

@@ -31,7 +31,6 @@ def test_ranges_match_deepspeech(reference):
 
 def test_specs_match_deepspeech(reference):
     mended = {
-        "volume[0.5]": {"p": 0.5},
         "volume[]": {"p": 1},
         " volume": {"p": 1},
         "overlay[noise.sdb]": {"source": "noise.sdb"},

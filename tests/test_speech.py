@@ -246,3 +246,12 @@ def test_clips_without_tokens_are_left_out_or_named(tmp_path):
 def test_classes_must_have_an_order(clips, classes):
     with refused("must be a list"):
         wf.Speech(clips, columns={"id": classes})
+
+
+def test_fixed_lengths_keep_the_other_promises(tmp_path):
+    write_corpus(tmp_path, [90, 8000], ["a", "b" * 59], 16000)
+    assert wf.Speech(tmp_path, features="whisper").left_out == {"shorter than a frame": 1}
+    with refused("c1", "would not match its text"):
+        wf.Speech(tmp_path, features="deepspeech", augment="tempo", seconds=0.6)
+    with refused("can take 9.29 s"):
+        wf.Loader(wf.Speech(tmp_path, text=None, fixed_size=True, seconds=1, max_frames=800), batch_seconds=5)

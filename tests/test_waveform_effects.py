@@ -65,6 +65,7 @@ def test_simple_effects():
         ("highpass[cutoff=20", 20),
         ("highpass[cutoff=23000", 23000),
         ("bandpass[low=300,high=3400", [300, 3400]),
+        ("bandpass[low=20,high=20000", [20, 20000]),
         ("bandpass[low=990,high=1010", [990, 1010]),
     ],
 )
@@ -72,7 +73,7 @@ def test_filters_match_scipys_butterworth(spec, edges, order):
     clip = noise((2, 20003))
     sections = scipy.signal.butter(order, edges, spec.partition("[")[0], fs=48000, output="sos")
     expected = scipy.signal.sosfilt(sections, clip)
-    np.testing.assert_allclose(run(f"{spec},order={order}]", clip, 48000), expected, rtol=0, atol=5e-5)
+    np.testing.assert_allclose(run(f"{spec},order={order}]", clip, 48000), expected, rtol=0, atol=1e-5)
 
 
 def test_filters_beyond_half_the_rate():
@@ -236,3 +237,9 @@ def test_waveform_effects_take_any_clip_and_leave_the_input_alone(noise_folder, 
             assert before.any() or np.abs(result).max(initial=0) < 1e-3, spec
             assert (result.size > 0) == (length > 0)
             np.testing.assert_array_equal(samples, before)
+
+
+@pytest.mark.parametrize("spec", ["time_stretch[factor=0.9]", "time_stretch[factor=1.1]", "pitch_shift[semitones=1]"])
+def test_stretching_keeps_the_very_end(spec):
+    ending = tone(2000, 220)
+    assert 0.7 < np.sum(run(spec, np.pad(ending, (RATE, 0))) ** 2) / np.sum(ending**2) < 1.5

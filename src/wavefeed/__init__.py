@@ -1,6 +1,6 @@
 """Fast, reproducible, augmented training batches from audio corpora.
 
-The names in `__all__` are the whole public interface; other submodules are private.
+The names in `__all__` and `wavefeed.lightning` are the whole public interface; other submodules are private.
 """
 
 from importlib import import_module
@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from wavefeed import effects
+    from wavefeed import effects, metrics
     from wavefeed.augment.chain import Augment
     from wavefeed.augment.effect import Effect
     from wavefeed.augment.ranges import Range
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.corpus.layout import Layout
     from wavefeed.errors import WavefeedError
+    from wavefeed.evaluate.scoring import score
+    from wavefeed.evaluate.separator import Separator
     from wavefeed.features.features import Features
     from wavefeed.loader.loader import Loader
     from wavefeed.recipe.recipe import Recipe
     from wavefeed.registry import register
+    from wavefeed.tasks.mixtures import Mixtures
     from wavefeed.tasks.speech import Speech
     from wavefeed.text.text import Text
 
@@ -30,13 +33,17 @@ __all__ = [
     "Features",
     "Layout",
     "Loader",
+    "Mixtures",
     "Range",
     "Recipe",
+    "Separator",
     "Speech",
     "Text",
     "WavefeedError",
     "effects",
+    "metrics",
     "register",
+    "score",
 ]
 
 # Imported on first use, so that `import wavefeed` loads no heavy library.
@@ -47,14 +54,17 @@ _MODULES = {
     "Features": "features.features",
     "Layout": "corpus.layout",
     "Loader": "loader.loader",
+    "Mixtures": "tasks.mixtures",
     "Range": "augment.ranges",
     "Recipe": "recipe.recipe",
+    "Separator": "evaluate.separator",
     "Speech": "tasks.speech",
     "Text": "text.text",
     "WavefeedError": "errors",
     "register": "registry",
+    "score": "evaluate.scoring",
 }
-_SUBMODULES = ("effects",)
+_SUBMODULES = ("effects", "metrics")
 
 
 def __getattr__(name: str) -> Any:

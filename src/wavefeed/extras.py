@@ -7,13 +7,33 @@ from typing import Any
 from wavefeed.errors import WavefeedError
 
 
-def require_torch(purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> Any:
     try:
-        return import_module("torch")
+        return import_module(module)
     except ModuleNotFoundError as error:
-        raise WavefeedError(f"{purpose} needs PyTorch. Install it, or wavefeed with its `torch` extra.") from error
+        package = {"torch": "PyTorch"}.get(module, module.partition(".")[0])
+        raise WavefeedError(f"{purpose} needs {package}. Install it, or wavefeed with its `{extra}` extra.") from error
+
+
+def require_torch(purpose: str) -> Any:
+    return require("torch", "torch", purpose)
 
 
 def is_tensor(value: object) -> bool:
     """Whether `value` is a PyTorch tensor, without importing PyTorch to find out."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def torch_device(device: Any) -> Any:
+    torch = require_torch(f"device={device!r}")
+    try:
+        target = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise WavefeedError(
+            f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
+        ) from error
+    if target.type == "cuda":
+        if (target.index or 0) >= torch.cuda.device_count():
+            raise WavefeedError(f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".')
+        target = torch.device("cuda", torch.cuda.current_device() if target.index is None else target.index)
+    return target

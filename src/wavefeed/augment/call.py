@@ -42,6 +42,8 @@ class Call(Effect):
         with lock_of(self.function):  # audiomentations keeps its draws on the transform.
             result = self.function(values[0] if len(values) == 1 else values, int(rate))
         name = checks.qualified_name(self.function)
+        if result is None or isinstance(result, tuple):
+            raise WavefeedError(f"{name} returned {type(result).__name__}. It must return the samples alone.")
         samples = np.atleast_2d(checks.floats(f"What {name} returns", result))
         if samples.shape[-1] > np.ceil(values.shape[1] * self.stretch):
             raise WavefeedError(

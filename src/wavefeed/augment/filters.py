@@ -92,8 +92,11 @@ class Bandpass(_Butterworth):
         middle = poles * width / 2
         upper = middle + np.sqrt(middle**2 - centre**2)
         g, k = np.where(real, centre, np.abs(upper)), np.where(real, width / centre, -2 * upper.real / np.abs(upper))
-        both = np.hstack([g, centre**2 / g])
-        return both * np.hstack([used, used & ~real]), np.hstack([k, k]), 0, width / both, 0
+        # Partners follow each other, or the gain of one half of the sections would blow up the other's rounding.
+        both, active = (
+            np.stack(pair, axis=2).reshape(len(g), -1) for pair in ((g, centre**2 / g), (used, used & ~real))
+        )
+        return both * active, k.repeat(2, axis=1), 0, width / both, 0
 
     def _prepare(self, rate: int) -> None:
         _refuse_beyond_band("high", self.high, rate)

@@ -11,6 +11,7 @@ from wavefeed.dsp.levels import amplify, amplify_and_clip, peak
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import floats_at
 from wavefeed.jit import kernel
+from wavefeed.sampling.keys import Dice
 
 _FULL_SCALE_DBFS = 3.0103  # On DeepSpeech's scale a full-scale sine's RMS is 0 dBFS, so its peak reads this.
 
@@ -28,26 +29,51 @@ class Volume(Effect):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gain(Effect):
+class Scaling(Effect):
+    """An effect that only multiplies, by factors that it draws."""
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        _amplify_rows(rows.values, rows.lengths, self._gains(drawn))
+        return rows
+
+    @property
+    def _uniform(self) -> bool:
+        """Whether all channels get the same factor."""
+        return True
+
+    def _gains(self, drawn: Drawn) -> Reals:
+        """Rows × channels, or rows × 1."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gain(Scaling):
     """Amplify by `db`, without clipping."""
 
     name = "gain"
     db: Range = Range(0, radius=6, limits=DECIBELS)
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _amplify_rows(rows.values, rows.lengths, drawn["applied"], 10 ** (drawn["db"] / 20))
-        return rows
+    def _gains(self, drawn: Drawn) -> Reals:
+        return np.where(drawn["applied"], 10 ** (drawn["db"] / 20), 1.0)[:, None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Polarity(Effect):
-    """Negate every sample."""
+class Polarity(Scaling):
+    """Negate every sample. With `per_channel`, each channel is negated with a chance of one half."""
 
     name = "polarity"
+    per_channel: bool = False
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _amplify_rows(rows.values, rows.lengths, drawn["applied"], np.full(len(rows.lengths), -1.0))
-        return rows
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        negated = {"negated": dice.uniform("negated", rows.values.shape[1]) < 0.5} if self.per_channel else {}
+        return super().draw(dice, rows) | negated
+
+    @property
+    def _uniform(self) -> bool:
+        return not self.per_channel
+
+    def _gains(self, drawn: Drawn) -> Reals:
+        return np.where(drawn["applied"][:, None] & drawn.get("negated", True), -1.0, 1.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,10 +100,11 @@ def _set_peaks(audio: Floats, lengths: Integers, applied: Flags, peaks: Reals) -
 
 
 @kernel
-def _amplify_rows(audio: Floats, lengths: Integers, applied: Flags, gains: Reals) -> None:
-    for row in range(len(lengths)):
-        if applied[row]:
-            amplify(floats_at(audio[row].ctypes.data), audio.shape[1], audio.shape[2], lengths[row], gains[row])
+def _amplify_rows(audio: Floats, lengths: Integers, gains: Reals) -> None:
+    for row, length in enumerate(lengths):
+        for channel in range(audio.shape[1]):
+            if (gain := gains[row, channel % gains.shape[1]]) != 1:
+                amplify(floats_at(audio[row, channel].ctypes.data), 1, 0, length, gain)
 
 
 @kernel

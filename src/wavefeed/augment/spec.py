@@ -70,7 +70,7 @@ def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
     arguments: dict[str, str] = {}
     for position, part in enumerate(parts):
         key, equals, value = (piece.strip() for piece in (part.partition("=") if "=" in part else ("", "", part)))
-        if not value or (not equals and (position > len(required) or list(arguments) != names[:position])):
+        if not value or (not equals and (position >= len(required) or list(arguments) != names[:position])):
             raise WavefeedError(f"{part!r} should read key=value. The keys are {', '.join(names)}.")
         key = checks.choice("parameter", key, names) if equals else names[position]
         if key in arguments:
@@ -95,4 +95,6 @@ def _group(text: str, folder: Path | None) -> OneOf:
         raise WavefeedError(f"Its brackets must pair up, and nest at most {_DEEPEST_GROUP} deep.")
     members = [part for part in parts if "=" not in part.partition("[")[0]]
     options = _arguments(Effect, [part for part in parts if part not in members])
+    if text.strip() and not all(map(str.strip, members)):
+        raise WavefeedError("It has a comma too many. Remove it.")
     return OneOf([parse(member, folder) for member in members if text.strip()], **options)

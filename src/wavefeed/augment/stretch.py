@@ -48,7 +48,10 @@ def _stretched(samples: Floats, rate: float, new_length: int) -> Floats:
     if new_length == length:
         return samples
     fade = _fade(max(1, min(round(_HOP_SECONDS * rate), length // 4)))
-    padded, out = fit_length(samples, length + len(fade) + _LAGS_AT_ONCE), np.empty((channels, new_length), np.float32)
+    padded, out = (
+        fit_length(samples, length + 3 * len(fade) + _LAGS_AT_ONCE),
+        np.empty((channels, new_length), np.float32),
+    )
     stride, scratch = max(1, int(rate // _COMPARED_HZ)), np.empty(2 * _LAGS_AT_ONCE, np.float32)
     _overlap_add(np.ascontiguousarray(padded), length, fit_channels(padded, 1)[0], fade, stride, scratch, out)
     return out
@@ -89,6 +92,10 @@ def _overlap_add(
     for start in range(0, out.shape[1], hop):
         centre = min(latest, max(0, (start + hop // 2) * length // out.shape[1] - hop // 2))
         first, last = (max(0, centre - hop // 2), min(latest, centre + hop // 2)) if start else (0, 0)
+        if (left := out.shape[1] - start) <= hop < start:
+            first = last = ongoing
+        elif start and left <= 2 * hop:  # The last segment holds the clip's very end, where a consonant may lie.
+            first, last = max(0, length - left), max(0, length - left) + hop // 2
         chosen = _most_similar(
             floats_at(mono.ctypes.data), ongoing, first, last, hop, stride, floats_at(sums.ctypes.data)
         )

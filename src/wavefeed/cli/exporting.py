@@ -22,7 +22,7 @@ def export(
     augment: options.Augment = None,
     seed: Annotated[int, typer.Option(min=0, help="Decides what the effects draw.")] = 0,
     rate: Annotated[int | None, typer.Option(min=1, help="Resample audio to this many hertz.")] = None,
-    features: Annotated[str, typer.Option(help="The preset for npy files.")] = "tacotron2",
+    features: Annotated[str | None, typer.Option(help="The preset for npy files; tacotron2 by default.")] = None,
     layout: options.Layout = None,
     split: options.Split = None,
     columns: options.Columns = None,
@@ -36,6 +36,7 @@ def export(
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.export.audio import AudioFiles, export_corpus, export_task_audio
     from wavefeed.export.features import export_features
+    from wavefeed.features.presets import WHISPER_SECONDS
     from wavefeed.recipe.recipe import Recipe, task_and_loader_options
     from wavefeed.tasks.speech import Speech
 
@@ -56,9 +57,14 @@ def export(
                 )
         else:
             corpus = Corpus.open(source, **options.corpus_options(context))
-            if (file_format or ("wav" if augment else "npy")) == "npy":
-                task = Speech(corpus, features=features, rate=rate, text=None, augment=augment)
+            if (file_format or ("wav" if augment and not features else "npy")) == "npy":
+                most = WHISPER_SECONDS if str(features).startswith("whisper") else None  # Rather than crop unasked.
+                task = Speech(
+                    corpus, features=features or "tacotron2", rate=rate, text=None, augment=augment, max_seconds=most
+                )
                 result = export_features(task, {"seed": seed, "on_error": on_error, "max_skipped": 1}, out, progress)
+            elif features:
+                raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
             else:
                 files = AudioFiles(out, file_format or "wav", bits, manifest)
                 result = export_corpus(corpus, augment, rate, seed, files, progress)

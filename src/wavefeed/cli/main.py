@@ -11,6 +11,7 @@ import typer
 from wavefeed.cli import options
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
+from wavefeed.cli.separation import evaluate, index, separate
 from wavefeed.errors import WavefeedError
 
 _USAGE_STATUS = 2  # What Typer gives for a wrong option. For us it is a user's error like any other.
@@ -29,17 +30,17 @@ def demo(
     keep: Annotated[Path | None, typer.Option(help="Keep the demo's files in this new folder.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Synthesise a small corpus, pack it, and feed batches from it."""
+    """Synthesise small corpora, pack them, and feed batches from them."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.demo.project import write_demo
     from wavefeed.recipe.recipe import Recipe
 
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        corpus, recipe = write_demo(Path(folder))
-        loader = Recipe.load(recipe).loader()
-        result = measure(loader, 10 * len(loader))
-        opening = [f"Synthesised and packed {len(corpus)} clips. The recipe:", "", recipe.read_text("utf-8")]
-    show(result, [*opening, *report(result)], as_json)
+        results, lines = {}, []
+        for recipe in write_demo(Path(folder)):
+            result = results[recipe.stem] = measure(Recipe.load(recipe).loader(), 100)
+            lines += [f"# {recipe.name}", recipe.read_text("utf-8"), *report(result), ""]
+    show(results, lines, as_json)
 
 
 @app.command()
@@ -96,7 +97,8 @@ def run(
     show(result, report(result), as_json)
 
 
-app.command()(export)
+for command in (export, index, separate, evaluate):
+    app.command()(command)
 
 
 def main() -> None:

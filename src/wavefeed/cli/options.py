@@ -22,7 +22,7 @@ def corpus_options(context: typer.Context) -> dict[str, Any]:
     names = ("layout", "split", "audio_root", "encoding", "on_error")
     options = {name: value for name, value in context.params.items() if name in names}
     mapping: dict[str, int | str] = {}
-    for pair in context.params["columns"].split(",") if context.params["columns"] else ():
+    for pair in context.params["columns"].split(",") if context.params.get("columns") else ():
         ours, _, theirs = (part.strip() for part in pair.partition("="))
         if not ours or not theirs:
             raise WavefeedError(f"--columns has {pair!r}. Write ours=theirs, as in path=0,speaker=1,text=2.")

@@ -21,3 +21,9 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 def show(result: dict[str, Any], lines: list[str], as_json: bool) -> None:
     # Plain print, since Rich would take brackets in users' paths for markup.
     print(json.dumps(result, indent=2) if as_json else "\n".join(lines))
+
+
+def aligned(cells: list[list[str]]) -> list[str]:
+    """A table's lines, with the first column to the left and the others to the right."""
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], others)]) for row in cells]

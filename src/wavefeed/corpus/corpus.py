@@ -238,3 +238,15 @@ def _joined(parts: list[Corpus]) -> Corpus:
 def _log_skipped(problems: list[Problem]) -> None:
     if problems:
         logging.getLogger("wavefeed").warning("Skipped %d bad item(s). The first: %s", len(problems), problems[0])
+
+
+def one_split(given: CorpusLike) -> Corpus:
+    """The corpus, unless it would mix training and test data."""
+    corpus = as_corpus(given)
+    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
+    if len({canonical_split(name) for name in splits}) > 1:
+        raise WavefeedError(
+            f"The corpus has several splits: {', '.join(map(str, splits))}. Choose one with split= when you open it, "
+            'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
+        )
+    return corpus

@@ -14,7 +14,7 @@ Row = dict[str, Any]
 
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")  # Not str.splitlines, which also breaks at characters that transcripts hold.
 _HEAD_BYTES = 1 << 16
-_BINARY_SUFFIXES = AUDIO_SUFFIXES | {".sdb"}
+_BINARY_SUFFIXES = AUDIO_SUFFIXES | {".sdb", ".h5", ".hdf5"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, ".npy")

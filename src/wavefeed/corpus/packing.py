@@ -25,8 +25,10 @@ from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.headers import NewerFormatError, write_header
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.corpus.tables import integers
+from wavefeed.corpus.tracks import shared_value
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
+from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
 from wavefeed.parallel import ordered_map, usable_cores
 from wavefeed.storage import PARTIAL_SUFFIX, atomic_write, locked
@@ -193,7 +195,7 @@ def _shape(table: pa.Table, row: int) -> list[int]:
 
 def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
     """The table as it will be in the pack."""
-    rates, own_channels = integers(table, "rate"), integers(table, "channels")
+    rates = integers(table, "rate")
     if len(table) == 0 or not rates.all():
         raise WavefeedError("Only audio can be packed, but the corpus is empty or lists .npy features.")
     if taken := set(table.column_names) & {*pack_format.SHARD_COLUMNS, *pack_format.INDEX_COLUMNS}:
@@ -205,18 +207,19 @@ def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Ta
             "frames": resampled_length(integers(table, "frames"), rates, rate),
         }
     if channels is not None:
-        if channels > 1 and len(odd := np.flatnonzero((own_channels != channels) & (own_channels > 1))):
-            raise WavefeedError(
-                f"{table['path'][odd[0]]}: has {own_channels[odd[0]]} channels, which cannot become {channels}. "
-                "Pack with channels=1 or with the clips' own channels."
-            )
-        changes["channels"] = np.full(len(table), channels)
+        changes["channels"] = np.full(len(table), shared_value(table, "channels", channels))
     for name, values in changes.items():
         table = table.set_column(table.column_names.index(name), name, pa.array(values))
     return table
 
 
 def _quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
+    for part in (samples[:, :4096], samples):  # bytesep's 16-bit samples stay exact. Others fail at once.
+        whole = np.rint(part.clip(-32768 / HDF5_SCALE, 1) * np.float32(HDF5_SCALE))
+        if not np.array_equal(whole * np.float32(1 / HDF5_SCALE), part):
+            break
+    else:
+        return whole.astype(np.int16), PCM16_SCALE / HDF5_SCALE
     highest = float(samples.max(initial=0)) * PCM16_SCALE / (PCM16_SCALE - 1)
     gain = float(np.float32(max(1.0, highest, -float(samples.min(initial=0)))))
     return np.rint(samples * np.float32(PCM16_SCALE / gain)).astype(np.int16), gain

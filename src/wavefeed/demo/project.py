@@ -1,13 +1,15 @@
-"""The demo's files: corpora, a pack and a recipe."""
+"""The demo's files: corpora, packs and recipes."""
 
 from pathlib import Path
 
 from wavefeed.corpus.corpus import Corpus
+from wavefeed.demo.music import write_songs
 from wavefeed.demo.voices import write_noise, write_speech
 from wavefeed.errors import WavefeedError
 
 _CLIPS = 256
-_RECIPE = """\
+_SONGS = 6
+_SPEECH = """\
 corpus: speech.pack
 speech:
   features: tacotron2
@@ -21,13 +23,27 @@ loader:
   batch_seconds: 200
   epochs: 10
 """
+_STEMS = """\
+corpus: stems.pack
+mixtures:
+  stems: {vocals: [vocals], accompaniment: [drums, bass]}
+  seconds: 3
+  layers: {vocals: 2}
+  augment: ["gain[db=0~6]", "polarity[p=0.5]"]
+loader:
+  batch_size: 16
+"""
 
 
-def write_demo(folder: Path) -> tuple[Corpus, Path]:
-    """Returns the pack and the recipe."""
+def write_demo(folder: Path) -> list[Path]:
+    """Returns the recipes."""
     if folder.is_file() or any(folder.glob("*")):
         raise WavefeedError(f"{folder}: is not empty. Keep the demo in a new folder.")
     write_speech(folder / "speech", _CLIPS)
     write_noise(folder / "noise")
-    (folder / "speech.yaml").write_text(_RECIPE, "utf-8")
-    return Corpus.open(folder / "speech").pack(folder / "speech.pack"), folder / "speech.yaml"
+    write_songs(folder / "stems", _SONGS)
+    recipes = {"speech": _SPEECH, "stems": _STEMS}
+    for name, recipe in recipes.items():
+        Corpus.open(folder / name).pack(folder / f"{name}.pack")
+        (folder / f"{name}.yaml").write_text(recipe, "utf-8")
+    return [folder / f"{name}.yaml" for name in recipes]

@@ -38,6 +38,13 @@ def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float]
     return samples.ctypes.data, count, channels, channel_bytes // size, frame_bytes // size, size, scale
 
 
+def spans_of(batch: Floats, lengths: Integers) -> Spans:
+    """A span for each row of an array of batch × channels × frames."""
+    records = np.full(len(batch), np.array(span_of(batch[0]), SPAN))
+    records["address"] += np.arange(len(batch)) * batch.strides[0]
+    return Spans(narrow(records, np.zeros_like(lengths), lengths), [batch])
+
+
 def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDArray[np.void]:
     """Cut each span, in place, to a window that must lie inside it."""
     assert ((starts >= 0) & (starts + counts <= records["count"])).all()
@@ -57,18 +64,23 @@ def _convert(source: Value, first: int, step: int, count: int, scale: Value, tar
 
 
 @subroutine
-def place(span: Value, target: Value, channels: int, channel_stride: int, adding: bool) -> None:
-    """Write or add a span to `channels` channels: each to its own if the counts agree, else their mean to all."""
+def place_part(span: Value, channel: int, channels: int, start: int, count: int, out: Value, adding: bool) -> None:
+    """`count` samples from `start` of one channel of `place`."""
     merged = 1 if span.channels == channels else span.channels
     scale = np.float32(span.scale / merged)
+    for part in range(merged):
+        first = (channel if span.channels == channels else part) * span.channel_step + start * span.frame_step
+        if span.sample_bytes == 2:
+            _convert(shorts_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
+        else:
+            _convert(floats_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
+
+
+@subroutine
+def place(span: Value, target: Value, channels: int, channel_stride: int, adding: bool) -> None:
+    """Write or add a span to `channels` channels: each to its own if the counts agree, else their mean to all."""
     for channel in range(channels):
-        out = advanced(target, channel * channel_stride)
-        for part in range(merged):
-            first = (channel if span.channels == channels else part) * span.channel_step
-            if span.sample_bytes == 2:
-                _convert(shorts_at(span.address), first, span.frame_step, span.count, scale, out, adding or part > 0)
-            else:
-                _convert(floats_at(span.address), first, span.frame_step, span.count, scale, out, adding or part > 0)
+        place_part(span, channel, channels, 0, span.count, advanced(target, channel * channel_stride), adding)
 
 
 @kernel

@@ -114,6 +114,9 @@ def export_corpus(
                 raise
             logging.getLogger("wavefeed").warning("Skipped %s", error.problems[0])
             return {}
+        if samples.size == 0:
+            logging.getLogger("wavefeed").warning("Skipped %s, which is empty.", rows[row]["id"])
+            return {}
         samples = chain.apply_to_clip(samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
         return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from wavefeed.corpus.layouts.table import ALIASES
 from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.tables import CORE_COLUMNS, unique_ids
 from wavefeed.errors import WavefeedError
@@ -29,17 +30,20 @@ def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
 
 def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
     """Each row, less what describes its old file. A crop loses its text too."""
-    stale = {*CORE_COLUMNS[1:], "start", "end", "duration", "wav_filesize", *(("text", "raw_text") if cropped else ())}
+    stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize"}
+    stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
     return rows
 
 
 def file_stems(table: pa.Table) -> dict[str, str]:
-    """For each id a relative path, which cannot lead out of the output folder or break a list."""
     ids = table["id"].to_pylist()
-    safe = [re.sub(r'[\\|:*?"<>\x00-\x1f]', "_", name) for name in ids]
-    stems = ["/".join(part if part.strip(". ") else "_" for part in name.split("/")) for name in safe]
-    return dict(zip(ids, unique_ids(stems), strict=True))
+    return dict(zip(ids, unique_ids(list(map(safe_path, ids))), strict=True))
+
+
+def safe_path(name: str) -> str:
+    """A relative path, which cannot lead out of the output folder or break a list."""
+    return "/".join(part if part.strip(". ") else "_" for part in re.sub(r'[\\|:*?"<>\x00-\x1f]', "_", name).split("/"))
 
 
 def write_clips(

@@ -18,7 +18,7 @@ from wavefeed.tasks.task import Batch
 
 
 def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, progress: Progress) -> dict[str, Any]:
-    if task._features is None or task._stored:
+    if task.features is None or task._stored:
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
     table = task._clips.table
@@ -39,11 +39,17 @@ def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, 
 
     # The list goes first and comes last, so that an unfinished export cannot be opened.
     list_file.unlink(missing_ok=True)
-    write_header(settings_file, exported.FORMAT_VERSION, {"columns": columns, "features": settings_of(task._features)})
+    renamed = {stem: name for name, stem in stems.items() if stem != name}
+    header = {"columns": columns, "features": settings_of(task.features), "ids": renamed}
+    write_header(settings_file, exported.FORMAT_VERSION, header)
     files = write_clips(task, loader_options, write, progress)
     with atomic_write(list_file) as out:
         for name, row in rows.items():
             if name in files:
                 fields = [files[name].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
                 out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
-    return {"list": str(list_file), "clips": len(files), "skipped": len(task) - len(files)}
+    return {
+        "list": str(list_file),
+        "clips": len(files),
+        "skipped": len(task) + sum(task.left_out.values()) - len(files),
+    }

@@ -60,7 +60,9 @@ def standardise(values: Floats, counts: Integers, means: Floats, deviations: Flo
         for index in range(values.shape[1]):
             line, mean = values[row, index], means[row, index]
             scale = np.float32(1 / max(deviations[row, index], LEAST_DEVIATION))
-            silence[row, index] = (silence[row, index] - mean) * scale
+            silence[row, index] = (
+                (silence[row, index] - mean) * scale if deviations[row, index] > LEAST_DEVIATION else 0
+            )
             for frame in range(count):
                 line[frame] = (line[frame] - mean) * scale
 

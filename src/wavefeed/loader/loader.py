@@ -98,7 +98,7 @@ class Loader:
         }
         self._epoch = self._cursor = 0
         self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
-        self._problems: dict[int, Problem] = {}
+        self._problems: dict[Problem, None] = {}
         self._tally = Tally()
 
     def __len__(self) -> int:
@@ -119,7 +119,7 @@ class Loader:
     @property
     def problems(self) -> list[Problem]:
         """The examples that this rank has skipped so far."""
-        return list(self._problems.values())
+        return list(self._problems)
 
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
@@ -180,11 +180,12 @@ class Loader:
     def _handed_out(self, made: Made) -> Batch:
         """Book a batch. This happens on the user's thread, so that the books do not depend on what was prefetched."""
         self._tally.add(made.tally)
-        for example, problem in made.problems.items():
-            if example not in self._problems:
-                self._problems[example] = problem
+        for problem in made.problems.values():
+            if problem not in self._problems:
+                self._problems[problem] = None
                 logging.getLogger("wavefeed").warning("Skipped %s", problem)
-        self._stream.check_losses(self._problems)
+        if made.problems:
+            self._stream.check_losses(self.problems)
         return made.batch
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import require_torch
+from wavefeed.extras import torch_device
 from wavefeed.parallel import usable_cores
 from wavefeed.tasks.task import Batch
 
@@ -42,17 +42,7 @@ def hand_over(device: Any) -> Callable[[Batch], Batch]:
     """What turns arrays into tensors on `device`. Call it on the user's thread, which knows the current GPU."""
     if device is None:
         return lambda batch: batch
-    torch = require_torch(f"device={device!r}")
-    try:
-        target = torch.device(device)
-    except (RuntimeError, TypeError) as error:
-        raise WavefeedError(
-            f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
-        ) from error
-    if target.type == "cuda":
-        if (target.index or 0) >= torch.cuda.device_count():
-            raise WavefeedError(f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".')
-        target = torch.device("cuda", torch.cuda.current_device() if target.index is None else target.index)
+    target, torch = torch_device(device), sys.modules["torch"]
     return lambda batch: {
         key: torch.from_numpy(value).to(target) if isinstance(value, np.ndarray) else value
         for key, value in batch.items()

@@ -50,7 +50,7 @@ class Stream:
                 if self.max_skipped is None:
                     raise WavefeedError(str(error)) from None
                 problems |= error.problems
-            self.check_losses(problems)
+            self.check_losses(list(problems.values()))
             for place in np.flatnonzero(np.isin(examples, list(problems))):
                 stand_in = next((example for example in stand_ins if example not in problems), None)
                 readable = [example for example in examples.tolist() if example not in problems]
@@ -60,11 +60,11 @@ class Stream:
                     )
                 examples[place], repeat[place] = readable[0] if stand_in is None else stand_in, True
 
-    def check_losses(self, problems: dict[int, Problem]) -> None:
-        if self.max_skipped is not None and len(problems) > self.max_skipped * len(self.task):
+    def check_losses(self, problems: list[Problem]) -> None:
+        if (lost := self.task._losses(problems)) > (self.max_skipped or 0) * len(self.task):
             raise WavefeedError(
-                f"{len(problems)} of {len(self.task)} examples are unreadable, which is over max_skipped="
-                f"{self.max_skipped:g}. Mend them or raise that share. The latest: {next(reversed(problems.values()))}"
+                f"{lost} of {len(self.task)} examples are unreadable, which is over max_skipped="
+                f"{self.max_skipped:g}. Mend them or raise that share. The latest: {problems[-1]}"
             )
 
 
@@ -79,4 +79,6 @@ def buckets_for(task: Task, batch_size: int | None, batch_seconds: float | None,
             f"{task._describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
             f"batch_seconds={batch_seconds:g}. Raise that, or leave long clips out with max_seconds."
         )
+    if len(seconds) < len(task):
+        return Buckets([0, len(task)], [min(int(batch_seconds / seconds[0] + 1e-9), batch_size or len(task))])
     return Buckets.by_length(seconds, batch_seconds, batch_size, drop_last)

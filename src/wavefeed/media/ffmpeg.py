@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
-from wavefeed.media.sources import Media, opened
+from wavefeed.media.sources import Media, Stream, opened
 
 # Without both lists, a playlist under an audio file's name would make FFmpeg read other files.
 _ONE_FILE_ONLY = {
@@ -26,8 +26,11 @@ def probe(media: Media) -> MediaInfo:
     with _audio_stream(media) as stream:
         container_format = stream.container.format.name
         declared = round((stream.duration or 0) * stream.time_base * stream.rate)
-        if container_format == "mp3":
-            frames = _count_mp3_frames(stream)
+        if isinstance(media, Stream) and declared:  # Decoding all of MUSDB18 would take minutes.
+            if (frames := min(_count_frames(stream), declared)) + 2 * stream.codec_context.frame_size < declared:
+                raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
+        elif container_format == "mp3":
+            frames = _count_frames(stream)
             if stream.start_time and frames + 2 * stream.codec_context.frame_size < declared:  # Only tags give a start.
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         else:
@@ -63,9 +66,9 @@ def _audio_stream(media: Media) -> Iterator[Any]:
     with opened(media) as file:
         try:
             with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
-                streams = container.streams.audio
+                streams = container.streams.audio[int(media.name) if isinstance(media, Stream) else 0 :]
                 if not streams or streams[0].codec_context is None or not streams[0].rate:
-                    raise BadMediaError.damaged("no audio stream can be decoded")
+                    raise BadMediaError.damaged("an audio stream is missing, or cannot be decoded")
                 yield streams[0]
         except av.FFmpegError as error:
             raise BadMediaError.damaged(error.strerror) from error
@@ -90,8 +93,8 @@ def _frames(stream: Any) -> Iterator[Any]:
         yield from stream.decode(packet)
 
 
-def _count_mp3_frames(stream: Any) -> int:
-    """The decoded length, without decoding: a header's figure is a guess unless the encoder wrote a tag."""
+def _count_frames(stream: Any) -> int:
+    """The decoded length, without decoding: an MP3 header's figure is a guess unless the encoder wrote a tag."""
     ticks = skipped = 0
     for packet in _packets(stream):
         ticks += packet.duration

@@ -4,7 +4,9 @@ from typing import Literal, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus"]
+Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5"]
+
+HDF5_SCALE = 32767  # bytesep's full scale.
 
 
 class MediaInfo(NamedTuple):

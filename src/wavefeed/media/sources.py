@@ -24,6 +24,16 @@ class Embedded(NamedTuple):
         return io.BufferedReader(_Part(self.path.open("rb", buffering=0), self.offset, self.size))
 
 
+class Stream(NamedTuple):
+    """One of several clips that a file holds side by side: an audio stream by number, or a dataset by name."""
+
+    path: Path
+    name: int | str
+
+    def __call__(self) -> BinaryIO:
+        return self.path.open("rb")
+
+
 class _Part(io.RawIOBase):
     def __init__(self, file: io.FileIO, offset: int, size: int) -> None:
         self._file, self._offset, self._size, self._position = file, offset, size, 0

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +55,26 @@ class Document:
                 raise self.error((*place, key), f"Unknown key {key!r}. {suggestion(key, known)}")
         return dict(value or {})
 
+    def value(self, check: Callable[[str, Any], Any], *place: str, default: Any = ...) -> Any:
+        """The value at a place, after `check(name, value)`."""
+        value = self.data
+        for depth, key in enumerate(place):
+            if not isinstance(value, dict | None):
+                raise self.error(place[:depth], f"Expected lines of `key: value`, not {value!r:.60}.")
+            if (value := (value or {}).get(key)) is None:
+                if default is ...:
+                    raise self.error(place, f"{'.'.join(map(str, place[: depth + 1]))} is missing. Add it.")
+                return default
+        with self.blaming(*place):
+            return check(place[-1], value)
+
     @contextlib.contextmanager
     def blaming(self, *place: str | int) -> Iterator[None]:
         """Put this file and a line before errors: the line of the key that the message names first, or of `place`."""
         try:
             yield
         except WavefeedError as error:
-            if str(error).startswith(f"{self.path}:"):
+            if re.match(r".*\.ya?ml:\d+: ", str(error)) or str(error).startswith(f"{self.path}:"):
                 raise
             named = [word for word in re.findall(r"\w+", str(error))[:2] if (*place, word) in self._lines]
             raise self.error((*place, *named[:1]), str(error)) from error

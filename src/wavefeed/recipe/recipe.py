@@ -6,83 +6,135 @@ from pathlib import Path
 from typing import Any
 
 from wavefeed import checks
+from wavefeed.augment.effect import Effect
 from wavefeed.augment.spec import parse
-from wavefeed.corpus.corpus import Corpus, PathLike, as_corpus, as_path
+from wavefeed.corpus.corpus import Corpus, PathLike, as_path
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
+from wavefeed.recipe.bytesep import IndexConfig, TrainConfig
 from wavefeed.recipe.document import Document, Place
+from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Task
 from wavefeed.text.text import Text
+
+_TASKS: dict[str, Callable[..., Task]] = {"speech": Speech, "mixtures": Mixtures}
 
 
 class Recipe:
     """Make one with `Recipe.load`. Relative paths in a recipe start at its own folder."""
 
-    def __init__(self, document: Document) -> None:
-        if not isinstance(document, Document):
+    def __init__(self, reading: "_Own | _Bytesep") -> None:
+        if not isinstance(reading, _Own | _Bytesep):
             raise WavefeedError("Make a recipe with Recipe.load(path).")
-        self._document, self._folder = document, document.path.absolute().parent
-        sections = document.mapping((), document.data, ("corpus", "speech", "loader"))
-        for name in ("corpus", "speech"):
-            if name not in sections:
-                raise document.error((), f"The recipe has no `{name}:` section. Add one; see docs/recipes.md.")
-        listed = isinstance(sections["corpus"], list)
-        parts = sections["corpus"] if listed else [sections["corpus"]]
-        places: list[Place] = [("corpus", index) for index in range(len(parts))] if listed else [("corpus",)]
-        self._corpora = {place: self._corpus_options(place, part) for place, part in zip(places, parts, strict=True)}
-        self._speech = self._speech_options(sections["speech"])
-        self._loader = document.mapping(("loader",), sections.get("loader"), _options(Loader, "task", "transform"))
+        self._reading = reading
 
     @classmethod
     def load(cls, path: PathLike) -> "Recipe":
         """Read and check a recipe. Its corpus is not opened yet."""
-        return cls(Document(as_path(path)))
+        return cls(_Own(Document(as_path(path))))
+
+    @classmethod
+    def from_bytesep(
+        cls, index_yaml: PathLike, train_yaml: PathLike, workspace: PathLike, *, gpus: int = 1
+    ) -> "Recipe":
+        """The mixtures that bytesep would train on. As there, each batch is shared among `gpus` ranks."""
+        index = IndexConfig(as_path(index_yaml), as_path(workspace))
+        return cls(_Bytesep(index, TrainConfig(as_path(train_yaml)), checks.whole("gpus", gpus)))
 
     def loader(self, **overrides: Any) -> Loader:
         """The recipe's loader, with any of `Loader`'s options overridden."""
         for name in overrides:
             checks.choice("loader option", name, _options(Loader, "task"))
-        task = self._task()
-        with self._document.blaming("loader"):
-            return Loader(task, **self._loader | overrides)
+        options, task = self._reading.loader_options(overrides), self._reading.task()
+        with self._reading.document.blaming("loader"):
+            return Loader(task, **options)
 
-    def _task(self, **overrides: Any) -> Task:
-        corpora = []
-        for place, options in self._corpora.items():
-            with self._document.blaming(*place):
-                corpora.append(Corpus.open(**options))
-        with self._document.blaming("speech"):
-            return Speech(as_corpus(corpora), **self._speech | overrides)
 
-    def _corpus_options(self, place: Place, value: Any) -> dict[str, Any]:
-        options = self._document.mapping(
+class _Bytesep:
+    def __init__(self, index: IndexConfig, train: TrainConfig, gpus: int) -> None:
+        self._index, self._train, self._gpus, self.document = index, train, gpus, train.document
+
+    def task(self, *, audio: bool = False) -> Task:
+        return self._train.task(self._index)
+
+    def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        ranks = checks.optional_whole("world_size", overrides.get("world_size")) or self._gpus
+        return self._train.loader_options(ranks) | overrides
+
+
+class _Own:
+    def __init__(self, document: Document) -> None:
+        self.document, self._folder = document, document.path.absolute().parent
+        if isinstance(document.data, dict) and "train" in document.data:
+            raise document.error(("train",), "This looks like bytesep's YAML. Load it with Recipe.from_bytesep.")
+        sections = document.mapping((), document.data, ("corpus", *_TASKS, "loader"))
+        kinds = [kind for kind in _TASKS if kind in sections]
+        if "corpus" not in sections or len(kinds) != 1:
+            wanted = " or ".join(f"`{kind}:`" for kind in _TASKS)
+            raise document.error((), f"A recipe needs a `corpus:` section and one of {wanted}; see docs/recipes.md.")
+        self._kind, corpus = kinds[0], sections["corpus"]
+        self._by_stem = self._kind == "mixtures" and isinstance(corpus, dict) and "path" not in corpus
+        self._corpora = {
+            stem: self._listed(("corpus", stem) if self._by_stem else ("corpus",), value, self._corpus_options)
+            for stem, value in (corpus if self._by_stem else {"": corpus}).items()
+        }
+        self._task = self._task_options(sections[self._kind])
+        self._loader = document.mapping(("loader",), sections.get("loader"), _options(Loader, "task", "transform"))
+
+    def task(self, *, audio: bool = False) -> Task:
+        overrides = {"audio": True, "collate": "default"} if audio and self._kind == "speech" else {}
+        corpora = {stem: list(map(self._opened, listed)) for stem, listed in self._corpora.items()}
+        with self.document.blaming(self._kind):
+            return _TASKS[self._kind](corpora if self._by_stem else corpora[""], **self._task | overrides)
+
+    def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        return self._loader | overrides
+
+    def _opened(self, entry: tuple[Place, dict[str, Any]]) -> Corpus:
+        with self.document.blaming(*entry[0]):
+            return Corpus.open(**entry[1])
+
+    def _listed(self, place: Place, value: Any, read: Callable[[Place, Any], Any]) -> list[Any]:
+        """One value stands for a list of it."""
+        places = [(*place, index) for index in range(len(value))] if isinstance(value, list) else [place]
+        return list(map(read, places, value if isinstance(value, list) else [value]))
+
+    def _corpus_options(self, place: Place, value: Any) -> tuple[Place, dict[str, Any]]:
+        options = self.document.mapping(
             place, value if isinstance(value, dict) else {"path": value}, _options(Corpus.open)
         )
-        with self._document.blaming(*place):
+        with self.document.blaming(*place):
             paths = options.get("path")
             options["path"] = [self._located(path) for path in (paths if isinstance(paths, list) else [paths])]
             if options.get("audio_root") is not None:
                 options["audio_root"] = self._located(options["audio_root"])
-        return options
+        return place, options
 
-    def _speech_options(self, value: Any) -> dict[str, Any]:
-        document = self._document
-        options = document.mapping(("speech",), value, _options(Speech, "corpus"))
+    def _task_options(self, value: Any) -> dict[str, Any]:
+        document, kind = self.document, self._kind
+        options = document.mapping((kind,), value, _options(_TASKS[kind], "corpus"))
+        if kind == "mixtures" and "stems" not in options:
+            raise document.error((kind,), "mixtures needs its stems. Add a line such as `stems: [vocals, drums]`.")
         if isinstance(options.get("features"), dict):
-            settings = document.mapping(("speech", "features"), options["features"], ["preset", *_options(Features)])
-            with document.blaming("speech", "features"):
+            settings = document.mapping((kind, "features"), options["features"], ["preset", *_options(Features)])
+            with document.blaming(kind, "features"):
                 options["features"] = Features.preset(settings.pop("preset", "tacotron2"), **settings)
         if isinstance(options.get("text"), dict):
-            with document.blaming("speech", "text"):
-                options["text"] = Text(**document.mapping(("speech", "text"), options["text"], _options(Text)))
+            with document.blaming(kind, "text"):
+                options["text"] = Text(**document.mapping((kind, "text"), options["text"], _options(Text)))
         specs = options.get("augment") or []
-        options["augment"] = []
-        for index, spec in enumerate(specs if isinstance(specs, list) else [specs]):
-            with document.blaming("speech", "augment", index):
-                options["augment"].append(parse(spec, self._folder))
-        return options
+        if kind == "mixtures" and isinstance(specs, dict):
+            effects = {
+                stem: self._listed((kind, "augment", stem), each or [], self._effect) for stem, each in specs.items()
+            }
+            return options | {"augment": effects}
+        return options | {"augment": self._listed((kind, "augment"), specs, self._effect)}
+
+    def _effect(self, place: Place, spec: Any) -> Effect:
+        with self.document.blaming(*place):
+            return parse(spec, self._folder)
 
     def _located(self, path: Any) -> Path:
         return self._folder / as_path(path)
@@ -90,8 +142,7 @@ class Recipe:
 
 def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task, dict[str, Any]]:
     """With `audio`, a speech task gives its waveforms too."""
-    overrides = {"audio": True, "collate": "default"} if audio else {}
-    return recipe._task(**overrides), dict(recipe._loader)
+    return recipe._reading.task(audio=audio), recipe._reading.loader_options({})
 
 
 def _options(function: Callable[..., Any], *but: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ class Waveforms(Source):
 
 class StoredFeatures(Source):
     def __init__(self, clips: Clips, features: Features) -> None:
-        self._clips = clips
+        self._clips, self.features = clips, features
         self.lengths, self.rate = integers(clips.table, "frames"), features.rate / features.hop
         bins = integers(clips.table, "channels")
         if len(wrong := np.flatnonzero(bins != features.bins)):
@@ -64,7 +65,7 @@ class StoredFeatures(Source):
         folders = {Path(path).parent for path in clips.table["path"].to_pylist()}
         for folder in sorted(folders.union(*(folder.parents for folder in folders))):
             if (folder / SETTINGS_NAME).is_file():
-                _check_settings(folder / SETTINGS_NAME, features)
+                self.features = _checked_settings(folder / SETTINGS_NAME, self.features)
 
     def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
         parts = []
@@ -80,15 +81,19 @@ class StoredFeatures(Source):
         return Rows.stacked(parts, self.rate, buffers, "features")
 
 
-def _check_settings(file: Path, features: Features) -> None:
-    stored, wanted = read_settings(file)["features"], settings_of(features)
-    if stored != wanted:
+def _checked_settings(file: Path, features: Features) -> Features:
+    """The features, with the corpus statistics that the export was normalised by."""
+    stored = read_settings(file)["features"]
+    if features.normalize == "corpus" and features.mean is None:
+        features = replace(features, mean=stored.get("mean"), std=stored.get("std"))
+    if stored != (wanted := settings_of(features)):
         differences = ", ".join(
-            f"{name}={stored.get(name)}" for name in stored | wanted if stored.get(name) != wanted.get(name)
+            f"{name}={stored.get(name)!s:.40}" for name in stored | wanted if stored.get(name) != wanted.get(name)
         )
         raise WavefeedError(
             f"{file}: these features were made with {differences}. Give the task those, or export again."
         )
+    return features
 
 
 def speech_source(clips: Clips, features: Features | None, rate: int | None, options: SpeechOptions) -> Source:

@@ -12,7 +12,7 @@ from wavefeed import checks
 from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
-from wavefeed.corpus.corpus import CorpusLike, clips_of
+from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.corpus.tables import column, digest
 from wavefeed.dsp.rows import Rows
@@ -26,7 +26,7 @@ from wavefeed.tasks.feature_stages import feature_stages
 from wavefeed.tasks.sources import StoredFeatures, speech_source
 from wavefeed.tasks.speech_options import SpeechOptions
 from wavefeed.tasks.statistics import with_corpus_statistics
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Stage, Task, effect_stage, one_split, run_stages
+from wavefeed.tasks.task import BadExamplesError, Batch, Job, Stage, Task, effect_stage, run_stages
 from wavefeed.tasks.tokens import TextChoice, Tokens
 
 _TACOTRON2_KEYS = {
@@ -131,7 +131,7 @@ class Speech(Task):
         self._crops = self._crops_any()
         self._clips = clips if len(self._rows) == len(clips.table) else clips.select(self._rows)
         self._columns = Columns(self._clips.table, columns, _KEYS - {"text"} if text is None else _KEYS)
-        self.features = self._features
+        self.features = self._source.features if isinstance(self._source, StoredFeatures) else self._features
         if self._framing and self.features and self.features.normalize == "corpus" and self.features.mean is None:
             self.features = with_corpus_statistics(self.features, self._source, self._rows)
 
@@ -188,7 +188,7 @@ class Speech(Task):
             "min_seconds": seconds < (options.min_seconds or 0),
             "max_seconds": seconds > (math.inf if options.max_seconds is None else options.max_seconds),
         }
-        if self._framing is not None and not self._crop_samples:
+        if self._framing is not None:
             one_frame = self._chain.input_length(self._framing.hop - self._framing.slack)
             beyond["shorter than a frame"] = self._source.lengths < one_frame
         if options.max_frames is not None:
@@ -211,10 +211,14 @@ class Speech(Task):
         if self._crop_samples is None:
             return False
         longest = self._chain.longest(self._source.lengths[self._rows], *DOMAINS)
+        if self._framing and any(effect._keeps_token_count for effect, _ in self._chain.steps("spectrogram")):
+            needed = np.broadcast_to(self._least_frames(), self._source.lengths.shape)[self._rows]
+            longest = np.maximum(longest, needed * self._framing.hop - self._framing.slack)
         if self._tokens is not None and longest.max() > self._crop_samples:
             raise WavefeedError(
                 f"{self._describe(int(longest.argmax()))}: can last {longest.max() / self._source.rate:.2f} s, "
-                f"and a crop to seconds={self._options.seconds:g} would not match its text. Leave long clips out with "
+                f"and a crop to the task's {self._options.seconds:g} seconds would not match its text. "
+                "Leave long clips out with "
                 "max_seconds (allowing for effects that slow them), or set text=None."
             )
         return bool(longest.max() > self._crop_samples)
@@ -303,7 +307,7 @@ class Speech(Task):
         return features
 
     def _longest_seconds(self) -> Reals:
-        if self._options.fixed_size and not self._crop_samples:
+        if self._options.fixed_size and (self._options.max_frames or not self._crop_samples):
             steps = np.full(len(self), self._width_for(0) * (self._framing.hop if self._framing else 1))
         elif self._crop_samples:
             steps = self._most_samples()[self._rows]
@@ -315,7 +319,7 @@ class Speech(Task):
         return np.asarray(steps / self._source.rate)
 
     def _describe(self, example: int) -> str:
-        return str(self._paths[self._rows[example]])
+        return f"{self._paths[self._rows[example]]} (clip {self._ids[self._rows[example]]})"
 
     def _scheduled(self) -> list[str]:
         return self._chain.scheduled()

@@ -3,15 +3,13 @@
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from wavefeed.arrays import Flags, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import Drawn
-from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
-from wavefeed.corpus.layout import canonical_split
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import Problem, WavefeedError
@@ -62,9 +60,9 @@ class Job:
         start, self._lap_start = self._lap_start, time.perf_counter()
         self.tally.stage_seconds[stage] += self._lap_start - start
 
-    def note_draws(self, step: Step, drawn: Drawn, rate: float) -> None:
+    def note_draws(self, step: Step, drawn: Drawn, rate: float, **place: int | str) -> None:
         for row, notes in enumerate(self.explanation or ()):
-            notes["effects"].append(step.explain(drawn, row, rate))
+            notes["effects"].append(step.explain(drawn, row, rate) | place)
 
 
 class Stage(NamedTuple):
@@ -72,13 +70,15 @@ class Stage(NamedTuple):
     run: Callable[[Rows, Job], Rows]
 
 
-def effect_stage(step: Step) -> Stage:
+def effect_stage(step: Step, **place: int | str) -> Stage:
+    """`place` tells apart the signals of one example, such as its stems. Each has its own draws."""
+
     def run(rows: Rows, job: Job) -> Rows:
         if step.effect._keeps_token_count:
             rows = replace(rows, token_counts=job.batch.get("token_lengths", 0))
-        drawn = step.draw(job.dice, rows)
+        drawn = step.draw(job.dice.within(*place.values()), rows)
         result = step.effect.apply(rows, drawn)
-        job.note_draws(step, drawn, rows.rate)
+        job.note_draws(step, drawn, rows.rate, **place)
         return result
 
     return Stage(step.effect.name, run)
@@ -106,11 +106,15 @@ class Task(ABC):
 
     @abstractmethod
     def _longest_seconds(self) -> Reals:
-        """The most room that each example can take in a batch."""
+        """The most room that each example can take in a batch, or one figure for all."""
 
     @abstractmethod
     def _describe(self, example: int) -> str:
         """An example's name in messages."""
+
+    def _losses(self, problems: Collection[Problem]) -> int:
+        """How many examples these problems cost."""
+        return len(problems)
 
     @abstractmethod
     def _scheduled(self) -> list[str]:
@@ -119,15 +123,3 @@ class Task(ABC):
     @abstractmethod
     def _fingerprint(self) -> dict[str, Any]:
         """Plain data on all that shapes batches. Options at their defaults are left out, so that more can be added."""
-
-
-def one_split(given: CorpusLike) -> Corpus:
-    """The corpus, unless it would mix training and test data."""
-    corpus = as_corpus(given)
-    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
-    if len({canonical_split(name) for name in splits}) > 1:
-        raise WavefeedError(
-            f"The corpus has several splits: {', '.join(map(str, splits))}. Choose one with split= when you open it, "
-            'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
-        )
-    return corpus

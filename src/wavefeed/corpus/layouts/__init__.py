@@ -5,8 +5,11 @@ from wavefeed.corpus.layouts.commonvoice import CommonVoice
 from wavefeed.corpus.layouts.exported import ExportedFeatures
 from wavefeed.corpus.layouts.filelist import Filelist
 from wavefeed.corpus.layouts.folder import Folder
+from wavefeed.corpus.layouts.hdf5 import Hdf5
 from wavefeed.corpus.layouts.ljspeech import LJSpeech
+from wavefeed.corpus.layouts.musdb import Musdb
 from wavefeed.corpus.layouts.sdb import SampleDatabase
+from wavefeed.corpus.layouts.stems import StemFolders, TrackFolders
 from wavefeed.corpus.layouts.table import DeepSpeech, NeMo, Table
 
 # From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
@@ -14,6 +17,10 @@ LAYOUTS: dict[str, Layout] = {
     layout.name: layout
     for layout in (
         Folder(),
+        StemFolders(),
+        TrackFolders(),
+        Musdb(),
+        Hdf5(),
         SampleDatabase(),
         Filelist(),
         LJSpeech(),

@@ -23,7 +23,8 @@ class ExportedFeatures(Layout):
 
     def rows(self, source: Source) -> Iterator[Row]:
         manifest = _manifest(source)
-        columns = read_settings(manifest.with_name(SETTINGS_NAME))["columns"]
+        settings = read_settings(manifest.with_name(SETTINGS_NAME))
+        columns, ids = settings["columns"], settings.get("ids", {})
         for number, line in source.lines(manifest):
             path, *rest = line.split("|")
             if len(rest) < len(columns):
@@ -33,7 +34,12 @@ class ExportedFeatures(Layout):
             if "text" in columns:
                 row["text"] = "|".join(rest)  # The columns are known, so the text may hold the separator.
             name = re.sub(rf"^{ARRAYS_FOLDER}/|(\.\w+)?{re.escape(ARRAY_SUFFIX)}$", "", path)
-            yield {"id": name, "path": source.locate(path, manifest.parent), **row, "_origin": (manifest, number)}
+            yield {
+                "id": ids.get(name, name),
+                "path": source.locate(path, manifest.parent),
+                **row,
+                "_origin": (manifest, number),
+            }
 
 
 def read_settings(file: Path) -> dict[str, Any]:

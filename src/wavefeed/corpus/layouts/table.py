@@ -12,7 +12,7 @@ from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, unguarded
 from wavefeed.errors import WavefeedError, suggestion
 
 # For each of our columns, the names that others give it. The first that a manifest has is taken.
-_ALIASES = {
+ALIASES = {
     "path": (
         *("wav_filename", "audio_filepath", "path", "audio_path", "file_path", "filepath", "wav_path", "audio_file"),
         *("wav_file", "file_name", "filename", "audio", "wav", "file"),
@@ -63,7 +63,7 @@ def _candidates(source: Source) -> list[Path]:
 
 
 def _path_names(source: Source) -> set[str]:
-    return {delimited.column_name(source.columns["path"])} if "path" in source.columns else set(_ALIASES["path"])
+    return {delimited.column_name(source.columns["path"])} if "path" in source.columns else set(ALIASES["path"])
 
 
 def _header(source: Source, manifest: Path) -> delimited.Header | None:
@@ -94,7 +94,7 @@ def _mapping(source: Source, manifest: Path, names: Iterable[str]) -> dict[str, 
         if (theirs := delimited.column_name(theirs)) not in known:
             raise WavefeedError(f"{manifest}: has no column {written!r} for the {ours}. {suggestion(theirs, known)}")
         mapping[theirs] = ours
-    for ours, aliases in _ALIASES.items():
+    for ours, aliases in ALIASES.items():
         free = [alias for alias in aliases if alias in known and alias not in mapping]
         if free and ours not in source.columns:
             mapping[free[0]] = ours
@@ -120,6 +120,8 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
     for number, record in records:
         row = {name: value for name, value in record.items() if name not in mapping}
         row |= {ours: record[theirs] for theirs, ours in mapping.items() if record.get(theirs) is not None}
+        if "text" in mapping.values() and "text" not in row and "text" not in source.columns:  # Lines may differ.
+            row["text"] = next((record[alias] for alias in ALIASES["text"] if alias in record), None)
         row |= {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
         if not row.get("path"):
             source.reject(manifest, number, "names no audio file. Add its path, or remove the line.")
@@ -148,6 +150,6 @@ def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
     )
     if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
         raise ValueError
-    if end is None and duration:
+    if end is None and duration is not None and (duration or not cut_to_duration):
         end = (start or 0) + duration
     return Window(start or 0, end, rounded=start is None)

@@ -1,0 +1,26 @@
+"""MUSDB18's `.stem.mp4` files, with five streams each."""
+
+from collections.abc import Iterator
+
+from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.walking import files_in, first_file, track_and_split
+from wavefeed.media.decode import AUDIO_SUFFIXES
+from wavefeed.media.sources import Stream
+
+_STEMS = ("mixture", "drums", "bass", "other", "vocals")
+_ENDINGS = (".stem.mp4", ".stem.m4a")
+
+
+class Musdb(Layout):
+    name = "musdb18"
+
+    def recognises(self, source: Source) -> bool:
+        return str(first_file(source.path, AUDIO_SUFFIXES)).lower().endswith(_ENDINGS)
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        source.refuse_columns("MUSDB18")
+        for file, written in files_in(source.path, _ENDINGS):
+            name = written[: -len(".stem")]
+            for number, stem in enumerate(_STEMS):
+                row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
+                yield row | {"_content": Stream(file.absolute(), number), "_decoder": "ffmpeg"}

@@ -1,0 +1,41 @@
+"""Writing around the cache. A plain store first reads its line, which doubles the traffic for a large output."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, emit_offset, load, primitive
+from wavefeed.jit import subroutine
+
+
+@primitive(POINTER, returns=types.intp)
+def _address(builder: Any, pointer: Value) -> Value:
+    return builder.ptrtoint(pointer, cgutils.intp_t)
+
+
+@primitive(POINTER, INDEX, VECTOR)
+def _store_around_cache(builder: Any, pointer: Value, offset: Value, vector: Value) -> None:
+    target = builder.bitcast(emit_offset(builder, pointer, offset), vector.type.as_pointer())
+    builder.store(vector, target, align=4 * LANES).set_metadata(
+        "nontemporal", builder.module.add_metadata([ir.IntType(32)(1)])
+    )
+
+
+@primitive()
+def fence(builder: Any) -> None:
+    """End a kernel that streams with this, or another thread may see old values."""
+    builder.fence("seq_cst")
+
+
+@subroutine
+def stream(source: Value, target: Value, count: int) -> None:
+    head = min(count, -(_address(target) // 4) % LANES)
+    end = count - (count - head) % LANES
+    for index in range(head):
+        target[index] = source[index]
+    for index in range(head, end, LANES):
+        _store_around_cache(target, index, load(source, index))
+    for index in range(end, count):
+        target[index] = source[index]

@@ -1,0 +1,1 @@
+"""Running a separation model over whole tracks, and scoring it."""

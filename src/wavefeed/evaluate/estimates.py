@@ -1,0 +1,69 @@
+"""Scoring estimates that were saved as files."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from wavefeed.corpus import tracks
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.errors import WavefeedError
+from wavefeed.evaluate.scoring import Scores, summary, track_scores
+from wavefeed.evaluate.track_audio import TrackAudio
+from wavefeed.media.resample import fit_length
+
+
+def score_files(
+    references: Corpus,
+    folder: Path,
+    stems: list[str] | None,
+    metrics: list[str],
+    *,
+    fit: bool,
+    progress: Callable[[int, int], None],
+) -> Scores:
+    """With `fit`, estimates are cut or zero-filled to their references' lengths."""
+    estimates = _opened(folder, {*tracks.stems_in(references.table), "accompaniment"})
+    if all("split" in corpus.table.column_names for corpus in (references, estimates)):
+        shared = pc.field("split").isin(sorted(set(references.classes("split")) & set(estimates.classes("split"))))
+        if len(references.filter(shared)):
+            references, estimates = references.filter(shared), estimates.filter(shared)
+    if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
+        logging.getLogger("wavefeed").warning(
+            "The scores mix the splits %s. Choose one with --split.", ", ".join(splits)
+        )
+    stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
+    theirs, ours = TrackAudio(references, stems, None, None), TrackAudio(estimates, stems, None, None)
+    if (theirs.rate, theirs.channels) != (ours.rate, ours.channels):
+        raise WavefeedError(
+            f"{ours.path(0)}: has {ours.channels} channel(s) at {ours.rate} Hz, but {theirs.path(0)} has "
+            f"{theirs.channels} at {theirs.rate} Hz. Convert one side; `wavefeed pack` has --rate and --channels."
+        )
+    places = {name: place for place, name in enumerate(ours.names)}
+    if len(ours.names) == len(theirs.names) == 1 and "/" not in estimates.table["id"][0].as_py():
+        places = {theirs.names[0]: 0}  # A folder of one track's files, whatever it is called.
+    for track, name in enumerate(theirs.names):
+        if name not in places:
+            raise WavefeedError(f"{folder}: has no estimates for the track {name!r}. Add them, or choose a --split.")
+        if ours.lengths[places[name]] != theirs.lengths[track] and not fit:
+            raise WavefeedError(
+                f"{ours.path(places[name])}: has {ours.lengths[places[name]]} samples, but {theirs.path(track)} has "
+                f"{theirs.lengths[track]}. To cut or zero-fill estimates as museval does, give --fit-length."
+            )
+    scores = {}
+    for track, name in enumerate(theirs.names):
+        progress(track, len(theirs.names))
+        guesses = np.stack([fit_length(stem, theirs.lengths[track]) for stem in ours.read(places[name], stems)])
+        scores[name] = track_scores(theirs.read(track, stems), guesses, stems, theirs.rate, metrics)
+    return summary(scores)
+
+
+def _opened(folder: Path, stems: set[str]) -> Corpus:
+    """Estimates of one stem do not look like stems by themselves, but the references tell which names are."""
+    corpus = Corpus.open(folder)
+    if "stem" in corpus.table.column_names:
+        return corpus
+    by_track = any(Path(path).stem in stems for path in corpus.table["path"].to_pylist())
+    return Corpus.open(folder, layout="tracks" if by_track else "stem_folders")

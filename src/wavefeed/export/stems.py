@@ -1,0 +1,62 @@
+"""Saving what a separator makes of audio files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from wavefeed.corpus import tracks
+from wavefeed.corpus.clips import ClipReader
+from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.headers import write_header
+from wavefeed.corpus.packing import Progress
+from wavefeed.corpus.tables import unique_ids
+from wavefeed.errors import WavefeedError
+from wavefeed.evaluate.scoring import separated
+from wavefeed.export.clips import claim_folder, safe_path
+from wavefeed.media.decode import as_float
+from wavefeed.media.resample import fit_channels, fit_length, resample
+from wavefeed.storage import atomic_write
+
+FORMAT_VERSION = 1
+_MARKER = "wavefeed-stems.json"
+
+
+class Separation:
+    """Stems are saved as `<track>/<stem>.wav`, in floating point so that nothing clips, at their input's rate."""
+
+    def __init__(self, corpus: Corpus, stems: list[str], rate: int | None, channels: int | None, folder: Path) -> None:
+        names = corpus.table["id"].to_pylist()
+        if "stem" in corpus.table.column_names:
+            (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
+            corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])
+            names = [
+                "/".join(filter(None, (row.get("split"), row.get("track") or row["id"])))
+                for row in corpus.table.to_pylist()
+            ]
+        self._table, self._stems, self._folder = corpus.table, list(tracks.named_stems(stems)), folder
+        self._names = unique_ids(list(map(safe_path, names)))
+        self.rate = tracks.shared_value(self._table, "rate", rate)
+        self._channels = tracks.shared_value(self._table, "channels", channels)
+        self._reader = ClipReader(clips_of(corpus), self.rate, mono=self._channels == 1)
+        claim_folder(folder, _MARKER, self._table["path"].to_pylist())
+
+    def write(self, separator: Callable[..., Any], conditional: bool, progress: Progress) -> list[Path]:
+        write_header(self._folder / _MARKER, FORMAT_VERSION, {})
+        files = []
+        for row, clip in enumerate(self._table.select(["path", "rate", "frames"]).to_pylist()):
+            progress(row, len(self._table))
+            mixture = fit_channels(
+                as_float(self._reader.window(row, 0, int(self._reader.lengths[row]))), self._channels
+            )
+            try:
+                estimates = separated(separator, mixture.copy(), self._stems, conditional)
+            except WavefeedError as error:
+                raise WavefeedError(f"{clip['path']}: {error}") from error
+            for stem, samples in zip(self._stems, estimates, strict=True):
+                files.append(self._folder / self._names[row] / f"{safe_path(stem)}.wav")
+                restored = fit_length(resample(samples, self.rate, clip["rate"]), clip["frames"])
+                with atomic_write(files[-1], durable=False) as out:
+                    soundfile.write(out, restored.T, clip["rate"], "FLOAT", format="WAV")
+        return files

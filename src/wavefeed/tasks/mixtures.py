@@ -1,0 +1,325 @@
+"""Segments of stems, and their mixture."""
+
+import hashlib
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed import checks
+from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.augment.chain import Chain, Specs
+from wavefeed.augment.effect import WAVEFORM_DOMAINS
+from wavefeed.augment.level import Scaling
+from wavefeed.corpus import tracks
+from wavefeed.corpus.clips import ClipReader
+from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.corpus.stores import BadRowsError, FileStore
+from wavefeed.corpus.tables import column, digest
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, spans_of
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.tasks.columns import ColumnChoice, Columns
+from wavefeed.tasks.mixing import mean_powers, mix
+from wavefeed.tasks.stem_pools import Pool, gathered, per_stem, refuse_unknown
+from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, effect_stage, run_stages
+
+_KEYS = ("mixture", "audio_lengths", "ids", "repeat")
+_MOST_REDRAWS = 1000
+
+
+class _Layer(NamedTuple):
+    """One segment of one stem for each row of a batch."""
+
+    stem: str
+    number: int
+    tracks: Integers
+    rows: Integers  # Batch × parts.
+    starts: Integers
+    parts: list[Spans]
+
+    @property
+    def lengths(self) -> Integers:
+        return _longest(self.parts)
+
+
+class Mixtures(Task):
+    """Segments of stems with their mixture, each batch × channels × samples. docs/separation.md has the details.
+
+    Args:
+        corpus: A corpus with stems, or a dict of stem to corpora. There, one without stems serves as that stem.
+        stems: Names, or a dict such as `{"accompaniment": ["drums", "bass", "other"]}`.
+        seconds: The length of a segment; None for whole tracks.
+        hop_seconds: From one segment's start to the next. May be a dict by stem, and a list with one for each corpus.
+        rate, channels: By default the corpus's own, which must then agree.
+        mix: `remix` draws each stem on its own, `aligned` takes all from one place, `recorded` also reads the mixture.
+        layers: How many segments are summed to make a stem; a number or a dict by stem.
+        min_dbfs: Draw again in place of a segment whose RMS is below this; a number or a dict by stem.
+        augment: Effects for every stem, or a dict of stem or `mixture` to effects.
+        targets: Also give these stems joined along the channels, as `target`.
+        conditional: Row n's `target` is only target n mod S, which a one-hot `condition` names.
+        columns: Table columns to copy into the batch, from the first stem's clip.
+
+    Attributes:
+        rate, channels: Those of the batches.
+    """
+
+    def __init__(
+        self,
+        corpus: CorpusLike | Mapping[str, CorpusLike],
+        *,
+        stems: tracks.StemChoice,
+        seconds: float | None = 3.0,
+        hop_seconds: float | Sequence[float] | Mapping[str, float | Sequence[float]] = 0.1,
+        rate: int | None = None,
+        channels: int | None = None,
+        mix: str = "remix",
+        layers: int | Mapping[str, int] | None = None,
+        min_dbfs: float | Mapping[str, float] | None = None,
+        augment: Specs | Mapping[str, Specs] = None,
+        targets: Sequence[str] | None = None,
+        conditional: bool = False,
+        columns: ColumnChoice = (),
+    ) -> None:
+        self._stems = tracks.named_stems(stems)
+        self._mix = checks.choice("mix", mix, ("remix", "aligned", "recorded"))
+        self._conditional = checks.flag("conditional", conditional)
+        self._targets = list(tracks.named_stems(targets) if targets else self._stems if conditional else ())
+        refuse_unknown("targets", self._targets, self._stems)
+        taken = [*_KEYS, *["target"] * bool(self._targets), *["condition"] * conditional]
+        if clashes := [stem for stem in self._stems if stem in taken]:
+            raise WavefeedError(
+                f'Batches have a key {clashes[0]!r} already. Rename the stem: {{"mine": [{clashes[0]!r}]}}.'
+            )
+        read = self._stems | ({"mixture": ["mixture"]} if mix == "recorded" else {})
+        self._layers = {
+            stem: checks.whole("layers", count) for stem, count in per_stem("layers", layers, read, 1).items()
+        }
+        levels = per_stem("min_dbfs", min_dbfs, read, None)
+        self._min_dbfs = {stem: checks.number("min_dbfs", db, -300, 0) for stem, db in levels.items() if db is not None}
+        self._chains = self._parsed(augment)
+
+        self._clips, parts = gathered(corpus, read, hop_seconds)
+        table = self._clips.table
+        self.rate = tracks.shared_value(table, "rate", checks.optional_whole("rate", rate))
+        self.channels = tracks.shared_value(table, "channels", checks.optional_whole("channels", channels))
+        self._size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
+        if self._size == 0:
+            raise WavefeedError(f"seconds={seconds} is less than one sample. Make it longer.")
+        self._reader = ClipReader(self._clips, self.rate, mono=self.channels == 1)
+        groups = [{stem: each} for stem, each in parts.items()] if mix == "remix" else [parts]
+        self._pools = [
+            Pool.of(
+                table, group, self._reader.lengths, self.rate, self._size, max(map(self._layers.__getitem__, group))
+            )
+            for group in groups
+        ]
+        self._in_order = len(self._pools) == 1 == self._pools[0].layers  # Example n is then segment n.
+        self._ids = column(table, "id")
+        self._columns = Columns(table.take(self._pools[0].rows[next(iter(read))][:, 0]), columns, [*taken, *read])
+        for chain in self._chains.values():
+            chain.prepare(self.rate)
+        self._warn_if_slow()
+
+    def __len__(self) -> int:
+        return max(pool.examples for pool in self._pools)
+
+    def _parsed(self, augment: Any) -> dict[str, Chain]:
+        by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(self._stems, augment)
+        specs = per_stem("augment", by_stem, [*self._stems, "mixture"], None)
+        chains = {stem: Chain(each, WAVEFORM_DOMAINS, "mixtures are waveforms") for stem, each in specs.items()}
+        for effect, _ in chains["mixture"].steps(*WAVEFORM_DOMAINS):
+            if effect._moves_time or effect.max_stretch > 1:
+                raise WavefeedError(f"Effect {effect} would move the mixture against its stems. Put it on the stems.")
+        changed = any(chains[stem].fingerprint() for stem in self._stems) or max(self._layers.values()) > 1
+        if self._mix == "recorded" and changed:
+            raise WavefeedError('A recorded mixture cannot follow layers or effects on its stems. Use mix="aligned".')
+        return chains
+
+    def _warn_if_slow(self) -> None:
+        from_files = np.array([isinstance(store, FileStore) for store in self._clips.stores])[self._clips.store_numbers]
+        unseekable = pc.match_substring_regex(self._clips.table["path"], r"(?i)\.(mp4|m4a|mp3|aac|webm)$")
+        if self._size and (from_files & np.asarray(unseekable) & (self._reader.lengths > 10 * self._size)).any():
+            logging.getLogger("wavefeed").warning("These tracks are decoded anew for each segment. Pack them first.")
+
+    def _make(self, job: Job) -> Batch:
+        layers = [
+            layer for pool in self._pools for number in range(pool.layers) for layer in self._read(pool, number, job)
+        ]
+        job.lap("read")
+        ids: list[dict[str, list[str]]] = [{} for _ in job.repeat]
+        spans: dict[str, list[Spans]] = {}
+        for layer in layers:
+            for row, names in zip(ids, self._ids_of(layer), strict=True):
+                row.setdefault(layer.stem, []).extend(names)
+        for notes, row in zip(job.explanation or (), ids, strict=False):
+            notes |= {"id": row, "reads": []}
+        for layer in layers:
+            self._note_reads(layer, job)
+            spans.setdefault(layer.stem, []).extend(
+                layer.parts if layer.stem == "mixture" else self._augmented(layer, job)
+            )
+        lengths = _longest([part for parts in spans.values() for part in parts])
+        width = self._size or int(lengths.max())
+        lengths = np.minimum(lengths, width)
+        shape = (len(lengths), self.channels, width)
+        out = {stem: job.buffers.take(f"stem {stem}", shape) for stem in ("mixture", *self._stems)}
+        mix(list(spans.values()), [out[stem] for stem in spans], None if "mixture" in spans else out["mixture"])
+        job.lap("mix")
+        stages = [effect_stage(step, stem="mixture") for step in self._chains["mixture"].steps(*WAVEFORM_DOMAINS)]
+        mixture = run_stages(stages, Rows(out["mixture"], lengths, self.rate, job.buffers), job)
+        if not np.array_equal(mixture.lengths, lengths):
+            raise WavefeedError(
+                "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
+            )
+        job.tally.true_steps, job.tally.padded_steps = int(lengths.sum()), len(lengths) * width
+        job.tally.audio_seconds = job.tally.true_steps / self.rate
+        batch: Batch = out | {"mixture": mixture.padded(width, 0.0).values} | self._joined_targets(out, job)
+        batch |= {"audio_lengths": lengths, "ids": ids, "repeat": job.repeat, **self._columns.of(layers[0].tracks)}
+        job.lap("collate")
+        return batch
+
+    def _read(self, pool: Pool, number: int, job: Job) -> list[_Layer]:
+        segments = job.dice.examples if self._in_order else pool.shuffled(job.dice, number)
+        stems = [stem for stem in pool.rows if number < self._layers[stem]]
+        places = np.arange(len(segments))
+        layers = tried = [self._layer(pool, stem, number, segments, places, job) for stem in stems]
+        for attempt in range(_MOST_REDRAWS):
+            if not len(places := places[self._too_quiet(tried)]):
+                return (
+                    layers if attempt == 0 else [self._layer(pool, stem, number, segments, None, job) for stem in stems]
+                )
+            dice = replace(job.dice, examples=job.dice.examples[places]).within(pool.name, number, attempt)
+            segments, job.repeat = segments.copy(), job.repeat.copy()
+            segments[places], job.repeat[places] = dice.uniform("redraw") * pool.windows.total, True
+            tried = [self._layer(pool, stem, number, segments[places], places, job) for stem in stems]
+        raise WavefeedError(
+            f"None of {_MOST_REDRAWS} segments of {pool.name} reached min_dbfs. Lower it, or add audio."
+        )
+
+    def _layer(
+        self, pool: Pool, stem: str, number: int, segments: Integers, places: Integers | None, job: Job
+    ) -> _Layer:
+        """`places` says which rows of the batch the segments are for, if not for all."""
+        track_numbers, starts = pool.locate(segments)
+        rows, parts = pool.rows[stem][track_numbers], []
+        for part in rows.T:
+            lengths = self._reader.lengths[part]
+            counts = np.clip(lengths - starts, 0, self._size and self._chains[stem].input_length(self._size))
+            try:
+                parts.append(self._reader.locate(part, np.minimum(starts, lengths), counts, job.buffers))
+            except BadRowsError as error:
+                examples = job.dice.examples if places is None else job.dice.examples[places]
+                raise BadExamplesError({int(examples[at]): problem for at, problem in error.problems.items()}) from None
+        return _Layer(stem, number, track_numbers, rows, starts, parts)
+
+    def _too_quiet(self, layers: list[_Layer]) -> Flags:
+        quiet = np.zeros(len(layers[0].starts), bool)
+        for layer in layers:
+            if layer.stem in self._min_dbfs:
+                counts = np.minimum(layer.lengths, self._size or layer.lengths)
+                quiet |= mean_powers(layer.parts, self.channels, counts) < 10 ** (self._min_dbfs[layer.stem] / 10)
+        return quiet
+
+    def _augmented(self, layer: _Layer, job: Job) -> list[Spans]:
+        steps, lengths = self._chains[layer.stem].steps(*WAVEFORM_DOMAINS), layer.lengths
+        if all(
+            isinstance(step.effect, Scaling) and step.effect._uniform for step in steps
+        ):  # Gains are taken along when the samples are read.
+            outline = Rows(np.empty((len(lengths), self.channels, 0), np.float32), lengths, self.rate, job.buffers)
+            for step in steps:
+                assert isinstance(step.effect, Scaling)
+                drawn = step.draw(job.dice.within(layer.stem, layer.number), outline)
+                job.note_draws(step, drawn, self.rate, stem=layer.stem, layer=layer.number)
+                for part in layer.parts:
+                    part.records["scale"] *= step.effect._gains(drawn)[:, 0].astype(np.float32)
+            return layer.parts
+        values = job.buffers.take(
+            f"layer {layer.stem} {layer.number}", (len(lengths), self.channels, int(lengths.max()))
+        )
+        mix([layer.parts], [values])
+        job.lap("read")
+        stages = [effect_stage(step, stem=layer.stem, layer=layer.number) for step in steps]
+        rows = run_stages(stages, Rows(values, lengths, self.rate, job.buffers), job)
+        return [spans_of(rows.values, rows.lengths)]
+
+    def _ids_of(self, layer: _Layer) -> list[list[str]]:
+        flat, count = self._ids.take(layer.rows.ravel()).to_pylist(), layer.rows.shape[1]
+        return [flat[first : first + count] for first in range(0, len(flat), count)]
+
+    def _note_reads(self, layer: _Layer, job: Job) -> None:
+        for place, notes in enumerate(job.explanation or ()):
+            notes["repeat"] = bool(job.repeat[place])
+            for row, part in zip(layer.rows[place], layer.parts, strict=True):
+                clip = {name: self._clips.table[name][row].as_py() for name in ("id", "path")}
+                window = {"start": int(layer.starts[place]), "frames": int(part.records["count"][place])}
+                notes["reads"].append({"stem": layer.stem, "layer": layer.number, **clip, **window})
+
+    def _joined_targets(self, stems: dict[str, Floats], job: Job) -> Batch:
+        if not self._targets:
+            return {}
+        count, (rows, channels, width) = len(self._targets), stems["mixture"].shape
+        if not self._conditional:
+            joined = job.buffers.take("target", (rows, count * channels, width))
+            return {"target": np.concatenate([stems[stem] for stem in self._targets], axis=1, out=joined)}
+        target = job.buffers.take("target", (rows, channels, width))
+        for number, stem in enumerate(self._targets):
+            target[number::count] = stems[stem][number::count]
+        return {"target": target, "condition": np.eye(count, dtype=np.float32)[np.arange(rows) % count]}
+
+    def _longest_seconds(self) -> Reals:
+        if self._size:
+            return np.array([self._size / self.rate])
+        longest = [
+            self._chains[stem].longest(pool.lengths[pool.lengths > 0], *WAVEFORM_DOMAINS)
+            for pool in self._pools
+            for stem in pool.rows
+        ]
+        exact = self._in_order and not self._min_dbfs
+        return np.asarray(
+            (np.max(longest, axis=0) if exact else np.concatenate(longest).max(keepdims=True)) / self.rate
+        )
+
+    def _describe(self, example: int) -> str:
+        return "A segment" if self._size else str(self._clips.table["path"][self._reader.lengths.argmax()])
+
+    def _losses(self, problems: Collection[Problem]) -> int:
+        """A bad clip spoils other examples in every pass, so its share of the segments is what counts."""
+        bad = np.asarray(pc.is_in(self._ids, pa.array([problem.id for problem in problems], pa.string())))
+        shares = [
+            pool.windows.counts[bad[np.hstack(list(pool.rows.values()))].any(axis=1)].sum() / pool.windows.total
+            for pool in self._pools
+        ]
+        return int(np.ceil(max(shares) * len(self)))
+
+    def _scheduled(self) -> list[str]:
+        return [effect for chain in self._chains.values() for effect in chain.scheduled()]
+
+    def _fingerprint(self) -> dict[str, Any]:
+        hops = np.concatenate([pool.hops for pool in self._pools]).astype("<i8")
+        optional = {
+            "layers": {stem: count for stem, count in self._layers.items() if count > 1},
+            "min_dbfs": self._min_dbfs,
+            "augment": {stem: chain.fingerprint() for stem, chain in self._chains.items() if chain.fingerprint()},
+            "targets": self._targets,
+            "conditional": self._conditional,
+            "columns": self._columns.fingerprint,
+        }
+        return {
+            "task": "mixtures",
+            "corpus": digest(self._clips.table),
+            "stems": [[stem, *parts] for stem, parts in self._stems.items()],
+            "seconds": self._size and self._size / self.rate,
+            "hop_seconds": f"{hops.min() / self.rate:g}, {hashlib.blake2b(hops.tobytes(), digest_size=4).hexdigest()}",
+            "rate": self.rate,
+            "channels": self.channels,
+            "mix": self._mix,
+        } | {name: value for name, value in optional.items() if value}
+
+
+def _longest(parts: list[Spans]) -> Integers:
+    return np.asarray(np.max([part.records["count"] for part in parts], axis=0))

@@ -1,0 +1,165 @@
+"""Where the segments of a mixture come from."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed import checks
+from wavefeed.arrays import Integers
+from wavefeed.corpus import tracks
+from wavefeed.corpus.clips import Clips
+from wavefeed.corpus.corpus import Corpus, as_corpus, clips_of, one_split
+from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.sampling.keys import Dice, key_of, permuted
+from wavefeed.sampling.windows import Windows, window_counts
+
+
+class Part(NamedTuple):
+    """The rows of one stored stem, and the hop in seconds for each."""
+
+    rows: Integers
+    hop_seconds: Any
+
+
+def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tuple[Clips, dict[str, dict[str, Part]]]:
+    """All clips that the stems need in one table, and each stem's parts within it."""
+    by_stem = isinstance(corpus, Mapping)
+    if by_stem:
+        refuse_unknown("corpus", corpus, {*stems, *(part for parts in stems.values() for part in parts)})
+    hop_of = per_stem("hop_seconds", hop_seconds, stems, 0.1)
+    opened = functools.cache(one_split)
+    pieces: list[Corpus] = []
+    result: dict[str, dict[str, Part]] = {}
+    for stem, parts in stems.items():
+        hop = hop_of[next(iter(stems)) if stem == "mixture" else stem]
+        if not by_stem or stem in corpus:
+            sources = [(corpus[stem] if by_stem else corpus, parts, stem)]
+        else:
+            sources = [(corpus.get(part), [part], part) for part in parts]
+        found: dict[str, list[Part]] = {}
+        for given, wanted, label in sources:
+            if given is None:
+                raise WavefeedError(f"corpus has no entry for the stem {label!r}. Add one.")
+            members = list(map(opened, given if isinstance(given, list | tuple) else [given]))
+            hops = hop if isinstance(hop, list | tuple) else [hop] * len(members)
+            if len(hops) != len(members):
+                raise WavefeedError(f"hop_seconds lists {len(hops)} hops for {len(members)} corpora. Give one each.")
+            if len(members) > 1:
+                one_split([member for member in members if "split" in member.table.column_names] or members[0])
+            for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
+                rows = sum(map(len, pieces)) + np.arange(len(piece))
+                found.setdefault(name, []).append(
+                    Part(rows, np.full(len(rows), checks.number("hop_seconds", hops[place])))
+                )
+                pieces.append(piece)
+        result[stem] = {name: Part(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
+    # Joined, equal ids would be told apart by a suffix that no corpus has.
+    clips, ids = clips_of(as_corpus(pieces)), pa.concat_arrays([piece.table["id"].combine_chunks() for piece in pieces])
+    return replace(clips, table=clips.table.set_column(0, "id", ids)), result
+
+
+def _pieces(members: list[Corpus], parts: list[str], *, as_is: bool) -> list[tuple[int, str, Corpus]]:
+    """Each member's clips of each part. With `as_is`, a member that has no stems serves whole."""
+    plain = [as_is and "stem" not in member.table.column_names for member in members]
+    stored = {
+        name
+        for member, whole in zip(members, plain, strict=True)
+        if not whole
+        for name in tracks.stems_in(member.table)
+    }
+    pieces = []
+    for place, member in enumerate(members):
+        if plain[place]:
+            if len(member) == 0:
+                raise WavefeedError(f"The corpus for {parts[0]} has no clips. Check its path, split and filters.")
+            has_tracks = "track" in member.table.column_names
+            pieces.append((place, parts[0], member if has_tracks else member.with_column("track", member.table["id"])))
+            continue
+        own = tracks.stems_in(member.table)
+        try:
+            names = tracks.stored_parts(parts, own)
+        except WavefeedError:  # Another member may hold the stem.
+            names = tracks.stored_parts(parts, stored)
+        for name in names:
+            piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name)))
+            pieces.append((place, parts[0] if len(names) == 1 else name, piece))
+    return pieces
+
+
+def per_stem(option: str, value: Any, stems: Any, default: Any) -> dict[str, Any]:
+    """One value for every stem, or a dict of some."""
+    if not isinstance(value, Mapping):
+        return dict.fromkeys(stems, default if value is None else value)
+    refuse_unknown(option, value, stems)
+    return {stem: value.get(stem, default) for stem in stems}
+
+
+def refuse_unknown(option: str, names: Any, stems: Any) -> None:
+    if unknown := [name for name in names if name not in stems]:
+        raise WavefeedError(f"{option} names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Tracks to draw segments from, for one stem or for several in step.
+
+    Attributes:
+        rows: For each stem, tracks × parts of table rows.
+        layers: How many segments an example takes.
+    """
+
+    name: str
+    rows: dict[str, Integers]
+    lengths: Integers
+    hops: Integers
+    windows: Windows
+    layers: int
+
+    @classmethod
+    def of(
+        cls,
+        table: pa.Table,
+        stems: dict[str, dict[str, Part]],
+        lengths: Integers,
+        rate: int,
+        size: int | None,
+        layers: int,
+    ) -> "Pool":
+        parts = [(name, part) for each in stems.values() for name, part in each.items()]
+        grid = (
+            parts[0][1].rows[:, None]
+            if len(parts) == 1
+            else tracks.rows_by_track(table, [(name, part.rows) for name, part in parts])
+        )
+        hops = np.zeros(len(table), np.int64)
+        for _, part in parts:
+            hops[part.rows] = np.rint(part.hop_seconds * rate)
+        if hops[grid].min() < 1 or (hops[grid] != hops[grid[:, :1]]).any():
+            raise WavefeedError(f"hop_seconds must be at least one sample, 1/{rate} s, and equal for aligned stems.")
+        lengths, hops = lengths[grid].max(axis=1), hops[grid[:, 0]]
+        counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
+        name = " and ".join(stems)
+        if counts.sum() < layers:
+            raise WavefeedError(f"There are {counts.sum()} segment(s) of {name}, for {layers} layer(s). Add audio.")
+        columns = np.split(grid, np.cumsum(list(map(len, stems.values())))[:-1], axis=1)
+        return cls(name, dict(zip(stems, columns, strict=True)), lengths, hops, Windows(counts), layers)
+
+    @property
+    def examples(self) -> int:
+        return self.windows.total // self.layers
+
+    def shuffled(self, dice: Dice, layer: int) -> Integers:
+        """Each example's segment. A pool with fewer than the task has goes round, from a new place each time."""
+        laps, places = np.divmod(dice.examples, self.examples)
+        turns = replace(dice, examples=laps).within(self.name).uniform("lap") * self.windows.total
+        positions = (places * self.layers + layer + turns.astype(np.int64)) % self.windows.total
+        return permuted(key_of(*dice.scope, self.name, "segments"), self.windows.total, positions)
+
+    def locate(self, segments: Integers) -> tuple[Integers, Integers]:
+        """Tracks and first samples."""
+        track_numbers, places = self.windows.locate(segments)
+        return track_numbers, places * self.hops[track_numbers]

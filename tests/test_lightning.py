@@ -1,0 +1,148 @@
+import csv
+import json
+import os
+import pickle
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lightning
+import numpy as np
+import pytest
+import torch
+from helpers import FIXTURES, refused, write_tracks, write_wav
+from lightning.pytorch.loggers import CSVLogger
+
+import wavefeed as wf
+from wavefeed.lightning import SeparationEvaluation
+
+EXAMPLE = Path(__file__).parents[1] / "examples/train_separator.py"
+STEMS = ["vocals", "accompaniment"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:lightning")
+
+
+class Gain(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.model = torch.nn.Conv1d(2, 2, 1, bias=False)
+
+    def training_step(self, batch):
+        return (self.model(batch["mixture"]) - batch["vocals"]).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 0.1)
+
+
+class Recorder(lightning.Callback):
+    def __init__(self, crash_at=None):
+        self.crash_at, self.batches = crash_at, {}
+
+    def on_train_batch_start(self, trainer, module, batch, index):
+        if trainer.global_step == self.crash_at:
+            raise InterruptedError
+        self.batches[trainer.global_step] = batch["mixture"].numpy().tobytes()
+
+
+def fit(folder, callback, **options):
+    loader = wf.Loader(wf.Mixtures(folder / "songs", stems=["vocals", "bass"], seconds=0.1), batch_size=2, device="cpu")
+    options |= {"default_root_dir": folder, "enable_checkpointing": False, "logger": CSVLogger(folder)}
+    lightning.Trainer(callbacks=[callback], accelerator="cpu", **options).fit(module := Gain(), loader)
+    return module
+
+
+def statistics(folder):
+    return [json.loads(line) for line in (folder / "statistics.jsonl").read_text().splitlines()]
+
+
+def test_scores_reach_the_logger_and_outlive_a_restart(tmp_path):
+    """S11 and S14. The statistics start from a file of format version 1."""
+    write_tracks(tmp_path / "songs", [4000, 3000], ["vocals", "bass"])
+    shutil.copyfile(FIXTURES / "statistics-v1.jsonl", tmp_path / "statistics.jsonl")
+    callback = SeparationEvaluation(
+        tmp_path / "songs", stems=["vocals"], segment=999, every_n_steps=3, bytesep_files=True
+    )
+    module = fit(tmp_path, callback, max_steps=6, accumulate_grad_batches=2)
+    assert [entry["step"] for entry in statistics(tmp_path)] == [99, 0, 3, 6]
+    expected = wf.score(wf.Separator(module.model, segment=999), tmp_path / "songs", stems=["vocals"])
+    assert statistics(tmp_path)[-1]["scores"] == callback.scores == expected
+    logged = list(csv.DictReader(next(tmp_path.rglob("metrics.csv")).read_text().splitlines()))
+    assert float(logged[2]["val/sdr/vocals"]) == float(logged[2]["val/sdr"]) == expected["sdr"]["overall"]
+    layout = pickle.loads((tmp_path / "statistics.pkl").read_bytes())
+    assert layout["test"][-2:] == [{"sdr": expected["sdr"]["overall"], "steps": 6}, {"sdr": 1.5, "steps": 99}]
+
+
+def test_bytesep_s_folders(tmp_path):
+    audio = tmp_path / "evaluation_audios/task/test"
+    (tmp_path / "run.yaml").write_text(
+        "task_name: task\nevaluate: {segment_seconds: 0.2}\ntrain: {input_source_types: [vocals, bass], channels: 2,\n"
+        "  target_source_types: [vocals], sample_rate: 8000, evaluate_step_frequency: 2, save_step_frequency: 4}"
+    )
+    (audio / "mixture").mkdir(parents=True)
+    with refused("test", "holds no"):  # C21.
+        SeparationEvaluation.from_bytesep(tmp_path / "run.yaml", tmp_path)
+    samples = write_tracks(tmp_path / "songs", [4000], ["vocals", "bass"])
+    write_wav(audio / "mixture/0000.wav", sum(samples.values()), 8000)
+    with refused("no stem 'vocals'"):
+        SeparationEvaluation.from_bytesep(tmp_path / "run.yaml", tmp_path)
+    write_wav(audio / "vocals/0000.wav", samples["t0/vocals"], 8000)
+    run = "task/train/config=run,gpus=1"
+    (tmp_path / "statistics" / run).mkdir(parents=True)
+    (tmp_path / "statistics" / run / "statistics.pkl").write_text("from bytesep")
+    module = fit(tmp_path, SeparationEvaluation.from_bytesep(tmp_path / "run.yaml", tmp_path), max_steps=4)
+    saved = torch.load(tmp_path / "checkpoints" / run / "step=4.pth")
+    assert (saved["step"], saved["model"]["weight"].tolist()) == (4, module.model.weight.tolist())
+    assert [entry["step"] for entry in statistics(tmp_path / "statistics" / run)] == [0, 2, 4]
+    assert next(tmp_path.rglob("statistics_earlier*")).read_text() == "from bytesep"
+
+
+def test_the_example_beats_any_constant_gain(shared, tmp_path):
+    example = runpy.run_path(EXAMPLE)
+    example["main"]([str(shared / "data/stems/musdb18"), str(tmp_path), "--epochs", "2"])
+    model = example["MaskNetwork"].load_from_checkpoint(tmp_path / "checkpoints/step=200.ckpt")
+    train = wf.Corpus.open(tmp_path / "pack", split="train")
+    scores = wf.score(wf.Separator(model, segment=220500), train, stems=STEMS)["sdr"]["stems"]
+    track = wf.Loader(wf.Mixtures(train, stems=STEMS, mix="recorded", seconds=None), batch_size=1).batch(0)
+    for stem in STEMS:
+        gain = np.sum(track[stem] * track["mixture"]) / np.sum(track["mixture"] ** 2)
+        assert scores[stem] > wf.metrics.sdr(track[stem][0], gain * track["mixture"][0]) + 2
+    best = torch.load(tmp_path / "best.ckpt")["global_step"]
+    assert best == max(statistics(tmp_path)[1:], key=lambda entry: entry["scores"]["sdr"]["overall"])["step"]
+
+
+@pytest.fixture
+def small_run(tmp_path):
+    for split in ("train", "test"):
+        write_tracks(tmp_path / "songs" / split, [30000] * 3, rate=22050, channels=1)
+    return lambda out: [
+        str(tmp_path / "songs"),
+        str(tmp_path / out),
+        "--epochs=3",
+        "--batches-per-epoch=4",
+        "--every=2",
+    ]
+
+
+@pytest.mark.parametrize("crash_at", [4, 7], ids=["at an epoch's end", "in mid-epoch"])
+def test_the_example_resumes_with_the_same_batches(small_run, crash_at):
+    main, whole, resumed = runpy.run_path(EXAMPLE)["main"], Recorder(), Recorder()
+    main(small_run("whole"), [whole])
+    with pytest.raises(InterruptedError):
+        main(small_run("broken"), [Recorder(crash_at)])
+    main(small_run("broken"), [resumed])
+    assert resumed.batches == {step: whole.batches[step] for step in range(crash_at // 2 * 2, 12)}
+
+
+def test_the_example_runs_as_two_processes(small_run, tmp_path):
+    loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run(
+        [sys.executable, EXAMPLE, *small_run("out"), "--devices=2"], env=os.environ | loopback, check=True, timeout=300
+    )
+    assert [entry["step"] for entry in statistics(tmp_path / "out")] == [0, 2, 4, 6]
+    model = runpy.run_path(EXAMPLE)["MaskNetwork"].load_from_checkpoint(tmp_path / "out/checkpoints/step=6.ckpt")
+    alone = wf.score(wf.Separator(model, segment=220500), tmp_path / "songs/test", stems=STEMS)["sdr"]["tracks"]
+    for track, scores in statistics(tmp_path / "out")[-1]["scores"]["sdr"]["tracks"].items():
+        assert scores == pytest.approx(alone.pop(track), abs=1e-4)
+    assert not alone
