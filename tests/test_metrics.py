@@ -42,17 +42,17 @@ def test_reference_values(shared):
 
 
 def test_museval_s_published_scores(shared):
-    stems = musdb(shared, "musdb18", "train")
+    stems = musdb(shared, "musdb18_wav", "train")
     references = np.stack([stems["vocals"], stems["drums"] + stems["bass"] + stems["other"]])
-    estimates = np.random.RandomState(0).random_sample((2, 300032, 2)).transpose(0, 2, 1)[..., : references.shape[2]]
+    estimates = np.random.RandomState(0).random_sample((2, 300032, 2)).transpose(0, 2, 1)
     ours = wf.metrics.bss_eval(references, estimates)
     published = json.loads(next(shared.glob("data/stems/reference_scores/museval/*")).read_text())["targets"]
     for source, target in enumerate(published):
         expected = [[frame["metrics"][name] for frame in target["frames"]] for name in NAMES]
-        np.testing.assert_allclose(np.array(ours)[:, source], expected, rtol=0, atol=0.1)
+        np.testing.assert_allclose(np.array(ours)[:, source], expected, rtol=0, atol=0.01)
 
 
-@pytest.mark.parametrize(("folder", "split", "count"), [("musdb18_wav", "test", 4), ("musdb18", "train", 2)])
+@pytest.mark.parametrize(("folder", "split", "count"), [("musdb18_wav", "test", 4), ("musdb18_wav", "train", 2)])
 def test_real_stems_match_a_live_museval(shared, folder, split, count):
     stems = musdb(shared, folder, split)
     references = np.stack([stems[name] for name in ("vocals", "drums", "bass", "other")[:count]])

@@ -113,7 +113,7 @@ def test_quiet_segments_are_avoided(tmp_path, mix):
     assert min(map(level_db, batch["vocals"])) >= -25
     assert 0 < (~batch["repeat"]).sum() < 12
     with refused("min_dbfs"):
-        whole_batch(wf.Mixtures(tmp_path, min_dbfs=-3, **options))
+        wf.Loader(wf.Mixtures(tmp_path, min_dbfs=-3, **options), batch_size=1).batch(0)
 
 
 def test_targets_and_columns(packed):
@@ -209,7 +209,8 @@ def test_incomplete_or_repeated_tracks_are_named(packed):
 def test_a_recipe(songs, tmp_path, command):
     (tmp_path / "run.yaml").write_text(
         f"corpus: {{vocals: {songs[0]}, drums: [{{path: {songs[0]}}}]}}\n"
-        "mixtures:\n  stems: [vocals, drums]\n  seconds: 0.3\n  augment: {mixture: [noise], drums: gain}\nloader: {batch_size: 5}"
+        "mixtures:\n  stems: [vocals, drums]\n  seconds: 0.3\n  augment: {mixture: [noise], drums: gain}\n"
+        "loader: {batch_size: 5}"
     )
     task = wf.Mixtures(songs[0], stems=["vocals", "drums"], seconds=0.3, augment={"mixture": "noise", "drums": "gain"})
     assert bits(wf.Recipe.load("run.yaml").loader().batch(0)) == bits(wf.Loader(task, batch_size=5).batch(0))

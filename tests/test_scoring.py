@@ -126,3 +126,15 @@ def test_estimates_of_one_stem(command, songs, pattern):
     write_wav(Path(f"out/{pattern.format('t2')}.wav"), np.pad(songs["t2/vocals"] / 2, ((0, 0), (0, 5))), 8000, "FLOAT")
     assert "8005 samples" in command("evaluate", "songs", "out", status=1)
     assert command("evaluate", "songs", "out", "--fit-length")["sdr"]["overall"] == pytest.approx(6.0206, abs=1e-4)
+
+
+def test_stem_files_score_as_their_16_bit_copies(shared):
+    def separator(mixture):
+        return quarters(mixture) + noise((mixture.shape[1], 4), level=0.01).T
+
+    coded, plain = (
+        wf.score(separator, wf.Corpus.open(shared / "data/stems" / name, split="train"), stems=STEMS, metric="bss_eval")
+        for name in ("musdb18", "musdb18_wav")
+    )
+    for name in coded:
+        assert coded[name]["stems"] == pytest.approx(plain[name]["stems"], abs=0.5)  # They are 152 samples longer.

@@ -20,7 +20,8 @@ class Mirror(torch.nn.Module):
 
 def test_bytesep_s_stitching(shared):
     arrays, model = np.load(shared / "reference/bytesep/separator.npz"), Mirror()
-    assert len(inputs := [name for name in arrays if name.startswith("x_")]) > 3
+    inputs = [name for name in arrays if name.startswith("x_")]
+    assert len(inputs) > 3
     for name in inputs:
         ours = wf.Separator(model, segment=64, batch_size=3)(arrays[name])
         np.testing.assert_allclose(ours, arrays[name.replace("x", "y")], atol=1e-5)

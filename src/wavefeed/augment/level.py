@@ -103,7 +103,8 @@ def _set_peaks(audio: Floats, lengths: Integers, applied: Flags, peaks: Reals) -
 def _amplify_rows(audio: Floats, lengths: Integers, gains: Reals) -> None:
     for row, length in enumerate(lengths):
         for channel in range(audio.shape[1]):
-            if (gain := gains[row, channel % gains.shape[1]]) != 1:
+            gain = gains[row, channel % gains.shape[1]]
+            if gain != 1:
                 amplify(floats_at(audio[row, channel].ctypes.data), 1, 0, length, gain)
 
 

@@ -92,7 +92,8 @@ def _overlap_add(
     for start in range(0, out.shape[1], hop):
         centre = min(latest, max(0, (start + hop // 2) * length // out.shape[1] - hop // 2))
         first, last = (max(0, centre - hop // 2), min(latest, centre + hop // 2)) if start else (0, 0)
-        if (left := out.shape[1] - start) <= hop < start:
+        left = out.shape[1] - start
+        if left <= hop < start:
             first = last = ongoing
         elif start and left <= 2 * hop:  # The last segment holds the clip's very end, where a consonant may lie.
             first, last = max(0, length - left), max(0, length - left) + hop // 2

@@ -25,6 +25,6 @@ def read_header(file: Path, newest_version: int, keys: tuple[str, ...], *, remed
                 f"{file}: has format version {header['version']}, but this wavefeed reads up to {newest_version}. "
                 "Upgrade wavefeed."
             )
-        return {key: header[key] for key in keys}
+        return {**header, **{key: header[key] for key in keys}}
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise WavefeedError(f"{file}: is damaged ({error!r}). {remedy}") from error

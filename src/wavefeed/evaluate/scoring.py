@@ -101,7 +101,7 @@ def track_scores(references: Floats, estimates: Floats, stems: list[str], rate: 
             for group in _scored_together(stems):
                 for name, frames in bss_eval(references[group], estimates[group], rate)._asdict().items():
                     values.setdefault(f"bss_{name}", np.empty(len(stems)))[group] = list(map(_median, frames))
-    sounding = references.any(axis=(1, 2))
+    sounding = [reference.any() for reference in references]
     return {
         name: {stem: float(each[place]) if sounding[place] else None for place, stem in enumerate(stems)}
         for name, each in values.items()

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -57,7 +57,7 @@ class Separator:
         if device is not None:
             if not self._is_module:
                 raise WavefeedError("device= is for PyTorch modules. Other models get NumPy arrays, so leave it out.")
-            self._model.to(torch_device(device))
+            cast(Any, model).to(torch_device(device))
 
     def __call__(self, audio: Any, condition: Any = None) -> Any:
         """Channels × samples to what the model makes of them, at the same length. A tensor gives a tensor beside it.

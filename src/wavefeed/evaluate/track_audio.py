@@ -8,9 +8,10 @@ from wavefeed.arrays import Floats
 from wavefeed.corpus import tracks
 from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.layouts.musdb import STEM_FILE_ENDINGS
 from wavefeed.corpus.tables import column
 from wavefeed.errors import WavefeedError
-from wavefeed.media.decode import as_float
+from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels
 
 
@@ -52,7 +53,11 @@ class TrackAudio:
         out = np.zeros((len(stems), self.channels, self.lengths[track]), np.float32)
         for target, stem in zip(out, stems, strict=True):
             for row in self._rows[track, self._columns[stem]]:
-                target += fit_channels(as_float(self._reader.window(row, 0, self.lengths[track])), self.channels)
+                samples = as_float(self._reader.window(row, 0, self.lengths[track]))
+                if str(self._table["path"][row]).lower().endswith(STEM_FILE_ENDINGS):
+                    # As musdb does. AAC's top band is empty, and BSSEval's filters need the rounding noise there.
+                    samples = np.rint(samples * PCM16_SCALE) / np.float32(PCM16_SCALE)
+                target += fit_channels(samples, self.channels)
         return out
 
 

@@ -56,7 +56,7 @@ def _described(media: Stream, changed_ns: int) -> tuple[MediaInfo, int | None]:
             raise BadMediaError(f"holds {dataset} as {media.name!r}. Store int16, channels × samples.")
         if dataset.external or dataset.is_virtual:
             raise BadMediaError(f"keeps {media.name!r} in other files. Store the samples in the file.")
-        return MediaInfo(int(rate), *shape, "hdf5"), dataset.id.get_offset()
+        return MediaInfo(int(rate), shape[0], shape[1], "hdf5"), dataset.id.get_offset()
 
 
 @contextlib.contextmanager

@@ -57,7 +57,9 @@ class _Bytesep:
         self._index, self._train, self._gpus, self.document = index, train, gpus, train.document
 
     def task(self, *, audio: bool = False) -> Task:
-        return self._train.task(self._index)
+        task = self._train.task(self._index)
+        task._fill_batches_of(self.document.value(checks.whole, "train", "batch_size"))
+        return task
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
         ranks = checks.optional_whole("world_size", overrides.get("world_size")) or self._gpus

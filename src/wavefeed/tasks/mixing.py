@@ -21,7 +21,8 @@ def mix(stems: list[list[Spans]], targets: list[Floats], mixture: Floats | None 
     assert records.shape[1] == len(targets[0])
     addresses = np.array([out.ctypes.data for out in outputs], np.int64)
     bounds = np.cumsum([0, *map(len, stems)])
-    _mix(records, bounds, addresses, *targets[0].shape[1:], np.empty(2 * _BLOCK, np.float32))
+    _, channels, width = targets[0].shape
+    _mix(records, bounds, addresses, channels, width, np.empty(2 * _BLOCK, np.float32))
 
 
 def mean_powers(parts: list[Spans], channels: int, counts: Integers) -> Reals:

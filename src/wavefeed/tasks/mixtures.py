@@ -29,7 +29,7 @@ from wavefeed.tasks.stem_pools import Pool, gathered, per_stem, refuse_unknown
 from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, effect_stage, run_stages
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
-_MOST_REDRAWS = 1000
+_MOST_REDRAWS = 500
 
 
 class _Layer(NamedTuple):
@@ -70,7 +70,7 @@ class Mixtures(Task):
 
     def __init__(
         self,
-        corpus: CorpusLike | Mapping[str, CorpusLike],
+        corpus: "CorpusLike | Mapping[str, CorpusLike]",
         *,
         stems: tracks.StemChoice,
         seconds: float | None = 3.0,
@@ -118,6 +118,7 @@ class Mixtures(Task):
             )
             for group in groups
         ]
+        self._examples = max(pool.examples for pool in self._pools)
         self._in_order = len(self._pools) == 1 == self._pools[0].layers  # Example n is then segment n.
         self._ids = column(table, "id")
         self._columns = Columns(table.take(self._pools[0].rows[next(iter(read))][:, 0]), columns, [*taken, *read])
@@ -126,7 +127,12 @@ class Mixtures(Task):
         self._warn_if_slow()
 
     def __len__(self) -> int:
-        return max(pool.examples for pool in self._pools)
+        return self._examples
+
+    def _fill_batches_of(self, rows: int) -> None:
+        """Go round the segments if they are fewer than one batch, as bytesep does."""
+        if rows > self._examples:
+            self._examples, self._in_order = rows, False
 
     def _parsed(self, augment: Any) -> dict[str, Chain]:
         by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(self._stems, augment)

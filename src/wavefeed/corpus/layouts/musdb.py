@@ -8,18 +8,18 @@ from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.media.sources import Stream
 
 _STEMS = ("mixture", "drums", "bass", "other", "vocals")
-_ENDINGS = (".stem.mp4", ".stem.m4a")
+STEM_FILE_ENDINGS = (".stem.mp4", ".stem.m4a")
 
 
 class Musdb(Layout):
     name = "musdb18"
 
     def recognises(self, source: Source) -> bool:
-        return str(first_file(source.path, AUDIO_SUFFIXES)).lower().endswith(_ENDINGS)
+        return str(first_file(source.path, AUDIO_SUFFIXES)).lower().endswith(STEM_FILE_ENDINGS)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("MUSDB18")
-        for file, written in files_in(source.path, _ENDINGS):
+        for file, written in files_in(source.path, STEM_FILE_ENDINGS):
             name = written[: -len(".stem")]
             for number, stem in enumerate(_STEMS):
                 row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
