@@ -28,8 +28,8 @@ def run(workload: Workload) -> None:
         with h5py.File(folder / "h5" / f"{track}.h5") as file:
             return file[stem][:, start : start + _SEGMENT]
 
-    def from_wav(track: int, stem: str, start: int) -> np.ndarray:
-        return soundfile.read(folder / "wav" / str(track) / f"{stem}.wav", _SEGMENT, start, dtype="int16")[0].T
+    def from_wav(track: int, stem: str, start: int, dtype: str = "int16") -> np.ndarray:
+        return soundfile.read(folder / "wav" / str(track) / f"{stem}.wav", _SEGMENT, start, dtype=dtype)[0].T
 
     def ours(corpus: object) -> Callable[[], None]:
         task = wf.Mixtures(corpus, stems=_STEMS, augment="gain")
@@ -37,12 +37,21 @@ def run(workload: Workload) -> None:
         return lambda: sum(1 for _ in loader)
 
     sides = {"From a pack": ours(pack), "From HDF5 files": ours(folder / "h5"), "From WAV files": ours(folder / "wav")}
-    peers = {"h5py": functools.partial(_peer, from_h5), "soundfile": functools.partial(_peer, from_wav)}
+    usual = {
+        "h5py": functools.partial(_usual_peer, lambda *place: (from_h5(*place) / 32767).astype(np.float32)),
+        "soundfile": functools.partial(_usual_peer, functools.partial(from_wav, dtype="float32")),
+    }
+    tuned = {
+        "h5py, tuned": functools.partial(_tuned_peer, from_h5),
+        "soundfile, tuned": functools.partial(_tuned_peer, from_wav),
+    }
+    for _ in range(20):  # A process pays once for each mapped page, so reach the state that training runs in.
+        sides["From a pack"]()
     with cores(1):
-        speeds = {name: _ROWS * _BATCHES / seconds for name, seconds in median_seconds(sides | peers).items()}
-    best = max(map(speeds.get, peers))
-    rows = [[name, f"{speed:,.0f}", f"{speed / best:.1f}×"] for name, speed in speeds.items()]
-    print_table(["Reader", "Mixtures a second", "Against the faster peer"], rows)
+        speeds = {name: _ROWS * _BATCHES / seconds for name, seconds in median_seconds(sides | usual | tuned).items()}
+    bests = [max(map(speeds.get, peers)) for peers in (usual, tuned)]
+    rows = [[name, f"{speed:,.0f}", *(f"{speed / best:.1f}×" for best in bests)] for name, speed in speeds.items()]
+    print_table(["Reader", "Mixtures a second", "Against the faster usual peer", "Against the faster tuned one"], rows)
 
     many = sum([pack] * 3, pack)
     tracemalloc.start()
@@ -54,7 +63,20 @@ def run(workload: Workload) -> None:
     print(f"\nIndexing {len(task):,} segments of each stem takes {seconds:.3f} s and {peak_bytes / 1e6:.1f} MB.")
 
 
-def _peer(read: Callable[[int, str, int], np.ndarray]) -> None:
+def _usual_peer(read: Callable[[int, str, int], np.ndarray]) -> None:
+    """As datasets are written: an item at a time in floating point, then a collate step."""
+    for _ in range(_BATCHES):
+        items = []
+        for _ in range(_ROWS):
+            stems = [read(random.randrange(_TRACKS), stem, random.randrange(_LENGTH - _SEGMENT)) for stem in _STEMS]
+            for samples in stems:
+                samples *= 10 ** random.uniform(-0.3, 0.3)
+            items.append([*stems, np.add(*stems)])
+        for parts in zip(*items, strict=True):
+            np.array(parts)
+
+
+def _tuned_peer(read: Callable[[int, str, int], np.ndarray]) -> None:
     """Conversion and gain are one pass, straight into the batch."""
     for _ in range(_BATCHES):
         stems = np.empty((len(_STEMS), _ROWS, 2, _SEGMENT), np.float32)

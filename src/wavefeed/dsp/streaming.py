@@ -35,7 +35,7 @@ def stream(source: Value, target: Value, count: int) -> None:
     end = count - (count - head) % LANES
     for index in range(head):
         target[index] = source[index]
-    for index in range(head, end, LANES):
-        _store_around_cache(target, index, load(source, index))
+    for step in range((end - head) // LANES):
+        _store_around_cache(target, head + step * LANES, load(source, head + step * LANES))
     for index in range(end, count):
         target[index] = source[index]

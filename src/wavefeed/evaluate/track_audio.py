@@ -56,7 +56,7 @@ class TrackAudio:
                 samples = as_float(self._reader.window(row, 0, self.lengths[track]))
                 if str(self._table["path"][row]).lower().endswith(STEM_FILE_ENDINGS):
                     # As musdb does. AAC's top band is empty, and BSSEval's filters need the rounding noise there.
-                    samples = np.rint(samples * PCM16_SCALE) / np.float32(PCM16_SCALE)
+                    samples = np.asarray(np.rint(samples * PCM16_SCALE) / PCM16_SCALE, np.float32)
                 target += fit_channels(samples, self.channels)
         return out
 

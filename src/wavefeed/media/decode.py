@@ -46,7 +46,7 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
     )
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
-    if samples.dtype != np.int16 and not np.isfinite(samples).all():
+    if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
         raise BadMediaError("holds NaN or infinite values. Replace the file.")
     return samples
 

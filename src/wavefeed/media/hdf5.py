@@ -39,7 +39,10 @@ def decode(media: Stream, info: MediaInfo, start: int, count: int, room: Floats)
                 file.seek(offset + 2 * (channel * info.frames + start))
                 if file.readinto(samples) != samples.nbytes:  # type: ignore[attr-defined]
                     raise BadMediaError.damaged("cut short")
-    return np.multiply(stored, np.float32(1 / HDF5_SCALE), out=room[: stored.size].reshape(stored.shape))
+    out = room[: stored.size].reshape(stored.shape)
+    out[...] = stored
+    out *= np.float32(1 / HDF5_SCALE)
+    return out
 
 
 @functools.lru_cache(maxsize=1 << 17)

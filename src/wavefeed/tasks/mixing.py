@@ -4,13 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.levels import energy
 from wavefeed.dsp.spans import Spans, place_part
 from wavefeed.dsp.streaming import fence, stream
-from wavefeed.dsp.vector import Value, advanced, floats_at
+from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, prefetch
 from wavefeed.jit import kernel, subroutine
 
-_BLOCK = 2048
+# Outputs are written in turns of one block, while the next is fetched. Writing them all at once is a third slower.
+_BLOCK = 768
+_AHEAD = 1024
 
 
 def mix(stems: list[list[Spans]], targets: list[Floats], mixture: Floats | None = None) -> None:
@@ -22,7 +25,7 @@ def mix(stems: list[list[Spans]], targets: list[Floats], mixture: Floats | None 
     addresses = np.array([out.ctypes.data for out in outputs], np.int64)
     bounds = np.cumsum([0, *map(len, stems)])
     _, channels, width = targets[0].shape
-    _mix(records, bounds, addresses, channels, width, np.empty(2 * _BLOCK, np.float32))
+    _mix(records, bounds, addresses, channels, width, Buffers().take("blocks", (2 * _BLOCK,)))
 
 
 def mean_powers(parts: list[Spans], channels: int, counts: Integers) -> Reals:
@@ -37,6 +40,10 @@ def _sum_block(spans: NDArray[np.void], channel: int, channels: int, first: int,
     for index in range(len(spans)):
         available = max(0, min(count, spans[index].count - first))
         place_part(spans[index], channel, channels, first, available, out, index > 0)
+        span = spans[index]
+        ahead = (channel if channel < span.channels else 0) * span.channel_step + (first + _AHEAD) * span.frame_step
+        for line in range(available * span.sample_bytes // (4 * LINE)):
+            prefetch(floats_at(span.address + ahead * span.sample_bytes), line * LINE)
         for step in range(available if index == 0 else count, count):
             out[step] = 0.0
 
@@ -48,11 +55,13 @@ def _mix(
     stems, total = len(bounds) - 1, floats_at(scratch.ctypes.data)
     block = advanced(total, _BLOCK)
     for line in range(records.shape[1] * channels):
-        for first in range(0, width, _BLOCK):
-            count, offset = min(_BLOCK, width - first), line * width + first
+        row, channel = divmod(line, channels)
+        for start in range(-(line * width % LINE), width, _BLOCK):  # Blocks end on the outputs' cache lines.
+            first = max(start, 0)
+            count, offset = min(start + _BLOCK, width) - first, line * width + first
             for stem in range(stems):
-                out, spans = block if stem else total, records[bounds[stem] : bounds[stem + 1], line // channels]
-                _sum_block(spans, line % channels, channels, first, count, out)
+                out, spans = block if stem else total, records[bounds[stem] : bounds[stem + 1], row]
+                _sum_block(spans, channel, channels, first, count, out)
                 stream(out, advanced(floats_at(addresses[stem]), offset), count)
                 for step in range(count if stem else 0):
                     total[step] += block[step]
