@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.workload import Workload
 
-BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores")
+BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes")
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:

@@ -6,6 +6,7 @@ import types
 from pathlib import Path
 
 import av
+import mido
 import numpy as np
 import pytest
 import soundfile
@@ -114,3 +115,36 @@ def museval_metrics():
     """Loaded alone, since the rest of museval needs the ffmpeg program."""
     folder = importlib.util.find_spec("museval").submodule_search_locations[0]
     return types.SimpleNamespace(**runpy.run_path(f"{folder}/metrics.py"))
+
+
+def write_midi(path, *tracks, file_type=1, ticks_per_beat=500):
+    """Tracks of (tick, kind, fields), written by mido. At the default tempo a tick is a millisecond."""
+    file = mido.MidiFile(type=file_type, ticks_per_beat=ticks_per_beat)
+    for events in tracks:
+        track, now = file.add_track(), 0
+        for tick, kind, fields in sorted(events, key=lambda event: event[0]):
+            make = mido.MetaMessage if kind == "set_tempo" else mido.Message
+            track.append(make(kind, time=round(tick) - now, **fields))
+            now = round(tick)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save(path)
+    return path
+
+
+def played(pitch, start_ms, end_ms, **fields):
+    return [(start_ms, "note_on", {"note": pitch, **fields}), (end_ms, "note_off", {"note": pitch, **fields})]
+
+
+def write_pieces(folder, counts):
+    """MIDI files p0, p1, … of random notes, a fifth of them on the drums, with a pedal."""
+    for number, count in enumerate(counts):
+        random = np.random.default_rng(number)
+        starts = random.integers(1, 300, count).cumsum()
+        events = [
+            (int(at), "control_change", {"control": 64, "value": int(random.integers(128))}) for at in starts[::5]
+        ]
+        for index, start in enumerate(starts.tolist()):
+            fields = {"velocity": int(random.integers(1, 128)), "channel": 9 * (index % 5 == 0)}
+            events += played(30 + index * 7 % 60, start, start + int(random.integers(1, 600)), **fields)
+        write_midi(folder / f"p{number}.mid", events)
+    return folder

@@ -125,6 +125,7 @@ def test_aligned_and_paired_data(workspace):
         ("key_in_hdf5: accompaniment", "key_in_hdf5: piano", ["index.yaml:9", "song_a.h5", "'piano'"]),
         ("0.0625", "0.00001", ["index.yaml:9", "less than one sample"]),
         ("{vocals: 2", "{voice: 2", ["train.yaml:13", "'voice'"]),
+        ("mixaudio", "mix_audio", ["train.yaml:13", "Did you mean 'mixaudio'"]),
         ("  batch_size: 4\n", "", ["train.yaml:2", "train.batch_size is missing"]),
     ],
 )

@@ -127,11 +127,16 @@ def small_run(tmp_path):
 
 @pytest.mark.parametrize("crash_at", [4, 7], ids=["at an epoch's end", "in mid-epoch"])
 def test_the_example_resumes_with_the_same_batches(small_run, crash_at):
-    main, whole, resumed = runpy.run_path(EXAMPLE)["main"], Recorder(), Recorder()
+    main, whole = runpy.run_path(EXAMPLE)["main"], Recorder()
     main(small_run("whole"), [whole])
     with pytest.raises(InterruptedError):
         main(small_run("broken"), [Recorder(crash_at)])
+    with pytest.raises(InterruptedError):
+        main(small_run("broken"), [resumed := Recorder(11)])
+    resumed.crash_at = None
     main(small_run("broken"), [resumed])
+    best = [torch.load(Path(small_run(run)[1], "best.ckpt"))["global_step"] for run in ("whole", "broken")]
+    assert best[0] == best[1]
     assert resumed.batches == {step: whole.batches[step] for step in range(crash_at // 2 * 2, 12)}
 
 

@@ -121,7 +121,9 @@ def test_targets_and_columns(packed):
     batch = whole_batch(wf.Mixtures(packed, **options, columns=["track"]))
     np.testing.assert_array_equal(batch["target"], np.hstack([batch["bass"], batch["vocals"]]))
     assert batch["track"] == [ids["vocals"][0][:2] for ids in batch["ids"]]
-    batch = whole_batch(wf.Mixtures(packed, **options, conditional=True))
+    batch = wf.Loader(task := wf.Mixtures(packed, **options, conditional=True), batch_size=4).batch(0)
+    with refused("multiple of 2"):
+        wf.Loader(task, batch_size=3)
     np.testing.assert_array_equal(batch["target"][:3], [batch["bass"][0], batch["vocals"][1], batch["bass"][2]])
     assert batch["condition"][:3].tolist() == [[1, 0], [0, 1], [1, 0]]
 
@@ -149,6 +151,12 @@ def test_a_faster_stem_still_fills_its_segment(tmp_path):
     write_tracks(tmp_path, [40000], ["vocals", "drums"])
     batch = whole_batch(wf.Mixtures(tmp_path, stems=["vocals"], seconds=1, hop_seconds=3, augment="speed[factor=1.5]"))
     assert batch["audio_lengths"].tolist() == [RATE, RATE]
+
+
+def test_aligned_stems_share_their_speed(packed):
+    task = wf.Mixtures(packed, stems=["vocals", "drums"], mix="aligned", augment=["speed", "gain"], **SHORT)
+    speed, gain, other_speed, other_gain = wf.Loader(task, batch_size=1).explain(0)[0]["effects"]
+    assert (speed["factor"] == other_speed["factor"], gain["db"] == other_gain["db"]) == (True, False)
 
 
 def test_a_bad_clip_costs_its_share_once(tmp_path):

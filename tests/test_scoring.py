@@ -1,3 +1,4 @@
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -128,13 +129,26 @@ def test_estimates_of_one_stem(command, songs, pattern):
     assert command("evaluate", "songs", "out", "--fit-length")["sdr"]["overall"] == pytest.approx(6.0206, abs=1e-4)
 
 
-def test_stem_files_score_as_their_16_bit_copies(shared):
-    def separator(mixture):
-        return quarters(mixture) + noise((mixture.shape[1], 4), level=0.01).T
+def test_stem_files_score_near_museval_s_published_values(shared):
+    """Unrounded, they are off by up to 37 dB. The rest is from AAC's end padding, which museval scores too."""
+    estimates = np.random.RandomState(0).random_sample((2, 300032, 2)).transpose(0, 2, 1)[..., :299880]
+    corpus = wf.Corpus.open(shared / "data/stems/musdb18", split="train")
+    scores = wf.score(lambda mixture: estimates, corpus, stems=STEMS, metric="bss_eval")
+    for target in json.loads(next(shared.glob("data/stems/reference_scores/museval/*")).read_text())["targets"]:
+        for name in ("SDR", "ISR", "SIR", "SAR"):
+            expected = np.median([frame["metrics"][name] for frame in target["frames"]])
+            assert scores[f"bss_{name.lower()}"]["stems"][target["name"]] == pytest.approx(expected, abs=0.1)
 
-    coded, plain = (
-        wf.score(separator, wf.Corpus.open(shared / "data/stems" / name, split="train"), stems=STEMS, metric="bss_eval")
-        for name in ("musdb18", "musdb18_wav")
-    )
-    for name in coded:
-        assert coded[name]["stems"] == pytest.approx(plain[name]["stems"], abs=0.5)  # They are 152 samples longer.
+
+def test_a_stored_accompaniment_is_not_summed_twice(tmp_path, songs):
+    expected = wf.score(quarters, tmp_path / "songs", stems=STEMS)["sdr"]["overall"]
+    for track in ("t0", "t1", "t2"):
+        rest = sum(songs[f"{track}/{stem}"] for stem in ("drums", "bass", "other"))
+        write_wav(tmp_path / f"songs/{track}/no_vocals.wav", rest, 8000)
+    assert wf.score(quarters, tmp_path / "songs", stems=STEMS)["sdr"]["overall"] == pytest.approx(expected)
+
+
+def test_songs_without_a_mixture_are_not_passed_over(command):
+    for name in ("a/mix", "a/zed", "b/one"):
+        write_wav(Path(f"in/{name}.wav"), noise(99))
+    assert "'b' has no mix" in command("separate", "model.py:build", "in", "-o", "out", "--stems", "a", status=1)

@@ -76,3 +76,8 @@ def test_faults():
         wf.Separator(abs, segment=64)(noise((99, 2)))
     with pytest.raises(IndexError, match="axis 0"):
         wf.Separator(lambda batch: batch[5], segment=64)(noise(99))
+
+
+def test_a_module_gets_its_own_precision():
+    result = wf.Separator(torch.nn.PReLU().bfloat16(), segment=8)(np.ones((1, 20)))
+    assert (result.dtype, result.sum()) == (np.float32, 20)

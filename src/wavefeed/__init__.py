@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from wavefeed.recipe.recipe import Recipe
     from wavefeed.registry import register
     from wavefeed.tasks.mixtures import Mixtures
+    from wavefeed.tasks.notes import Notes
     from wavefeed.tasks.speech import Speech
+    from wavefeed.text.note_tokens import NoteTokenizer
     from wavefeed.text.text import Text
 
 __all__ = [
@@ -34,6 +36,8 @@ __all__ = [
     "Layout",
     "Loader",
     "Mixtures",
+    "NoteTokenizer",
+    "Notes",
     "Range",
     "Recipe",
     "Separator",
@@ -55,6 +59,8 @@ _MODULES = {
     "Layout": "corpus.layout",
     "Loader": "loader.loader",
     "Mixtures": "tasks.mixtures",
+    "NoteTokenizer": "text.note_tokens",
+    "Notes": "tasks.notes",
     "Range": "augment.ranges",
     "Recipe": "recipe.recipe",
     "Separator": "evaluate.separator",

@@ -16,6 +16,7 @@ from wavefeed.augment.loudness import Loudness
 from wavefeed.augment.masks import FrequencyMask, TimeMask
 from wavefeed.augment.moving import Shift, SwapChannels
 from wavefeed.augment.noise import Noise
+from wavefeed.augment.notes import Jitter, Stretch, Transpose, Velocity
 from wavefeed.augment.overlay import Overlay
 from wavefeed.augment.resampling import Resample, Speed
 from wavefeed.augment.reverb import Reverb
@@ -34,6 +35,7 @@ __all__ = [
     "Gain",
     "Highpass",
     "ImpulseResponse",
+    "Jitter",
     "Loudness",
     "Lowpass",
     "Multiply",
@@ -47,10 +49,13 @@ __all__ = [
     "Reverb",
     "Shift",
     "Speed",
+    "Stretch",
     "SwapChannels",
     "Tempo",
     "TimeMask",
     "TimeStretch",
+    "Transpose",
+    "Velocity",
     "Volume",
     "Warp",
 ]

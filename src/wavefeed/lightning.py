@@ -132,12 +132,19 @@ class SeparationEvaluation(Callback):
         self._show_to_callbacks(trainer)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        # Resumed from an epoch's last step, Lightning 2.6 fails to count the next epoch as begun. A checkpoint saved
+        # after that would resume at the start of its epoch.
+        for count in (trainer.fit_loop.epoch_progress.total, trainer.fit_loop.epoch_progress.current):
+            count.ready = count.started = max(count.ready, count.processed + 1)
         # A batch may take no optimiser step, or several.
         before, self._step = self._step, trainer.global_step
         if self._step // self._every > before // self._every:
             self._evaluate(trainer, pl_module)
             self._show_to_callbacks(trainer)
         if self._checkpoints and self._step // self._save_every > before // self._save_every:
+            for callback in trainer.checkpoint_callbacks:  # Or a resumed run would forget this step's score.
+                if getattr(callback, "monitor", None) in self._logged:
+                    callback.on_train_batch_end(trainer, pl_module, outputs, batch, batch_idx)
             trainer.save_checkpoint(self._checkpoints / f"step={self._step}.ckpt", weights_only=False)
             if self._bytesep_files and trainer.is_global_zero:
                 with atomic_write(self._checkpoints / f"step={self._step}.pth") as out:

@@ -34,7 +34,7 @@ class SourceEffect(Effect):
     def _corpus(self) -> Corpus:
         corpus = as_corpus(self.source)
         if not integers(corpus.table, "rate").all():
-            raise WavefeedError("The source lists .npy features. Give it audio.")
+            raise WavefeedError("The source lists features or notes. Give it audio.")
         return corpus
 
     @functools.cached_property

@@ -18,6 +18,7 @@ from wavefeed.augment.loudness import Loudness
 from wavefeed.augment.masks import FrequencyMask, TimeMask
 from wavefeed.augment.moving import Shift, SwapChannels
 from wavefeed.augment.noise import Noise
+from wavefeed.augment.notes import Jitter, Stretch, Transpose, Velocity
 from wavefeed.augment.overlay import Overlay
 from wavefeed.augment.resampling import Resample, Speed
 from wavefeed.augment.reverb import Reverb
@@ -31,7 +32,8 @@ EFFECTS: dict[str, type[Effect]] = {
     for effect in (
         *(Volume, Gain, Loudness, Clip, Polarity, Overlay, Noise, Reverb, ImpulseResponse),
         *(Lowpass, Highpass, Bandpass, Equalizer, Resample, Codec, Speed, TimeStretch, PitchShift, Shift, SwapChannels),
-        *(Pitch, Tempo, Warp, FrequencyMask, TimeMask, Dropout, Add, Multiply, OneOf),
+        *(Pitch, Tempo, Warp, FrequencyMask, TimeMask, Dropout, Add, Multiply),
+        *(Transpose, Stretch, Velocity, Jitter, OneOf),
     )
 }
 

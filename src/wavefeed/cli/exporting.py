@@ -1,5 +1,7 @@
 """The `export` command."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +11,12 @@ from wavefeed.cli import options
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.errors import WavefeedError
 
-_FORMAT_HELP = "npy for features; wav or flac for audio. By default wav with --augment or no features, else npy."
+_FORMAT_HELP = "npy for features, wav or flac for audio, parquet or mid for notes. By default what suits the source."
 
 
 def export(
     context: typer.Context,
-    source: Annotated[Path, typer.Argument(help="A YAML recipe, or a corpus.")],
+    source: Annotated[str, typer.Argument(help="A YAML recipe, a ready one such as basic-mid, or a corpus.")],
     out: Annotated[Path, typer.Argument(help="A new folder.")],
     file_format: Annotated[str | None, typer.Option("--format", help=_FORMAT_HELP)] = None,
     manifest: Annotated[str, typer.Option(help="The audio's manifest: csv or jsonl.")] = "csv",
@@ -23,6 +25,8 @@ def export(
     seed: Annotated[int, typer.Option(min=0, help="Decides what the effects draw.")] = 0,
     rate: Annotated[int | None, typer.Option(min=1, help="Resample audio to this many hertz.")] = None,
     features: Annotated[str | None, typer.Option(help="The preset for npy files; tacotron2 by default.")] = None,
+    base: Annotated[str | None, typer.Option(help="For a ready recipe: the corpus that gives all splits.")] = None,
+    extra: Annotated[list[str] | None, typer.Option(help="For a ready recipe: a corpus that joins train.")] = None,
     layout: options.Layout = None,
     split: options.Split = None,
     columns: options.Columns = None,
@@ -31,43 +35,69 @@ def export(
     on_error: options.OnError = "raise",
     as_json: options.Json = False,
 ) -> None:
-    """Save each clip's features or augmented audio, with a list that opens as a corpus."""
+    """Save features, augmented audio or windows of notes, in a folder that opens as a corpus."""
     from wavefeed import checks
     from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.tables import holds_notes
+    from wavefeed.recipe.recipe import Recipe, is_named, notes_of
+
+    given: Recipe | Corpus
+    if is_named(source):
+        options.refuse_all_but(context, "a ready recipe", "file_format", "seed", "base", "extra")
+        given = Recipe.named(source, base=base, extra=extra or None)
+    elif options.is_recipe(source):
+        options.refuse_all_but(context, "a recipe; set it there", "file_format", "manifest", "bits")
+        given = Recipe.load(source)
+    elif base or extra:
+        raise WavefeedError("--base and --extra go with a ready recipe. Name one, such as basic-mid.")
+    else:
+        given = Corpus.open(source, **options.corpus_options(context))
+    notes: Any = notes_of(given) if isinstance(given, Recipe) else None
+    if isinstance(given, Corpus) and holds_notes(given.table).any():
+        notes = given, {"augment": augment}, {}
+    with progress_bar("Exporting") as progress:
+        if notes:
+            from wavefeed.export.notes import export_notes
+
+            kind = checks.choice("format for notes", file_format or "parquet", ("parquet", "mid"))
+            result = export_notes(notes[0], notes[1], {"seed": seed} | notes[2], out, kind, progress)
+            counts = ", ".join(f"{count:,} for {split}" for split, count in result["windows"].items())
+            summary = f"Exported windows into {out}: {counts}; {result['skipped']} pieces skipped"
+        else:
+            checks.choice("format", file_format or "npy", ("npy", "wav", "flac"))
+            result = _export_speech(given, out, context.params, progress)
+            summary = f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"
+    show(result, [summary], as_json)
+
+
+def _export_speech(
+    given: Any, out: Path, asked: dict[str, Any], progress: Callable[[int, int], None]
+) -> dict[str, Any]:
     from wavefeed.export.audio import AudioFiles, export_corpus, export_task_audio
     from wavefeed.export.features import export_features
     from wavefeed.features.presets import WHISPER_SECONDS
     from wavefeed.recipe.recipe import Recipe, task_and_loader_options
     from wavefeed.tasks.speech import Speech
 
-    if file_format is not None:
-        checks.choice("format", file_format, ("npy", "wav", "flac"))
-    result: dict[str, Any]
-    with progress_bar("Exporting") as progress:
-        if options.is_recipe(source):
-            options.refuse_beside_recipe(context, "file_format", "manifest", "bits", "as_json")
-            task, loading = task_and_loader_options(Recipe.load(source), audio=file_format in ("wav", "flac"))
-            if not isinstance(task, Speech):
-                raise WavefeedError(f"{source}: this task cannot be exported. Export a speech recipe, or a corpus.")
-            if (file_format or ("npy" if task.features else "wav")) == "npy":
-                result = export_features(task, loading, out, progress)
-            else:
-                result = export_task_audio(
-                    task, loading, AudioFiles(out, file_format or "wav", bits, manifest), progress
-                )
-        else:
-            corpus = Corpus.open(source, **options.corpus_options(context))
-            if (file_format or ("wav" if augment and not features else "npy")) == "npy":
-                most = WHISPER_SECONDS if str(features).startswith("whisper") else None  # Rather than crop unasked.
-                task = Speech(
-                    corpus, features=features or "tacotron2", rate=rate, text=None, augment=augment, max_seconds=most
-                )
-                result = export_features(task, {"seed": seed, "on_error": on_error, "max_skipped": 1}, out, progress)
-            elif features:
-                raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
-            else:
-                files = AudioFiles(out, file_format or "wav", bits, manifest)
-                result = export_corpus(corpus, augment, rate, seed, files, progress)
-            result["skipped"] += len(corpus.problems)
-    summary = f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"
-    show(result, [summary], as_json)
+    file_format, features, augment = asked["file_format"], asked["features"], list(asked["augment"] or ())
+    files = functools.partial(AudioFiles, out, file_format or "wav", asked["bits"], asked["manifest"])
+    if isinstance(given, Recipe):
+        task, loading = task_and_loader_options(given, audio=file_format in ("wav", "flac"))
+        if not isinstance(task, Speech):
+            raise WavefeedError("Mixtures cannot be exported. Export a recipe of speech or notes, or a corpus.")
+        if (file_format or ("npy" if task.features else "wav")) == "npy":
+            return export_features(task, loading, out, progress)
+        return export_task_audio(task, loading, files(), progress)
+    if (file_format or ("wav" if augment and not features else "npy")) == "npy":
+        most = WHISPER_SECONDS if str(features).startswith("whisper") else None  # Rather than crop unasked.
+        task = Speech(
+            given, features=features or "tacotron2", rate=asked["rate"], text=None, augment=augment, max_seconds=most
+        )
+        result = export_features(
+            task, {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}, out, progress
+        )
+    elif features:
+        raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
+    else:
+        result = export_corpus(given, augment, asked["rate"], asked["seed"], files(), progress)
+    return result | {"skipped": result["skipped"] + len(given.problems)}

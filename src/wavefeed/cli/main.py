@@ -46,7 +46,7 @@ def demo(
 @app.command()
 def pack(
     context: typer.Context,
-    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders, manifests or packs.")],
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Folders, manifests or packs.")],
     out: Annotated[Path, typer.Argument(help="The pack's folder.")],
     rate: Annotated[int | None, typer.Option(help="Resample to this many hertz.")] = None,
     channels: Annotated[int | None, typer.Option(help="1 averages the channels; more copies mono.")] = None,
@@ -71,9 +71,16 @@ def pack(
         if is_pack(out) and not replace:
             refuse_unrelated_pack(corpus.table, out)
         packed = pack_with_progress(corpus, out, rate, channels, storage, progress)
-    seconds = float((integers(packed.table, "frames") / integers(packed.table, "rate")).sum())
+    seconds = float(
+        sum(
+            frames / rate
+            for frames, rate in zip(*(integers(packed.table, name) for name in ("frames", "rate")), strict=True)
+            if rate
+        )
+    )
     skipped = [str(problem) for problem in packed.problems]
-    summary = f"Packed {len(packed):,} clips ({seconds / 3600:.2f} hours) into {out}; {len(skipped)} skipped"
+    amount = f"clips ({seconds / 3600:.2f} hours)" if seconds else "pieces"
+    summary = f"Packed {len(packed):,} {amount} into {out}; {len(skipped)} skipped"
     show(
         {"pack": str(out), "clips": len(packed), "audio_seconds": seconds, "skipped": skipped},
         [*skipped, summary],

@@ -30,17 +30,17 @@ def corpus_options(context: typer.Context) -> dict[str, Any]:
     return options | {"columns": mapping}
 
 
-def is_recipe(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
+def is_recipe(path: str) -> bool:
+    return path.lower().endswith((".yaml", ".yml"))
 
 
-def refuse_beside_recipe(context: typer.Context, *allowed: str) -> None:
-    """A recipe says everything itself, so other options would be ignored."""
+def refuse_all_but(context: typer.Context, source: str, *allowed: str) -> None:
+    """Other options would be ignored for this kind of source."""
     for parameter in context.command.params:
         given = context.params.get(str(parameter.name))
         if (
             parameter.opts[0].startswith("-")
-            and parameter.name not in allowed
+            and parameter.name not in (*allowed, "as_json")
             and given not in (parameter.default, (), [])
         ):
-            raise WavefeedError(f"{parameter.opts[0]} is for a corpus. With a recipe, set it in the recipe.")
+            raise WavefeedError(f"{parameter.opts[0]} does not go with {source}.")

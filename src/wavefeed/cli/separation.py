@@ -66,21 +66,23 @@ def separate(
     overlap: Annotated[str, typer.Option(help="center, or the share to cross-fade over, such as 0.25.")] = "center",
     conditional: Annotated[bool, typer.Option("--conditional", help="The model takes a one-hot stem.")] = False,
     device: Annotated[str | None, typer.Option(help="Such as cuda.")] = None,
+    layout: options.Layout = None,
     split: options.Split = None,
     as_json: options.Json = False,
 ) -> None:
     """Run your model over audio files, or over a corpus's mixtures."""
+    from wavefeed import checks
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.evaluate.models import build_model, load_weights
     from wavefeed.evaluate.separator import Separator
     from wavefeed.export.stems import Separation
 
-    separation = Separation(Corpus.open(sources, split=split), _listed(stems), rate, channels, out)
+    separation = Separation(Corpus.open(sources, layout=layout, split=split), _listed(stems), rate, channels, out)
     built = build_model(model, dict(map(_argument, arg or [])))
     if checkpoint:
         load_weights(built, checkpoint)
     share = float(overlap) if overlap.replace(".", "", 1).isdecimal() else overlap
-    segment = round(segment_seconds * separation.rate)
+    segment = round(checks.number("--segment-seconds", segment_seconds) * separation.rate)
     separator = Separator(built, segment=segment, batch_size=batch_size, overlap=share, device=device)
     with progress_bar("Separating") as progress:
         files = separation.write(separator, conditional, progress)
@@ -94,10 +96,12 @@ def _listed(text: str) -> list[str]:
 def _argument(pair: str) -> tuple[str, Any]:
     import yaml
 
+    from wavefeed.recipe.document import NumberLoader
+
     key, equals, value = pair.partition("=")
     try:
         if equals:
-            return key.strip(), yaml.safe_load(value)
+            return key.strip(), yaml.load(value, NumberLoader)
     except yaml.YAMLError:
         pass
     raise WavefeedError(f"--arg has {pair!r}. Write key=value, as in channels=2 or sizes=[16,32].")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
-from wavefeed.corpus import tables
+from wavefeed.corpus import hub, tables
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.layout import Source, canonical_split
 from wavefeed.corpus.manifests import open_files
@@ -23,6 +23,7 @@ from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.stores import Store
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import as_float
+from wavefeed.media.midi.piece import pedal_threshold
 
 PathLike: TypeAlias = str | os.PathLike[str]
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
@@ -48,7 +49,7 @@ class Corpus:
         encoding: str = "utf-8-sig",
         on_error: str = "raise",
     ) -> "Corpus":
-        """Open a folder, a manifest, a pack or an audio file; or a list of them, joined in order.
+        """Open a folder, a manifest, a pack, an audio or MIDI file, `hf://owner/dataset`, or a list of them.
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
@@ -71,7 +72,8 @@ class Corpus:
         split = None if split is None else canonical_split(str(split))
         root = None if audio_root is None else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))
-        sources = [Source(as_path(one), split, columns or {}, root, encoding, on_error) for one in paths]
+        places = [hub.downloaded(str(one)) if hub.is_hub_name(one) else as_path(one) for one in paths]
+        sources = [Source(one, split, columns or {}, root, encoding, on_error) for one in places]
         return _joined(list(map(_opened, sources, layouts)))
 
     @property
@@ -95,16 +97,34 @@ class Corpus:
 
     def audio(self, i: int, start: int = 0, frames: int | None = None) -> Floats:
         """Row i's samples at its own rate, channels × frames. Like a slice, the window stops at the clip's end."""
-        row = checks.whole("The row", i, -len(self))
-        if row >= len(self):
-            raise WavefeedError(f"There is no row {row} in a corpus of {len(self)} clips.")
+        row = self._row(i)
         if self.table["rate"][row].as_py() == 0:
-            raise WavefeedError(f"{self.table['path'][row]}: holds features, not audio. Read it with numpy.load.")
+            kind, reader = ("features", "numpy.load") if self.table["channels"][row].as_py() else ("notes", "notes()")
+            raise WavefeedError(f"{self.table['path'][row]}: holds {kind}, not audio. Read it with {reader}.")
         length = self.table["frames"][row].as_py()
         start = min(checks.whole("start", start, 0), length)
         count = length - start if frames is None else min(checks.whole("frames", frames, 0), length - start)
         store, slot = self._clips.source(row)
         return np.require(as_float(store.read(slot, start, count)), requirements=("C", "W"))
+
+    def notes(self, i: int, sustain: bool | int = True) -> dict[str, Any]:
+        """Row i's arrays `pitch`, `velocity`, `start`, `end`, `duration`, `program` and `is_drum`, by onset.
+
+        `sustain` says whether the pedal lengthens notes, or from which value on it is down; True means 64.
+        """
+        row = self._row(i)
+        if self.table["channels"][row].as_py():
+            raise WavefeedError(f"{self.table['path'][row]}: holds no notes. Read it with audio().")
+        store, slot = self._clips.source(row)
+        piece = store.piece(slot)
+        starts, ends = np.array(piece.notes["start"]), piece.sustained_ends(pedal_threshold(sustain))
+        wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
+        return wholes | {
+            "start": starts,
+            "end": ends,
+            "duration": ends - starts,
+            "is_drum": np.array(piece.notes["is_drum"]),
+        }
 
     def filter(self, x: Any) -> "Corpus":
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
@@ -161,6 +181,11 @@ class Corpus:
         checks.choice("engine", engine, ("threads",))
         return pack_with_progress(self, out, rate, channels, storage, None)
 
+    def _row(self, i: int) -> int:
+        if (row := checks.whole("The row", i, -len(self))) >= len(self):
+            raise WavefeedError(f"There is no row {row} in a corpus of {len(self)} clips.")
+        return row
+
     def _with(self, clips: Clips) -> "Corpus":
         return Corpus(clips, self._problems, self._on_error)
 
@@ -205,16 +230,22 @@ def _opened(source: Source, layout: str | None) -> Corpus:
             (table, store), problems = open_files(source, layout), source.problems
             _log_skipped(problems)
     except OSError as error:
-        raise WavefeedError(f"{error.filename}: cannot be opened ({error.strerror}). Check the path.") from error
+        raise WavefeedError(
+            f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
+        ) from error
     clips = Clips(table, [store], np.zeros(len(table), np.int64), np.arange(len(table)))
     corpus = Corpus(clips, problems, source.on_error)
-    if packed and source.split is not None:
-        splits = corpus.classes("split") if "split" in table.column_names else []
-        wanted = [name for name in splits if canonical_split(name) == source.split]
-        if not wanted:
-            raise tables.unknown_split(source.path, source.split, splits)
-        return corpus.filter(pc.field("split").isin(wanted))
-    return corpus
+    return in_split(corpus, source.split, place=source.path) if packed and source.split is not None else corpus
+
+
+def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:
+    """A corpus that names no splits counts as `unnamed`."""
+    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
+    if not splits and split == unnamed:
+        return corpus
+    if not (wanted := [name for name in splits if canonical_split(name) == canonical_split(split)]):
+        raise tables.unknown_split(place, split, splits)
+    return corpus.filter(pc.field("split").isin(wanted))
 
 
 def _joined(parts: list[Corpus]) -> Corpus:

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.media.decode import AUDIO_SUFFIXES
+from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
 
 Row = dict[str, Any]
 
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")  # Not str.splitlines, which also breaks at characters that transcripts hold.
 _HEAD_BYTES = 1 << 16
-_BINARY_SUFFIXES = AUDIO_SUFFIXES | {".sdb", ".h5", ".hdf5"}
+_BINARY_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | {".sdb", ".h5", ".hdf5", ".parquet", ".tar"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
 
-LISTED_SUFFIXES = (*AUDIO_SUFFIXES, ".npy")
+LISTED_SUFFIXES = (*AUDIO_SUFFIXES, *MIDI_SUFFIXES, ".npy")
 
 
 class Window(NamedTuple):

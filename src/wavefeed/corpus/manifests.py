@@ -43,6 +43,8 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
                 source.report(
                     entry._replace(path=entry.path.encode(errors="backslashreplace").decode()).problem(frames)
                 )
+            elif isinstance(info, MediaInfo) and info.channels == info.frames == 0:
+                source.problems.append(entry.problem("has no notes, and was left out."))
             elif not isinstance(info, str):
                 kept[index] = entry._replace(first_frame=frames.start), info, len(frames)
 

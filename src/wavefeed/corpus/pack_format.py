@@ -15,12 +15,14 @@ from wavefeed.corpus.tables import column, integers
 from wavefeed.dsp.spans import SPAN
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
+from wavefeed.media.midi.note_lists import lists_of
+from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
 
 FORMAT_VERSION = 1
 HEADER_NAME = "wavefeed-pack.json"
 PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
 STORAGES = ("int16", "float32")
-SHARD_COLUMNS = ("audio", "audio_gain")
+NOTES = "notes"  # The storage of a pack of pieces.
 INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
 
 _REMEDY = "Copy the pack again, or pack again to mend it."
@@ -42,7 +44,7 @@ def mapped(file: Path) -> pa.Buffer:
         return opened.read_buffer()
 
 
-def open_pack(folder: Path) -> tuple[pa.Table, "PackStore", list[Problem]]:
+def open_pack(folder: Path) -> tuple[pa.Table, "_Mapped", list[Problem]]:
     header = read_pack_header(folder)
     file = folder / HEADER_NAME
     try:
@@ -56,30 +58,63 @@ def open_pack(folder: Path) -> tuple[pa.Table, "PackStore", list[Problem]]:
                 raise ValueError(f"it has {shards[-1].size} of {part['bytes']} bytes")
         file = folder / header["index"]["name"]
         index = pa.ipc.open_file(shards.pop(0)).read_all()
-        store = PackStore(
+        store = (NoteStore if header["storage"] == NOTES else PackStore)(
             folder.absolute(), index, shards, [shard["sha256"] for shard in header["shards"]], header["storage"]
         )
-        return index.drop_columns(INDEX_COLUMNS), store, [Problem(**problem) for problem in header["problems"]]
+        return (
+            index.drop_columns([name for name in INDEX_COLUMNS if name in index.column_names]),
+            store,
+            [Problem(**problem) for problem in header["problems"]],
+        )
     except (OSError, ValueError, TypeError, LookupError) as error:
         raise WavefeedError(f"{file}: is missing or damaged ({error}). {_REMEDY}") from error
 
 
-def _reopened(folder: Path, checksums: list[str]) -> "PackStore":
+def _reopened(folder: Path, checksums: list[str]) -> "_Mapped":
     store = open_pack(folder)[1]
     if store._checksums != checksums:
         raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
     return store
 
 
-class PackStore(Store):
+class _Mapped(Store):
     def __init__(
         self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
     ) -> None:
         self._folder, self._shards, self._checksums = folder, shards, checksums
+        self._shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy cannot use our addresses, and must not hold the audio."""
+        return _reopened, (self._folder, self._checksums)
+
+    def stamp(self, slot: int) -> str:
+        return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"
+
+
+class NoteStore(_Mapped):
+    def __init__(
+        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
+    ) -> None:
+        super().__init__(folder, index, shards, checksums, storage)
+        self._tables = [pa.ipc.open_file(shard).read_all() for shard in shards]
+        for table in self._tables:
+            table.validate(full=True)
+
+    def piece(self, slot: int) -> Piece:
+        table = self._tables[self._shard_numbers[slot]]
+        notes, pedals = (lists_of(table[name][self._offsets[slot]]) for name in ("notes", "pedals"))
+        return Piece(records(NOTE, **notes), records(PEDAL, **pedals))
+
+
+class PackStore(_Mapped):
+    def __init__(
+        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
+    ) -> None:
+        super().__init__(folder, index, shards, checksums, storage)
         self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
         self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         self._addresses = np.array([shard.address for shard in shards], np.int64)
-        self._shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
         self._gains = column(index, "audio_gain").to_numpy()
         # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
@@ -87,12 +122,6 @@ class PackStore(Store):
         limits = np.array([shard.size for shard in shards], np.int64)[self._shard_numbers]
         if ((ends > limits) | (self._offsets < 0) | (self._frames < 0) | (self._channels < 1)).any():
             raise ValueError("it points outside the shards")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (
-            self._folder,
-            self._checksums,
-        )  # A copy cannot use our addresses, and must not hold the audio.
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         channels, frames = self._channels[slot], self._frames[slot]
@@ -102,15 +131,12 @@ class PackStore(Store):
         window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def stamp(self, slot: int) -> str:
-        return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"
-
     def spans(self, slots: Integers) -> NDArray[np.void]:
-        records = np.empty(len(slots), SPAN)
-        records["address"] = self._addresses[self._shard_numbers[slots]] + self._offsets[slots]
-        records["count"] = records["channel_step"] = self._frames[slots]
-        records["channels"] = self._channels[slots]
-        records["frame_step"] = 1
-        records["sample_bytes"] = self._dtype.itemsize
-        records["scale"] = self._gains[slots] * self._unit
-        return records
+        spans = np.empty(len(slots), SPAN)
+        spans["address"] = self._addresses[self._shard_numbers[slots]] + self._offsets[slots]
+        spans["count"] = spans["channel_step"] = self._frames[slots]
+        spans["channels"] = self._channels[slots]
+        spans["frame_step"] = 1
+        spans["sample_bytes"] = self._dtype.itemsize
+        spans["scale"] = self._gains[slots] * self._unit
+        return spans

@@ -16,20 +16,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Integers
 from wavefeed.corpus import pack_format
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.headers import NewerFormatError, write_header
+from wavefeed.corpus.pack_payloads import Payload, payload_of
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import integers
-from wavefeed.corpus.tracks import shared_value
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.media.decode import PCM16_SCALE, as_float
-from wavefeed.media.info import HDF5_SCALE
-from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
 from wavefeed.parallel import ordered_map, usable_cores
 from wavefeed.storage import PARTIAL_SUFFIX, atomic_write, locked
 
@@ -50,11 +45,11 @@ def write_pack(
     on_error: str,
     progress: Progress | None = None,
 ) -> None:
-    writer = _ShardWriter(clips, folder, rate, channels, storage, on_error)
+    writer = _ShardWriter(clips, payload_of(clips, rate, channels, storage), folder, on_error)
     _known_checksums(folder)  # Refuses another's folder, before a lock is left in it.
     with locked(folder):  # Ranks that pack to one place take turns, and the later ones find the shards done.
         writer.known_checksums = _known_checksums(folder)
-        _write_parts(writer, earlier_problems, folder, storage, progress)
+        _write_parts(writer, earlier_problems, folder, progress)
 
 
 def refuse_unrelated_pack(table: pa.Table, folder: Path) -> None:
@@ -64,7 +59,7 @@ def refuse_unrelated_pack(table: pa.Table, folder: Path) -> None:
 
 
 def _write_parts(
-    writer: "_ShardWriter", earlier_problems: Sequence[Problem], folder: Path, storage: str, progress: Progress | None
+    writer: "_ShardWriter", earlier_problems: Sequence[Problem], folder: Path, progress: Progress | None
 ) -> None:
     count = len(writer.row_bytes)
     runs = _runs(writer.row_bytes, range(count), _SHARD_BYTES)
@@ -83,7 +78,7 @@ def _write_parts(
     with atomic_write(index_file) as out, pa.ipc.new_file(out, index.schema) as index_writer:
         index_writer.write_table(index)
     header = {
-        "storage": storage,
+        "storage": writer.payload.storage,
         "index": _described(index_file),
         "shards": [shard.file for shard in shards],
         "problems": [dataclasses.asdict(problem) for problem in problems],
@@ -103,25 +98,11 @@ class _Shard:
 
 
 class _ShardWriter:
-    def __init__(
-        self,
-        clips: Clips,
-        folder: Path,
-        rate: int | None,
-        channels: int | None,
-        storage: str,
-        on_error: str,
-    ) -> None:
-        self._clips, self._folder = clips, folder
+    def __init__(self, clips: Clips, payload: Payload, folder: Path, on_error: str) -> None:
+        self._clips, self._folder, self.payload, self._table = clips, folder, payload, payload.table
         self.known_checksums: dict[str, str] = {}
-        self._dtype = np.dtype(checks.choice("storage", storage, pack_format.STORAGES))
         self._skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
-        self._table = _converted(
-            clips.table, checks.optional_whole("rate", rate), checks.optional_whole("channels", channels)
-        )
-        self.row_bytes = integers(self._table, "frames") * integers(self._table, "channels") * self._dtype.itemsize
-        audio_type = pa.large_list(pa.from_numpy_dtype(self._dtype))
-        self._schema = pa.schema([*self._table.schema, ("audio", audio_type), ("audio_gain", pa.float32())])
+        self.row_bytes, self._schema = payload.row_bytes, pa.schema([*self._table.schema, *payload.fields])
 
     def shard(self, job: tuple[int, range]) -> _Shard:
         number, rows = job
@@ -143,86 +124,36 @@ class _ShardWriter:
         return self._read_back(file, number)
 
     def _record_batch(self, rows: range) -> tuple[pa.RecordBatch, list[dict[str, Any]]]:
-        kept, parts, gains, problems = [], [], [], []
+        kept, parts, problems = [], [], []
         for row in rows:
             try:
-                samples, gain = self._stored_form(row)
+                parts.append(self.payload.stored(row))
             except BadRowsError as error:
                 if not self._skipping:
                     raise
                 problems.append(dataclasses.asdict(error.problems[0]))
                 continue
             kept.append(row - rows.start)
-            parts.append(samples.ravel())
-            gains.append(gain)
-        offsets = np.cumsum([0, *map(len, parts)])
-        audio = pa.LargeListArray.from_arrays(offsets, np.concatenate([np.empty(0, self._dtype), *parts]))
         table = self._table.slice(rows.start, len(rows)).take(pa.array(kept, pa.int64()))
-        columns = [*(column.combine_chunks() for column in table.columns), audio, pa.array(gains, pa.float32())]
+        columns = [*(column.combine_chunks() for column in table.columns), *self.payload.columns(parts)]
         return pa.record_batch(columns, schema=self._schema), problems
-
-    def _stored_form(self, row: int) -> tuple[NDArray[Any], float]:
-        own_rate, own_channels, own_frames = _shape(self._clips.table, row)
-        rate, channels, frames = _shape(self._table, row)
-        store, slot = self._clips.source(row)
-        samples = store.read(slot, 0, own_frames)
-        if (rate, channels) != (own_rate, own_channels):
-            samples = fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
-        if self._dtype == np.float32:
-            return as_float(samples), 1.0
-        return (samples, 1.0) if samples.dtype == np.int16 else _quantised(samples)
 
     def _read_back(self, file: Path, number: int) -> _Shard:
         buffer = pack_format.mapped(file)
         reader = pa.ipc.open_file(buffer)
-        offsets, problems = [], []
+        offsets: list[Integers] = []
+        problems = []
         for position in range(reader.num_record_batches):
             batch, metadata = reader.get_batch_with_custom_metadata(position)
-            audio = batch["audio"]
-            start = audio.values.buffers()[1].address - buffer.address if len(audio.values) else 0
-            offsets.append(start + audio.offsets.to_numpy()[:-1] * self._dtype.itemsize)
+            offsets.append(self.payload.offsets(batch, buffer, sum(map(len, offsets))))
             problems += [Problem(**problem) for problem in json.loads(metadata["problems"])]
-        index = reader.read_all().drop_columns("audio")
+        index = reader.read_all().drop_columns(
+            [name for name, _ in self.payload.fields if name not in pack_format.INDEX_COLUMNS]
+        )
         index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))
         return _Shard(
             _described(file), index.append_column("audio_offset", pa.array(np.concatenate(offsets))), problems
         )
-
-
-def _shape(table: pa.Table, row: int) -> list[int]:
-    return [table[name][row].as_py() for name in ("rate", "channels", "frames")]
-
-
-def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
-    """The table as it will be in the pack."""
-    rates = integers(table, "rate")
-    if len(table) == 0 or not rates.all():
-        raise WavefeedError("Only audio can be packed, but the corpus is empty or lists .npy features.")
-    if taken := set(table.column_names) & {*pack_format.SHARD_COLUMNS, *pack_format.INDEX_COLUMNS}:
-        raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
-    changes: dict[str, Integers] = {}
-    if rate is not None:
-        changes |= {
-            "rate": np.full(len(table), rate),
-            "frames": resampled_length(integers(table, "frames"), rates, rate),
-        }
-    if channels is not None:
-        changes["channels"] = np.full(len(table), shared_value(table, "channels", channels))
-    for name, values in changes.items():
-        table = table.set_column(table.column_names.index(name), name, pa.array(values))
-    return table
-
-
-def _quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
-    for part in (samples[:, :4096], samples):  # bytesep's 16-bit samples stay exact. Others fail at once.
-        whole = np.rint(part.clip(-32768 / HDF5_SCALE, 1) * np.float32(HDF5_SCALE))
-        if not np.array_equal(whole * np.float32(1 / HDF5_SCALE), part):
-            break
-    else:
-        return whole.astype(np.int16), PCM16_SCALE / HDF5_SCALE
-    highest = float(samples.max(initial=0)) * PCM16_SCALE / (PCM16_SCALE - 1)
-    gain = float(np.float32(max(1.0, highest, -float(samples.min(initial=0)))))
-    return np.rint(samples * np.float32(PCM16_SCALE / gain)).astype(np.int16), gain
 
 
 def _runs(row_bytes: Integers, rows: range, run_bytes: int) -> list[range]:

@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.media.decode import decode
+from wavefeed.media.decode import decode, read_piece
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.midi.piece import Piece
+
+Result = TypeVar("Result")
 
 
 class BadRowsError(WavefeedError):
@@ -25,9 +28,13 @@ class BadRowsError(WavefeedError):
 class Store(ABC):
     """Holds clips in numbered slots."""
 
-    @abstractmethod
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
+        raise NotImplementedError
+
+    def piece(self, slot: int) -> Piece:
+        """For the rows that hold notes, in place of `read`."""
+        raise NotImplementedError
 
     @abstractmethod
     def stamp(self, slot: int) -> str:
@@ -58,9 +65,15 @@ class FileStore(Store):
         self._entries, self._infos = entries, infos
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        return self._decoded(slot, decode, self._entries[slot].first_frame + start, count, room)
+
+    def piece(self, slot: int) -> Piece:
+        return self._decoded(slot, read_piece)
+
+    def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
         entry = self._entries[slot]
         try:
-            return decode(entry.content or entry.path, self._infos[slot], entry.first_frame + start, count, room)
+            return reader(entry.content or entry.path, self._infos[slot], *arguments)
         except BadMediaError as error:
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:

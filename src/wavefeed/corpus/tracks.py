@@ -14,6 +14,7 @@ from wavefeed.errors import WavefeedError, suggestion
 StemChoice = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
 
 MIXTURE_NAMES = ("mixture", "mix", "noisy", "mix_both", "mix_clean")
+ACCOMPANIMENT_NAMES = ("accompaniment", "no_vocals", "instrumental")
 ACCOMPANIMENT_PARTS = ("drums", "bass", "other")
 
 
@@ -46,17 +47,25 @@ def stems_in(table: pa.Table) -> list[str]:
 
 def stored_parts(parts: list[str], stored: Collection[str]) -> list[str]:
     """The names in the corpus for these parts. MUSDB18 does not store its accompaniment."""
-    if (
-        parts == ["accompaniment"]
-        and parts[0] not in stored
-        and set(stored) - {"vocals", *MIXTURE_NAMES} == set(ACCOMPANIMENT_PARTS)
-    ):
-        return list(ACCOMPANIMENT_PARTS)
+    others = [name for name in ACCOMPANIMENT_NAMES if name in stored][:1]
+    if not others and set(stored) - {"vocals", *MIXTURE_NAMES} == set(ACCOMPANIMENT_PARTS):
+        others = list(ACCOMPANIMENT_PARTS)
+    parts = [
+        name
+        for part in parts
+        for name in (others if others and part in ACCOMPANIMENT_NAMES and part not in stored else [part])
+    ]
     if parts == ["mixture"]:
         parts = [name for name in MIXTURE_NAMES if name in stored][:1] or parts
     if missing := [part for part in parts if part not in stored]:
-        raise WavefeedError(f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)}")
+        raise WavefeedError(
+            f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)} If its files are no stems, open it with the layout `folder`."
+        )
     return parts
+
+
+def track_names(table: pa.Table) -> pa.Array:
+    return column(table, "track").unique()
 
 
 def stem_rows(table: pa.Table, stem: str) -> Integers:
@@ -95,7 +104,7 @@ def shared_value(table: pa.Table, name: str, wanted: int | None) -> int:
     if wanted is None and len(odd := np.flatnonzero(values != values[0])):
         raise WavefeedError(
             f"{table['path'][odd[0]]}: has {name} {values[odd[0]]}, but {table['path'][0]} has {values[0]}. "
-            f"Choose one as {name}=."
+            f"Choose one as {name}= or --{name}."
         )
     if name == "channels" and wanted not in (None, 1) and len(odd := np.flatnonzero(~np.isin(values, (1, wanted)))):
         raise WavefeedError(

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.demo.music import write_songs
+from wavefeed.demo.music import write_pieces, write_songs
 from wavefeed.demo.voices import write_noise, write_speech
 from wavefeed.errors import WavefeedError
 
 _CLIPS = 256
 _SONGS = 6
+_PIECES = 12
 _SPEECH = """\
 corpus: speech.pack
 speech:
@@ -33,6 +34,15 @@ mixtures:
 loader:
   batch_size: 16
 """
+_NOTES = """\
+corpus: notes.pack
+notes:
+  length: 64
+  augment: ["transpose[semitones=0~5]", "stretch[factor=1~0.1]"]
+  tokenizer: default
+loader:
+  batch_size: 256
+"""
 
 
 def write_demo(folder: Path) -> list[Path]:
@@ -42,7 +52,8 @@ def write_demo(folder: Path) -> list[Path]:
     write_speech(folder / "speech", _CLIPS)
     write_noise(folder / "noise")
     write_songs(folder / "stems", _SONGS)
-    recipes = {"speech": _SPEECH, "stems": _STEMS}
+    write_pieces(folder / "notes", _PIECES)
+    recipes = {"speech": _SPEECH, "stems": _STEMS, "notes": _NOTES}
     for name, recipe in recipes.items():
         Corpus.open(folder / name).pack(folder / f"{name}.pack")
         (folder / f"{name}.yaml").write_text(recipe, "utf-8")

@@ -25,7 +25,7 @@ def score_files(
     progress: Callable[[int, int], None],
 ) -> Scores:
     """With `fit`, estimates are cut or zero-filled to their references' lengths."""
-    estimates = _opened(folder, {*tracks.stems_in(references.table), "accompaniment"})
+    estimates = _opened(folder, {*tracks.stems_in(references.table), *tracks.ACCOMPANIMENT_NAMES})
     if all("split" in corpus.table.column_names for corpus in (references, estimates)):
         shared = pc.field("split").isin(sorted(set(references.classes("split")) & set(estimates.classes("split"))))
         if len(references.filter(shared)):
@@ -46,7 +46,10 @@ def score_files(
         places = {theirs.names[0]: 0}  # A folder of one track's files, whatever it is called.
     for track, name in enumerate(theirs.names):
         if name not in places:
-            raise WavefeedError(f"{folder}: has no estimates for the track {name!r}. Add them, or choose a --split.")
+            raise WavefeedError(
+                f"{folder}: has no estimates for the track {name!r}; its first is {ours.names[0]!r}. "
+                "Add them, name the folder that holds the tracks, or choose a --split."
+            )
         if ours.lengths[places[name]] != theirs.lengths[track] and not fit:
             raise WavefeedError(
                 f"{ours.path(places[name])}: has {ours.lengths[places[name]]} samples, but {theirs.path(track)} has "

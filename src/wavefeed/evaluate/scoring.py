@@ -10,7 +10,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Floats, Reals
 from wavefeed.corpus.corpus import CorpusLike, one_split
-from wavefeed.corpus.tracks import StemChoice
+from wavefeed.corpus.tracks import ACCOMPANIMENT_NAMES, StemChoice
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate import ratios
 from wavefeed.evaluate.bss_eval import bss_eval
@@ -47,6 +47,8 @@ def score(
         For each score's name: its `overall` value, the values of `stems` and `tracks`, the `aggregate` that was used,
         and what was `left_out`. `bss_eval` gives `bss_sdr`, `bss_isr`, `bss_sir` and `bss_sar`.
     """
+    if not callable(separator):
+        raise WavefeedError(f"The separator must be callable on a mixture, not {separator!r}.")
     metrics, audio = metric_names(metric), TrackAudio(one_split(corpus), stems, rate, channels, mixture=True)
     return summary(
         {
@@ -110,8 +112,8 @@ def track_scores(references: Floats, estimates: Floats, stems: list[str], rate: 
 
 def _scored_together(stems: list[str]) -> list[list[int]]:
     """As in museval, vocals and accompaniment are a pair of their own, which has the last word on the vocals."""
-    if len(stems) > 2 and {"vocals", "accompaniment"} <= set(stems):
-        pair = [stems.index("vocals"), stems.index("accompaniment")]
+    if len(stems) > 2 and "vocals" in stems and (rest := [stem for stem in stems if stem in ACCOMPANIMENT_NAMES]):
+        pair = [stems.index("vocals"), stems.index(rest[0])]
         return [[place for place in range(len(stems)) if place != pair[1]], pair]
     return [list(range(len(stems)))]
 

@@ -113,8 +113,9 @@ class Separator:
             inputs["condition"] = np.tile(np.asarray(_beside(None, condition), np.float32), (len(batch), 1))
         if self._is_module:
             held = next(itertools.chain(self._model.parameters(), self._model.buffers()), batch)
+            kind = held.dtype if is_tensor(held) and cast(Any, held).is_floating_point() else None
             device = self._device or getattr(held, "device", "cpu")
-            inputs = {name: self._torch.as_tensor(value, device=device) for name, value in inputs.items()}
+            inputs = {name: self._torch.as_tensor(value, device=device, dtype=kind) for name, value in inputs.items()}
         else:
             inputs = {name: _beside(None, value) for name, value in inputs.items()}
         result = self._called(inputs)
@@ -141,6 +142,8 @@ class Separator:
             try:
                 result, self._takes_dict = self._model(inputs), True
             except Exception as second:  # noqa: BLE001
+                if "condition" in inputs and isinstance(error, TypeError):
+                    raise WavefeedError(f"The model takes no condition ({error}). Leave that out.") from error
                 error.add_note(f"Given a dict as bytesep's models are, it raised {second!r}.")
                 raise error from None
         return result

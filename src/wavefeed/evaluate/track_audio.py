@@ -1,7 +1,6 @@
 """Whole tracks of a corpus, stem by stem."""
 
 import numpy as np
-import pyarrow as pa
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
@@ -9,7 +8,6 @@ from wavefeed.corpus import tracks
 from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.layouts.musdb import STEM_FILE_ENDINGS
-from wavefeed.corpus.tables import column
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels
@@ -26,7 +24,7 @@ class TrackAudio:
         self.stems = list(parts)
         if mixture:
             parts["mixture"] = _mixture_parts(stored)
-        names: pa.Array = column(table, "track").unique()
+        names = tracks.track_names(table)
         self.names: list[str] = names.to_pylist()
         wanted = list(dict.fromkeys(part for each in parts.values() for part in each))
         grid = tracks.rows_by_track(table, [(part, tracks.stem_rows(table, part)) for part in wanted], names)
@@ -64,7 +62,11 @@ class TrackAudio:
 def _mixture_parts(stored: list[str]) -> list[str]:
     if not set(stored).isdisjoint(tracks.MIXTURE_NAMES):
         return tracks.stored_parts(["mixture"], stored)
-    parts = [stem for stem in stored if stem != "accompaniment" or not set(tracks.ACCOMPANIMENT_PARTS) <= set(stored)]
+    parts = [
+        stem
+        for stem in stored
+        if stem not in tracks.ACCOMPANIMENT_NAMES or not set(tracks.ACCOMPANIMENT_PARTS) <= set(stored)
+    ]
     if len(parts) == 1:
         raise WavefeedError(f"The corpus has only the stem {parts[0]}. Add the mixture, or the other stems.")
     return parts

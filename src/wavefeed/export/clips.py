@@ -13,7 +13,7 @@ from wavefeed.corpus.tables import CORE_COLUMNS, unique_ids
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch
+from wavefeed.tasks.task import Batch, Task
 
 _BATCH_SIZE = 8
 
@@ -49,23 +49,21 @@ def safe_path(name: str) -> str:
 def write_clips(
     task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], progress: Progress
 ) -> dict[str, Written]:
-    """Call `write(batch, row)` for each clip, on the loader's threads. Returns each id's result.
-
-    The recipe's seed and its handling of errors hold, and schedules stay at its first clock.
-    """
+    """Call `write(batch, row)` for each clip, on the loader's threads. Returns each id's result."""
 
     def write_batch(batch: Batch) -> dict[str, Written]:
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
-    options = {
-        name: loader_options[name] for name in ("seed", "threads", "on_error", "max_skipped") if name in loader_options
-    }
-    clock = loader_options.get("clock", 0.0)
-    clock = clock[0] if isinstance(clock, list) and clock else clock
     files: dict[str, Written] = {}
-    for written in Loader(
-        task, batch_size=_BATCH_SIZE, shuffle=False, clock=clock, rank=0, world_size=1, transform=write_batch, **options
-    ):
+    for written in ordered_loader(task, loader_options, _BATCH_SIZE, transform=write_batch):
         files |= written
         progress(len(files), len(task))
     return files
+
+
+def ordered_loader(task: Task, options: dict[str, Any], batch_size: int, **more: Any) -> Loader:
+    """The recipe's seed and its handling of errors hold, and schedules stay at its first clock."""
+    kept = {name: options[name] for name in ("seed", "threads", "on_error", "max_skipped") if name in options}
+    clock = options.get("clock", 0.0)
+    clock = clock[0] if isinstance(clock, list) and clock else clock
+    return Loader(task, batch_size=batch_size, shuffle=False, clock=clock, rank=0, world_size=1, **kept, **more)

@@ -1,9 +1,11 @@
 """Saving what a separator makes of audio files."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pyarrow.compute as pc
 import soundfile
 
 from wavefeed.corpus import tracks
@@ -30,6 +32,12 @@ class Separation:
         names = corpus.table["id"].to_pylist()
         if "stem" in corpus.table.column_names:
             (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
+            grouped = corpus.filter(pc.field("stem").is_valid()).table
+            tracks.rows_by_track(grouped, [(mixture, tracks.stem_rows(grouped, mixture))], tracks.track_names(grouped))
+            logging.getLogger("wavefeed").warning(
+                "The files look like stems, so only each track's %s is separated. For all, give --layout folder.",
+                mixture,
+            )
             corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])
             names = [
                 "/".join(filter(None, (row.get("split"), row.get("track") or row["id"])))

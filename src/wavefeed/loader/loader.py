@@ -77,9 +77,12 @@ class Loader:
             placement.rank_and_world(rank, world_size)
         self._device, self._transform = device, transform
 
-        plan = Plan(
-            buckets_for(task, batch_size, batch_seconds, drop_last), seed=seed, shuffle=shuffle, drop_last=drop_last
-        )
+        buckets = buckets_for(task, batch_size, batch_seconds, drop_last)
+        if any(rows % task._rows_multiple for rows in buckets.rows):
+            raise WavefeedError(
+                f"The conditional targets take turns, so batch_size must be a multiple of {task._rows_multiple}."
+            )
+        plan = Plan(buckets, seed=seed, shuffle=shuffle, drop_last=drop_last)
         if plan.batches_per_pass == 0:
             raise WavefeedError(f"{len(task)} examples fill no whole batch. Make batches smaller, or unset drop_last.")
         self._epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass

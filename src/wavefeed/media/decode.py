@@ -10,21 +10,27 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats
 from wavefeed.media import sndfile
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
+from wavefeed.media.midi.piece import Piece
 from wavefeed.media.sources import Media
 
 AUDIO_SUFFIXES = frozenset(
     {".aac", ".aif", ".aifc", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mka", ".mp3", ".mp4", ".oga", ".ogg"}
     | {".opus", ".rf64", ".sph", ".w64", ".wav", ".wave", ".webm"}
 )
+MIDI_SUFFIXES = frozenset({".kar", ".mid", ".midi", ".rmi", ".smf"})
 PCM16_SCALE = 32768
 
-_MODULES = {"libsndfile": "sndfile", "numpy": "npy"}
+_MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
 
 
 def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
     """The content decides the decoder, unless it has no mark of its own and one is given."""
     if decoder is None and isinstance(media, str) and media.lower().endswith(".npy"):
         decoder = "numpy"
+    if decoder is None and isinstance(media, str) and media.lower().endswith(tuple(MIDI_SUFFIXES)):
+        decoder = "midi"
+    if decoder in ("midi", "note_lists"):
+        return MediaInfo(0, 0, len(_module(decoder).read(media).notes), decoder)
     info: MediaInfo = (decoder is None and sndfile.probe(media)) or _module(decoder or "ffmpeg").probe(media)
     return info
 
@@ -49,6 +55,13 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
     if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
         raise BadMediaError("holds NaN or infinite values. Replace the file.")
     return samples
+
+
+def read_piece(media: Media, info: MediaInfo) -> Piece:
+    piece: Piece = _module(info.decoder).read(media)
+    if len(piece.notes) != info.frames:
+        raise BadMediaError.changed()
+    return piece
 
 
 def as_float(samples: NDArray[Any]) -> Floats:

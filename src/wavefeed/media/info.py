@@ -4,13 +4,13 @@ from typing import Literal, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5"]
+Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists"]
 
 HDF5_SCALE = 32767  # bytesep's full scale.
 
 
 class MediaInfo(NamedTuple):
-    """For stored features the rate is 0, and the channels are their bins."""
+    """For stored features the rate is 0, and the channels are their bins. For notes both are 0."""
 
     rate: int
     channels: int

@@ -22,6 +22,7 @@ from wavefeed.storage import atomic_write
 from wavefeed.tasks.mixtures import Mixtures
 
 _PER_SOURCE = ("mixaudio", "pitch_shift", "magnitude_scale", "swap_channel", "flip_axis")
+_AUGMENTATIONS = (*_PER_SOURCE, "remixing_sources", "paired_input_target_data")
 
 
 class IndexConfig:
@@ -104,8 +105,10 @@ class TrainConfig:
         remixing, paired = self._flag("remixing_sources", True), self._flag("paired_input_target_data", False)
         if paired and (remixing or len(self.inputs) > 1):
             raise document.error(("train",), "Paired data needs remixing_sources: false, and one input source.")
-        for option in _PER_SOURCE:
-            for source in document.value(_names, "train", "augmentations", option, default=()):
+        place = ("train", "augmentations")
+        given = document.mapping(place, document.value(lambda _, value: value, *place, default=None), _AUGMENTATIONS)
+        for option in filter(given.get, _PER_SOURCE):
+            for source in document.value(_names, *place, option):
                 with document.blaming("train", "augmentations", option, source):
                     checks.choice("input source", source, self.inputs + self.targets * paired)
         sources = {stem: stem for stem in (self.targets if paired else self.inputs)}

@@ -13,11 +13,11 @@ from wavefeed.errors import WavefeedError, suggestion
 Place = tuple[str | int, ...]
 
 
-class _Loader(yaml.SafeLoader):
+class NumberLoader(yaml.SafeLoader):
     """Also reads 1e-3 as a number, which YAML 1.1 takes for text."""
 
 
-_Loader.add_implicit_resolver(
+NumberLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9]+(?:\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
 )
 
@@ -28,8 +28,8 @@ class Document:
         self._lines: dict[Place, int] = {}
         try:
             content = path.read_bytes()
-            self._index(yaml.compose(content, _Loader), (), set())
-            self.data = yaml.load(content, _Loader)
+            self._index(yaml.compose(content, NumberLoader), (), set())
+            self.data = yaml.load(content, NumberLoader)
         except OSError as error:
             raise WavefeedError(f"{path}: cannot be opened ({error.strerror}). Check the path.") from error
         except yaml.MarkedYAMLError as error:

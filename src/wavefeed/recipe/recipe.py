@@ -1,5 +1,6 @@
 """A corpus, a task and a loader, written in YAML with the names of their arguments."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -8,32 +9,49 @@ from typing import Any
 from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.augment.spec import parse
-from wavefeed.corpus.corpus import Corpus, PathLike, as_path
+from wavefeed.corpus.corpus import Corpus, CorpusLike, PathLike, as_corpus, as_path
+from wavefeed.corpus.hub import is_hub_name
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
 from wavefeed.recipe.bytesep import IndexConfig, TrainConfig
 from wavefeed.recipe.document import Document, Place
+from wavefeed.recipe.named import NAMES, Named
 from wavefeed.tasks.mixtures import Mixtures
+from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Task
+from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
 
-_TASKS: dict[str, Callable[..., Task]] = {"speech": Speech, "mixtures": Mixtures}
+_TASKS: dict[str, Callable[..., Task]] = {"speech": Speech, "mixtures": Mixtures, "notes": Notes}
 
 
 class Recipe:
     """Make one with `Recipe.load`. Relative paths in a recipe start at its own folder."""
 
-    def __init__(self, reading: "_Own | _Bytesep") -> None:
-        if not isinstance(reading, _Own | _Bytesep):
+    def __init__(self, reading: "_Own | _Bytesep | Named") -> None:
+        if not isinstance(reading, _Own | _Bytesep | Named):
             raise WavefeedError("Make a recipe with Recipe.load(path).")
         self._reading = reading
 
     @classmethod
     def load(cls, path: PathLike) -> "Recipe":
-        """Read and check a recipe. Its corpus is not opened yet."""
-        return cls(_Own(Document(as_path(path))))
+        """Read and check a recipe, or take the name of a ready one. Its corpus is not opened yet."""
+        return cls.named(str(path)) if is_named(path) else cls(_Own(Document(as_path(path))))
+
+    @classmethod
+    def named(
+        cls, name: str, *, base: "CorpusLike | None" = None, extra: "CorpusLike | None" = None, split: str = "train"
+    ) -> "Recipe":
+        """Windows of 32, 64 or 128 notes: `basic-short`, `basic-mid`, `basic-long`, and the same with `giant`.
+
+        Args:
+            base: Stands in for the Hub's MAESTRO, which gives all three splits.
+            extra: Corpora that join `train`, in place of the Hub's GiantMIDI.
+            split: The one that `loader` feeds.
+        """
+        return cls(Named(name, base, extra, split))
 
     @classmethod
     def from_bytesep(
@@ -48,7 +66,7 @@ class Recipe:
         for name in overrides:
             checks.choice("loader option", name, _options(Loader, "task"))
         options, task = self._reading.loader_options(overrides), self._reading.task()
-        with self._reading.document.blaming("loader"):
+        with contextlib.nullcontext() if isinstance(self._reading, Named) else self._reading.document.blaming("loader"):
             return Loader(task, **options)
 
 
@@ -94,6 +112,12 @@ class _Own:
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return self._loader | overrides
 
+    def corpus(self) -> Corpus:
+        return as_corpus(list(map(self._opened, self._corpora[""])))
+
+    def notes_options(self) -> dict[str, Any] | None:
+        return self._task if self._kind == "notes" else None
+
     def _opened(self, entry: tuple[Place, dict[str, Any]]) -> Corpus:
         with self.document.blaming(*entry[0]):
             return Corpus.open(**entry[1])
@@ -126,6 +150,11 @@ class _Own:
         if isinstance(options.get("text"), dict):
             with document.blaming(kind, "text"):
                 options["text"] = Text(**document.mapping((kind, "text"), options["text"], _options(Text)))
+        if isinstance(options.get("tokenizer"), dict):
+            with document.blaming(kind, "tokenizer"):
+                options["tokenizer"] = NoteTokenizer(
+                    **document.mapping((kind, "tokenizer"), options["tokenizer"], _options(NoteTokenizer))
+                )
         specs = options.get("augment") or []
         if kind == "mixtures" and isinstance(specs, dict):
             effects = {
@@ -138,8 +167,20 @@ class _Own:
         with self.document.blaming(*place):
             return parse(spec, self._folder)
 
-    def _located(self, path: Any) -> Path:
-        return self._folder / as_path(path)
+    def _located(self, path: Any) -> PathLike:
+        return str(path) if is_hub_name(path) else self._folder / as_path(path)
+
+
+def is_named(path: PathLike) -> bool:
+    return str(path) in NAMES and not Path(path).exists()
+
+
+def notes_of(recipe: Recipe) -> tuple[Corpus, dict[str, Any], dict[str, Any]] | None:
+    """For a recipe of notes: its corpus with all splits, and its options for the task and for the loader."""
+    reading = recipe._reading
+    if isinstance(reading, _Bytesep) or (options := reading.notes_options()) is None:
+        return None
+    return reading.corpus(), options, reading.loader_options({})
 
 
 def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task, dict[str, Any]]:

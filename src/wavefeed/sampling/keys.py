@@ -53,9 +53,13 @@ class Dice:
 
 def permuted(key: int, size: int, positions: Integers) -> Integers:
     """The entries at `positions` of a random permutation of range(size), which is never built."""
+    return permuted_each(np.array([key]), np.array([size]), positions)
+
+
+def permuted_each(keys: Integers, sizes: Integers, positions: Integers) -> Integers:
+    """With a key and a size for each position, or one for all."""
     out = np.empty_like(positions)
-    # On fewer than six bits the network visibly favours some permutations.
-    _permute(key, size, max(3, ((size - 1).bit_length() + 1) // 2), positions, out)
+    _permute(np.ascontiguousarray(keys), sizes, positions, out)
     return out
 
 
@@ -77,10 +81,14 @@ def _fill_uniform(key: int, examples: Integers, out: Reals) -> None:
 
 
 @brief_kernel
-def _permute(key: int, size: int, half_bits: int, positions: Integers, out: Integers) -> None:
+def _permute(keys: Integers, sizes: Integers, positions: Integers, out: Integers) -> None:
     """A Feistel network permutes the numbers of 2·half_bits bits; it is applied again until one falls below size."""
-    shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
     for index in range(len(positions)):
+        key, size = (keys[index], sizes[index]) if len(keys) > 1 else (keys[0], sizes[0])
+        half_bits = 3  # On fewer than six bits the network visibly favours some permutations.
+        while (size - 1) >> (2 * half_bits):
+            half_bits += 1
+        shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
         value = np.uint64(positions[index])
         while True:
             left, right = value >> shift, value & mask

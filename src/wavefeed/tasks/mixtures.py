@@ -90,6 +90,7 @@ class Mixtures(Task):
         self._conditional = checks.flag("conditional", conditional)
         self._targets = list(tracks.named_stems(targets) if targets else self._stems if conditional else ())
         refuse_unknown("targets", self._targets, self._stems)
+        self._rows_multiple = len(self._targets) if conditional else 1
         taken = [*_KEYS, *["target"] * bool(self._targets), *["condition"] * conditional]
         if clashes := [stem for stem in self._stems if stem in taken]:
             raise WavefeedError(
@@ -176,7 +177,10 @@ class Mixtures(Task):
         out = {stem: job.buffers.take(f"stem {stem}", shape) for stem in ("mixture", *self._stems)}
         mix(list(spans.values()), [out[stem] for stem in spans], None if "mixture" in spans else out["mixture"])
         job.lap("mix")
-        stages = [effect_stage(step, stem="mixture") for step in self._chains["mixture"].steps(*WAVEFORM_DOMAINS)]
+        stages = [
+            effect_stage(step, scope=("mixture",), stem="mixture")
+            for step in self._chains["mixture"].steps(*WAVEFORM_DOMAINS)
+        ]
         mixture = run_stages(stages, Rows(out["mixture"], lengths, self.rate, job.buffers), job)
         if not np.array_equal(mixture.lengths, lengths):
             raise WavefeedError(
@@ -249,7 +253,16 @@ class Mixtures(Task):
         )
         mix([layer.parts], [values])
         job.lap("read")
-        stages = [effect_stage(step, stem=layer.stem, layer=layer.number) for step in steps]
+        stages = [
+            # Aligned stems stay so, because they share the draws of effects that move time.
+            effect_stage(
+                step,
+                scope=("" if self._mix == "aligned" and step.effect._moves_time else layer.stem, layer.number),
+                stem=layer.stem,
+                layer=layer.number,
+            )
+            for step in steps
+        ]
         rows = run_stages(stages, Rows(values, lengths, self.rate, job.buffers), job)
         return [spans_of(rows.values, rows.lengths)]
 

@@ -14,7 +14,7 @@ from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import column, digest
+from wavefeed.corpus.tables import column, digest, holds_notes
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
@@ -112,6 +112,8 @@ class Speech(Task):
         clips = clips_of(one_split(corpus))
         if len(clips.table) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
+        if holds_notes(clips.table).any():
+            raise WavefeedError("The corpus holds notes, not audio. Give it to Notes.")
         self._ids, self._paths = column(clips.table, "id"), column(clips.table, "path")
         self._tokens = None if text is None else Tokens(clips.table, text)
         self._source = speech_source(clips, self._features, checks.optional_whole("rate", rate), options)

@@ -70,13 +70,13 @@ class Stage(NamedTuple):
     run: Callable[[Rows, Job], Rows]
 
 
-def effect_stage(step: Step, **place: int | str) -> Stage:
-    """`place` tells apart the signals of one example, such as its stems. Each has its own draws."""
+def effect_stage(step: Step, *, scope: tuple[int | str, ...] = (), **place: int | str) -> Stage:
+    """Signals of one example, such as its stems, draw apart by `scope` and are told apart by `place`."""
 
     def run(rows: Rows, job: Job) -> Rows:
         if step.effect._keeps_token_count:
             rows = replace(rows, token_counts=job.batch.get("token_lengths", 0))
-        drawn = step.draw(job.dice.within(*place.values()), rows)
+        drawn = step.draw(job.dice.within(*scope), rows)
         result = step.effect.apply(rows, drawn)
         job.note_draws(step, drawn, rows.rate, **place)
         return result
@@ -93,6 +93,8 @@ def run_stages(stages: Sequence[Stage], rows: Rows, job: Job) -> Rows:
 
 class Task(ABC):
     """Says which examples exist, numbered from 0, and how a batch of them is made."""
+
+    _rows_multiple = 1  # What a batch's rows must be a multiple of.
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stages"}  # Closures do not pickle.

@@ -54,10 +54,7 @@ class Tokens:
     def padded(self, rows: Integers, width: int | None, pad: int) -> tuple[Integers, Integers]:
         """Rows × `width` ids, or as wide as the longest, and each row's count."""
         encoded = [ids or self._encode(row) for row, ids in zip(rows, map(self._kept.get, rows.tolist()), strict=True)]
-        counts = np.fromiter(map(len, encoded), np.int64) // _ID_BYTES
-        tokens = np.full((len(rows), int(counts.max()) if width is None else width), pad, np.int64)
-        tokens[np.arange(tokens.shape[1]) < counts[:, None]] = np.frombuffer(b"".join(encoded), np.int32)
-        return tokens, counts
+        return padded_ids(encoded, width, pad)
 
     def _encode(self, row: int) -> bytes:
         with lock_of(self.encoder):
@@ -69,15 +66,26 @@ class Tokens:
             except Exception as error:
                 error.add_note(f"This was the text of clip {self._ids[row]}: {text!r:.80}")
                 raise
-            try:
-                ids = result["input_ids"] if isinstance(result, Mapping) else result
-                encoded = array.array("i", list(ids) if isinstance(ids, bytes) else ids).tobytes()
-            except (TypeError, KeyError, OverflowError) as error:
-                raise WavefeedError(
-                    f"The tokenizer turned the text of clip {self._ids[row]} into {result!r:.80}. "
-                    "It must return a flat list of integer ids, or a mapping with such a list as input_ids."
-                ) from error
+            encoded = token_bytes(result, f"the text of clip {self._ids[row]}")
             if self._room_bytes > 0:
                 self._room_bytes -= len(encoded) + _ENTRY_BYTES
                 self._kept[int(row)] = encoded
             return encoded
+
+
+def token_bytes(result: Any, what: str) -> bytes:
+    try:
+        ids = result["input_ids"] if isinstance(result, Mapping) else result
+        return array.array("i", list(ids) if isinstance(ids, bytes) else ids).tobytes()
+    except (TypeError, KeyError, OverflowError) as error:
+        raise WavefeedError(
+            f"The tokenizer turned {what} into {result!r:.80}. "
+            "It must return a flat list of integer ids, or a mapping with such a list as input_ids."
+        ) from error
+
+
+def padded_ids(encoded: list[bytes], width: int | None, pad: int) -> tuple[Integers, Integers]:
+    counts = np.fromiter(map(len, encoded), np.int64) // _ID_BYTES
+    tokens = np.full((len(encoded), int(counts.max()) if width is None else width), pad, np.int64)
+    tokens[np.arange(tokens.shape[1]) < counts[:, None]] = np.frombuffer(b"".join(encoded), np.int32)
+    return tokens, counts

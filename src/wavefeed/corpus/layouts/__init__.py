@@ -7,7 +7,9 @@ from wavefeed.corpus.layouts.filelist import Filelist
 from wavefeed.corpus.layouts.folder import Folder
 from wavefeed.corpus.layouts.hdf5 import Hdf5
 from wavefeed.corpus.layouts.ljspeech import LJSpeech
+from wavefeed.corpus.layouts.midi import Maestro, MidiFolder
 from wavefeed.corpus.layouts.musdb import Musdb
+from wavefeed.corpus.layouts.parquet import Parquet
 from wavefeed.corpus.layouts.sdb import SampleDatabase
 from wavefeed.corpus.layouts.stems import StemFolders, TrackFolders
 from wavefeed.corpus.layouts.table import DeepSpeech, NeMo, Table
@@ -21,12 +23,15 @@ LAYOUTS: dict[str, Layout] = {
         TrackFolders(),
         Musdb(),
         Hdf5(),
+        MidiFolder(),
+        Parquet(),
         SampleDatabase(),
         Filelist(),
         LJSpeech(),
         DeepSpeech(),
         NeMo(),
         Table(),
+        Maestro(),
         CommonVoice(),
         ExportedFeatures(),
     )

@@ -85,7 +85,7 @@ def _names(source: Source, manifest: Path) -> list[str]:
     return header.names if header else []
 
 
-def _mapping(source: Source, manifest: Path, names: Iterable[str]) -> dict[str, str]:
+def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str, str]:
     """Their names, and ours for them."""
     known = list(names)
     mapping = {}
@@ -108,11 +108,11 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
             (number, {delimited.column_name(key): _flat(value) for key, value in record.items()})
             for number, record in json_lines.objects(source, manifest)
         ]
-        mapping = _mapping(source, manifest, dict.fromkeys(name for _, record in records for name in record))
+        mapping = our_names(source, manifest, dict.fromkeys(name for _, record in records for name in record))
     else:
         header = _header(source, manifest)
         assert header is not None
-        mapping = _mapping(source, manifest, header.names)
+        mapping = our_names(source, manifest, header.names)
         needed = [theirs for theirs, ours in mapping.items() if ours in ("path", "text")]
         records = delimited.records(source, manifest, header, needed)
         if manifest.with_name(AUDIO_EXPORT_NAME).exists():
@@ -122,17 +122,22 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
         row |= {ours: record[theirs] for theirs, ours in mapping.items() if record.get(theirs) is not None}
         if "text" in mapping.values() and "text" not in row and "text" not in source.columns:  # Lines may differ.
             row["text"] = next((record[alias] for alias in ALIASES["text"] if alias in record), None)
-        row |= {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
-        if not row.get("path"):
-            source.reject(manifest, number, "names no audio file. Add its path, or remove the line.")
-            continue
-        try:
-            window = _window(row, cut_to_duration="audio_filepath" in mapping)
-        except (ValueError, TypeError):
-            source.reject(manifest, number, "has a time that is no number. Write seconds with a point, as in 1.5.")
-            continue
-        path = source.locate(row["path"], manifest.parent)
-        yield row | {"path": path, "_origin": (manifest, number), "_window": window}
+        if row := finished_row(source, manifest, number, row, cut_to_duration="audio_filepath" in mapping):
+            yield row
+
+
+def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_to_duration: bool = False) -> Row:
+    """From a line's values under our names. It is empty if the line was rejected."""
+    row = row | {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
+    if not row.get("path"):
+        source.reject(manifest, number, "names no audio file. Add its path, or remove the line.")
+        return {}
+    try:
+        window = _window(row, cut_to_duration=cut_to_duration)
+    except (ValueError, TypeError):
+        source.reject(manifest, number, "has a time that is no number. Write seconds with a point, as in 1.5.")
+        return {}
+    return row | {"path": source.locate(row["path"], manifest.parent), "_origin": (manifest, number), "_window": window}
 
 
 def _flat(value: Any) -> Any:
@@ -143,10 +148,10 @@ def _flat(value: Any) -> Any:
 
 def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
     """NeMo reads only `duration` seconds even without an offset. For others a duration alone is just a note."""
-    if not cut_to_duration and row.get("start", "") == row.get("end", "") == "":
+    if not cut_to_duration and {row.get("start"), row.get("end")} <= {None, ""}:
         return None
     start, end, duration = (
-        None if row.get(name, "") == "" else float(row[name]) for name in ("start", "end", "duration")
+        None if row.get(name) in (None, "") else float(row[name]) for name in ("start", "end", "duration")
     )
     if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
         raise ValueError

@@ -1,0 +1,175 @@
+"""Saving windows of notes: as a Hugging Face dataset in fortepyan's record layout, or as MIDI files."""
+
+import itertools
+import json
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wavefeed.corpus import json_lines
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.headers import write_header
+from wavefeed.corpus.layout import canonical_split
+from wavefeed.corpus.packing import Progress
+from wavefeed.corpus.tables import CORE_COLUMNS
+from wavefeed.export.clips import claim_folder, file_stems, ordered_loader
+from wavefeed.media.midi.writing import midi_bytes
+from wavefeed.storage import atomic_write
+from wavefeed.tasks.notes import NOTE_KEYS, Notes, TooFewNotesError
+from wavefeed.tasks.task import Batch
+
+FORMAT_VERSION = 1
+
+_MARKER = ".wavefeed-notes.json"
+_NOTES_PER_GROUP, _GROUPS_PER_FILE = 1 << 16, 256
+_LISTS = {
+    "pitch": pa.int16(),
+    "start": pa.float64(),
+    "end": pa.float64(),
+    "duration": pa.float64(),
+    "velocity": pa.int64(),
+}
+_INSTRUMENT_LISTS = {"program": pa.int16(), "is_drum": pa.bool_()}
+
+
+def export_notes(
+    corpus: Corpus,
+    task_options: dict[str, Any],
+    loader_options: dict[str, Any],
+    folder: Path,
+    file_format: str,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Every split of the corpus. Pieces without one go to `train`."""
+    tasks = _tasks(corpus, task_options | {"tokenizer": None, "columns": ()})
+    claim_folder(folder, _MARKER, corpus.table["path"].to_pylist())
+    (folder / "README.md").unlink(missing_ok=True)
+    for earlier in ("data", "midi"):
+        shutil.rmtree(folder / earlier, ignore_errors=True)
+    write_header(folder / _MARKER, FORMAT_VERSION, {})
+    held = [task._parts.notes for task in tasks.values()]
+    lists = _LISTS | (
+        _INSTRUMENT_LISTS if any(notes["is_drum"].any() or notes["program"].any() for notes in held) else {}
+    )
+    counts, done = {split: len(task) for split, task in tasks.items()}, 0
+
+    def batches(task: Notes) -> Iterator[Batch]:
+        nonlocal done
+        for batch in ordered_loader(task, loader_options, max(1, _NOTES_PER_GROUP // task._length)):
+            yield batch
+            progress(done := done + len(batch["ids"]), sum(counts.values()))
+
+    for split, task in tasks.items():
+        if file_format == "mid":
+            _write_midi(batches(task), file_stems(task._clips.table), folder / "midi" / split)
+        else:
+            sources = {row["id"]: _source_of(row) for row in task._clips.table.to_pylist()}
+            _write_parquet((_records(batch, lists, sources) for batch in batches(task)), folder / "data", split)
+    if file_format != "mid":
+        with atomic_write(folder / "README.md") as out:
+            out.write(_card(counts, next(iter(tasks.values())), lists).encode())
+    return {"folder": str(folder), "windows": counts, "skipped": len(corpus.problems)}
+
+
+def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
+    given = corpus.table["split"].to_pylist() if "split" in corpus.table.column_names else [None] * len(corpus)
+    splits = [{"dev": "validation"}.get(name, name) for name in (canonical_split(each or "train") for each in given)]
+    tasks, faults = {}, {}
+    for split in dict.fromkeys(splits or ["train"]):
+        try:
+            name = re.sub(r"\W", "_", split)
+            tasks[name] = Notes(corpus.filter([each == split for each in splits]), **options)
+            tasks[name]._seconds_type = np.float64
+        except TooFewNotesError as error:
+            faults[split] = error
+    for split, fault in faults.items():
+        if not tasks:
+            raise fault
+        logging.getLogger("wavefeed").warning("Left out the split %s. %s", split, fault)
+    return tasks
+
+
+def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
+    """The start of its windows' JSON, and the first note and the time at which the piece itself was cut, if it was."""
+    fields = json_lines.parsed(row.get("source"))
+    if fields is None:
+        fields = {
+            name: value for name, value in row.items() if name not in (*CORE_COLUMNS, "split") and value is not None
+        }
+        fields = fields or {"type": "MidiFile", "path": row["id"] + Path(row["path"]).suffix}
+        fields |= {"split": {"dev": "validation"}.get(row["split"], row["split"])} if row.get("split") else {}
+    first, _, seconds = (fields.pop(name, 0) or 0 for name in ("start", "finish", "start_time"))
+    return json.dumps(fields, default=str)[:-1] + ", " * bool(fields), int(first), float(seconds)
+
+
+def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tuple[str, int, float]]) -> pa.Table:
+    offsets = np.arange(0, batch["pitch"].size + 1, batch["pitch"].shape[1], dtype=np.int32)
+    notes = [
+        pa.ListArray.from_arrays(offsets, pa.array(batch[name].ravel()).cast(kind)) for name, kind in lists.items()
+    ]
+    ids, texts = [], []
+    origins = (batch[key].tolist() for key in ("first_note", "last_note", "start_time"))
+    for name, first, last, seconds in zip(batch["ids"], *origins, strict=True):
+        opening, before, earlier = sources[name]
+        ids.append(f"{name}:{first}")
+        texts.append(
+            f'{opening}"start": {before + first}, "finish": {before + last + 1}, "start_time": {earlier + seconds}}}'
+        )
+    return pa.table({"notes": pa.StructArray.from_arrays(notes, list(lists)), "source": texts, "id": ids})
+
+
+def _write_parquet(tables: Iterator[pa.Table], folder: Path, split: str) -> None:
+    for number, first in enumerate(tables):
+        path = folder / f"{split}-{number:05}.parquet"
+        with (
+            atomic_write(path) as out,
+            pq.ParquetWriter(out, first.schema, use_dictionary=False, write_statistics=False) as writer,
+        ):
+            for table in itertools.chain([first], itertools.islice(tables, _GROUPS_PER_FILE - 1)):
+                writer.write_table(table)
+
+
+def _write_midi(batches: Iterator[Batch], stems: dict[str, str], folder: Path) -> None:
+    for batch in batches:
+        for row, name in enumerate(batch["ids"]):
+            with atomic_write(folder / stems[name] / f"{batch['first_note'][row]:06}.mid", durable=False) as out:
+                out.write(midi_bytes({key: batch[key][row] for key in NOTE_KEYS}))
+
+
+def _card(counts: dict[str, int], task: Notes, lists: dict[str, pa.DataType]) -> str:
+    files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in counts]
+    settings = {
+        name: value
+        for name, value in task._fingerprint().items()
+        if name not in ("task", "corpus", "windows", "tokenizer", "token_pad", "columns")
+    }
+    return "\n".join(
+        [
+            *(
+                "---",
+                f"configs: {json.dumps([{'config_name': 'default', 'data_files': files}])}",
+                "tags: [midi, music]",
+                "---",
+            ),
+            *("", f"# Windows of {task._length} notes", ""),
+            "Made with wavefeed. The licence and the credit of the performances that they were cut from apply.",
+            *(
+                "",
+                "| Split | Windows |",
+                "|---|---|",
+                *(f"| {split} | {count:,} |" for split, count in counts.items()),
+                "",
+            ),
+            f"- `notes`: lists of {', '.join(lists)}, with times in seconds from the window's first onset.",
+            "- `source`: JSON with the piece's fields, the note numbers `start` and `finish`, and `start_time`.",
+            "- `id`: the piece, and the number of the window's first note.",
+            *("", "```json", json.dumps(settings, indent=1), "```", ""),
+        ]
+    )

@@ -1,0 +1,116 @@
+"""The bytes of a MIDI track, as the events that bear on notes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Integers
+from wavefeed.jit import kernel, subroutine
+from wavefeed.media.info import BadMediaError
+
+EVENT = np.dtype(
+    [
+        ("tick", np.int64),
+        ("end_tick", np.int64),  # Of a note; −1 while it is open.
+        ("value", np.int32),  # A velocity, a pedal's position, a program, or microseconds a beat.
+        ("later", np.int32),  # The next open note of the same key.
+        ("channel", np.int16),
+        ("program", np.int16),  # −1 if the track has set none for the channel.
+        ("kind", np.int16),
+        ("pitch", np.int16),
+    ]
+)
+NOTE_ON, PEDAL, PROGRAM, TEMPO = range(4)
+
+_KEYS = 16 * 128
+
+
+def track_events(track: bytes, first_byte: int) -> tuple[NDArray[np.void], int]:
+    """The events, and the tick at which the track ends."""
+    events = np.empty(len(track) // 2 + 1, EVENT)
+    # The zeros behind the track end any number, so the kernel has to check its place only once for each event.
+    count, tick, bad_byte = _parse(
+        np.frombuffer(track + bytes(16), np.uint8), len(track), np.full(2 * _KEYS + 16, -1), events
+    )
+    if bad_byte >= 0:
+        raise BadMediaError.damaged(f"no MIDI event can be read at byte {first_byte + bad_byte}")
+    return events[:count], tick
+
+
+@subroutine
+def _byte(data: NDArray[np.uint8], place: int) -> Any:
+    return np.int64(data[place])
+
+
+@subroutine
+def _number(data: NDArray[np.uint8], place: int) -> tuple[int, int]:
+    """A number of up to four bytes and the place after it. A longer one ends far beyond the track."""
+    value = 0
+    for index in range(place, place + 4):
+        value = value << 7 | _byte(data, index) & 0x7F
+        if data[index] < 0x80:
+            return value, index + 1
+    return 0, 1 << 40
+
+
+@kernel
+def _parse(data: NDArray[np.uint8], size: int, state: Integers, events: NDArray[np.void]) -> tuple[int, int, int]:
+    """A note-off ends the oldest open note of its key. Running status outlives other events, as players let it."""
+    oldest, newest, programs = state[:_KEYS], state[_KEYS : 2 * _KEYS], state[2 * _KEYS :]
+    place = count = tick = running = port = 0
+    while place < size:
+        begin = place
+        delta, place = _number(data, place)
+        if place >= size:
+            return count, tick, begin
+        tick += delta
+        status = running
+        if data[place] >= 0x80:
+            status, place = _byte(data, place), place + 1
+        first, second, kind = _byte(data, place), _byte(data, place + 1), -1
+        if status in (0xF0, 0xF7, 0xFF):
+            length, place = _number(data, place + (status == 0xFF))
+            if place + length > size:
+                return count, tick, begin
+            if status == 0xFF and first == 0x2F and place + length == size:
+                break
+            if status == 0xFF and first == 0x21 and length == 1:
+                port = _byte(data, place)
+            if status == 0xFF and first == 0x51 and length == 3:
+                kind, second = (
+                    TEMPO,
+                    _byte(data, place) << 16 | _byte(data, place + 1) << 8 | _byte(data, place + 2),
+                )
+            place += length
+        else:
+            running, command, key = status, status >> 4, (status & 15) << 7 | first & 0x7F
+            is_short = command in (0xC, 0xD)
+            place += 2 - is_short
+            if not 0x80 <= status < 0xF0 or first >= 0x80 or (second >= 0x80 and not is_short) or place > size:
+                return count, tick, begin
+            if command == 0x9 and second > 0:
+                kind = NOTE_ON
+                if oldest[key] < 0:
+                    oldest[key] = count
+                else:
+                    events[newest[key]].later = count
+                newest[key] = count
+            elif command in (0x8, 0x9) and oldest[key] >= 0:
+                events[oldest[key]].end_tick = tick
+                oldest[key] = events[oldest[key]].later
+            elif command == 0xB and first == 64:
+                kind = PEDAL
+            elif command == 0xC:
+                kind, second, programs[status & 15] = PROGRAM, first, first
+        if kind >= 0:
+            event = events[count]
+            event.tick, event.end_tick, event.later, event.kind = tick, -1, -1, kind
+            event.channel, event.program, event.pitch, event.value = (
+                16 * port + (status & 15),
+                programs[status & 15],
+                first,
+                second,
+            )
+            count += 1
+    return count, tick, -1

@@ -1,0 +1,78 @@
+"""A piece's notes as they were played, and as they sound under the sustain pedal."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.arrays import Reals
+
+NOTE = np.dtype(
+    [
+        ("start", np.float64),
+        ("end", np.float64),
+        ("channel", np.int16),  # With 16 more for each port.
+        ("pitch", np.uint8),
+        ("velocity", np.uint8),
+        ("program", np.uint8),
+        ("is_drum", np.bool_),
+    ],
+    align=True,
+)
+PEDAL = np.dtype([("time", np.float64), ("channel", np.int16), ("value", np.uint8)])
+
+_USUAL_THRESHOLD = 64
+
+
+class Piece(NamedTuple):
+    """NOTE and PEDAL records, each in time order, and how many notes were dropped because they never end."""
+
+    notes: NDArray[np.void]
+    pedals: NDArray[np.void]
+    unclosed: int = 0
+
+    def sustained_ends(self, threshold: int | None) -> Reals:
+        """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""
+        notes, ends = self.notes, np.array(self.notes["end"])
+        if threshold is None or len(self.pedals) == 0 or len(notes) == 0:
+            return ends
+        never, repeats = max(ends.max(), self.pedals["time"][-1]), _next_onsets(notes)
+        for channel in np.unique(self.pedals["channel"]):
+            pedals = self.pedals[self.pedals["channel"] == channel]
+            changes = np.append(pedals["time"][np.diff(pedals["value"] >= threshold, prepend=False)], never)
+            downs, ups = changes[:-1:2], changes[1::2]
+            if len(downs):
+                apart = downs[1:] > ups[:-1]  # Up and down in one instant lets nothing go.
+                downs, ups = downs[np.append(True, apart)], ups[np.append(apart, True)]
+                press = downs.searchsorted(ends, "right") - 1
+                held = (notes["channel"] == channel) & (press >= 0) & (ends < ups[press])
+                ends[held] = np.minimum(ups[press], repeats)[held]
+        return ends
+
+
+def pedal_threshold(sustain: Any) -> int | None:
+    if isinstance(sustain, bool | np.bool_):
+        return _USUAL_THRESHOLD if sustain else None
+    return int(checks.number("sustain", checks.whole("sustain, unless true or false,", sustain), 1, 127))
+
+
+def records(dtype: np.dtype[np.void], **fields: Any) -> NDArray[np.void]:
+    """In the order of their first field, and otherwise as given. Missing fields are 0."""
+    times = np.asarray(next(iter(fields.values())))
+    result = np.zeros(len(times), dtype)
+    for name, values in fields.items():
+        result[name] = values
+    return result if (times[1:] >= times[:-1]).all() else result[times.argsort(kind="stable")]
+
+
+def _next_onsets(notes: NDArray[np.void]) -> Reals:
+    """When each note's key is next struck, strictly later."""
+    keys = notes["channel"].astype(np.int64) * 128 + notes["pitch"]
+    order = keys.argsort(kind="stable")
+    keys, starts = keys[order], notes["start"][order]
+    fresh = np.flatnonzero(np.append((keys[1:] != keys[:-1]) | (starts[1:] != starts[:-1]), True)) + 1
+    following = np.repeat(fresh, np.diff(fresh, prepend=0))
+    result = np.empty(len(notes))
+    result[order] = np.where(np.append(keys, -1)[following] == keys, np.append(starts, 0)[following], np.inf)
+    return result

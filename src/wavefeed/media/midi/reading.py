@@ -1,0 +1,97 @@
+"""Standard MIDI files. docs/notes.md gives the rules."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Reals
+from wavefeed.media.info import BadMediaError
+from wavefeed.media.midi import events as kinds
+from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.media.sources import Media, opened
+
+DRUM_CHANNEL = 9
+
+_MOST_BYTES = 32 << 20
+_DEFAULT_BEAT_US = 500000
+_SMPTE_FRAME_RATES = {24: 24.0, 25: 25.0, 29: 30000 / 1001, 30: 30.0}
+
+
+def read(media: Media) -> Piece:
+    with opened(media) as file:
+        content = file.read(_MOST_BYTES + 1)
+    if len(content) > _MOST_BYTES:
+        raise BadMediaError(f"is over {_MOST_BYTES >> 20} MB, the limit for a MIDI file. Split it.")
+    start = max(0, content.find(b"MThd")) if content.startswith(b"RIFF") else 0
+    if not content.startswith(b"MThd", start) or len(content) < start + 14:
+        raise BadMediaError.damaged("it has no MIDI header")
+    file_format, declared, division = struct.unpack_from(">HHH", content, start + 8)
+    if file_format > 2 or division == 0 or (division >> 15 and not _smpte_ticks_per_second(division)):
+        raise BadMediaError.damaged(f"its header gives format {file_format} and division {division}")
+    tracks = list(_tracks(content, start))
+    if len(tracks) < max(declared, 1):
+        raise BadMediaError.damaged(f"cut short at {len(tracks)} of {declared} tracks")
+    if file_format == 2:
+        tracks = list(_in_turn(tracks))
+    return _piece(np.concatenate([events for events, _ in tracks]), division)
+
+
+def _tracks(content: bytes, place: int) -> Iterator[tuple[NDArray[np.void], int]]:
+    while place + 8 <= len(content):
+        name, size = struct.unpack_from(">4sI", content, place)
+        place += 8 + size
+        if name == b"MTrk":
+            if place > len(content):
+                raise BadMediaError.damaged(f"cut short at {len(content)} of {place} bytes")
+            yield kinds.track_events(content[place - size : place], place - size)
+
+
+def _in_turn(tracks: list[tuple[NDArray[np.void], int]]) -> Iterator[tuple[NDArray[np.void], int]]:
+    """Each track of format 2 is a sequence of its own, which starts at the default tempo."""
+    offset = 0
+    for own, length in tracks:
+        events = np.concatenate([records(kinds.EVENT, tick=[0], kind=kinds.TEMPO, value=_DEFAULT_BEAT_US), own])
+        events["tick"] += offset
+        events["end_tick"][events["end_tick"] >= 0] += offset
+        offset += length
+        yield events, offset
+
+
+def _piece(events: NDArray[np.void], division: int) -> Piece:
+    def of_kind(kind: int) -> Any:
+        chosen = np.flatnonzero(events["kind"] == kind)
+        return events.take(chosen[events["tick"][chosen].argsort(kind="stable")])
+
+    tempi, pedals, struck = map(of_kind, (kinds.TEMPO, kinds.PEDAL, kinds.NOTE_ON))
+    notes = struck.compress(struck["end_tick"] >= 0)
+    programs, changes = np.maximum(notes["program"], 0), of_kind(kinds.PROGRAM)
+    for channel in np.unique(changes["channel"]):  # Another track may have set the channel's program.
+        own, unset = changes[changes["channel"] == channel], (notes["channel"] == channel) & (notes["program"] < 0)
+        programs[unset] = np.append(0, own["value"])[own["tick"].searchsorted(notes["tick"][unset], "right")]
+    starts, ends, times = (
+        _seconds(ticks, tempi, division) for ticks in (notes["tick"], notes["end_tick"], pedals["tick"])
+    )
+    fields = {"pitch": notes["pitch"], "velocity": notes["value"], "program": programs, "channel": notes["channel"]}
+    return Piece(
+        records(NOTE, start=starts, end=ends, is_drum=notes["channel"] % 16 == DRUM_CHANNEL, **fields),
+        records(PEDAL, time=times, channel=pedals["channel"], value=pedals["value"]),
+        len(struck) - len(notes),
+    )
+
+
+def _seconds(ticks: Any, tempi: NDArray[np.void], division: int) -> Reals:
+    if division >> 15:
+        return np.asarray(ticks / _smpte_ticks_per_second(division))
+    if not tempi["value"].all():
+        raise BadMediaError.damaged("it has a tempo of 0")
+    changes, beats_us = np.append(0, tempi["tick"]), np.append(_DEFAULT_BEAT_US, tempi["value"]).astype(np.float64)
+    before = np.append(0, np.cumsum(np.diff(changes) * beats_us[:-1]))  # Whole numbers, so that no error builds up.
+    section = changes.searchsorted(ticks, "right") - 1
+    return np.asarray((before[section] + (ticks - changes[section]) * beats_us[section]) / (1e6 * division))
+
+
+def _smpte_ticks_per_second(division: int) -> float:
+    return _SMPTE_FRAME_RATES.get(256 - (division >> 8), 0) * (division & 255)
