@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import noise, write_corpus, write_tracks, write_wav
+from helpers import noise, write_corpus, write_pieces, write_tracks, write_wav
 
 import wavefeed as wf
 
@@ -23,6 +23,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     write_corpus(tmp_path / "LJSpeech-1.1", range(5000, 25000, 1000))
     for split in ("train", "test"):
         write_tracks(tmp_path / "musdb18hq" / split, [32000])
+    write_pieces(tmp_path / "midi", [300, 400])
     write_wav(tmp_path / "noise/hum.wav", noise(9000))
     for recipe in blocks(page, "yaml"):
         Path(recipe.split()[1]).write_text(recipe, "utf-8")  # The first line is a comment with the file's name.

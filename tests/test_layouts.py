@@ -165,7 +165,7 @@ def test_unusable_paths_and_options(tmp_path, folder):
     with refused("gone", "cannot be opened"):
         wf.Corpus.open(tmp_path / "gone")
     (tmp_path / "empty").mkdir()
-    with refused("empty", "no audio file"):
+    with refused("empty", "holds no known manifest", ".wav"):
         wf.Corpus.open(tmp_path / "empty")
     (tmp_path / "notes.txt").write_text("some words\n")
     with refused("notes.txt:1:", "no known layout"):

@@ -93,7 +93,7 @@ def test_slowed_clips_stay_within_the_budget(pack):
     loader = wf.Loader(task, batch_seconds=4, epochs=3)
     sizes = [batch["audio"].size / RATE for _ in range(3) for batch in loader]
     assert 3 < max(sizes) <= 4
-    with refused(".wav: can take", "batch_seconds=1", "max_seconds"):
+    with refused(".wav", "can take", "batch_seconds=1", "max_seconds"):
         wf.Loader(task, batch_seconds=1, epochs=3)
 
 

@@ -52,7 +52,7 @@ def test_linear_and_htk_match_librosa(ljspeech):
 
 @pytest.mark.parametrize(("preset", "mels"), [("whisper", 80), ("whisper128", 128)])
 def test_whisper_matches_transformers(tmp_path, librispeech, preset, mels):
-    corpus = librispeech + write_corpus(tmp_path, [100, 479_900, 480_000], rate=16000)
+    corpus = librispeech + write_corpus(tmp_path, [170, 479_900, 480_000], rate=16000)
     batch = whole_batch(wf.Speech(corpus, features=preset, text=None))
     clips = [corpus.audio(row)[0] for row in range(len(corpus))]
     expected = transformers.WhisperFeatureExtractor(feature_size=mels)(clips, sampling_rate=16000)["input_features"]

@@ -40,7 +40,7 @@ loader: {batch_size: 4, seed: 3, epochs: 2, clock: [0.5, 1]}
 @pytest.mark.parametrize(
     ("text", "fragments"),
     [
-        ("", [":1:", "no `corpus:`"]),
+        ("", [":1:", "needs a `corpus:`"]),
         ("corpus: speech\nspeach:\n", [":2:", "Did you mean 'speech'"]),
         ("corpus: speech\nspeech:\nloader:\n  seed: 1\n  batchsize: 2\n", [":5:", "Did you mean 'batch_size'"]),
         ("corpus: speech\nspeech:\nloader:\n  seed: 1\n  batch_size: many\n", [":5:", "batch_size must be"]),

@@ -1,4 +1,3 @@
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from helpers import noise, refused, write_tracks, write_wav
+from helpers import museval_metrics, noise, refused, write_tracks, write_wav
 
 import wavefeed as wf
 
@@ -129,15 +128,17 @@ def test_estimates_of_one_stem(command, songs, pattern):
     assert command("evaluate", "songs", "out", "--fit-length")["sdr"]["overall"] == pytest.approx(6.0206, abs=1e-4)
 
 
-def test_stem_files_score_near_museval_s_published_values(shared):
-    """Unrounded, they are off by up to 37 dB. The rest is from AAC's end padding, which museval scores too."""
-    estimates = np.random.RandomState(0).random_sample((2, 300032, 2)).transpose(0, 2, 1)[..., :299880]
-    corpus = wf.Corpus.open(shared / "data/stems/musdb18", split="train")
-    scores = wf.score(lambda mixture: estimates, corpus, stems=STEMS, metric="bss_eval")
-    for target in json.loads(next(shared.glob("data/stems/reference_scores/museval/*")).read_text())["targets"]:
-        for name in ("SDR", "ISR", "SIR", "SAR"):
-            expected = np.median([frame["metrics"][name] for frame in target["frames"]])
-            assert scores[f"bss_{name.lower()}"]["stems"][target["name"]] == pytest.approx(expected, abs=0.1)
+def test_stem_files_score_as_museval_scores_their_16_bit_copies(shared):
+    coded, plain = (wf.Corpus.open(shared / "data/stems" / name, split="train") for name in ("musdb18", "musdb18_wav"))
+    bass, drums, mixture, other, vocals = (plain.audio(row, frames=299880) for row in range(5))
+    references = np.stack([vocals, drums + bass + other])
+    estimates = np.tanh(references + 0.3 * mixture) + noise(references.shape, level=0.001)
+    scores = wf.score(lambda mixture: estimates, coded, stems=STEMS, metric="bss_eval")
+    live = museval_metrics().bss_eval(
+        *(each.transpose(0, 2, 1).astype(float) for each in (references, estimates)), 44100, 44100
+    )
+    ours = [list(score["stems"].values()) for score in scores.values()]
+    np.testing.assert_allclose(ours, np.median(live[:4], axis=2), rtol=0, atol=0.01)
 
 
 def test_a_stored_accompaniment_is_not_summed_twice(tmp_path, songs):

@@ -59,7 +59,8 @@ def stored_parts(parts: list[str], stored: Collection[str]) -> list[str]:
         parts = [name for name in MIXTURE_NAMES if name in stored][:1] or parts
     if missing := [part for part in parts if part not in stored]:
         raise WavefeedError(
-            f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)} If its files are no stems, open it with the layout `folder`."
+            f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)} "
+            "If its files are no stems, open it with the layout `folder`."
         )
     return parts
 

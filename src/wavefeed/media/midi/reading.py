@@ -1,5 +1,6 @@
 """Standard MIDI files. docs/notes.md gives the rules."""
 
+import os
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -22,9 +23,10 @@ _SMPTE_FRAME_RATES = {24: 24.0, 25: 25.0, 29: 30000 / 1001, 30: 30.0}
 
 def read(media: Media) -> Piece:
     with opened(media) as file:
-        content = file.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
-        raise BadMediaError(f"is over {_MOST_BYTES >> 20} MB, the limit for a MIDI file. Split it.")
+        if file.seek(0, os.SEEK_END) > _MOST_BYTES:
+            raise BadMediaError(f"is over {_MOST_BYTES >> 20} MB, the limit for a MIDI file. Split it.")
+        file.seek(0)
+        content = file.read()
     start = max(0, content.find(b"MThd")) if content.startswith(b"RIFF") else 0
     if not content.startswith(b"MThd", start) or len(content) < start + 14:
         raise BadMediaError.damaged("it has no MIDI header")
