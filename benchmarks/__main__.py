@@ -9,13 +9,14 @@ from pathlib import Path
 
 from benchmarks.workload import Workload
 
-BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes")
+BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes", "opening")
 
 names = sys.argv[1:] or list(BENCHMARKS)
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:
     sys.exit(f"Set WAVEFEED_TEST_DATA to the test data folder, and name any of: {', '.join(BENCHMARKS)}.")
 logging.getLogger("wavefeed").setLevel(logging.ERROR)
 with tempfile.TemporaryDirectory() as folder:
+    os.environ["WAVEFEED_CACHE"] = f"{folder}/cache"
     workload = Workload(Path(os.environ["WAVEFEED_TEST_DATA"]) / "data", Path(folder))
     for name in names:
         print(f"\n## {name}\n", flush=True)

@@ -1,6 +1,9 @@
+import atexit
 import json
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,9 @@ import wavefeed as wf
 from wavefeed.augment.spec import EFFECTS
 from wavefeed.cli.main import main
 from wavefeed.corpus.layouts import LAYOUTS
+
+os.environ["WAVEFEED_CACHE"] = tempfile.mkdtemp()
+atexit.register(shutil.rmtree, os.environ["WAVEFEED_CACHE"], ignore_errors=True)
 
 # Seeded, and without a deadline, since a first call may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -78,6 +84,6 @@ def command(monkeypatch, capsys, tmp_path):
             main()
         output = capsys.readouterr()
         assert exit_.value.code == status, output.err
-        return output.err if status else json.loads(output.out)
+        return json.loads(output.out) if output.out else output.err
 
     return run

@@ -14,7 +14,7 @@ from wavefeed.features.presets import PRESETS
 
 @pytest.fixture(scope="module")
 def librispeech(shared):
-    return wf.Corpus.open(shared / "data/librispeech", layout="folder")
+    return wf.Corpus.open(shared / "data/librispeech", split="test")
 
 
 @pytest.mark.parametrize(

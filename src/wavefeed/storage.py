@@ -27,6 +27,12 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def cache_folder() -> Path:
+    """For what can be made again. It is never inside a corpus, which may be read-only."""
+    shared = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111  # Needs no home.
+    return Path(os.environ.get("WAVEFEED_CACHE") or Path(shared, "wavefeed"))
+
+
 def _unwritable(path: Path, error: OSError) -> WavefeedError:
     return WavefeedError(
         f"{path}: cannot be written ({error.strerror or error}). Free some space or choose another place."

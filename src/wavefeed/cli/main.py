@@ -11,6 +11,7 @@ import typer
 from wavefeed.cli import options
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
+from wavefeed.cli.scanning import scan
 from wavefeed.cli.separation import evaluate, index, separate
 from wavefeed.errors import WavefeedError
 
@@ -104,7 +105,7 @@ def run(
     show(result, report(result), as_json)
 
 
-for command in (export, index, separate, evaluate):
+for command in (scan, export, index, separate, evaluate):
     app.command()(command)
 
 

@@ -15,7 +15,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus import hub, tables
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.layout import Source, canonical_split
+from wavefeed.corpus.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.corpus.manifests import open_files
 from wavefeed.corpus.pack_format import is_pack, open_pack
 from wavefeed.corpus.packing import Progress, write_pack
@@ -48,6 +48,7 @@ class Corpus:
         audio_root: PathLike | None = None,
         encoding: str = "utf-8-sig",
         on_error: str = "raise",
+        max_skipped: float = 1.0,
     ) -> "Corpus":
         """Open a folder, a manifest, a pack, an audio or MIDI file, `hf://owner/dataset`, or a list of them.
 
@@ -58,6 +59,7 @@ class Corpus:
             audio_root: Where the manifest's relative paths start, if not in the usual place.
             encoding: The manifest's text encoding.
             on_error: `skip` leaves bad rows out and lists them in `problems`; `raise` stops at the first.
+            max_skipped: The share of the rows that may be skipped.
         """
         paths = list(path) if isinstance(path, list | tuple) else [path]
         layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * len(paths)
@@ -74,7 +76,14 @@ class Corpus:
         checks.choice("on_error", on_error, ("raise", "skip"))
         places = [hub.downloaded(str(one)) if hub.is_hub_name(one) else as_path(one) for one in paths]
         sources = [Source(one, split, columns or {}, root, encoding, on_error) for one in places]
-        return _joined(list(map(_opened, sources, layouts)))
+        corpus = _joined(list(map(_opened, sources, layouts)))
+        lost = len(corpus._problems)
+        if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
+            raise WavefeedError(
+                f"{lost} of {lost + len(corpus)} rows are bad, which is over max_skipped={max_skipped:g}. "
+                f"Mend them or raise that share. The first: {corpus._problems[0]}"
+            )
+        return corpus
 
     @property
     def table(self) -> pa.Table:
@@ -243,7 +252,7 @@ def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: o
     splits = corpus.classes("split") if "split" in corpus.table.column_names else []
     if not splits and split == unnamed:
         return corpus
-    if not (wanted := [name for name in splits if canonical_split(name) == canonical_split(split)]):
+    if not (wanted := [name for name in splits if is_in_split(name, canonical_split(split))]):
         raise tables.unknown_split(place, split, splits)
     return corpus.filter(pc.field("split").isin(wanted))
 
@@ -268,14 +277,16 @@ def _joined(parts: list[Corpus]) -> Corpus:
 
 def _log_skipped(problems: list[Problem]) -> None:
     if problems:
-        logging.getLogger("wavefeed").warning("Skipped %d bad item(s). The first: %s", len(problems), problems[0])
+        logging.getLogger("wavefeed.skipped").warning(
+            "Skipped %d bad item(s). The first: %s", len(problems), problems[0]
+        )
 
 
 def one_split(given: CorpusLike) -> Corpus:
     """The corpus, unless it would mix training and test data."""
     corpus = as_corpus(given)
     splits = corpus.classes("split") if "split" in corpus.table.column_names else []
-    if len({canonical_split(name) for name in splits}) > 1:
+    if len({split_family(str(name)) for name in splits}) > 1:
         raise WavefeedError(
             f"The corpus has several splits: {', '.join(map(str, splits))}. Choose one with split= when you open it, "
             'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'

@@ -1,5 +1,6 @@
 """The pack format, and opening a pack. docs/packs.md describes the files."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,14 @@ class _Mapped(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy cannot use our addresses, and must not hold the audio."""
         return _reopened, (self._folder, self._checksums)
+
+    def damage(self) -> list[Problem]:
+        header = read_pack_header(self._folder)
+        return [
+            Problem(str(self._folder / part["name"]), None, f"does not match its checksum. {_REMEDY}")
+            for part in [header["index"], *header["shards"]]
+            if hashlib.sha256(mapped(self._folder / part["name"])).hexdigest() != part.get("sha256")
+        ]
 
     def stamp(self, slot: int) -> str:
         return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"

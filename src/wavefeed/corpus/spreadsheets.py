@@ -3,6 +3,7 @@
 import re
 
 AUDIO_EXPORT_NAME = "wavefeed-audio.json"  # Marks the folders in which we guarded the text, and so must unguard it.
+GUARD_COLUMN = "wavefeed"  # An empty column that marks a lone CSV likewise.
 
 _FORMULA = re.compile(r"'*\s*[-+=@]")
 

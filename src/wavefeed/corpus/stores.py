@@ -40,6 +40,14 @@ class Store(ABC):
     def stamp(self, slot: int) -> str:
         """Text that changes whenever the slot's samples may have."""
 
+    def entry(self, slot: int) -> "Entry | None":
+        """The clip's own file, if it has one."""
+        return None
+
+    def damage(self) -> list[Problem]:
+        """What checksums show, where there are any. It reads everything."""
+        return []
+
     def spans(self, slots: Integers) -> NDArray[np.void] | None:
         """New SPAN records of whole clips, if they lie in memory for as long as this store lives."""
         return None
@@ -53,6 +61,8 @@ class Entry(NamedTuple):
     origin: tuple[str, int] | None
     content: Callable[[], BinaryIO] | None = None
     first_frame: int = 0
+    is_part: bool = False
+    channel: int | None = None  # The only one to read.
 
     def problem(self, cause: object) -> Problem:
         if self.origin is None:
@@ -65,7 +75,13 @@ class FileStore(Store):
         self._entries, self._infos = entries, infos
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        return self._decoded(slot, decode, self._entries[slot].first_frame + start, count, room)
+        entry = self._entries[slot]
+        if entry.channel is None:
+            return self._decoded(slot, decode, entry.first_frame + start, count, room)
+        return self._decoded(slot, decode, entry.first_frame + start, count)[entry.channel, None]
+
+    def entry(self, slot: int) -> Entry:
+        return self._entries[slot]
 
     def piece(self, slot: int) -> Piece:
         return self._decoded(slot, read_piece)
@@ -86,7 +102,7 @@ class FileStore(Store):
         except OSError as error:
             raise _unreachable(entry, error) from error
         # The change time gives away a replacement that kept the size and the modification time.
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {entry.first_frame}"
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {entry.first_frame} {entry.channel}"
 
 
 def _unreachable(entry: Entry, error: OSError) -> WavefeedError:

@@ -11,6 +11,7 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError, suggestion
 
 CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
+CHANNEL_COLUMN = "audio_channel"  # Picks one of a file's channels, from 0.
 
 _ROWS_PER_DIGEST = 65536
 

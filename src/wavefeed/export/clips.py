@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wavefeed.corpus.layouts.table import ALIASES
 from wavefeed.corpus.packing import Progress
-from wavefeed.corpus.tables import CORE_COLUMNS, unique_ids
+from wavefeed.corpus.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader
 from wavefeed.tasks.speech import Speech
@@ -30,7 +30,7 @@ def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
 
 def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
     """Each row, less what describes its old file. A crop loses its text too."""
-    stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize"}
+    stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize", CHANNEL_COLUMN}
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
     return rows

@@ -20,6 +20,7 @@ AUDIO_SUFFIXES = frozenset(
 MIDI_SUFFIXES = frozenset({".kar", ".mid", ".midi", ".rmi", ".smf"})
 PCM16_SCALE = 32768
 
+_MOST_CHANNELS, _RATES, _MOST_HOURS = 256, (100, 1_536_000), 100
 _MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
 
 
@@ -46,7 +47,10 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
 
     The result may lie in `room`, which must hold `count` × channels values.
     """
-    room = np.empty(count * info.channels, np.float32) if room is None else room
+    try:
+        room = np.empty(count * info.channels, np.float32) if room is None else room
+    except MemoryError as error:
+        raise BadMediaError(f"declares {count:,} samples, which do not fit in memory. Split or replace it.") from error
     samples: NDArray[Any] = (
         _module(info.decoder).decode(media, info, start, count, room) if count else room.reshape(info.channels, 0)
     )
@@ -55,6 +59,20 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
     if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
         raise BadMediaError("holds NaN or infinite values. Replace the file.")
     return samples
+
+
+def within_limits(info: MediaInfo) -> MediaInfo:
+    """A header that declares more than any real recording has would make us allocate without end."""
+    if info.rate and (
+        info.channels > _MOST_CHANNELS
+        or not _RATES[0] <= info.rate <= _RATES[1]
+        or info.frames > _MOST_HOURS * 3600 * info.rate
+    ):
+        raise BadMediaError(
+            f"declares {info.channels} channels at {info.rate} Hz for {info.frames / info.rate / 3600:.1f} hours. The limits "
+            f"are {_MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. Split or replace it."
+        )
+    return info
 
 
 def read_piece(media: Media, info: MediaInfo) -> Piece:

@@ -10,6 +10,8 @@ import yaml
 
 from wavefeed.errors import WavefeedError, suggestion
 
+_MOST_BYTES, _DEEPEST, _MOST_VALUES = 1 << 20, 32, 100_000
+
 Place = tuple[str | int, ...]
 
 
@@ -27,7 +29,9 @@ class Document:
         self.path = path
         self._lines: dict[Place, int] = {}
         try:
-            content = path.read_bytes()
+            with path.open("rb") as file:
+                content = file.read(_MOST_BYTES + 1)
+            _refuse_if_huge(path, content)
             self._index(yaml.compose(content, NumberLoader), (), set())
             self.data = yaml.load(content, NumberLoader)
         except OSError as error:
@@ -94,3 +98,25 @@ class Document:
             for position, value in enumerate(node.value):
                 self._lines[(*place, position)] = value.start_mark.line + 1
                 self._index(value, (*place, position), seen)
+
+
+def _refuse_if_huge(path: Path, content: bytes) -> None:
+    """Counts values as they would be with every alias written out, which a few lines can make billions."""
+    if len(content) > _MOST_BYTES:
+        raise WavefeedError(
+            f"{path}: is over {_MOST_BYTES >> 20} MB, the limit for a recipe. List clips in a manifest."
+        )
+    count, sizes, unclosed = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    for event in yaml.parse(content, NumberLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, count))
+            sizes[event.anchor] = _MOST_VALUES  # An alias within would have no end.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = count - before
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(unclosed) > _DEEPEST or count > _MOST_VALUES:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise WavefeedError(
+                f"{path}:{line}: nests over {_DEEPEST} deep, or has over {_MOST_VALUES:,} values. Simplify it."
+            )

@@ -63,13 +63,18 @@ class Text:
     def encode(self, text: str) -> list[int]:
         if not isinstance(text, str):
             raise WavefeedError(f"Text to encode must be a string, not {text!r}.")
+        ids, unknown = self._looked_up(text)
+        if unknown:
+            self._report(unknown, text)
+        return ids
+
+    def _looked_up(self, text: str) -> tuple[list[int], list[str]]:
+        """The ids, and the symbols that have none."""
         symbols: list[str] = []
         for index, part in enumerate(_BRACES.split(text) if self._has_phones else [text]):
             symbols += [f"@{phone}" for phone in part.split()] if index % 2 else self._cleaned(part)
         ids = list(filter(None, map(self._ids.get, symbols)))
-        if len(ids) < len(symbols):
-            self._report([symbol for symbol in symbols if symbol not in self._ids], text)
-        return ids
+        return ids, [symbol for symbol in symbols if symbol not in self._ids] if len(ids) < len(symbols) else []
 
     def decode(self, ids: Iterable[Any]) -> str:
         """Ids to text, without padding and unknown ids. A run of phones gets one pair of braces."""

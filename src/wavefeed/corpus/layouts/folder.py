@@ -1,10 +1,10 @@
-"""A folder of audio files at any depth, or a single one."""
+"""A folder of audio files at any depth, or a single one. Folders within it name splits, then classes."""
 
 from collections.abc import Iterator
 
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME
-from wavefeed.corpus.walking import files_in
+from wavefeed.corpus.walking import files_in, track_and_split
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -19,4 +19,7 @@ class Folder(Layout):
         source.refuse_columns("plain audio")
         if (source.path / AUDIO_EXPORT_NAME).exists():
             raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
-        return ({"id": name, "path": file} for file, name in files_in(source.path, AUDIO_SUFFIXES))
+        for file, name in files_in(source.path, AUDIO_SUFFIXES):
+            place = track_and_split(name.split("/"))
+            label, slash, _ = place.pop("track").partition("/")
+            yield {"id": name, "path": file, **place} | ({"label": label} if slash else {})

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.walking import files_in, first_file, track_and_split
 from wavefeed.errors import Problem
-from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.sources import Stream
 
@@ -16,7 +15,7 @@ class Hdf5(Layout):
     name = "hdf5"
 
     def recognises(self, source: Source) -> bool:
-        return bool(first_file(source.path, _SUFFIXES)) and not first_file(source.path, AUDIO_SUFFIXES)
+        return not source.first_audio and bool(first_file(source.path, _SUFFIXES))
 
     def rows(self, source: Source) -> Iterator[Row]:
         from wavefeed.media.hdf5 import stem_names  # h5py is slow to import.

@@ -36,7 +36,7 @@ class LJSpeech(Layout):
                 fields = [*fields[:2], fields[1]]  # No normalised text was given.
             if row := named_fields(source, manifest, number, fields, positions):
                 name = row["id"] = row["id"].replace("\\", "/")
-                rows.append(row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs")})
+                rows.append(row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs"), "_any_suffix": True})
         refuse_numbers_as_text(source, manifest, rows)
         return rows
 

@@ -7,7 +7,7 @@ from wavefeed.corpus import delimited
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.walking import files_in, first_file, track_and_split
 from wavefeed.errors import WavefeedError
-from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
+from wavefeed.media.decode import MIDI_SUFFIXES
 
 _PATH_COLUMN = "midi_filename"
 
@@ -16,7 +16,7 @@ class MidiFolder(Layout):
     name = "midi"
 
     def recognises(self, source: Source) -> bool:
-        return bool(first_file(source.path, MIDI_SUFFIXES)) and not first_file(source.path, AUDIO_SUFFIXES)
+        return not source.first_audio and bool(first_file(source.path, MIDI_SUFFIXES))
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("plain MIDI")

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from wavefeed.corpus.layout import Layout, Row, Source
-from wavefeed.corpus.walking import files_in, first_file, track_and_split
-from wavefeed.media.decode import AUDIO_SUFFIXES
+from wavefeed.corpus.walking import files_in, track_and_split
 from wavefeed.media.sources import Stream
 
 _STEMS = ("mixture", "drums", "bass", "other", "vocals")
@@ -15,7 +14,7 @@ class Musdb(Layout):
     name = "musdb18"
 
     def recognises(self, source: Source) -> bool:
-        return str(first_file(source.path, AUDIO_SUFFIXES)).lower().endswith(STEM_FILE_ENDINGS)
+        return str(source.first_audio).lower().endswith(STEM_FILE_ENDINGS)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("MUSDB18")

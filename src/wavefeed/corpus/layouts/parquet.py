@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from wavefeed.corpus import delimited, json_lines
-from wavefeed.corpus.layout import Layout, Row, Source
+from wavefeed.corpus.layout import Layout, Row, Source, split_family
 from wavefeed.corpus.layouts.table import ALIASES, finished_row, our_names
 from wavefeed.corpus.walking import files_in, first_file
 from wavefeed.errors import Problem
-from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
+from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.parquet import Cell, parquet_file
 
@@ -25,13 +25,13 @@ class Parquet(Layout):
     def recognises(self, source: Source) -> bool:
         if (source.path / "metadata.parquet").is_file():
             return True
-        return bool(first_file(source.path, _SUFFIXES)) and not first_file(source.path, AUDIO_SUFFIXES | MIDI_SUFFIXES)
+        return not source.first_audio and str(first_file(source.path, {*_SUFFIXES, *MIDI_SUFFIXES})).endswith(_SUFFIXES)
 
     def rows(self, source: Source) -> Iterator[Row]:
         counts: Counter[str | None] = Counter()
         for path, _ in files_in(source.path, _SUFFIXES):
             split = source.split_named_by(path)
-            if source.split and split and split["split"] != source.split:
+            if source.split and split and split["split"] != split_family(source.split):
                 yield {"path": path, **split}  # Enough to say that the split exists.
                 continue
             try:

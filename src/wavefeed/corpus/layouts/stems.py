@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.tracks import MIXTURE_NAMES
-from wavefeed.corpus.walking import SPLIT_FOLDERS, files_in, first_file, track_and_split
+from wavefeed.corpus.walking import SPLIT_FOLDERS, files_in, track_and_split
 from wavefeed.errors import Problem
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -23,11 +23,11 @@ class TrackFolders(Layout):
     name = "tracks"
 
     def recognises(self, source: Source) -> bool:
-        first = first_file(source.path, AUDIO_SUFFIXES)
+        first = source.first_audio
         if first is None or first == source.path:
             return False
         folder = first.parent
-        names = _names(folder)
+        names = _names(source, folder)
         if not names.isdisjoint(MIXTURE_NAMES) and (len(names) > 1 or (folder / _SLAKH_FOLDER).is_dir()):
             return True
         if len(names) < 2 or names <= _KNOWN_STEMS:
@@ -35,7 +35,7 @@ class TrackFolders(Layout):
         # Unknown stems count if they are words that every folder repeats.
         if folder == source.path or folder.name.lower() in SPLIT_FOLDERS or re.search(r"\d", "".join(names)):
             return False
-        return bool(others := _siblings(folder)) and all(_names(other) == names for other in others)
+        return bool(others := _siblings(source, folder)) and all(_names(source, other) == names for other in others)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("a folder of stems")
@@ -50,10 +50,13 @@ class StemFolders(Layout):
     name = "stem_folders"
 
     def recognises(self, source: Source) -> bool:
-        first = first_file(source.path, AUDIO_SUFFIXES)
+        first = source.first_audio
         if first is None or source.path in (first, first.parent):
             return False
-        holders = [first.parent, *(other for other in _siblings(first.parent) if first.stem.lower() in _names(other))]
+        holders = [
+            first.parent,
+            *(other for other in _siblings(source, first.parent) if first.stem.lower() in _names(source, other)),
+        ]
         stems = {_stem(folder.name) for folder in holders}
         return len(stems) > 1 and (not stems.isdisjoint(MIXTURE_NAMES) or len(stems & _KNOWN_STEMS) > 1)
 
@@ -74,10 +77,11 @@ def _stem(written: str) -> str:
     return written.lower() if written.lower() in _KNOWN_STEMS else written
 
 
-def _names(folder: Path) -> set[str]:
-    return {file.stem.lower() for file in folder.glob("[!.]*") if file.suffix.lower() in AUDIO_SUFFIXES}
+def _names(source: Source, folder: Path) -> set[str]:
+    parts = (name.lower().rpartition(".") for name in source.children(folder)[0])
+    return {stem for stem, dot, suffix in parts if dot + suffix in AUDIO_SUFFIXES}
 
 
-def _siblings(folder: Path) -> list[Path]:
+def _siblings(source: Source, folder: Path) -> list[Path]:
     """Enough of them to recognise a layout by."""
-    return sorted(other for other in folder.parent.glob("[!.]*") if other != folder and other.is_dir())[:16]
+    return [folder.parent / name for name in source.children(folder.parent)[1][:16] if name != folder.name]

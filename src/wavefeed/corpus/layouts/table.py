@@ -8,7 +8,7 @@ from typing import Any
 
 from wavefeed.corpus import delimited, json_lines
 from wavefeed.corpus.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
-from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, unguarded
+from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
 from wavefeed.errors import WavefeedError, suggestion
 
 # For each of our columns, the names that others give it. The first that a manifest has is taken.
@@ -17,9 +17,9 @@ ALIASES = {
         *("wav_filename", "audio_filepath", "path", "audio_path", "file_path", "filepath", "wav_path", "audio_file"),
         *("wav_file", "file_name", "filename", "audio", "wav", "file"),
     ),
-    "text": ("text", "transcript", "transcription", "sentence", "normalized_text"),
+    "text": ("text", "transcript", "transcription", "sentence", "normalized_text", "txt"),
     "speaker": ("speaker", "speaker_id", "speaker_name", "spk_id", "client_id"),
-    "id": ("id", "utt_id", "utterance_id"),
+    "id": ("id", "utt_id", "utterance_id", "key"),
     "start": ("offset", "start", "start_time"),
     "end": ("end", "end_time", "stop"),
     "duration": ("duration",),
@@ -105,7 +105,7 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
     records: Iterable[tuple[int, Row]]
     if json_lines.first_object(source, manifest):
         records = [
-            (number, {delimited.column_name(key): _flat(value) for key, value in record.items()})
+            (number, {delimited.column_name(key): flat(value) for key, value in record.items()})
             for number, record in json_lines.objects(source, manifest)
         ]
         mapping = our_names(source, manifest, dict.fromkeys(name for _, record in records for name in record))
@@ -115,8 +115,11 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
         mapping = our_names(source, manifest, header.names)
         needed = [theirs for theirs, ours in mapping.items() if ours in ("path", "text")]
         records = delimited.records(source, manifest, header, needed)
-        if manifest.with_name(AUDIO_EXPORT_NAME).exists():
-            records = ((number, {name: unguarded(text) for name, text in row.items()}) for number, row in records)
+        if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
+            records = (
+                (number, {name: unguarded(text) for name, text in row.items() if name != GUARD_COLUMN})
+                for number, row in records
+            )
     for number, record in records:
         row = {name: value for name, value in record.items() if name not in mapping}
         row |= {ours: record[theirs] for theirs, ours in mapping.items() if record.get(theirs) is not None}
@@ -140,7 +143,7 @@ def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_t
     return row | {"path": source.locate(row["path"], manifest.parent), "_origin": (manifest, number), "_window": window}
 
 
-def _flat(value: Any) -> Any:
+def flat(value: Any) -> Any:
     """Objects stay JSON text, since their keys may differ from line to line."""
     nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | list) for v in value))
     return json.dumps(value, ensure_ascii=False) if nested else value

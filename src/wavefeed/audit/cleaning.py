@@ -1,0 +1,58 @@
+"""A manifest of the rows that a scan found no fault with."""
+
+import csv
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from wavefeed import checks
+from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.layouts.table import ALIASES
+from wavefeed.corpus.spreadsheets import GUARD_COLUMN, guarded
+from wavefeed.errors import WavefeedError
+from wavefeed.storage import atomic_write
+
+
+class CleanedManifest:
+    """It is checked before the scan, which takes long."""
+
+    def __init__(self, corpus: Corpus, file: Path) -> None:
+        checks.choice("manifest format", file.suffix.lower(), (".csv", ".jsonl"))
+        if file.exists():
+            raise WavefeedError(f"{file}: exists, and a scan overwrites nothing. Name a new file.")
+        self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
+        stale, folder = (
+            {"rate", "channels", "frames", *ALIASES["start"], *ALIASES["end"], "duration"},
+            file.resolve().parent,
+        )
+        for row, values in enumerate(corpus.table.to_pylist()):
+            store, slot = clips.source(row)
+            entry = store.entry(slot)
+            if entry is None or entry.content:
+                raise WavefeedError(
+                    f"{values['path']}: its clips lie inside other files, which a manifest cannot list. "
+                    "Leave bad ones out with Corpus.filter, or with --on-error skip."
+                )
+            record = {name: value for name, value in values.items() if name not in stale}
+            record["path"] = os.path.relpath(Path(entry.path).parent.resolve() / Path(entry.path).name, folder)
+            if entry.is_part:
+                record |= {
+                    "start": entry.first_frame / values["rate"],
+                    "end": (entry.first_frame + values["frames"]) / values["rate"],
+                }
+            self._records.append({"id": values["id"]} | record)
+
+    def write(self, without: set[int | None]) -> int:
+        records, text = [record for row, record in enumerate(self._records) if row not in without], io.StringIO()
+        if self._file.suffix.lower() == ".jsonl":
+            text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
+        else:
+            names = [*dict.fromkeys(["id", "path", *(name for record in records for name in record)]), GUARD_COLUMN]
+            csv.writer(text).writerows(
+                list(map(guarded, row)) for row in [names, *(map(record.get, names) for record in records)]
+            )
+        with atomic_write(self._file) as out:
+            out.write(text.getvalue().encode())
+        return len(records)

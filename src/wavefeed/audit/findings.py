@@ -1,0 +1,157 @@
+"""The faults that a scan looks for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wavefeed.audit.listening import Heard
+from wavefeed.corpus.clips import Clips
+from wavefeed.corpus.layout import split_family
+from wavefeed.corpus.tables import integers
+from wavefeed.errors import Problem
+from wavefeed.text.text import Text
+
+_SILENT_PEAK = 1e-4  # −80 dBFS.
+_CLIPPED_SHARE = 1e-3
+_CHARACTERS_PER_SECOND = (1, 40)  # Mandarin is spoken at about 4, English at about 15.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An `error` would stop training or teach something wrong. A `warning` may be meant."""
+
+    severity: str
+    kind: str
+    problem: Problem
+    row: int | None = None
+
+
+class Inspector:
+    def __init__(self, clips: Clips) -> None:
+        self._clips, self._table = clips, clips.table
+        self._ids: list[str] = clips.table["id"].to_pylist()
+        self._splits = [split and split_family(split) for split in self._column("split")]
+
+    def findings(self, heard: list[Heard | Problem], text: Text | None) -> Iterator[Finding]:
+        yield from self._of_content(heard)
+        yield from self._of_repeats(heard)
+        yield from self._of_text(text)
+        yield from self._of_stems()
+        yield from self._of_speakers()
+
+    def _of_content(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+        for row, (each, frames) in enumerate(zip(heard, self._column("frames"), strict=True)):
+            if isinstance(each, Problem):
+                yield unreadable(each, row)
+            elif frames == 0:
+                yield self._found("error", "empty_audio", row, "has no samples. Remove it.")
+            elif each.peak < _SILENT_PEAK:
+                yield self._found("warning", "silent", row, "is silent throughout. Check the recording.")
+            elif each.clipped_share > _CLIPPED_SHARE:
+                yield self._found("warning", "clipped", row, f"is clipped in {each.clipped_share:.1%} of its samples.")
+            elif each.unclosed_notes:
+                yield self._found(
+                    "warning",
+                    "unclosed_notes",
+                    row,
+                    f"has {each.unclosed_notes} note(s) that never end, and are dropped.",
+                )
+
+    def _of_repeats(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+        ids, firsts = set(self._ids), dict[bytes, int]()
+        for row, (name, each) in enumerate(zip(self._ids, heard, strict=True)):
+            if (renamed := re.fullmatch(r"(.*)#\d+", name)) and renamed[1] in ids and not self._is_part(row):
+                yield self._found("error", "duplicate_id", row, f"repeats the id {renamed[1]!r}. Remove or rename one.")
+            if (
+                isinstance(each, Heard)
+                and each.peak >= _SILENT_PEAK
+                and (first := firsts.setdefault(each.digest, row)) != row
+            ):
+                if self._splits[row] != self._splits[first]:
+                    cause = (
+                        f"is in {self._splits[row]}, and as {self._ids[first]} in {self._splits[first]}. Remove one."
+                    )
+                    yield self._found("error", "shared_audio", row, cause)
+                else:
+                    yield self._found("warning", "duplicate_audio", row, f"has the same content as {self._ids[first]}.")
+
+    def _is_part(self, row: int) -> bool:
+        """Parts of one file that have no ids of their own are numbered after it, which is no fault."""
+        has_times = {"start", "end"} & set(self._table.column_names)
+        return bool(has_times) and self._table["path"][row].as_py().rpartition(".")[0].endswith(
+            self._ids[row].rpartition("#")[0]
+        )
+
+    def _of_text(self, text: Text | None) -> Iterator[Finding]:
+        if "text" not in self._table.column_names:
+            return
+        for row, (written, frames, rate) in enumerate(zip(*map(self._column, ("text", "frames", "rate")), strict=True)):
+            written = "" if written is None else str(written).strip()
+            if not written:
+                yield self._found("error", "empty_text", row, "has no text. Add it, or remove the clip.")
+                continue
+            if text is not None:
+                kept, dropped = text._looked_up(written)
+                if dropped:
+                    cause = (
+                        f"has {', '.join(map(repr, sorted(set(dropped))[:8]))} in its text, which the alphabet drops."
+                    )
+                    yield self._found("warning" if kept else "error", "dropped_characters", row, cause)
+            # With some slack, since short clips are mostly the silence around their word.
+            low, high = _CHARACTERS_PER_SECOND
+            if rate and frames and not low * (frames / rate - 3) <= len(written) <= high * (frames / rate + 0.25):
+                cause = f"has {len(written)} characters for {frames / rate:.2f} s. Check that the text is this clip's."
+                yield self._found("warning", "text_ratio", row, cause)
+
+    def _of_stems(self) -> Iterator[Finding]:
+        if "stem" not in self._table.column_names or not integers(self._table, "rate").all():
+            return
+        tracks: dict[tuple[str, str], list[int]] = {}
+        for row, key in enumerate(zip(self._splits, self._column("track"), strict=True)):
+            tracks.setdefault(key, []).append(row)
+        seconds, stems = integers(self._table, "frames") / integers(self._table, "rate"), self._column("stem")
+        for (_, track), rows in tracks.items():
+            longest = rows[int(np.argmax(seconds[rows]))]
+            for row in rows:
+                if track is not None and seconds[row] < seconds[longest]:
+                    missing = round((seconds[longest] - seconds[row]) * self._table["rate"][row].as_py())
+                    cause = f"is {missing} samples shorter than {stems[longest]}. Mixtures fill it with zeros; scores refuse it."
+                    yield self._found("warning", "unequal_stems", row, cause)
+
+    def _of_speakers(self) -> Iterator[Finding]:
+        homes: dict[str, list[str]] = {}
+        for row, (speaker, split) in enumerate(zip(self._column("speaker"), self._splits, strict=True)):
+            if speaker not in (None, "") and split and split not in (seen := homes.setdefault(str(speaker), [])):
+                seen.append(split)
+                if len(seen) > 1:
+                    yield self._found(
+                        "warning", "shared_speaker", row, f"is in {split}, but its speaker is in {seen[0]} too."
+                    )
+
+    def _column(self, name: str) -> list[Any]:
+        return list(self._table[name].to_pylist()) if name in self._table.column_names else [None] * len(self._table)
+
+    def _found(self, severity: str, kind: str, row: int, cause: str) -> Finding:
+        store, slot = self._clips.source(row)
+        entry = store.entry(slot)
+        problem = (
+            entry.problem(cause)
+            if entry
+            else Problem(self._table["path"][row].as_py(), None, f"clip {self._ids[row]} {cause}", self._ids[row])
+        )
+        return Finding(severity, kind, problem, row)
+
+
+def unreadable(problem: Problem, row: int | None = None) -> Finding:
+    marks = {
+        "missing": "does not exist",
+        "truncated": "cut short|ends after|lost sync",
+        "non_finite": "NaN or infinite",
+        "undecodable": "damaged",
+        "left_out": "was left out",
+    }
+    kind = next((kind for kind, mark in marks.items() if re.search(mark, problem.cause)), "bad_row")
+    return Finding("warning" if kind == "left_out" else "error", kind, problem, row)

@@ -1,0 +1,41 @@
+"""Decoding a whole clip, to see what only its content shows."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from wavefeed.corpus.clips import Clips
+from wavefeed.corpus.stores import BadRowsError
+from wavefeed.errors import Problem
+from wavefeed.media.decode import as_float
+
+_SAMPLES_AT_ONCE = 1 << 25
+_FULL_SCALE = 0.99  # 8-bit audio reaches 127/128.
+
+
+class Heard(NamedTuple):
+    digest: bytes
+    peak: float = 1.0
+    clipped_share: float = 0.0
+    unclosed_notes: int = 0
+
+
+def listen(clips: Clips, row: int) -> Heard | Problem:
+    rate, channels, frames = (clips.table[name][row].as_py() for name in ("rate", "channels", "frames"))
+    (store, slot), hashed, peak, clipped = clips.source(row), hashlib.sha256(), 0.0, 0
+    try:
+        if channels == 0:
+            piece = store.piece(slot)
+            hashed.update(np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]))
+            return Heard(hashed.digest(), unclosed_notes=piece.unclosed)
+        step = _SAMPLES_AT_ONCE // channels
+        for start in range(0, frames, step):
+            samples = np.ascontiguousarray(as_float(store.read(slot, start, min(step, frames - start))))
+            hashed.update(samples)
+            peak = max(peak, float(samples.max()), -float(samples.min()))
+            if peak >= _FULL_SCALE:  # A loud sample is not clipped unless the next one sticks to it.
+                clipped += int(((np.abs(samples[:, 1:]) >= _FULL_SCALE) & (samples[:, 1:] == samples[:, :-1])).sum())
+    except BadRowsError as error:
+        return error.problems[0]
+    return Heard(hashed.digest(), peak, clipped / max(1, frames * channels)) if rate else Heard(hashed.digest())

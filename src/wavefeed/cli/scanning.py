@@ -1,0 +1,85 @@
+"""The `scan` command."""
+
+import dataclasses
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wavefeed.cli import options
+from wavefeed.cli.output import aligned, progress_bar, show
+
+_BAR_WIDTH = 40
+
+
+def scan(
+    context: typer.Context,
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, manifests or packs.")],
+    clean: Annotated[Path | None, typer.Option(help="Write the rows without errors to this new CSV or JSONL.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
+    text: Annotated[
+        str, typer.Option(help="The cleaner to check the alphabet after; none to skip.")
+    ] = "english_cleaners",
+    alphabet: Annotated[str | None, typer.Option(help="Your characters, in place of Tacotron 2's.")] = None,
+    layout: options.Layout = None,
+    split: options.Split = None,
+    columns: options.Columns = None,
+    audio_root: options.AudioRoot = None,
+    encoding: options.Encoding = "utf-8-sig",
+    as_json: options.Json = False,
+) -> None:
+    """Decode a whole corpus, and say what it holds and what is wrong with it. Errors give exit status 1."""
+    from wavefeed.audit import scan as audit
+    from wavefeed.audit.cleaning import CleanedManifest
+    from wavefeed.corpus.corpus import Corpus
+    from wavefeed.text.text import Text
+
+    encoder = None if text == "none" and not alphabet else Text(None if text == "none" else text, alphabet=alphabet)
+    with progress_bar("Scanning") as progress:
+        logging.getLogger("wavefeed.skipped").disabled = True  # Every one is listed below.
+        corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
+        cleaned = CleanedManifest(corpus, clean) if clean else None
+        findings = audit.scan(corpus, encoder, progress)
+    errors = [each for each in findings if strict or each.severity == "error"]
+    result = audit.overview(corpus.table) | {"errors": len(errors), "warnings": len(findings) - len(errors)}
+    result["problems"] = [
+        {"severity": each.severity, "kind": each.kind, **dataclasses.asdict(each.problem)} for each in findings
+    ]
+    kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(each.kind for each in findings).items())
+    lines = [*_overview(result), *(f"{each.severity}: {each.problem}" for each in findings)]
+    lines.append(f"{result['errors']} error(s), {result['warnings']} warning(s)" + f" ({kinds})" * bool(kinds))
+    if cleaned:
+        result["cleaned"] = {"file": str(clean), "clips": cleaned.write(without={each.row for each in errors})}
+        lines.append(f"Wrote {result['cleaned']['clips']:,} clips to {clean}")
+    show(result, lines, as_json)
+    if errors:
+        raise typer.Exit(1)
+
+
+def _overview(result: dict[str, Any]) -> list[str]:
+    hours = f"{result['hours']:.2f} hours ({3600 * result['hours']:,.0f} s)"
+    lines = [
+        ", ".join(
+            [
+                f"{result['clips']:,} clips",
+                *[hours] * bool(result["hours"]),
+                *[f"{result['speakers']:,} speakers"] * bool(result["speakers"]),
+            ]
+        )
+    ]
+    for name in ("rates", "channels", "splits", "stems"):
+        if result[name]:
+            lines.append(
+                f"{name.capitalize()}: " + ", ".join(f"{value} ({count:,})" for value, count in result[name].items())
+            )
+    unit, edges, counts = result["lengths"].values()
+    if any(counts):
+        cells = [
+            [f"  {low:.1f} to {high:.1f} {unit}", f"{count:,}"]
+            for low, high, count in zip(edges, edges[1:], counts, strict=False)
+        ]
+        bars = ["#" * -(-_BAR_WIDTH * count // max(counts)) for count in counts]
+        lines += ["Lengths:", *(f"{line} {bar}".rstrip() for line, bar in zip(aligned(cells), bars, strict=True))]
+    return [*lines, ""]

@@ -1,0 +1,226 @@
+"""Damaged input, limits, the cache of headers, and packing that is cut off."""
+
+import contextlib
+import gzip
+import os
+import struct
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import every_effect, noise, played, refused, write_corpus, write_midi, write_wav
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import wavefeed as wf
+from wavefeed.augment.spec import parse
+from wavefeed.media import plain_headers
+
+PIECES = [
+    *(bytes([each]) for each in b'\0\xff\n\r\t ,;|"[]{}:=~-.9'),
+    b"1e999",
+    b"nan",
+    b"null",
+    b"\\ud800",
+    b"9" * 30,
+    b"[]",
+    b"",
+]
+EDITS = st.lists(
+    st.tuples(st.floats(0, 1), st.integers(0, 6), st.sampled_from(PIECES) | st.binary(max_size=4)),
+    min_size=1,
+    max_size=3,
+)
+RECORDING = '{"id": "a", "sources": [{"type": "file", "channels": [0], "source": "wavs/a.wav"}], "duration": 1}'
+MANIFESTS = {
+    "metadata.csv": "a|one|one\na|two|two",
+    "list.txt": "wavs/a.wav|one\nwavs/a.wav|two",
+    "table.csv": 'id,path,text,start,end,split,audio_channel\nx,wavs/a.wav,"o,ne",0,0.5,dev,0\ny,wavs/a.wav,two,0.1,0.2,dev,0',
+    "train.tsv": "client_id\tpath\tsentence\tup_votes\nann\t../wavs/a.wav\tone\t2",
+    "nemo.json": '{"audio_filepath": "wavs/a.wav", "offset": 0.1, "duration": 0.5, "text": "one", "n": 1}\n' * 2,
+    "cuts.jsonl": f'{{"id": "c", "start": 0, "duration": 1, "supervisions": [{{"id": "s", "start": 0, "duration": 1}}], "recording": {RECORDING}}}',
+    "audio.json": f"[{RECORDING}]",
+    "wav.scp": "a wavs/a.wav\nb flac -c -d -s wavs/a.wav |",
+    "segments": "u a 0 0.5\nv a 0.5 -1 0",
+}
+
+
+def edited(content, edits):
+    for share, removed, inserted in edits:
+        place = int(share * len(content))
+        content = content[:place] + inserted + content[place + removed :]
+    return content
+
+
+def open_and_read(path):
+    """Anything but a WavefeedError fails the test."""
+    with contextlib.suppress(wf.WavefeedError):
+        corpus = wf.Corpus.open(path, on_error="skip")
+        for row, clip in enumerate(corpus.table.to_pylist()):
+            assert len(corpus.audio(row)[0] if clip["channels"] else corpus.notes(row)["end"]) == clip["frames"]
+
+
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_damaged_manifests(tmp_path, name):
+    write_wav(tmp_path / "wavs/a.wav", noise(800), 800)
+    if name == "segments":
+        (tmp_path / "wav.scp").write_text(MANIFESTS["wav.scp"])
+    (tmp_path / name).write_text(MANIFESTS[name])
+    assert len(wf.Corpus.open(tmp_path / name)) > 0
+
+    @settings(max_examples=200)
+    @given(EDITS)
+    def check(edits):
+        (tmp_path / name).write_bytes(edited(MANIFESTS[name].encode(), edits))
+        open_and_read(tmp_path / name)
+
+    check()
+
+
+@pytest.mark.parametrize("name", ["wav.sdb", "opus.sdb", "a.rmi", "a.wav", "a.flac"])
+def test_damaged_containers(shared, tmp_path, name):
+    midi = write_midi(tmp_path / "x.mid", played(60, 0, 9) + played(62, 5, 300)).read_bytes()
+    (tmp_path / "a.rmi").write_bytes(struct.pack("<4sI8sI", b"RIFF", len(midi) + 12, b"RMIDdata", len(midi)) + midi)
+    for suffix in ("wav", "flac"):
+        write_wav(tmp_path / f"a.{suffix}", noise(20))
+    file = shared / "reference/deepspeech" / name if name.endswith("sdb") else tmp_path / name
+    assert len(wf.Corpus.open(file)) > 0
+    content = file.read_bytes()
+
+    @settings(max_examples=150)
+    @given(EDITS, st.booleans())
+    def check(edits, in_place):
+        edits = [(share**4, len(inserted) if in_place else removed, inserted) for share, removed, inserted in edits]
+        (tmp_path / name).write_bytes(edited(content, edits))
+        open_and_read(tmp_path / name)
+
+    check()
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from([*every_effect("x"), "gain[db=-3:2~1]", "lowpass[cutoff=900,order=2]", "transpose[low=3]"]), EDITS
+)
+def test_damaged_specs(spec, edits):
+    with contextlib.suppress(wf.WavefeedError):
+        effect = parse(edited(spec.encode(), edits).decode(errors="replace"))
+        assert parse(str(effect)) == effect
+
+
+def test_limits(tmp_path):
+    with refused("many.wav", "300 channels", "limits"):
+        wf.Corpus.open(write_wav(tmp_path / "many.wav", np.zeros((300, 301))))
+    content = bytearray(write_wav(tmp_path / "long.flac", noise(50)).read_bytes())
+    content[21] |= 0x0F
+    (tmp_path / "long.flac").write_bytes(content)
+    bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
+    (tmp_path / "list.txt").write_text("a.wav|one\na.wav|" + "a" * 10_000_001)
+    (tmp_path / "list.jsonl.gz").write_bytes(gzip.compress(b'{"path": "a.wav"}\n' + b"\n" * 30_000_000))
+    with (tmp_path / "big.mid").open("wb") as file:
+        file.truncate(33 << 20)
+    for name, fragment in (
+        ("long.flac", "100 hours"),
+        ("list.txt", ":2: has over"),
+        ("list.jsonl.gz", "200-fold"),
+        ("big.mid", "32 MB"),
+    ):
+        with refused(name, fragment):
+            wf.Corpus.open(tmp_path / name)
+    for text, fragment in (
+        (bomb, "100,000 values"),
+        ("[" * 5000, "32 deep"),
+        ("a: &a [*a]", "values"),
+        ("#" * (2 << 20), "1 MB"),
+    ):
+        (tmp_path / "run.yaml").write_text(text)
+        with refused("run.yaml", fragment):
+            wf.Recipe.load(tmp_path / "run.yaml")
+
+
+def test_plain_headers_agree_with_libsndfile(shared):
+    found = {file: plain_headers.probe(str(file)) for file in shared.glob("data/**/*") if file.is_file()}
+    assert sum(map(bool, found.values())) > 80
+    for file in filter(found.get, found):
+        theirs = soundfile.info(file)
+        assert found[file][:3] == (theirs.samplerate, theirs.channels, theirs.frames), file
+
+
+def test_headers_are_cached_outside_the_corpus(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path / "cache"))
+    folder, reads, probe = write_corpus(tmp_path / "corpus", [50, 60, 70]), [], plain_headers.probe
+    monkeypatch.setattr(plain_headers, "probe", lambda path: reads.append(path) or probe(path))
+    files, table = sorted(folder.rglob("*")), wf.Corpus.open(folder).table
+    assert (wf.Corpus.open(folder).table, len(reads), sorted(folder.rglob("*"))) == (table, 3, files)
+    write_wav(folder / "wavs/c1.wav", noise(61))
+    assert (wf.Corpus.open(folder).table["frames"].to_pylist(), len(reads)) == ([50, 61, 70], 4)
+    next((tmp_path / "cache").rglob("*.json")).write_text('{"cut')
+    assert len(wf.Corpus.open(folder)) == 3
+    monkeypatch.setenv("WAVEFEED_CACHE", str(folder / "metadata.csv"))  # Nothing can be written there.
+    assert len(wf.Corpus.open(folder)) == 3
+
+
+PACKER = """
+import os, resource, signal, sys
+import wavefeed as wf
+from wavefeed.corpus import packing
+packing._SHARD_BYTES = 50_000
+corpus, out, calls = wf.Corpus.open(sys.argv[1]), sys.argv[2], 0
+
+def child(work):
+    if (pid := os.fork()) == 0:
+        try:
+            work()
+        finally:
+            sys.stdout.flush()
+            os._exit(0)
+    return pid
+
+def pack(name, kill_at=-1, most_bytes=resource.RLIM_INFINITY):
+    def count(*_):
+        global calls
+        if (calls := calls + 1) == kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, resource.RLIM_INFINITY))
+    import threading
+    threading.setprofile(count)
+    sys.setprofile(count)
+    try:
+        corpus.pack(f"{out}/{name}")
+    except wf.WavefeedError as error:
+        print(error)
+    return calls
+
+total = pack("whole")
+sys.setprofile(None)
+calls = 0
+for number in range(1, 13):
+    os.waitpid(child(lambda: pack(f"killed{number}", total * number // 13 - number * 37)), 0)
+os.waitpid(child(lambda: pack("full", most_bytes=20_000)), 0)
+for pid in [child(lambda: pack("shared")) for _ in range(2)]:
+    os.waitpid(pid, 0)
+"""
+
+
+def test_packing_that_is_killed_runs_out_of_room_or_races(clips, tmp_path, monkeypatch):
+    monkeypatch.setattr("wavefeed.corpus.packing._SHARD_BYTES", 50_000)
+    source = os.path.commonpath(clips.table["path"].to_pylist()) + "/.."
+    result = subprocess.run(
+        [sys.executable, "-c", PACKER, source, tmp_path], capture_output=True, text=True, check=True, timeout=120
+    )
+    assert "Free some space" in result.stdout
+
+    def content(folder):
+        return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+    expected = content(tmp_path / "whole")
+    assert content(tmp_path / "shared") == expected
+    broken = [folder for folder in tmp_path.iterdir() if not (folder / "wavefeed-pack.json").exists()]
+    assert len(broken) > 6
+    for folder in broken:
+        with refused(folder):
+            wf.Corpus.open(folder)
+    for folder in tmp_path.iterdir():
+        wf.Corpus.open(source).pack(folder)
+        assert content(folder) == expected
