@@ -49,7 +49,7 @@ def test_augmented_files_are_the_loaders_waveforms_clipped_and_counted(command, 
         for row, length in enumerate(batch["audio_lengths"]):
             written = soundfile.read(f"{arguments[1]}/audio/c{row}.wav")[0]
             np.testing.assert_allclose(written, batch["audio"][row, :length].clip(-1, 1), rtol=0, atol=2**-15)
-    assert "set it in the recipe" in command("export", "r.yaml", "c", "--augment", "gain", status=1)
+    assert "set it there" in command("export", "r.yaml", "c", "--augment", "gain", status=1)
     assert "only waveforms" in command("export", "in", "c", "--augment", "time_mask", status=1)
 
 

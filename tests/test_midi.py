@@ -153,3 +153,12 @@ def test_a_pack_of_format_version_1_opens():
 def test_a_threshold_is_checked(sustain):
     with refused("sustain"):
         notes_of(FIXTURES / "pack-v1-notes", "end", sustain=sustain)
+
+
+def test_a_lost_note_off_makes_no_note_run_on(tmp_path):
+    """C26. The track also ends in padding."""
+    events = [(0, "note_on", {"note": 60}), *played(60, 1000, 1250), *played(60, 1250, 1500), *played(60, 9000, 9250)]
+    content = bytearray(write_midi(tmp_path / "a.mid", events).read_bytes() + bytes(2))
+    content[21] += 2
+    (tmp_path / "a.mid").write_bytes(content)
+    assert notes_of(tmp_path / "a.mid", "start", "end") == [(1, 1.25), (1.25, 1.5), (9, 9.25)]

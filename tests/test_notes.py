@@ -214,3 +214,19 @@ def test_hub_names_go_through_the_hubs_cache(tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", code], env=offline, capture_output=True, text=True, check=False)
     assert (result.stdout, "hf://no/such: cannot be fetched" in result.stderr) == ("5\n", True)
+
+
+def test_nested_notes_and_many_programs_survive_a_midi_export(command):
+    notes = {"pitch": [60] * 20, "velocity": [9] * 20, "program": [0, 0, 0, *range(1, 18)]}
+    notes |= {"start": np.arange(20) / 4, "end": 20 - np.arange(20) / 4}
+    write_records(Path("in.parquet"), {"notes": notes})
+    Path("run.yaml").write_text("corpus: in.parquet\nnotes: {length: 20}")
+    command("export", "run.yaml", "out", "--format", "mid")
+    np.testing.assert_equal({key: wf.Corpus.open("out").notes(0)[key] for key in notes}, notes)
+
+
+def test_pieces_without_a_split_count_as_training_data(pieces):
+    corpus = pieces.with_column("split", [None, "Train", "test"])
+    with refused("several splits"):
+        wf.Notes(corpus.filter([True, False, True]))
+    assert set(wf.Recipe.named("basic-short", base=corpus).loader().batch(0)["ids"]) == {"p0"}

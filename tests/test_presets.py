@@ -14,7 +14,7 @@ from wavefeed.features.presets import PRESETS
 
 @pytest.fixture(scope="module")
 def librispeech(shared):
-    return wf.Corpus.open(shared / "data/librispeech", split="test")
+    return wf.Corpus.open(shared / "data/librispeech").with_column("split", ["train"] * 18)
 
 
 @pytest.mark.parametrize(

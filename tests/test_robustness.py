@@ -37,10 +37,12 @@ RECORDING = '{"id": "a", "sources": [{"type": "file", "channels": [0], "source":
 MANIFESTS = {
     "metadata.csv": "a|one|one\na|two|two",
     "list.txt": "wavs/a.wav|one\nwavs/a.wav|two",
-    "table.csv": 'id,path,text,start,end,split,audio_channel\nx,wavs/a.wav,"o,ne",0,0.5,dev,0\ny,wavs/a.wav,two,0.1,0.2,dev,0',
-    "train.tsv": "client_id\tpath\tsentence\tup_votes\nann\t../wavs/a.wav\tone\t2",
+    "table.csv": 'id,path,text,start,end,split,audio_channel\nx,wavs/a.wav,"o,ne",0,0.5,dev,0\n'
+    "y,wavs/a.wav,two,0.1,0.2,dev,0",
+    "train.tsv": "client_id\tpath\tsentence\tup_votes\nann\ta.wav\tone\t2",
     "nemo.json": '{"audio_filepath": "wavs/a.wav", "offset": 0.1, "duration": 0.5, "text": "one", "n": 1}\n' * 2,
-    "cuts.jsonl": f'{{"id": "c", "start": 0, "duration": 1, "supervisions": [{{"id": "s", "start": 0, "duration": 1}}], "recording": {RECORDING}}}',
+    "cuts.jsonl": f'{{"id": "c", "start": 0, "duration": 1, '
+    f'"supervisions": [{{"id": "s", "start": 0, "duration": 1}}], "recording": {RECORDING}}}',
     "audio.json": f"[{RECORDING}]",
     "wav.scp": "a wavs/a.wav\nb flac -c -d -s wavs/a.wav |",
     "segments": "u a 0 0.5\nv a 0.5 -1 0",
@@ -64,7 +66,8 @@ def open_and_read(path):
 
 @pytest.mark.parametrize("name", MANIFESTS)
 def test_damaged_manifests(tmp_path, name):
-    write_wav(tmp_path / "wavs/a.wav", noise(800), 800)
+    for folder in ("wavs", "clips"):
+        write_wav(tmp_path / folder / "a.wav", noise(800), 800)
     if name == "segments":
         (tmp_path / "wav.scp").write_text(MANIFESTS["wav.scp"])
     (tmp_path / name).write_text(MANIFESTS[name])

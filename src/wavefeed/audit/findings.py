@@ -118,7 +118,7 @@ class Inspector:
             for row in rows:
                 if track is not None and seconds[row] < seconds[longest]:
                     missing = round((seconds[longest] - seconds[row]) * self._table["rate"][row].as_py())
-                    cause = f"is {missing} samples shorter than {stems[longest]}. Mixtures fill it with zeros; scores refuse it."
+                    cause = f"is {missing} samples shorter than {stems[longest]}. Pad it, or it cannot be scored."
                     yield self._found("warning", "unequal_stems", row, cause)
 
     def _of_speakers(self) -> Iterator[Finding]:

@@ -27,12 +27,12 @@ def listen(clips: Clips, row: int) -> Heard | Problem:
     try:
         if channels == 0:
             piece = store.piece(slot)
-            hashed.update(np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]))
+            hashed.update(np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]).data)
             return Heard(hashed.digest(), unclosed_notes=piece.unclosed)
         step = _SAMPLES_AT_ONCE // channels
         for start in range(0, frames, step):
             samples = np.ascontiguousarray(as_float(store.read(slot, start, min(step, frames - start))))
-            hashed.update(samples)
+            hashed.update(samples.data)
             peak = max(peak, float(samples.max()), -float(samples.min()))
             if peak >= _FULL_SCALE:  # A loud sample is not clipped unless the next one sticks to it.
                 clipped += int(((np.abs(samples[:, 1:]) >= _FULL_SCALE) & (samples[:, 1:] == samples[:, :-1])).sum())

@@ -43,8 +43,9 @@ def export(
 
     given: Recipe | Corpus
     if is_named(source):
-        options.refuse_all_but(context, "a ready recipe", "file_format", "seed", "base", "extra")
-        given = Recipe.named(source, base=base, extra=extra or None)
+        options.refuse_all_but(context, "a ready recipe", "file_format", "seed", "base", "extra", "on_error")
+        extras = [Corpus.open(path, on_error=on_error) for path in extra or ()]
+        given = Recipe.named(source, base=Corpus.open(base, on_error=on_error) if base else None, extra=extras or None)
     elif options.is_recipe(source):
         options.refuse_all_but(context, "a recipe; set it there", "file_format", "manifest", "bits")
         given = Recipe.load(source)
@@ -54,6 +55,7 @@ def export(
         given = Corpus.open(source, **options.corpus_options(context))
     notes: Any = notes_of(given) if isinstance(given, Recipe) else None
     if isinstance(given, Corpus) and holds_notes(given.table).any():
+        options.refuse_all_but(context, "notes", "file_format", "seed", "augment", *options.corpus_options(context))
         notes = given, {"augment": augment}, {}
     with progress_bar("Exporting") as progress:
         if notes:

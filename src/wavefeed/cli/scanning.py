@@ -43,7 +43,10 @@ def scan(
         cleaned = CleanedManifest(corpus, clean) if clean else None
         findings = audit.scan(corpus, encoder, progress)
     errors = [each for each in findings if strict or each.severity == "error"]
-    result = audit.overview(corpus.table) | {"errors": len(errors), "warnings": len(findings) - len(errors)}
+    result: dict[str, Any] = audit.overview(corpus.table) | {
+        "errors": len(errors),
+        "warnings": len(findings) - len(errors),
+    }
     result["problems"] = [
         {"severity": each.severity, "kind": each.kind, **dataclasses.asdict(each.problem)} for each in findings
     ]

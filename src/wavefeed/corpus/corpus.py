@@ -248,13 +248,16 @@ def _opened(source: Source, layout: str | None) -> Corpus:
 
 
 def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:
-    """A corpus that names no splits counts as `unnamed`."""
-    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
-    if not splits and split == unnamed:
-        return corpus
-    if not (wanted := [name for name in splits if is_in_split(name, canonical_split(split))]):
-        raise tables.unknown_split(place, split, splits)
-    return corpus.filter(pc.field("split").isin(wanted))
+    """Rows without a split count as `unnamed`."""
+    splits = _splits(corpus)
+    wanted = [name for name in splits if is_in_split(name or unnamed, canonical_split(split))]
+    if not wanted:
+        raise tables.unknown_split(place, split, list(filter(None, splits)))
+    return corpus if wanted == splits else corpus.filter(pc.field("split").isin(wanted))
+
+
+def _splits(corpus: Corpus) -> list[Any]:
+    return list(corpus.table["split"].unique().to_pylist()) if "split" in corpus.table.column_names else [None]
 
 
 def _joined(parts: list[Corpus]) -> Corpus:
@@ -285,10 +288,10 @@ def _log_skipped(problems: list[Problem]) -> None:
 def one_split(given: CorpusLike) -> Corpus:
     """The corpus, unless it would mix training and test data."""
     corpus = as_corpus(given)
-    splits = corpus.classes("split") if "split" in corpus.table.column_names else []
-    if len({split_family(str(name)) for name in splits}) > 1:
+    splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
+    if len({split_family(name.removesuffix(" (unnamed)")) for name in splits}) > 1:
         raise WavefeedError(
-            f"The corpus has several splits: {', '.join(map(str, splits))}. Choose one with split= when you open it, "
+            f"The corpus has several splits: {', '.join(splits)}. Choose one with split= when you open it, "
             'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
         )
     return corpus

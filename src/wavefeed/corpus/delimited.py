@@ -38,6 +38,8 @@ def find_header(source: Source, manifest: Path, suits: Callable[[list[str]], boo
             if suits(names):
                 if '"' in line:
                     names = list(map(column_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+                if not suits(names):
+                    raise WavefeedError(f"{manifest}:{number}: the header's quotes do not pair up. Close them.")
                 return Header(number, separator, names, separator in ",;" or '"' in line)
     return None
 

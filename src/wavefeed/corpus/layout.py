@@ -63,7 +63,8 @@ def _content(manifest: Path, most_bytes: int = -1) -> bytes:
 
 
 def canonical_split(name: str) -> str:
-    return "dev" if name in ("val", "valid", "validation") else name
+    usual = name.strip(" .").lower()
+    return "dev" if usual in ("dev", "val", "valid", "validation") else usual if usual in ("train", "test") else name
 
 
 def split_family(name: str) -> str:
@@ -157,7 +158,7 @@ class Source:
     def locate(self, written: str, folder: Path) -> Path:
         """A path from a manifest. A relative one starts at `audio_root` if that was given, else at `folder`.
 
-        Recipes often write paths from their own root, so if the first files lie under a folder above, they start there.
+        Toolkits write paths from their own root: if the first files lie under a folder above, they start there.
         """
         path = written.strip().replace("\\", "/")
         if self.audio_root or path.startswith("/"):

@@ -33,8 +33,8 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
     rows = list(layout.rows(source))
     entries = _entries(rows)
     for row in rows:
-        if row.get("split"):
-            row["split"] = canonical_split(row["split"])
+        if "split" in row:
+            row["split"] = canonical_split(str(row["split"] or "")) or None
     wanted = [
         index for index, row in enumerate(rows) if source.split is None or is_in_split(row.get("split"), source.split)
     ]
@@ -74,7 +74,7 @@ def _readable(
             if info == MISSING and (other := spellings.on_disk(Path(entry.path), any_suffix="_any_suffix" in row)):
                 entry = entry._replace(path=str(other))
                 (info,) = prober.probed([request(entry, row)])
-            frames = info if isinstance(info, str) else _frames_of(row.get("_window", "_any_suffix"), info)
+            frames = info if isinstance(info, str) else _frames_of(row.get("_window"), info)
             if isinstance(info, str) or isinstance(frames, str):
                 source.report(
                     entry._replace(path=entry.path.encode(errors="backslashreplace").decode()).problem(frames)

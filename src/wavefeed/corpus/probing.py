@@ -9,7 +9,6 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-from wavefeed import __version__
 from wavefeed.errors import WavefeedError
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
@@ -23,13 +22,14 @@ Request = tuple[str, Media, Decoder | None]  # A file, the clip in it, and its d
 MISSING = "does not exist or is not a file. Correct the path, or say where it starts: audio_root."
 
 _FILES_PER_JOB = 64
+_CACHE_VERSION = 1  # Raise it whenever a decoder would give other figures.
 
 
 class Prober:
     """Remembers what each file held for as long as its size and times stay the same. Faults are not remembered."""
 
     def __init__(self, corpus: Path) -> None:
-        name = hashlib.blake2b(f"{__version__} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
+        name = hashlib.blake2b(f"{_CACHE_VERSION} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
         self._file, self._changed = cache_folder() / "probes" / f"{name}.json", False
         self._known: dict[str, Any] = {}
         with contextlib.suppress(OSError, ValueError, TypeError):  # A lost cache costs only time.

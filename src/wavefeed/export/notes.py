@@ -19,7 +19,9 @@ from wavefeed.corpus.headers import write_header
 from wavefeed.corpus.layout import canonical_split
 from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.tables import CORE_COLUMNS
+from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import claim_folder, file_stems, ordered_loader
+from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.writing import midi_bytes
 from wavefeed.storage import atomic_write
 from wavefeed.tasks.notes import NOTE_KEYS, Notes, TooFewNotesError
@@ -49,6 +51,7 @@ def export_notes(
 ) -> dict[str, Any]:
     """Every split of the corpus. Pieces without one go to `train`."""
     tasks = _tasks(corpus, task_options | {"tokenizer": None, "columns": ()})
+    sources = {row["id"]: _source_of(row) for row in corpus.table.to_pylist()}
     claim_folder(folder, _MARKER, corpus.table["path"].to_pylist())
     (folder / "README.md").unlink(missing_ok=True)
     for earlier in ("data", "midi"):
@@ -70,7 +73,6 @@ def export_notes(
         if file_format == "mid":
             _write_midi(batches(task), file_stems(task._clips.table), folder / "midi" / split)
         else:
-            sources = {row["id"]: _source_of(row) for row in task._clips.table.to_pylist()}
             _write_parquet((_records(batch, lists, sources) for batch in batches(task)), folder / "data", split)
     if file_format != "mid":
         with atomic_write(folder / "README.md") as out:
@@ -103,9 +105,16 @@ def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
         fields = {
             name: value for name, value in row.items() if name not in (*CORE_COLUMNS, "split") and value is not None
         }
-        fields = fields or {"type": "MidiFile", "path": row["id"] + Path(row["path"]).suffix}
+        suffix = Path(row["path"]).suffix
+        fields = fields or (
+            {"type": "MidiFile", "path": row["id"] + suffix} if suffix.lower() in MIDI_SUFFIXES else {"id": row["id"]}
+        )
         fields |= {"split": {"dev": "validation"}.get(row["split"], row["split"])} if row.get("split") else {}
     first, _, seconds = (fields.pop(name, 0) or 0 for name in ("start", "finish", "start_time"))
+    if not (isinstance(first, int) and isinstance(seconds, int | float)):
+        raise WavefeedError(
+            f"{row['path']}: the source of {row['id']} has a start or a start_time that is no number. Rename it."
+        )
     return json.dumps(fields, default=str)[:-1] + ", " * bool(fields), int(first), float(seconds)
 
 

@@ -69,8 +69,9 @@ def within_limits(info: MediaInfo) -> MediaInfo:
         or info.frames > _MOST_HOURS * 3600 * info.rate
     ):
         raise BadMediaError(
-            f"declares {info.channels} channels at {info.rate} Hz for {info.frames / info.rate / 3600:.1f} hours. The limits "
-            f"are {_MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. Split or replace it."
+            f"declares {info.channels} channels at {info.rate} Hz for {info.frames / info.rate / 3600:.1f} hours. "
+            f"The limits are {_MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. "
+            "Split or replace it."
         )
     return info
 

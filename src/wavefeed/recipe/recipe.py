@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from wavefeed import checks
@@ -172,7 +171,7 @@ class _Own:
 
 
 def is_named(path: PathLike) -> bool:
-    return str(path) in NAMES and not Path(path).exists()
+    return str(path) in NAMES
 
 
 def notes_of(recipe: Recipe) -> tuple[Corpus, dict[str, Any], dict[str, Any]] | None:

@@ -73,7 +73,7 @@ class Notes(Task):
             checks.choice("placement", placement, ("random", "grid")),
             pedal_threshold(sustain),
         )
-        listed = programs if np.iterable(programs) else [programs]
+        listed = programs if np.iterable(programs) and not isinstance(programs, str) else [programs]
         self._programs = (
             None
             if programs is None
@@ -83,7 +83,11 @@ class Notes(Task):
         )
         self._drums, self._token_pad = checks.flag("drums", drums), checks.whole("token_pad", token_pad, -(2**63))
         self._chain = Chain(augment, ["notes"], "this task has no audio")
-        is_own = tokenizer is None or isinstance(tokenizer, NoteTokenizer) or callable(tokenizer)
+        is_own = (
+            tokenizer is None
+            or isinstance(tokenizer, NoteTokenizer)
+            or (callable(tokenizer) and not isinstance(tokenizer, type))
+        )
         self.tokenizer: Any = (
             tokenizer if is_own else checks.choice("tokenizer", tokenizer, ["default"]) and NoteTokenizer()
         )

@@ -49,12 +49,17 @@ class NoteTokenizer:
         """From arrays of `pitch`, `velocity`, `start`, `end` and perhaps `is_drum`, in the order of their onsets."""
         if missing := [name for name in ("pitch", "velocity", "start", "end") if name not in notes]:
             raise WavefeedError(f"The notes have no {missing[0]}. Give a dict as Corpus.notes does.")
+        if len(shapes := set(map(np.shape, notes.values()))) > 1 or len(shapes.pop()) != 1:
+            raise WavefeedError("The notes' arrays must be flat and equally long. Give one window at a time.")
         ids: list[int] = self._padded({name: np.asarray(each)[None] for name, each in notes.items()}, 0)[0][0].tolist()
         return ids
 
     def decode(self, ids: Iterable[Any]) -> dict[str, Any]:
         """Notes as `Corpus.notes` gives them. What makes no whole note, as a model may give it, is passed over."""
-        tokens = np.array([int(each) for each in ids], np.int64)
+        try:
+            tokens = np.array([int(each) for each in ids], np.int64)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise WavefeedError("decode takes one flat row of ids. For a batch, decode each of its rows.") from error
         kinds = self._firsts.searchsorted(tokens, "right") - 1
         rows: list[tuple[int, int, int, int]] = []
         step, extra, pitch, velocity = 0, 0, None, None

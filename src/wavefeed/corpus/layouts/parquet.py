@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wavefeed.corpus import delimited, json_lines
 from wavefeed.corpus.layout import Layout, Row, Source, split_family
-from wavefeed.corpus.layouts.table import ALIASES, finished_row, our_names
+from wavefeed.corpus.layouts.table import ALIASES, finished_row, flat, our_names
 from wavefeed.corpus.walking import files_in, first_file
 from wavefeed.errors import Problem
 from wavefeed.media.decode import MIDI_SUFFIXES
@@ -64,7 +64,11 @@ def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | Non
         holders = ["notes"]
     if len(holders) > 1:
         raise BadMediaError(f"has audio in {' and '.join(holders)}. Choose one: columns={{'path': {holders[0]!r}}}.")
-    plain = [field.name for field in schema if not (pa.types.is_nested(field.type) or _holds_files(field.type))]
+    plain = [
+        field.name
+        for field in schema
+        if field.name == "source" or not (pa.types.is_nested(field.type) or _holds_files(field.type))
+    ]
     mapping = our_names(source, path, map(delimited.column_name, schema.names))
     if not holders and "path" not in mapping.values():
         raise BadMediaError(f"has no notes, and no audio or column such as {ALIASES['path'][2]}. Name it in `columns`.")
@@ -79,7 +83,7 @@ def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | Non
             for name in plain
         ]
         for row in range(file.metadata.row_group(group).num_rows):
-            record = {name: values[row] for name, values in zip(renamed, columns, strict=True)}
+            record = {name: flat(values[row]) for name, values in zip(renamed, columns, strict=True)}
             record |= {name: str(record[name]) for name in ("id", "speaker", "text") if record.get(name) is not None}
             yield (Cell(path.absolute(), group, row, holders[0]) if holders else None), record
 

@@ -146,7 +146,7 @@ def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_t
 def flat(value: Any) -> Any:
     """Objects stay JSON text, since their keys may differ from line to line."""
     nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | list) for v in value))
-    return json.dumps(value, ensure_ascii=False) if nested else value
+    return json.dumps(value, ensure_ascii=False, default=str) if nested else value
 
 
 def _window(row: Row, *, cut_to_duration: bool) -> Window | None:

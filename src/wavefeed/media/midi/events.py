@@ -31,11 +31,32 @@ def track_events(track: bytes, first_byte: int) -> tuple[NDArray[np.void], int]:
     events = np.empty(len(track) // 2 + 1, EVENT)
     # The zeros behind the track end any number, so the kernel has to check its place only once for each event.
     count, tick, bad_byte = _parse(
-        np.frombuffer(track + bytes(16), np.uint8), len(track), np.full(2 * _KEYS + 16, -1), events
+        np.frombuffer(track + bytes(16), np.uint8),
+        len(track),
+        len(track.rstrip(b"\0")),
+        np.full(2 * _KEYS + 16, -1),
+        events,
     )
     if bad_byte >= 0:
         raise BadMediaError.damaged(f"no MIDI event can be read at byte {first_byte + bad_byte}")
-    return events[:count], tick
+    return _without_running_on(events[:count]), tick
+
+
+def _without_running_on(events: NDArray[np.void]) -> NDArray[np.void]:
+    """After a lost note-off, later notes of its key would each get the next one's end. So the newest ends first."""
+    struck = events["kind"] == NOTE_ON
+    keys = events["channel"].astype(np.int64) * 128 + events["pitch"]
+    for key in np.unique(keys[struck & (events["end_tick"] < 0)]):
+        notes = np.flatnonzero(struck & (keys == key))
+        starts, ends = events["tick"][notes].tolist(), events["end_tick"][notes].tolist()
+        mended, sounding, begun = [-1] * len(notes), list[int](), 0
+        for end in (end for end in ends if end >= 0):
+            while begun < len(notes) and (starts[begun] < end or not sounding):
+                sounding.append(begun)
+                begun += 1
+            mended[sounding.pop()] = end
+        events["end_tick"][notes] = mended
+    return events
 
 
 @subroutine
@@ -55,8 +76,13 @@ def _number(data: NDArray[np.uint8], place: int) -> tuple[int, int]:
 
 
 @kernel
-def _parse(data: NDArray[np.uint8], size: int, state: Integers, events: NDArray[np.void]) -> tuple[int, int, int]:
-    """A note-off ends the oldest open note of its key. Running status outlives other events, as players let it."""
+def _parse(
+    data: NDArray[np.uint8], size: int, filled: int, state: Integers, events: NDArray[np.void]
+) -> tuple[int, int, int]:
+    """A note-off ends the oldest open note of its key. Running status outlives other events, as players let it.
+
+    Only zeros follow the first `filled` bytes.
+    """
     oldest, newest, programs = state[:_KEYS], state[_KEYS : 2 * _KEYS], state[2 * _KEYS :]
     place = count = tick = running = port = 0
     while place < size:
@@ -73,7 +99,7 @@ def _parse(data: NDArray[np.uint8], size: int, state: Integers, events: NDArray[
             length, place = _number(data, place + (status == 0xFF))
             if place + length > size:
                 return count, tick, begin
-            if status == 0xFF and first == 0x2F and place + length == size:
+            if status == 0xFF and first == 0x2F and place + length >= filled:
                 break
             if status == 0xFF and first == 0x21 and length == 1:
                 port = _byte(data, place)

@@ -9,11 +9,13 @@ from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
 from wavefeed.media.midi.reading import DRUM_CHANNEL
 from wavefeed.media.parquet import Cell
 
+_KNOWN = {*(NOTE.names or ()), *(PEDAL.names or ()), "duration", "number"}
 _REMEDY = "A piece needs equally long lists of pitch, velocity and two of start, end and duration."
 
 
 def read(cell: Cell) -> Piece:
     notes, controls = (lists_of(cell._replace(column=name).value()) for name in ("notes", "control_changes"))
+    notes = notes or {name: np.empty(0) for name in ("start", "end", "pitch", "velocity")}
     if "duration" in notes and ("start" in notes) != ("end" in notes):
         notes.setdefault("start", notes.get("end", 0) - notes["duration"])
         notes.setdefault("end", notes["start"] + notes["duration"])
@@ -43,11 +45,17 @@ def lists_of(value: Any) -> dict[str, Any]:
     try:
         if hasattr(value.type, "value_type"):
             fields = zip(value.values.type, value.values.flatten(), strict=True)
-            lists = {field.name: np.asarray(each, np.float64) for field, each in fields}
+            lists = {field.name: np.asarray(each, np.float64) for field, each in fields if field.name in _KNOWN}
         else:
-            lists = {name: np.asarray(each.values, np.float64) for name, each in value.items() if each.is_valid}
+            lists = {
+                name: np.asarray(each.values, np.float64)
+                for name, each in value.items()
+                if each.is_valid and name in _KNOWN
+            }
     except (TypeError, ValueError, AttributeError) as error:
         raise BadMediaError(f"has notes of type {value.type}. {_REMEDY}") from error
+    if not lists:
+        raise BadMediaError(f"has notes of type {value.type}. {_REMEDY}")
     if len(set(map(len, lists.values()))) > 1:
         raise BadMediaError(f"has lists of different lengths. {_REMEDY}")
     return lists

@@ -68,7 +68,7 @@ def records(dtype: np.dtype[np.void], **fields: Any) -> NDArray[np.void]:
 
 def _next_onsets(notes: NDArray[np.void]) -> Reals:
     """When each note's key is next struck, strictly later."""
-    keys = notes["channel"].astype(np.int64) * 128 + notes["pitch"]
+    keys = (notes["channel"].astype(np.int64) * 128 + notes["program"]) * 128 + notes["pitch"]
     order = keys.argsort(kind="stable")
     keys, starts = keys[order], notes["start"][order]
     fresh = np.flatnonzero(np.append((keys[1:] != keys[:-1]) | (starts[1:] != starts[:-1]), True)) + 1
