@@ -1,5 +1,6 @@
 """Opening a folder of 20,000 short files, beside Lhotse's scan of recordings."""
 
+import contextlib
 import functools
 import io
 import os
@@ -32,7 +33,7 @@ def run(workload: Workload) -> None:
                 "cold": functools.partial(wf.Corpus.open, folder),
                 "cached": functools.partial(wf.Corpus.open, folder),
             }
-            with cores(count):
+            with cores(count), contextlib.redirect_stderr(io.StringIO()):  # Lhotse draws progress bars.
                 tenth, peer, cold, cached = median_seconds(contenders, before=forget).values()
             rows.append(
                 [

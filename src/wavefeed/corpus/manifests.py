@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,19 @@ _ROUNDING_SECONDS = 0.1
 _OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows make no cycles, and looking through them again and again would cost a third of the time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
+@_collector_paused()
 def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileStore]:
     layout, source = (
         _recognise(source) if layout_name is None else (LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)], source)

@@ -13,10 +13,20 @@ SPLIT_FOLDERS = frozenset({"train", "dev", "val", "valid", "validation", "test"}
 
 def files_in(path: Path, endings: Collection[str]) -> list[tuple[Path, str]]:
     """The files at any depth, sorted, each with its place in the folder less its suffix. A file gives itself."""
+    root, places = places_in(path, endings)
+    return [(root / place, name_of(place)) for place in places]
+
+
+def name_of(place: str) -> str:
+    return place.rpartition(".")[0] or place
+
+
+def places_in(path: Path, endings: Collection[str]) -> tuple[Path, list[str]]:
+    """The same files, as a folder and paths within it."""
     root, places = (path, sorted(_walk(str(path), "", tuple(endings)))) if path.is_dir() else (path.parent, [path.name])
     if not places:
         raise WavefeedError(f"{root}: holds no known manifest and no {' '.join(sorted(endings))} file. Check the path.")
-    return [(root / place, place.rpartition(".")[0] or place) for place in places]
+    return root, places
 
 
 def first_file(path: Path, endings: Collection[str]) -> Path | None:

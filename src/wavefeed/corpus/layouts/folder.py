@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME
-from wavefeed.corpus.walking import files_in, track_and_split
+from wavefeed.corpus.walking import name_of, places_in, track_and_split
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -19,7 +19,9 @@ class Folder(Layout):
         source.refuse_columns("plain audio")
         if (source.path / AUDIO_EXPORT_NAME).exists():
             raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
-        for file, name in files_in(source.path, AUDIO_SUFFIXES):
+        root, places = places_in(source.path, AUDIO_SUFFIXES)
+        prefix = str(root.absolute()).rstrip("/")
+        for file, name in ((f"{prefix}/{place}", name_of(place)) for place in places):
             place = track_and_split(name.split("/"))
             label, slash, _ = place.pop("track").partition("/")
             yield {"id": name, "path": file, **place} | ({"label": label} if slash else {})
