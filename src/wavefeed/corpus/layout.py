@@ -111,8 +111,8 @@ class Source:
         lines = _LINE_BREAK.split(self.text(manifest))
         if len(longest := max(lines, key=len)) > _MOST_LINE_CHARACTERS:
             raise WavefeedError(
-                f"{manifest}:{lines.index(longest) + 1}: has over {_MOST_LINE_CHARACTERS:,} characters, the limit for a "
-                "line. Write one clip to a line."
+                f"{manifest}:{lines.index(longest) + 1}: has over {_MOST_LINE_CHARACTERS:,} characters, the limit for "
+                "a line. Write one clip to a line."
             )
         return lines
 
