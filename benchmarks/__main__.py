@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks.workload import Workload
 
-BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes", "opening")
+BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes", "opening", "gpu")
 
-names = sys.argv[1:] or list(BENCHMARKS)
+names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:
     sys.exit(f"Set WAVEFEED_TEST_DATA to the test data folder, and name any of: {', '.join(BENCHMARKS)}.")
 logging.getLogger("wavefeed").setLevel(logging.ERROR)

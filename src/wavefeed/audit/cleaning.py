@@ -24,7 +24,7 @@ class CleanedManifest:
             raise WavefeedError(f"{file}: exists, and a scan overwrites nothing. Name a new file.")
         self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
         stale, folder = (
-            {"rate", "channels", "frames", *ALIASES["start"], *ALIASES["end"], "duration"},
+            {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"},
             file.resolve().parent,
         )
         for row, values in enumerate(corpus.table.to_pylist()):

@@ -36,7 +36,7 @@ class Codec(Effect):
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         if self.format != "mulaw":
             return super().apply(rows, drawn)
-        _quantise(rows.values, rows.lengths, drawn["applied"], _mulaw_levels())
+        _quantise(rows.values, rows.lengths, drawn["applied"], mulaw_levels())
         return rows
 
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
@@ -46,7 +46,7 @@ class Codec(Effect):
 
 
 @functools.cache
-def _mulaw_levels() -> Floats:
+def mulaw_levels() -> Floats:
     """For each magnitude, the middle of its step. There are 16 steps in each of 8 octaves."""
     biased = np.minimum(np.arange(_MULAW_STEPS + 1) + _MULAW_BIAS, _MULAW_STEPS - 1)
     step = 2 ** (np.floor(np.log2(biased)) - 4)

@@ -22,10 +22,13 @@ _HERTZ = (1, 1e6)
 @dataclass(frozen=True, kw_only=True)
 class _Filter(Effect):
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        sections = np.stack(np.broadcast_arrays(*self._sections(drawn, rows.rate)), axis=-1, dtype=float)
+        sections = self._section_array(drawn, rows.rate)
         scratch = rows.buffers.take("filter", (MATRIX_FLOATS + rows.values.shape[2],))
         _filter_rows(rows.values, rows.lengths, drawn["applied"], sections, scratch)
         return rows
+
+    def _section_array(self, drawn: Drawn, rate: float) -> Reals:
+        return np.stack(np.broadcast_arrays(*self._sections(drawn, rate)), axis=-1, dtype=float)
 
     def _sections(self, drawn: Drawn, rate: float) -> tuple[Any, ...]:
         """The five numbers of `dsp.sections`, each as rows × sections or less."""

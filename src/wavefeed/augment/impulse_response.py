@@ -60,31 +60,38 @@ class _Responses:
     """Spectra are made when first needed, and kept while there is room."""
 
     def __init__(self, corpus: Corpus, rate: int) -> None:
-        self._paths, self._reader = corpus.table["path"], ClipReader(clips_of(corpus), rate, mono=False)
+        self._paths, self.reader = corpus.table["path"], ClipReader(clips_of(corpus), rate, mono=False)
         self._kept: dict[tuple[int, int], _Response] = {}
+        self.on_devices: dict[Any, Any] = {}
         self._room_bytes = _KEPT_BYTES
         if len(corpus) == 0:
             raise WavefeedError("The source is empty. Give it at least one impulse response.")
-        if self._reader.lengths.max() > _LONGEST_SECONDS * rate:
-            path = self._paths[self._reader.lengths.argmax()]
+        if self.reader.lengths.max() > _LONGEST_SECONDS * rate:
+            path = self._paths[self.reader.lengths.argmax()]
             raise WavefeedError(f"{path}: lasts over {_LONGEST_SECONDS} s. Leave only impulse responses in the source.")
         for row in range(min(len(corpus), _CHECKED_AT_ONCE)):
             self.response(row, 1)
 
+    def samples(self, row: int, channels: int) -> Floats:
+        """That many channels, or one, with a peak of 1."""
+        try:
+            samples = as_float(self.reader.window(row, 0, int(self.reader.lengths[row])))
+        except BadRowsError as error:
+            raise bad_source(error) from error
+        samples = samples[: channels if len(samples) == channels else 1]
+        if not samples.any():
+            raise WavefeedError(f"{self._paths[row]}: is silent, so it is no impulse response. Remove it.")
+        return np.asarray(samples / np.abs(samples).max())
+
     def response(self, row: int, channels: int) -> _Response:
         import scipy.fft  # Slow to import.
 
-        channels = channels if self._reader.channels[row] == channels else 1
+        channels = channels if self.reader.channels[row] == channels else 1
         if (row, channels) in self._kept:
             return self._kept[row, channels]
-        try:
-            samples = as_float(self._reader.window(row, 0, int(self._reader.lengths[row])))[:channels]
-        except BadRowsError as error:
-            raise bad_source(error) from error
-        if not samples.any():
-            raise WavefeedError(f"{self._paths[row]}: is silent, so it is no impulse response. Remove it.")
+        samples = self.samples(row, channels)
         size = max(_SMALLEST_FFT, 2 << (samples.shape[1] - 1).bit_length())
-        spectrum = scipy.fft.rfft(samples / np.abs(samples).max(), size)[:, None]
+        spectrum = scipy.fft.rfft(samples, size)[:, None]
         response = _Response(spectrum, samples.shape[1], int(np.abs(samples).max(axis=0).argmax()))
         if self._room_bytes > 0:
             self._room_bytes -= spectrum.nbytes

@@ -24,8 +24,11 @@ class Volume(Effect):
     dbfs: Range = Range(_FULL_SCALE_DBFS, limits=DECIBELS)
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _set_peaks(rows.values, rows.lengths, drawn["applied"], 10 ** ((drawn["dbfs"] - _FULL_SCALE_DBFS) / 20))
+        _set_peaks(rows.values, rows.lengths, drawn["applied"], self._peaks(drawn))
         return rows
+
+    def _peaks(self, drawn: Drawn) -> Reals:
+        return np.asarray(10 ** ((drawn["dbfs"] - _FULL_SCALE_DBFS) / 20))
 
 
 @dataclass(frozen=True, kw_only=True)

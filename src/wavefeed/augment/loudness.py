@@ -19,8 +19,8 @@ from wavefeed.jit import kernel, subroutine
 _SHELF_HZ, _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN = 1681.97445, 0.70717524, 1.58486470, 1.25872093
 _HIGHPASS_HZ, _HIGHPASS_Q, _HIGHPASS_GAIN = 38.1354709, 0.50032704, 1.00499490
 _OFFSET_DB = -0.691
-_ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)
-_STEPS_PER_SECOND, _STEPS_PER_BLOCK = 10, 4
+ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)
+STEPS_PER_SECOND, STEPS_PER_BLOCK = 10, 4
 _SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
 
 
@@ -33,28 +33,40 @@ class Loudness(Effect):
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         _, channels, width = rows.values.shape
-        shelf, highpass = (math.tan(math.pi * hz / rows.rate) for hz in (_SHELF_HZ, _HIGHPASS_HZ))
-        weighting = [
-            [shelf, 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1],
-            [highpass, 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0],
-        ]
-        step = round(rows.rate / _STEPS_PER_SECOND)
+        step = round(rows.rate / STEPS_PER_SECOND)
         _set_loudness(
             rows.values,
             rows.lengths,
             drawn["applied"],
-            10 ** ((drawn["lufs"] - _OFFSET_DB) / 10),
-            np.array(weighting),
-            np.array(_SURROUND_WEIGHTS.get(channels, [1] * channels), float),
+            self._powers(drawn),
+            weighting(rows.rate),
+            channel_weights(channels),
             step,
             np.empty(width // step + 1),
             rows.buffers.take("filter", (MATRIX_FLOATS + 2 * width,)),
         )
         return rows
 
+    def _powers(self, drawn: Drawn) -> Reals:
+        return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))
+
     def _prepare(self, rate: int) -> None:
         if rate < 4000:
             raise WavefeedError(f"Loudness cannot be measured at {rate} Hz. Use a rate of at least 4000 Hz, or volume.")
+
+
+def weighting(rate: float) -> Reals:
+    shelf, highpass = (math.tan(math.pi * hz / rate) for hz in (_SHELF_HZ, _HIGHPASS_HZ))
+    return np.array(
+        [
+            [shelf, 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1],
+            [highpass, 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0],
+        ]
+    )
+
+
+def channel_weights(channels: int) -> Reals:
+    return np.array(_SURROUND_WEIGHTS.get(channels, [1] * channels), float)
 
 
 @subroutine
@@ -72,8 +84,8 @@ def _set_loudness(
     lengths: Integers,
     applied: Flags,
     target_powers: Reals,
-    weighting: Reals,
-    channel_weights: Reals,
+    sections: Reals,
+    weights: Reals,
     step: int,
     powers: Reals,
     scratch: Floats,
@@ -84,21 +96,21 @@ def _set_loudness(
         if not applied[row] or length == 0:
             continue
         # A clip shorter than the standard's block is measured as one.
-        size, per_block = (length, 1) if length < _STEPS_PER_BLOCK * step else (step, _STEPS_PER_BLOCK)
+        size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
         steps = length // size
         for index in range(steps):
             powers[index] = 0
         for channel in range(channels):
             for index in range(length):
                 weighted[index] = audio[row, channel, index]
-            run_sections(weighting, weighted, length, advanced(weighted, stride))
+            run_sections(sections, weighted, length, advanced(weighted, stride))
             for index in range(steps):
-                powers[index] += channel_weights[channel] * energy(advanced(weighted, index * size), 1, 0, size)
+                powers[index] += weights[channel] * energy(advanced(weighted, index * size), 1, 0, size)
         blocks = powers[: steps - per_block + 1]
         for index in range(len(blocks)):
             for later in range(1, per_block):
                 powers[index] += powers[index + later]
             powers[index] /= per_block * size
-        power = _mean_above(blocks, max(_ABSOLUTE_GATE, _mean_above(blocks, _ABSOLUTE_GATE) / 10))
+        power = _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
         if power > 0:
             amplify(floats_at(audio[row].ctypes.data), channels, stride, length, math.sqrt(target_powers[row] / power))

@@ -23,9 +23,12 @@ class Shift(Effect):
     _moves_time = True
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        delays = np.rint(drawn["ms"] * rows.rate / 1000).astype(np.int64) * drawn["applied"]
+        delays = self._delays(drawn, rows.rate)
         _shift(rows.values, rows.lengths, delays, self.wrap, rows.buffers.take("shift", rows.values.shape[2:]))
         return rows
+
+    def _delays(self, drawn: Drawn, rate: float) -> Integers:
+        return np.asarray(np.rint(drawn["ms"] * rate / 1000) * drawn["applied"], np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)

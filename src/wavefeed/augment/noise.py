@@ -39,13 +39,13 @@ class Noise(Effect):
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         _, channels, width = rows.values.shape
         scratch = rows.buffers.take("noise", (MATRIX_FLOATS + (channels + 1) * width,))
-        ratios, colouring = 10 ** (drawn["snr"] / -10), _colouring(self.color, rows.rate)
-        _add_noise(rows.values, rows.lengths, drawn["applied"], drawn["key"], ratios, colouring, scratch)
+        ratios, sections = 10 ** (drawn["snr"] / -10), colouring(self.color, rows.rate)
+        _add_noise(rows.values, rows.lengths, drawn["applied"], drawn["key"], ratios, sections, scratch)
         return rows
 
 
 @functools.cache
-def _colouring(color: str, rate: float) -> Reals:
+def colouring(color: str, rate: float) -> Reals:
     """Sections of real poles and zeros. Taking turns an octave apart, they fall by 3 dB an octave."""
     if color == "white":
         return np.zeros((0, 5))
@@ -66,7 +66,7 @@ def _add_noise(
     applied: Flags,
     keys: Integers,
     power_ratios: Reals,
-    colouring: Reals,
+    sections: Reals,
     room: Floats,
 ) -> None:
     _, channels, stride = audio.shape
@@ -78,7 +78,7 @@ def _add_noise(
             line = advanced(noise, channel * stride)
             for index in range(0, length, LANES):
                 store_first(line, index, normals(keys[row], channel, index), length - index)
-            run_sections(colouring, line, length, advanced(noise, channels * stride))
+            run_sections(sections, line, length, advanced(noise, channels * stride))
         clip = floats_at(audio[row].ctypes.data)
         ratio = energy(clip, channels, stride, length) / max(energy(noise, channels, stride, length), 1e-30)
         add_scaled(clip, noise, channels, stride, length, math.sqrt(ratio * power_ratios[row]))

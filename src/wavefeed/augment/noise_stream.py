@@ -1,5 +1,7 @@
 """A corpus's clips end to end, repeated for ever."""
 
+from typing import Any
+
 import numpy as np
 
 from wavefeed.arrays import Integers
@@ -24,11 +26,12 @@ class NoiseStream:
 
     def __init__(self, corpus: Corpus, rate: int) -> None:
         self._ids = column(corpus.table, "id")
-        self._reader = ClipReader(clips_of(corpus), rate, mono=False)
-        self._bounds = np.concatenate([[0], np.cumsum(self._reader.lengths)])
+        self.reader = ClipReader(clips_of(corpus), rate, mono=False)
+        self.on_devices: dict[Any, Any] = {}
+        self._bounds = np.concatenate([[0], np.cumsum(self.reader.lengths)])
         self.length = int(self._bounds[-1])
         try:
-            self._reader.hold_in_memory(_HELD_BYTES)
+            self.reader.hold_in_memory(_HELD_BYTES)
         except BadRowsError as error:
             raise bad_source(error) from error
         if self.length == 0 or self.next_sound(0) is None:
@@ -47,9 +50,9 @@ class NoiseStream:
         laps, clips = np.divmod(np.arange(ends[-1]) - (ends - lasts - 1)[windows], len(self._ids))
         begins = starts[windows] - laps * self.length - self._bounds[clips]
         offsets = np.maximum(begins, 0)
-        sizes = np.minimum(begins + counts[windows], self._reader.lengths[clips]) - offsets
+        sizes = np.minimum(begins + counts[windows], self.reader.lengths[clips]) - offsets
         try:
-            return self._reader.locate(clips, offsets, sizes, buffers), ends
+            return self.reader.locate(clips, offsets, sizes, buffers), ends
         except BadRowsError as error:
             raise bad_source(error) from error
 
@@ -59,9 +62,9 @@ class NoiseStream:
         while position < start + self.length:
             clip = int(self._bounds.searchsorted(position % self.length, "right")) - 1
             offset = position % self.length - int(self._bounds[clip])
-            count = min(_SEARCH_SAMPLES, int(self._reader.lengths[clip]) - offset)
+            count = min(_SEARCH_SAMPLES, int(self.reader.lengths[clip]) - offset)
             try:
-                audible = (np.abs(as_float(self._reader.window(clip, offset, count))) > SILENCE).any(axis=0)
+                audible = (np.abs(as_float(self.reader.window(clip, offset, count))) > SILENCE).any(axis=0)
             except BadRowsError as error:
                 raise bad_source(error) from error
             if audible.any():

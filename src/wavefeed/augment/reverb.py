@@ -36,12 +36,16 @@ class Reverb(Effect):
     decay: Range = Range(10, limits=(0, 300))
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        delays = (drawn["delay"][:, None] * (_COMB_PRIMES / _COMB_PRIMES[0]) * rows.rate / 1000).astype(np.int64)
-        delays = np.maximum(np.minimum(delays, rows.lengths[:, None]), _SHORTEST_DELAY)
+        delays = self._delays(drawn, rows)
         ring_floats = 1 << int(delays.max() + LANES).bit_length()
         rings = rows.buffers.take("combs", (len(_COMB_PRIMES), ring_floats + LANES))
         _add_combs(rows.values, rows.lengths, drawn["applied"], delays, 10 ** (drawn["decay"] / -20), rings)
         return rows
+
+    def _delays(self, drawn: Drawn, rows: Rows) -> Integers:
+        """Rows × combs, in samples."""
+        delays = (drawn["delay"][:, None] * (_COMB_PRIMES / _COMB_PRIMES[0]) * rows.rate / 1000).astype(np.int64)
+        return np.asarray(np.maximum(np.minimum(delays, rows.lengths[:, None]), _SHORTEST_DELAY))
 
 
 @kernel

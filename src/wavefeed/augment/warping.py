@@ -14,7 +14,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.jit import kernel, subroutine
 from wavefeed.sampling.keys import Dice
 
-_CUBIC = -0.75  # The slope of TensorFlow's bicubic kernel at 1.
+CUBIC = -0.75  # The slope of TensorFlow's bicubic kernel at 1.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +26,11 @@ class Pitch(Effect):
     pitch: Range = Range(1.075, radius=0.125, limits=(0, 10))
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _stretch_bins(rows.values, rows.lengths, drawn["applied"], _floor(rows.values.shape[1] * drawn["pitch"]))
+        _stretch_bins(rows.values, rows.lengths, drawn["applied"], self._new_bins(drawn, rows.values.shape[1]))
         return rows
+
+    def _new_bins(self, drawn: Drawn, bins: int) -> Integers:
+        return _floor(bins * drawn["pitch"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,8 +143,8 @@ def _line_weight(line: int, lines: int, position: int, extent: int) -> float:
     """The bicubic weight of inner grid line `line` (from 0). The grid's border of zeros lies on the edges."""
     distance = abs(position * (lines + 1) / max(extent - 1, 1) - (line + 1))
     if distance <= 1:
-        return ((_CUBIC + 2) * distance - (_CUBIC + 3)) * distance**2 + 1
-    return _CUBIC * (distance - 1) * (distance - 2) ** 2 if distance < 2 else 0.0
+        return ((CUBIC + 2) * distance - (CUBIC + 3)) * distance**2 + 1
+    return CUBIC * (distance - 1) * (distance - 2) ** 2 if distance < 2 else 0.0
 
 
 @kernel

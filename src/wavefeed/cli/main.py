@@ -94,13 +94,19 @@ def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
     batches: Annotated[int | None, typer.Option(min=1, help="How many batches; one epoch by default.")] = None,
     threads: Annotated[int | None, typer.Option(help="Override the recipe's threads.")] = None,
+    device: Annotated[str | None, typer.Option(help="Override its device, as with cuda.")] = None,
+    compute: Annotated[str | None, typer.Option(help="Override where it computes: host or device.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Stream a recipe, and print its speed, its padding share and the time per stage."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.recipe.recipe import Recipe
 
-    overrides = {} if threads is None else {"threads": threads}
+    overrides = {
+        name: value
+        for name, value in (("threads", threads), ("device", device), ("compute", compute))
+        if value is not None
+    }
     result = measure(Recipe.load(recipe).loader(**overrides), batches)
     show(result, report(result), as_json)
 

@@ -39,10 +39,10 @@ def report(result: dict[str, Any]) -> list[str]:
     busy_seconds = sum(result["stage_seconds"].values())
     return [
         "First batch:",
-        *(f"  {key:<18}{' x '.join(map(str, shape))}" for key, shape in result["first_batch"].items()),
+        *(f"  {key:<26}{' x '.join(map(str, shape))}" for key, shape in result["first_batch"].items()),
         "Time per batch, on its thread:",
         *(
-            f"  {stage:<18}{1000 * seconds / result['batches']:8.2f} ms {seconds / busy_seconds:5.0%}"
+            f"  {stage:<26}{1000 * seconds / result['batches']:8.2f} ms {seconds / busy_seconds:5.0%}"
             for stage, seconds in result["stage_seconds"].items()
         ),
         f"{result['batches']} batches, {result['rows']:,} rows and {result['audio_seconds']:,.0f} s of audio "

@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import gzip
+import itertools
 import os
 import re
 import zlib
@@ -26,6 +27,7 @@ _MOST_INFLATION = 200  # Real manifests shrink by about 10.
 _ROOT_SEARCHES = 20
 _BINARY_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | {".sdb", ".h5", ".hdf5", ".parquet", ".tar"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
+_SUBSET = re.compile(r"(?:train|dev|test)[-._](?:clean|other)(?:[-._]\d{3}(?!\d))?")  # LibriSpeech's.
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, *MIDI_SUFFIXES, ".npy")
 
@@ -97,6 +99,17 @@ class Source:
         """The first audio file in or below the folder."""
         return first_file(self.path, AUDIO_SUFFIXES)
 
+    @functools.cached_property
+    def some_audio(self) -> list[Path]:
+        """A few files from each of the first folders, so that one odd clip does not hide a layout."""
+        found: list[Path] = []
+        folders = [self.path.absolute()]
+        for folder in itertools.islice(folders, 200):
+            files, inner = self.children(folder)
+            found += [folder / name for name in files[:200] if name.lower().endswith(tuple(AUDIO_SUFFIXES))][:8]
+            folders += [folder / name for name in inner[:8]]
+        return found
+
     def children(self, folder: Path) -> tuple[list[str], list[str]]:
         """The names of a folder's files and of its folders. Hidden ones are passed over."""
         if folder not in self._listings:
@@ -148,6 +161,8 @@ class Source:
 
     def split_named_by(self, file: Path) -> Row:
         """`{"split": name}` if a file was found in the folder by a path such as `dev.csv` or `train/metadata.csv`."""
+        if file != self.path and (subset := _SUBSET.search(file.relative_to(self.path).as_posix())):
+            return {"split": re.sub("[._]", "-", subset[0])}
         named = _SPLIT_WORD.findall(file.relative_to(self.path).as_posix().lower()) if file != self.path else []
         return {"split": canonical_split(named[0])} if named else {}
 

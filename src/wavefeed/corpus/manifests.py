@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import gc
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,13 @@ from wavefeed.corpus.probing import MISSING, Prober, Request
 from wavefeed.corpus.stores import Entry, FileStore
 from wavefeed.corpus.tables import CHANNEL_COLUMN, column_of, unique_ids, unknown_split
 from wavefeed.corpus.walking import Spellings
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.info import MediaInfo
 
 _DIRECTIONS = ("_origin", "_content", "_decoder", "_window", "_any_suffix")  # Keys of a row that are no columns.
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars")
 _WITH_MANIFESTS = ("ljspeech", "filelist", "table", "commonvoice", "kaldi", "lhotse", "maestro", "sdb", "exported")
+_MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
 _ROUNDING_SECONDS = 0.1
 _OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
 
@@ -45,6 +47,8 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
         _recognise(source) if layout_name is None else (LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)], source)
     )
     rows = list(layout.rows(source))
+    if layout_name is None and layout.name in ("folder", "table"):
+        _note_other_manifests(source, rows)
     entries = _entries(rows)
     for row in rows:
         if "split" in row:
@@ -105,6 +109,21 @@ def _readable(
                     )
                 yield index, (entry, info, len(frames))
     prober.save()
+
+
+def _note_other_manifests(source: Source, rows: list[Row]) -> None:
+    """A list of these clips that no layout took would otherwise lose its text or its split without a word."""
+    used = {row["_origin"][0] for row in rows if "_origin" in row}
+    names = [Path(row["path"]).stem for row in rows[:50]]
+    for file in [file for file in source.files(*_MANIFEST_PATTERNS) if file not in used][:20]:
+        if file.suffix.lower() in (".csv", ".tsv", ".jsonl"):
+            source.text(file)  # Raises if it is in another encoding.
+        head = "\n".join(line for _, line in source.first_lines(file))
+        if not used and (
+            not head or any(re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
+        ):
+            cause = 'may list clips, but was left out. Open it by itself, with `columns` if need be; or give layout="folder".'
+            source.problems.append(Problem(str(file), None, cause))
 
 
 def _column(name: str, values: list[Any]) -> pa.Array:

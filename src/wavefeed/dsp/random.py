@@ -20,7 +20,9 @@ from wavefeed.dsp.vector import (
     primitive,
 )
 
-_ANGLE_BITS = 12  # The other 20 give the radius, which so reaches 5.4 deviations.
+ANGLE_BITS = 12  # The other 20 give the radius, which so reaches 5.4 deviations.
+LINE_STEP, POSITION_STEP = 0x9E3779B97F4A7C15, 0x9E3779B9
+ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
 
 
 def _whole(value: int) -> Value:
@@ -29,13 +31,13 @@ def _whole(value: int) -> Value:
 
 def _bits(builder: Any, key: Value, line: Value, position: Value) -> Value:
     """MurmurHash3's finaliser over a Weyl sequence, with half of the line's key going in before each round."""
-    line_key = builder.add(key, builder.mul(line, line.type(0x9E3779B97F4A7C15)))
+    line_key = builder.add(key, builder.mul(line, line.type(LINE_STEP)))
     low, high, first = (
         emit_splat(builder, builder.trunc(value, cgutils.int32_t))
         for value in (line_key, builder.lshr(line_key, line.type(32)), position)
     )
-    bits = builder.mul(builder.add(first, ir.Constant(INTEGERS, list(range(LANES)))), _whole(0x9E3779B9))
-    for half, shift, factor in ((low, 16, 0x85EBCA6B), (high, 13, 0xC2B2AE35)):
+    bits = builder.mul(builder.add(first, ir.Constant(INTEGERS, list(range(LANES)))), _whole(POSITION_STEP))
+    for half, (shift, factor) in zip((low, high), ROUNDS, strict=True):
         bits = builder.add(bits, half)
         bits = builder.mul(builder.xor(bits, builder.lshr(bits, _whole(shift))), _whole(factor))
     return builder.xor(bits, builder.lshr(bits, _whole(16)))
@@ -58,9 +60,9 @@ def survivors(builder: Any, key: Value, line: Value, position: Value, chance: Va
 def normals(builder: Any, key: Value, line: Value, position: Value) -> Value:
     """Standard normal values, by Box and Muller's transform. Half a turn of the sine takes all its values."""
     bits = _bits(builder, key, line, position)
-    uniform = _within_one(builder, builder.lshr(bits, _whole(_ANGLE_BITS)), 32 - _ANGLE_BITS)
+    uniform = _within_one(builder, builder.lshr(bits, _whole(ANGLE_BITS)), 32 - ANGLE_BITS)
     radius = emit_square_root(builder, builder.fmul(emit_logarithm(builder, uniform), constant(-2)))
-    half_turns = _within_one(builder, builder.and_(bits, _whole(2**_ANGLE_BITS - 1)), _ANGLE_BITS, -0.5)
+    half_turns = _within_one(builder, builder.and_(bits, _whole(2**ANGLE_BITS - 1)), ANGLE_BITS, -0.5)
     squared, series = builder.fmul(half_turns, half_turns), None
     for power in range(11, 0, -2):
         term = constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))

@@ -20,7 +20,8 @@ class Rows:
     """Waveforms, spectrograms or features, with time last.
 
     Attributes:
-        values: Batch × channels or bins × time, contiguous and writable. What lies beyond a row's length is arbitrary.
+        values: Batch × channels or bins × time, contiguous and writable, or a tensor. What lies beyond a row's
+            length is arbitrary.
         lengths: Each row's true length.
         rate: Steps of the time axis per second.
         buffers: Where new arrays of this size should come from.
@@ -29,7 +30,7 @@ class Rows:
         token_counts: The length of each row's transcript, if it has one.
     """
 
-    values: NDArray[Any]
+    values: Any
     lengths: Integers
     rate: float
     buffers: Buffers
@@ -56,7 +57,7 @@ class Rows:
         return cls(values, lengths, rate, buffers)
 
     def row(self, index: int) -> NDArray[Any]:
-        return self.values[index, :, : self.lengths[index]]
+        return np.asarray(self.values[index, :, : self.lengths[index]])
 
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""

@@ -88,3 +88,16 @@ def gather(records: NDArray[np.void], out: Floats) -> None:
     """Write span i to the start of `out[i]` (channels × samples)."""
     for row in range(len(records)):
         place(records[row], floats_at(out[row].ctypes.data), out.shape[1], out.shape[2], False)
+
+
+@kernel
+def gather_shorts(records: NDArray[np.void], out: NDArray[np.int16]) -> None:
+    """`gather` for 16-bit spans with the channels of `out`, unscaled, and with zeros behind them."""
+    for row in range(len(records)):
+        span = records[row]
+        for channel in range(out.shape[1]):
+            source, target = shorts_at(span.address + 2 * channel * span.channel_step), out[row, channel]
+            for index in range(span.count):
+                target[index] = source[index * span.frame_step]
+            for index in range(span.count, len(target)):
+                target[index] = 0

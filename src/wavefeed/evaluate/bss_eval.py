@@ -1,5 +1,6 @@
 """BSSEval version 4, with the same results as museval."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Reals
 from wavefeed.evaluate.projection import TAPS, best_filters, correlations
 from wavefeed.evaluate.ratios import as_sources, decibels, frames_of, framewise_sdr
+from wavefeed.extras import is_tensor
 from wavefeed.jit import kernel
 
 Spectra = NDArray[np.complex128]
@@ -30,6 +32,9 @@ def bss_eval(reference: Any, estimate: Any, window: int = 44100, hop: int | None
     import scipy.fft  # Slow to import.
 
     references, estimates = as_sources(reference, estimate)
+    if is_tensor(references):  # The fit is a long chain of small steps, which a GPU would only slow down.
+        scores = bss_eval(references.cpu().double().numpy(), estimates.cpu().double().numpy(), window, hop)
+        return BssScores(*(references.new_tensor(each, dtype=sys.modules["torch"].float64) for each in scores))
     sdr = framewise_sdr(references, estimates, window, hop)
     others = np.full((3, *sdr.shape), np.nan)
     sounding = ~np.isnan(sdr).all(axis=1)

@@ -1,12 +1,12 @@
-"""The scores that are plain ratios of energies."""
+"""The scores that are plain ratios of energies. They are written once, for NumPy's arrays and PyTorch's tensors."""
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Reals
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor
 
@@ -22,7 +22,7 @@ def sdr(reference: Any, estimate: Any) -> Any:
         20.0
     """
     references, estimates = as_sources(reference, estimate)
-    signal, error = np.maximum(_energies(references, estimates) / references[0].size, 1e-8)
+    signal, error = (_energies(references, estimates) / math.prod(references.shape[1:])).clip(min=1e-8)
     return _per_source(decibels(signal, error), reference)
 
 
@@ -37,47 +37,53 @@ def si_sdr(reference: Any, estimate: Any) -> Any:
 
     A silent reference gives NaN, and a silent estimate the lowest score.
     """
-    scores = []
-    for signal, guess in zip(*as_sources(reference, estimate), strict=True):
-        signal, guess = signal.astype(np.float64).ravel(), guess.astype(np.float64).ravel()
-        if not signal.any() or not guess.any():
-            scores.append(-np.inf if signal.any() else np.nan)
-            continue
-        target = signal * (signal @ guess / (signal @ signal))
-        guess -= target
-        scores.append(float(decibels(target @ target, guess @ guess)))
-    return _per_source(np.clip(scores, -_SI_SDR_LIMIT_DB, _SI_SDR_LIMIT_DB), reference)
+    references, estimates = as_sources(reference, estimate)
+    library, scores = _library(references), []
+    for signal, guess in zip(references, estimates, strict=True):
+        signal, guess = _precise(signal).reshape(-1), _precise(guess).reshape(-1)
+        with np.errstate(invalid="ignore"):
+            target = signal * (signal @ guess / (signal @ signal))
+        score = decibels(target @ target, (guess - target) @ (guess - target))
+        scores.append(library.where(signal.any() & ~guess.any(), -math.inf, score))
+    return _per_source(library.stack(scores).clip(-_SI_SDR_LIMIT_DB, _SI_SDR_LIMIT_DB), reference)
 
 
-def framewise_sdr(reference: Any, estimate: Any, window: int = 44100, hop: int | None = None) -> Reals:
+def framewise_sdr(reference: Any, estimate: Any, window: int = 44100, hop: int | None = None) -> Any:
     """BSSEval v4's SDR, which needs no filters: frames, or sources × frames. `hop` is `window` if not given.
 
     A frame is NaN for all sources if any reference or estimate is silent in it. A source whose reference is silent
     throughout is NaN throughout, and spoils no other.
     """
     references, estimates = as_sources(reference, estimate)
-    sounding, frames = references.any(axis=(1, 2)), frames_of(references.shape[2], window, hop)
-    scores = np.full((len(references), len(frames)), np.nan)
-    for number, frame in enumerate(frames):
-        signals, guesses = references[sounding, :, frame], estimates[sounding, :, frame]
-        if not (silent(signals).any() or silent(guesses).any()):
-            scores[sounding, number] = decibels(*_energies(signals, guesses))
-    return scores if np.ndim(reference) == 3 else scores[0]
+    library, sounding, scores = _library(references), references.any(2).any(1), []
+    for frame in frames_of(references.shape[2], window, hop):
+        signals, guesses = references[..., frame], estimates[..., frame]
+        # museval's rule for silence: the channels add up to exactly 0 at every sample.
+        is_spoilt = (sounding & ~(signals.sum(1).any(1) & guesses.sum(1).any(1))).any()
+        scores.append(library.where(sounding & ~is_spoilt, decibels(*_energies(signals, guesses)), math.nan))
+    return library.stack(scores, 1)[slice(None) if np.ndim(reference) == 3 else 0]
 
 
-def as_sources(reference: Any, estimate: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Both as sources × channels × samples."""
-    arrays = [np.asarray(each.detach().cpu().double() if is_tensor(each) else each) for each in (reference, estimate)]
-    shape = arrays[0].shape
+def as_sources(reference: Any, estimate: Any) -> tuple[Any, Any]:
+    """Both as sources × channels × samples, and as tensors if either is one. Those are not checked for NaN."""
+    if devices := [each.device for each in (estimate, reference) if is_tensor(each)]:
+        arrays = [sys.modules["torch"].as_tensor(each, device=devices[0]).detach() for each in (reference, estimate)]
+    else:
+        arrays = [np.asarray(reference), np.asarray(estimate)]
+    shape = tuple(arrays[0].shape)
     if shape != arrays[1].shape or not 1 <= len(shape) <= 3 or 0 in shape:
         raise WavefeedError(
-            f"The reference has shape {shape} and the estimate {arrays[1].shape}. Give both the same shape: samples, "
-            "channels × samples, or sources × channels × samples."
+            f"The reference has shape {shape} and the estimate {tuple(arrays[1].shape)}. Give both the same shape: "
+            "samples, channels × samples, or sources × channels × samples."
         )
     if len(shape) > 1 and shape[-2] > max(shape[-1], 8):
         raise WavefeedError(f"Shape {shape} has more channels than samples. Put the samples on the last axis.")
     for name, array in zip(("The reference", "The estimate"), arrays, strict=True):
-        if array.dtype.kind != "f" or not np.isfinite([array.min(), array.max()]).all():
+        if devices and not array.is_floating_point():
+            raise WavefeedError(
+                f"{name} must be floating point, not {array.dtype}. Divide 16-bit samples by 32768 first."
+            )
+        if not devices and (array.dtype.kind != "f" or not np.isfinite([array.min(), array.max()]).all()):
             checks.finite_floats(name, array)
     return arrays[0].reshape((1, 1, *shape)[-3:]), arrays[1].reshape((1, 1, *shape)[-3:])
 
@@ -89,25 +95,29 @@ def frames_of(length: int, window: int, hop: int | None) -> list[slice]:
     return [slice(start, min(start + window, length)) for start in starts]
 
 
-def silent(sources: NDArray[Any]) -> Flags:
-    """museval's rule: the channels add up to exactly 0 at every sample."""
-    return np.asarray(~sources.sum(axis=1).any(axis=1))
-
-
-def decibels(signal: Any, error: Any) -> Reals:
+def decibels(signal: Any, error: Any) -> Any:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(error == 0, np.inf, 10 * np.log10(signal / error))
+        return _library(signal).where(error == 0, math.inf, 10 * _library(signal).log10(signal / error))
 
 
-def _energies(references: NDArray[Any], estimates: NDArray[Any]) -> Reals:
+def _energies(references: Any, estimates: Any) -> Any:
     """Those of each reference, and those of each error."""
-    totals = np.zeros((2, len(references)))
-    for first in range(0, references.shape[2], _CHUNK):
-        signals = references[..., first : first + _CHUNK].astype(np.float64)
-        errors = estimates[..., first : first + _CHUNK] - signals
-        totals += [np.einsum("scn,scn->s", each, each) for each in (signals, errors)]
+    library, totals = _library(references), 0
+    chunk = references.shape[2] if is_tensor(references) else _CHUNK  # On the host, a chunk stays in cache.
+    for first in range(0, references.shape[2], chunk):
+        signals = _precise(references[..., first : first + chunk])
+        errors = estimates[..., first : first + chunk] - signals
+        totals = totals + library.stack([library.einsum("scn,scn->s", each, each) for each in (signals, errors)])
     return totals
 
 
-def _per_source(scores: Reals, reference: Any) -> Any:
-    return scores if np.ndim(reference) == 3 else float(scores[0])
+def _library(values: Any) -> Any:
+    return sys.modules["torch"] if is_tensor(values) else np
+
+
+def _precise(values: Any) -> Any:
+    return values.double() if is_tensor(values) else values.astype(np.float64)
+
+
+def _per_source(scores: Any, reference: Any) -> Any:
+    return scores if np.ndim(reference) == 3 else scores[0] if is_tensor(scores) else float(scores[0])

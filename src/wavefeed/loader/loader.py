@@ -31,7 +31,7 @@ class Loader:
         threads: Threads that make batches; 0 works in the calling thread. By default one a core, up to 8.
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
-        compute: Where the arithmetic runs. `auto` means `host`.
+        compute: Where the arithmetic runs: `host`, or in PyTorch on the `device`. `auto` means `host`.
         transform: A function of each finished batch, which runs last, on the loader's threads.
         on_error: `skip` lets the bucket's next example stand in for an unreadable one, which goes into `problems`.
         max_skipped: The share of the examples that may be skipped.
@@ -62,7 +62,9 @@ class Loader:
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
         if transform is not None and not callable(transform):
             raise WavefeedError(f"transform must be a function of the batch, not {transform!r}.")
-        checks.choice("compute", compute, ("auto", "host"))
+        self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
+        if compute == "device" and device is None:
+            raise WavefeedError('compute="device" needs one. Give device="cuda".')
         batch_size = checks.optional_whole("batch_size", batch_size)
         batch_seconds = checks.optional_number("batch_seconds", batch_seconds, 0)
         seed, epochs = checks.whole("seed", seed, 0), checks.optional_whole("epochs", epochs)
@@ -126,7 +128,9 @@ class Loader:
 
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
-        return self._handed_out(self._finished(placement.hand_over(self._device), (checks.whole("k", k, 0), False)))
+        return self._handed_out(
+            self._finished(placement.Placement(self._device, self._compute), (checks.whole("k", k, 0), False))
+        )
 
     def explain(self, k: int) -> list[dict[str, Any]]:
         """For each row of batch k: its `id`, where it was read, and every value that was drawn."""
@@ -152,7 +156,7 @@ class Loader:
 
     def _iterate(self) -> Generator[Any, None, None]:
         rank, world_size = placement.rank_and_world(self._rank, self._world_size)
-        finish = functools.partial(self._finished, placement.hand_over(self._device))
+        finish = functools.partial(self._finished, placement.Placement(self._device, self._compute))
         total = self._epoch_batches
         while True:
             epoch, cursors = self._epoch, range(self._cursor, total, world_size)
@@ -173,15 +177,18 @@ class Loader:
                     if self._epoch != epoch:
                         raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
 
-    def _finished(self, hand_over: Callable[[Batch], Batch], wanted: tuple[int, bool]) -> Made:
-        made = self._stream.make(wanted[0], filler=wanted[1])
-        made.batch = hand_over(made.batch)
-        if self._transform is not None:
-            made.batch = self._transform(made.batch)
+    def _finished(self, place: placement.Placement, wanted: tuple[int, bool]) -> Made:
+        with place.working() as receive:
+            made = self._stream.make(wanted[0], filler=wanted[1], device=place.compute_device)
+            made.batch, made.receive = place.handed_over(made.batch), receive
+            if self._transform is not None:
+                made.batch = self._transform(made.batch)
         return made
 
     def _handed_out(self, made: Made) -> Batch:
         """Book a batch. This happens on the user's thread, so that the books do not depend on what was prefetched."""
+        if made.receive:
+            made.receive(made.batch)
         self._tally.add(made.tally)
         for problem in made.problems.values():
             if problem not in self._problems:

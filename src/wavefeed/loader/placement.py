@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -38,15 +39,26 @@ def default_threads() -> int:
     return max(1, min(_MOST_DEFAULT_THREADS, usable_cores() // (_variable("LOCAL_WORLD_SIZE") or 1)))
 
 
-def hand_over(device: Any) -> Callable[[Batch], Batch]:
-    """What turns arrays into tensors on `device`. Call it on the user's thread, which knows the current GPU."""
-    if device is None:
-        return lambda batch: batch
-    target, torch = torch_device(device), sys.modules["torch"]
-    return lambda batch: {
-        key: torch.from_numpy(value).to(target) if isinstance(value, np.ndarray) else value
-        for key, value in batch.items()
-    }
+class Placement:
+    """Where batches are made, and where they end up. Make it on the user's thread, which knows the current GPU."""
+
+    def __init__(self, device: Any, compute: str) -> None:
+        self._target = None if device is None else torch_device(device)
+        self.compute_device = self._target if compute == "device" else None
+        self.working: Callable[[], AbstractContextManager[Callable[[Any], None] | None]] = nullcontext
+        if self._target is not None:
+            from wavefeed.gpu.transfers import side_streams
+
+            self.working = side_streams(self._target).working
+
+    def handed_over(self, batch: Batch) -> Batch:
+        if self._target is None:
+            return batch
+        from wavefeed.gpu.transfers import put
+
+        return {
+            key: put(value, self._target) if isinstance(value, np.ndarray) else value for key, value in batch.items()
+        }
 
 
 def _variable(name: str) -> int | None:

@@ -1,5 +1,6 @@
 """Batch k of the one global stream, as a pure function of k."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ class Made:
     problems: dict[int, Problem]
     tally: Tally
     explanation: list[dict[str, Any]] | None
+    receive: Callable[[Any], None] | None = None  # Makes the batch safe to use on the calling thread's CUDA stream.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Stream:
     max_skipped: float | None
     buffers: Buffers
 
-    def make(self, number: int, *, filler: bool = False, explain: bool = False) -> Made:
+    def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
         start, end = self.clock
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
@@ -43,7 +45,7 @@ class Stream:
         problems: dict[int, Problem] = {}
         while True:
             explanation: Any = [{"clock": clock, "effects": []} for _ in examples] if explain else None
-            job = Job(Dice((self.seed, slot.data_pass), examples, clock), repeat, self.buffers, explanation)
+            job = Job(Dice((self.seed, slot.data_pass), examples, clock), repeat, self.buffers, explanation, device)
             try:
                 return Made(self.task._make(job), problems, job.tally, explanation)
             except BadExamplesError as error:

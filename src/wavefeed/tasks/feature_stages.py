@@ -2,15 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from wavefeed.augment.chain import Step
 from wavefeed.augment.masks import Mask
 from wavefeed.dsp.rows import Rows
+from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.kernel import Masks
 from wavefeed.tasks.task import Job, Stage, effect_stage
+
+if TYPE_CHECKING:
+    from wavefeed.features.on_device import DeviceExtractor
 
 
 def feature_stages(
@@ -22,12 +27,24 @@ def feature_stages(
         longest = int(frames.extents.max())
         return max(longest, width_for(longest))
 
+    def placed(rows: Rows) -> "Extractor | DeviceExtractor":
+        if not is_tensor(rows.values):
+            return extractor
+        from wavefeed.features.on_device import extractor_on
+
+        return extractor_on(extractor, rows.values.device)
+
     def fused(audio: Rows, job: Job) -> Rows:
         """Masks only zero whole bins or frames, so the kernel takes them along and no spectrogram is formed."""
         count, outline = len(audio.lengths), extractor.outline(audio)
         columns = width(outline)
         if not steps:
-            return extractor.features(audio, columns)
+            return placed(audio).features(audio, columns)
+        if is_tensor(audio.values):
+            power = placed(audio).power(audio)
+            for step in steps:
+                power = effect_stage(step).run(power, job)
+            return placed(power).filtered(power, columns, filled_frames)
         bins = replace(
             outline, values=np.ones((count, extractor.bins, 1), np.float32), lengths=np.ones(count, np.int64)
         )
@@ -42,7 +59,7 @@ def feature_stages(
     if all(isinstance(step.effect, Mask) for step in steps):
         return [Stage("features", fused)]
     return [
-        Stage("spectrogram", lambda audio, job: extractor.power(audio)),
+        Stage("spectrogram", lambda audio, job: placed(audio).power(audio)),
         *map(effect_stage, steps),
-        Stage("features", lambda power, job: extractor.filtered(power, width(power), filled_frames)),
+        Stage("features", lambda power, job: placed(power).filtered(power, width(power), filled_frames)),
     ]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.augment.level import Scaling
@@ -23,10 +23,11 @@ from wavefeed.corpus.tables import column, digest
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.extras import is_tensor
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.mixing import mean_powers, mix
 from wavefeed.tasks.stem_pools import Pool, gathered, per_stem, refuse_unknown
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, effect_stage, run_stages
+from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, effect_stage, host_stages, padded, run_stages
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
 _MOST_REDRAWS = 500
@@ -159,7 +160,13 @@ class Mixtures(Task):
         ]
         job.lap("read")
         ids: list[dict[str, list[str]]] = [{} for _ in job.repeat]
-        spans: dict[str, list[Spans]] = {}
+        spans: dict[str, list[Any]] = {}
+        stages = [
+            effect_stage(step, scope=("mixture",), stem="mixture")
+            for step in self._chains["mixture"].steps(*WAVEFORM_DOMAINS)
+        ]
+        if host_stages(stages, self.rate, job):  # All that comes before such an effect must be on the host too.
+            job.device = None
         for layer in layers:
             for row, names in zip(ids, self._ids_of(layer), strict=True):
                 row.setdefault(layer.stem, []).extend(names)
@@ -173,14 +180,7 @@ class Mixtures(Task):
         lengths = _longest([part for parts in spans.values() for part in parts])
         width = self._size or int(lengths.max())
         lengths = np.minimum(lengths, width)
-        shape = (len(lengths), self.channels, width)
-        out = {stem: job.buffers.take(f"stem {stem}", shape) for stem in ("mixture", *self._stems)}
-        mix(list(spans.values()), [out[stem] for stem in spans], None if "mixture" in spans else out["mixture"])
-        job.lap("mix")
-        stages = [
-            effect_stage(step, scope=("mixture",), stem="mixture")
-            for step in self._chains["mixture"].steps(*WAVEFORM_DOMAINS)
-        ]
+        out = self._mixed(spans, (len(lengths), self.channels, width), job)
         mixture = run_stages(stages, Rows(out["mixture"], lengths, self.rate, job.buffers), job)
         if not np.array_equal(mixture.lengths, lengths):
             raise WavefeedError(
@@ -188,10 +188,23 @@ class Mixtures(Task):
             )
         job.tally.true_steps, job.tally.padded_steps = int(lengths.sum()), len(lengths) * width
         job.tally.audio_seconds = job.tally.true_steps / self.rate
-        batch: Batch = out | {"mixture": mixture.padded(width, 0.0).values} | self._joined_targets(out, job)
+        batch: Batch = out | {"mixture": padded(mixture, width, 0.0).values} | self._joined_targets(out, job)
         batch |= {"audio_lengths": lengths, "ids": ids, "repeat": job.repeat, **self._columns.of(layers[0].tracks)}
         job.lap("collate")
         return batch
+
+    def _mixed(self, spans: dict[str, list[Any]], shape: tuple[int, int, int], job: Job) -> dict[str, Any]:
+        if job.device is None:
+            out = {stem: job.buffers.take(f"stem {stem}", shape) for stem in ("mixture", *self._stems)}
+            mix(list(spans.values()), [out[stem] for stem in spans], None if "mixture" in spans else out["mixture"])
+            job.lap("mix")
+            return out
+        from wavefeed.tasks.mixing_on_device import summed
+
+        out = {stem: summed(parts, *shape[1:], job.device) for stem, parts in spans.items()}
+        mixture = out["mixture"] if "mixture" in out else sum(out.values())
+        job.lap(f"mix on {job.device.type}")
+        return {"mixture": mixture} | out
 
     def _read(self, pool: Pool, number: int, job: Job) -> list[_Layer]:
         segments = job.dice.examples if self._in_order else pool.shuffled(job.dice, number)
@@ -235,11 +248,10 @@ class Mixtures(Task):
                 quiet |= mean_powers(layer.parts, self.channels, counts) < 10 ** (self._min_dbfs[layer.stem] / 10)
         return quiet
 
-    def _augmented(self, layer: _Layer, job: Job) -> list[Spans]:
+    def _augmented(self, layer: _Layer, job: Job) -> Sequence[Spans | Rows]:
         steps, lengths = self._chains[layer.stem].steps(*WAVEFORM_DOMAINS), layer.lengths
-        if all(
-            isinstance(step.effect, Scaling) and step.effect._uniform for step in steps
-        ):  # Gains are taken along when the samples are read.
+        # Gains are taken along when the samples are read.
+        if all(isinstance(step.effect, Scaling) and step.effect._uniform for step in steps):
             outline = Rows(np.empty((len(lengths), self.channels, 0), np.float32), lengths, self.rate, job.buffers)
             for step in steps:
                 assert isinstance(step.effect, Scaling)
@@ -248,11 +260,6 @@ class Mixtures(Task):
                 for part in layer.parts:
                     part.records["scale"] *= step.effect._gains(drawn)[:, 0].astype(np.float32)
             return layer.parts
-        values = job.buffers.take(
-            f"layer {layer.stem} {layer.number}", (len(lengths), self.channels, int(lengths.max()))
-        )
-        mix([layer.parts], [values])
-        job.lap("read")
         stages = [
             # Aligned stems stay so, because they share the draws of effects that move time.
             effect_stage(
@@ -263,8 +270,22 @@ class Mixtures(Task):
             )
             for step in steps
         ]
+        if host_stages(stages, self.rate, job):
+            values = job.buffers.take(
+                f"layer {layer.stem} {layer.number}", (len(lengths), self.channels, int(lengths.max()))
+            )
+            mix([layer.parts], [values])
+        else:
+            from wavefeed.tasks.mixing_on_device import summed
+
+            values = summed([*layer.parts], self.channels, int(lengths.max()), job.device)
+        job.lap("read")
         rows = run_stages(stages, Rows(values, lengths, self.rate, job.buffers), job)
-        return [spans_of(rows.values, rows.lengths)]
+        return [
+            rows
+            if is_tensor(rows.values)
+            else spans_of(rows.values, np.minimum(rows.lengths, self._size or rows.lengths))
+        ]
 
     def _ids_of(self, layer: _Layer) -> list[list[str]]:
         flat, count = self._ids.take(layer.rows.ravel()).to_pylist(), layer.rows.shape[1]
@@ -278,17 +299,19 @@ class Mixtures(Task):
                 window = {"start": int(layer.starts[place]), "frames": int(part.records["count"][place])}
                 notes["reads"].append({"stem": layer.stem, "layer": layer.number, **clip, **window})
 
-    def _joined_targets(self, stems: dict[str, Floats], job: Job) -> Batch:
+    def _joined_targets(self, stems: dict[str, Any], job: Job) -> Batch:
         if not self._targets:
             return {}
-        count, (rows, channels, width) = len(self._targets), stems["mixture"].shape
-        if not self._conditional:
-            joined = job.buffers.take("target", (rows, count * channels, width))
-            return {"target": np.concatenate([stems[stem] for stem in self._targets], axis=1, out=joined)}
-        target = job.buffers.take("target", (rows, channels, width))
-        for number, stem in enumerate(self._targets):
-            target[number::count] = stems[stem][number::count]
-        return {"target": target, "condition": np.eye(count, dtype=np.float32)[np.arange(rows) % count]}
+        targets, (rows, channels, width) = [stems[stem] for stem in self._targets], stems["mixture"].shape
+        shape = (rows, channels * (1 if self._conditional else len(targets)), width)
+        target = targets[0].new_empty(shape) if is_tensor(targets[0]) else job.buffers.take("target", shape)
+        for number, values in enumerate(targets):
+            if self._conditional:
+                target[number :: len(targets)] = values[number :: len(targets)]
+            else:
+                target[:, number * channels : (number + 1) * channels] = values
+        one_hot = np.eye(len(targets), dtype=np.float32)[np.arange(rows) % len(targets)]
+        return {"target": target} | ({"condition": one_hot} if self._conditional else {})
 
     def _longest_seconds(self) -> Reals:
         if self._size:
@@ -340,5 +363,7 @@ class Mixtures(Task):
         } | {name: value for name, value in optional.items() if value}
 
 
-def _longest(parts: list[Spans]) -> Integers:
-    return np.asarray(np.max([part.records["count"] for part in parts], axis=0))
+def _longest(parts: Sequence[Spans | Rows]) -> Integers:
+    return np.asarray(
+        np.max([part.lengths if isinstance(part, Rows) else part.records["count"] for part in parts], axis=0)
+    )

@@ -127,6 +127,7 @@ class Notes(Task):
         )
 
     def _make(self, job: Job) -> Batch:
+        job.device = None  # Too little work to be worth a launch.
         parts, places = self._windows.locate(job.dice.examples)
         if self._placement == "grid":
             offsets = places * self._step

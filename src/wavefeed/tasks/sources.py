@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +30,16 @@ class Source(ABC):
     rate: float
 
     @abstractmethod
-    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
-        """Windows of clips, in an array `width` wide if that is given. Raises BadRowsError."""
+    def read(
+        self,
+        rows: Integers,
+        starts: Integers,
+        counts: Integers,
+        width: int | None,
+        buffers: Buffers,
+        device: Any = None,
+    ) -> Rows:
+        """Windows of clips, in an array `width` wide if that is given, and perhaps on `device`. Raises BadRowsError."""
 
 
 class Waveforms(Source):
@@ -44,9 +53,21 @@ class Waveforms(Source):
                 *(len(low), rate, clips.table["path"][low[0]], rates[low[0]]),
             )
 
-    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
+    def read(
+        self,
+        rows: Integers,
+        starts: Integers,
+        counts: Integers,
+        width: int | None,
+        buffers: Buffers,
+        device: Any = None,
+    ) -> Rows:
         spans = self._reader.locate(rows, starts, counts, buffers)
         longest = int(counts.max())
+        if device is not None:
+            from wavefeed.gpu.transfers import upload_spans
+
+            return Rows(upload_spans(spans, 1, longest, device), counts, self.rate, buffers)
         values = buffers.take("audio", (len(rows), 1, max(width, longest) if width else -(-longest // LINE) * LINE))
         gather(spans.records, values)
         return Rows(values, counts, self.rate, buffers)
@@ -67,7 +88,15 @@ class StoredFeatures(Source):
             if (folder / SETTINGS_NAME).is_file():
                 self.features = _checked_settings(folder / SETTINGS_NAME, self.features)
 
-    def read(self, rows: Integers, starts: Integers, counts: Integers, width: int | None, buffers: Buffers) -> Rows:
+    def read(
+        self,
+        rows: Integers,
+        starts: Integers,
+        counts: Integers,
+        width: int | None,
+        buffers: Buffers,
+        device: Any = None,
+    ) -> Rows:
         parts = []
         problems: dict[int, Problem] = {}
         for place, (row, start, count) in enumerate(zip(rows, starts, counts, strict=True)):

@@ -26,7 +26,7 @@ from wavefeed.tasks.feature_stages import feature_stages
 from wavefeed.tasks.sources import StoredFeatures, speech_source
 from wavefeed.tasks.speech_options import SpeechOptions
 from wavefeed.tasks.statistics import with_corpus_statistics
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Stage, Task, effect_stage, run_stages
+from wavefeed.tasks.task import BadExamplesError, Batch, Job, Stage, Task, effect_stage, host_stages, padded, run_stages
 from wavefeed.tasks.tokens import TextChoice, Tokens
 
 _TACOTRON2_KEYS = {
@@ -286,8 +286,9 @@ class Speech(Task):
             notes |= {"id": self._ids[rows[place]].as_py(), "path": self._paths[rows[place]].as_py()}
             notes |= {"start": int(starts[place]), "frames": int(counts[place]), "repeat": bool(job.repeat[place])}
         width = self._audio_width_for(int(counts.max())) if self._gives_audio else None
+        device = None if host_stages(self._stages, self._source.rate, job) else job.device
         try:
-            result = self._source.read(rows, starts, counts, width, job.buffers)
+            result = self._source.read(rows, starts, counts, width, job.buffers, device)
         except BadRowsError as error:
             problems = {int(job.dice.examples[place]): problem for place, problem in error.problems.items()}
             raise BadExamplesError(problems) from None
@@ -299,12 +300,12 @@ class Speech(Task):
         if self._crop_samples:
             audio = replace(audio, lengths=np.minimum(audio.lengths, self._crop_samples))
         if self._gives_audio:
-            audio = audio.padded(self._audio_width_for(int(audio.lengths.max())), 0.0)
+            audio = padded(audio, self._audio_width_for(int(audio.lengths.max())), 0.0)
             job.batch |= {"audio": audio.values[:, 0], "audio_lengths": audio.lengths}
         return replace(audio, filled=self._crop_samples or 0)
 
     def _finish_features(self, features: Rows, job: Job) -> Rows:
-        features = features.padded(self._width_for(int(features.lengths.max())), self._options.feature_pad)
+        features = padded(features, self._width_for(int(features.lengths.max())), self._options.feature_pad)
         job.batch |= {"features": features.values, "feature_lengths": features.lengths}
         return features
 

@@ -13,6 +13,7 @@ from wavefeed.augment.effect import Drawn
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
 
 Batch = dict[str, Any]
@@ -51,6 +52,7 @@ class Job:
     repeat: Flags
     buffers: Buffers
     explanation: list[dict[str, Any]] | None
+    device: Any = None  # Where the stages that suit one run.
     batch: Batch = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     _lap_start: float = field(default_factory=time.perf_counter)
@@ -66,8 +68,11 @@ class Job:
 
 
 class Stage(NamedTuple):
+    """`run` takes tensors too if `suits_device` says so, given the sample rate."""
+
     name: str
     run: Callable[[Rows, Job], Rows]
+    suits_device: Callable[[float], bool] = lambda rate: True
 
 
 def effect_stage(step: Step, *, scope: tuple[int | str, ...] = (), **place: int | str) -> Stage:
@@ -77,18 +82,49 @@ def effect_stage(step: Step, *, scope: tuple[int | str, ...] = (), **place: int 
         if step.effect._keeps_token_count:
             rows = replace(rows, token_counts=job.batch.get("token_lengths", 0))
         drawn = step.draw(job.dice.within(*scope), rows)
-        result = step.effect.apply(rows, drawn)
+        if is_tensor(rows.values):
+            from wavefeed.augment.on_device import apply_on_device
+
+            result = apply_on_device(step.effect, rows, drawn)
+        else:
+            result = step.effect.apply(rows, drawn)
         job.note_draws(step, drawn, rows.rate, **place)
         return result
 
-    return Stage(step.effect.name, run)
+    def suits(rate: float) -> bool:
+        from wavefeed.augment.on_device import suits_device
+
+        return suits_device(step.effect, rate)
+
+    return Stage(step.effect.name, run, suits)
+
+
+def host_stages(stages: Sequence[Stage], rate: float, job: Job) -> int:
+    """How many run on the host: all up to the last that needs it, so that one upload is enough."""
+    if job.device is None:
+        return len(stages)
+    return max((number for number, stage in enumerate(stages, 1) if not stage.suits_device(rate)), default=0)
 
 
 def run_stages(stages: Sequence[Stage], rows: Rows, job: Job) -> Rows:
-    for stage in stages:
+    first_on_device = host_stages(stages, rows.rate, job)
+    for number, stage in enumerate(stages):
+        if number == first_on_device and not is_tensor(rows.values):
+            from wavefeed.gpu.transfers import uploaded
+
+            rows = uploaded(rows, job.device)
+            job.lap("upload")
         rows = stage.run(rows, job)
-        job.lap(stage.name)
+        job.lap(f"{stage.name} on {job.device.type}" if is_tensor(rows.values) else stage.name)
     return rows
+
+
+def padded(rows: Rows, width: int, fill: float) -> Rows:
+    if not is_tensor(rows.values):
+        return rows.padded(width, fill)
+    from wavefeed.gpu import transfers
+
+    return transfers.padded(rows, width, fill)
 
 
 class Task(ABC):

@@ -8,7 +8,7 @@ from typing import Any
 
 from wavefeed.corpus import json_lines, pipes
 from wavefeed.corpus.layout import Layout, Row, Source, Window
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import Problem, WavefeedError
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
 _MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
@@ -31,11 +31,17 @@ class Lhotse(Layout):
         if kind is None or (len(found[kind]) > 1 and not all(map(source.split_named_by, found[kind]))):
             listed = ", ".join(file.name for file in found.get(kind or "", []))
             raise WavefeedError(f"{source.path}: holds no Lhotse manifest, or several ({listed}). Open one, or a list.")
-        recordings = {}
+        splits = [source.split_named_by(file) for file in found[kind]]
+        for file in (file for files in found.values() for file in files):
+            if (split := source.split_named_by(file)) and split not in splits:
+                source.problems.append(
+                    Problem(str(file), None, f"is a split without {kind}, and was left out. Open it by itself.")
+                )
+        nearby = []
         if kind == "supervisions":
             nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
-            recordings = {str(each.get("id")): each for file in nearby for _, each in _objects(source, file)}
         for manifest in found[kind]:
+            recordings = _recordings(source, manifest, nearby)
             for number, record in _objects(source, manifest):
                 try:
                     rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
@@ -47,10 +53,21 @@ class Lhotse(Layout):
                     yield from (source.split_named_by(manifest) | row | {"_origin": (manifest, number)} for row in rows)
 
 
+def _recordings(source: Source, supervisions: Path, files: list[Path]) -> dict[str, Row]:
+    """Those of the manifest with the same name if there is one, since ids may start anew in each split."""
+    twins = [file for file in files if file.name == supervisions.name.replace("supervisions", "recordings")]
+    recordings: dict[str, Row] = {}
+    for file in twins or files:
+        for number, record in _objects(source, file):
+            if recordings.setdefault(str(record.get("id")), record) != record:
+                raise WavefeedError(f"{file}:{number}: another recording has the id {record.get('id')!r}. Rename one.")
+    return recordings
+
+
 def _candidates(source: Source, path: Path) -> list[Path]:
     if path.is_dir():
         return source.files(*_PATTERNS, folder=path)
-    return [path] * any(map(path.match, _PATTERNS))
+    return [path] * any(map(Path(path.name.lower()).match, _PATTERNS))
 
 
 def _by_kind(source: Source, files: list[Path]) -> dict[str, list[Path]]:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from wavefeed.corpus import delimited, json_lines
-from wavefeed.corpus.layout import Layout, Row, Source, split_family
+from wavefeed.corpus.layout import Layout, Row, Source, is_in_split
 from wavefeed.corpus.layouts.table import ALIASES, finished_row, flat, our_names
 from wavefeed.corpus.walking import files_in, first_file
 from wavefeed.errors import Problem
@@ -31,7 +31,7 @@ class Parquet(Layout):
         counts: Counter[str | None] = Counter()
         for path, _ in files_in(source.path, _SUFFIXES):
             split = source.split_named_by(path)
-            if source.split and split and split["split"] != split_family(source.split):
+            if source.split and split and not is_in_split(split["split"], source.split):
                 yield {"path": path, **split}  # Enough to say that the split exists.
                 continue
             try:
@@ -60,7 +60,7 @@ def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | Non
     holders = [
         field.name for field in schema if _holds_files(field.type) and chosen in ("", delimited.column_name(field.name))
     ]
-    if "notes" in schema.names and pa.types.is_nested(schema.field("notes").type) and not chosen:
+    if "notes" in schema.names and pa.types.is_nested(schema.field("notes").type) and not (chosen or holders):
         holders = ["notes"]
     if len(holders) > 1:
         raise BadMediaError(f"has audio in {' and '.join(holders)}. Choose one: columns={{'path': {holders[0]!r}}}.")

@@ -1,0 +1,101 @@
+"""The speech workload on a GPU with the copy included, and the host path on 1 to 16 threads.
+
+Without a GPU the PyTorch path runs on the CPU, which only shows that the script works. The peer on the card needs
+torchaudio and torch-audiomentations, which are not installed with the others.
+"""
+
+import functools
+import importlib.util
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader
+
+import wavefeed as wf
+from benchmarks import torch_peer
+from benchmarks.timing import cores, median_seconds, print_table
+from benchmarks.workload import RATE_HZ, Workload
+
+_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_OPTIONS = {"batch_size": 64, "batch_seconds": 2000}
+
+
+def run(workload: Workload) -> None:
+    table, available = workload.wavs.table.to_pydict(), len(os.sched_getaffinity(0))
+    audio_seconds, few, many = sum(table["frames"]) / RATE_HZ, min(4, available), min(16, available)
+    task, row_of = (
+        wf.Speech(workload.pack, augment=workload.effects("features")),
+        {name: row for row, name in enumerate(table["id"])},
+    )
+    batches = [[row_of[name] for name in batch["ids"]] for batch in wf.Loader(task, **_OPTIONS)]
+    dataset = torch_peer.SpeechDataset(
+        table["path"], list(map(wf.Text().encode, table["text"])), workload.noise_wavs, "features"
+    )
+    workers = DataLoader(
+        dataset,
+        batch_sampler=batches,
+        collate_fn=torch_peer.collate,
+        num_workers=many,
+        persistent_workers=True,
+        pin_memory=_DEVICE == "cuda",
+    )
+
+    def ours(threads: int, **options: Any) -> Callable[[], None]:
+        return functools.partial(_drain, wf.Loader(task, **_OPTIONS, threads=threads, **options))
+
+    on_device = ours(few, device=_DEVICE, compute="device")
+    contenders = {
+        f"wavefeed on {_DEVICE}": (few, on_device),
+        "soundfile + `torch.stft`, DataLoader": (
+            many,
+            functools.partial(_drain, workers, lambda batch: batch["features"].to(_DEVICE, non_blocking=True)),
+        ),
+        **{
+            f"wavefeed on the host, {count} thread(s)": (count, ours(count))
+            for count in (1, 2, 4, 8, 16)
+            if count <= available
+        },
+    }
+    if _DEVICE == "cuda":
+        contenders["the same, with the Triton kernel"] = (few, functools.partial(_with_triton, on_device))
+    if importlib.util.find_spec("torch_audiomentations"):
+        raw = list(wf.Loader(wf.Speech(workload.pack, features=None), **_OPTIONS, device="cpu"))
+        contenders["torch-audiomentations + torchaudio"] = (
+            few,
+            functools.partial(_drain, raw, _peer_on_card(workload)),
+        )
+    rows = []
+    for name, (count, contender) in contenders.items():
+        with cores(count):
+            rows.append([name, str(count), f"{audio_seconds / median_seconds({name: contender})[name]:,.0f}"])
+    print(torch.cuda.get_device_name() if _DEVICE == "cuda" else "No GPU", end="\n\n")
+    print_table(["Path", "Host cores", "×RT"], rows)
+
+
+def _drain(batches: Iterable[Any], use: Callable[[Any], object] = id) -> None:
+    for batch in batches:
+        use(batch)
+    if _DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def _with_triton(contender: Callable[[], None]) -> None:
+    os.environ["WAVEFEED_TRITON"] = "1"
+    contender()
+    del os.environ["WAVEFEED_TRITON"]
+
+
+def _peer_on_card(workload: Workload) -> Callable[[Any], object]:
+    """It gets decoded, padded batches for free."""
+    import torch_audiomentations as effects
+    from torchaudio import transforms
+
+    noise = effects.AddBackgroundNoise(workload.noise_wavs, 10, 20, p=1, sample_rate=RATE_HZ, output_type="tensor")
+    gain = effects.Gain(-15, -5, p=1, output_type="tensor")
+    mel = transforms.MelSpectrogram(RATE_HZ, 1024, hop_length=256, f_max=8000, n_mels=80, power=1).to(_DEVICE)
+    masks = torch.nn.Sequential(*[transforms.FrequencyMasking(27, True), transforms.TimeMasking(50, True)] * 2)
+    return lambda batch: masks(
+        mel(gain(noise(batch["audio"][:, None].to(_DEVICE, non_blocking=True)))).clamp(min=1e-5).log()
+    )

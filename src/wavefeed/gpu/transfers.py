@@ -1,0 +1,99 @@
+"""From the host to a device, without either waiting for the other.
+
+PyTorch keeps a pinned block from reuse until the copy that reads it has finished, so none has to be tracked here.
+"""
+
+import contextlib
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves
+
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, gather, gather_shorts
+
+_STREAMS = 4
+
+
+def put(values: Any, device: Any, dtype: Any = None) -> Any:
+    """A host array as a tensor. It may share the array's memory."""
+    tensor = torch.from_numpy(np.require(values, dtype, ("C", "W")))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def resident(values: Any, device: Any) -> Any:
+    """For tensors that all streams read from then on. This copy is waited for."""
+    return torch.from_numpy(np.array(values, order="C")).to(device)
+
+
+def uploaded(rows: Rows, device: Any) -> Rows:
+    return replace(rows, values=zeroed(put(rows.values, device), rows.extents))
+
+
+def upload_spans(spans: Spans, channels: int, width: int, device: Any) -> Any:
+    """Rows × channels × `width`, with zeros after each span. 16-bit samples travel as they are, at half the size."""
+    records = spans.records
+    as_stored = bool(((records["sample_bytes"] == 2) & (records["channels"] == channels)).all())
+    kind = torch.int16 if as_stored else torch.float32
+    staged = torch.empty((len(records), channels, width), dtype=kind, pin_memory=device.type == "cuda")
+    (gather_shorts if as_stored else gather)(records, staged.numpy())
+    values = staged.to(device, non_blocking=True)
+    return values * put(records["scale"], device)[:, None, None] if as_stored else zeroed(values, records["count"])
+
+
+def within(values: Any, lengths: Any) -> Any:
+    """Rows × 1 × time: true before each row's length."""
+    return torch.arange(values.shape[2], device=values.device) < put(lengths, values.device)[:, None, None]
+
+
+def zeroed(values: Any, lengths: Any) -> Any:
+    return torch.where(within(values, lengths), values, 0)
+
+
+def padded(rows: Rows, width: int, fill: float) -> Rows:
+    """`Rows.padded` for tensors."""
+    wide = torch.nn.functional.pad(rows.values, (0, width - rows.values.shape[2]))
+    values = torch.where(within(wide, rows.extents), wide, fill).contiguous()
+    return replace(rows, values=values, lengths=np.minimum(rows.lengths, width))
+
+
+class SideStreams:
+    """CUDA streams for the threads that make batches, so that their work overlaps with the training step."""
+
+    def __init__(self, device: Any) -> None:
+        self._device, self._own = device, threading.local()
+        # Threads come and go with the epochs, but PyTorch keeps freed memory for each stream, so these are reused.
+        count = _STREAMS if device.type == "cuda" else 0
+        self._streams = itertools.cycle([torch.cuda.Stream(device) for _ in range(count)])  # type: ignore[no-untyped-call]
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[Callable[[Any], None]]:
+        """Gives what the consumer must call with the batch, on its own thread and stream, before using it."""
+        if self._device.type != "cuda":
+            yield lambda batch: None
+            return
+        if not hasattr(self._own, "stream"):
+            self._own.stream = next(self._streams)
+        done = torch.cuda.Event()  # type: ignore[no-untyped-call]
+
+        def receive(batch: Any) -> None:
+            consumer = torch.cuda.current_stream(self._device)
+            consumer.wait_event(done)
+            for leaf in tree_leaves(batch):
+                if isinstance(leaf, torch.Tensor) and leaf.is_cuda:
+                    leaf.record_stream(consumer)  # Or its memory could be reused while the consumer still reads it.
+
+        with torch.cuda.stream(self._own.stream):
+            yield receive
+            done.record(self._own.stream)
+
+
+@functools.cache
+def side_streams(device: Any) -> SideStreams:
+    return SideStreams(device)
