@@ -229,3 +229,35 @@ def test_names_spelt_otherwise_on_disk(tmp_path):
     folder = write_corpus(tmp_path / "lj", [60, 70])
     (folder / "wavs/c1.wav").rename(folder / "wavs/c1.flac")
     assert columns(folder, "frames") == [(60,), (70,)]
+
+
+def test_a_manifest_is_never_passed_over_in_silence(tmp_path):
+    write_wav(tmp_path / "a.wav", noise(50))
+    (tmp_path / "test.csv").write_text("path,text\na.wav,hi", "utf-16")
+    with refused("test.csv:1", "encoding"):
+        wf.Corpus.open(tmp_path)
+    (tmp_path / "test.csv").write_text("clip,words\na.wav,hi")
+    assert "test.csv" in wf.Corpus.open(tmp_path).problems[0].file
+    assert wf.Corpus.open(tmp_path, layout="folder").problems == []
+
+
+def test_one_odd_clip_or_word_does_not_hide_a_layout(tmp_path):
+    for name in ("own/a", "own/b", "wrap/ESC/cat/1", "wrap/ESC/dog/2"):
+        write_wav(tmp_path / f"{name}.wav", noise(50))
+    write_texts(tmp_path, {"own/b.txt": "hi", "list.txt": "own/a.wav|p225|Hello there"})
+    assert (columns(tmp_path / "own", "text"), columns(tmp_path / "wrap", "label")) == ([("hi",)], [("cat",), ("dog",)])
+    assert columns(write_corpus(tmp_path / "lj", [9, 9], ["Hello", "Open it, file, and go"]), "id") == [
+        ("c0",),
+        ("c1",),
+    ]
+    with refused("one word", "columns="):
+        wf.Corpus.open(tmp_path / "list.txt")
+
+
+def test_lhotse_ids_may_start_anew_in_each_split(tmp_path):
+    for split, length in (("test", 800), ("train", 900)):
+        recording = lhotse.Recording.from_file(write_wav(tmp_path / f"{split}.wav", noise(length), 8000), "1")
+        lhotse.RecordingSet([recording]).to_file(tmp_path / f"recordings_{split}.jsonl")
+        supervision = lhotse.SupervisionSegment(split, "1", 0, recording.duration)
+        lhotse.SupervisionSet([supervision]).to_file(tmp_path / f"supervisions_{split}.jsonl")
+    assert columns(tmp_path, "split", "frames") == [("test", 800), ("train", 900)]

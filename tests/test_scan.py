@@ -98,3 +98,14 @@ def test_stems_notes_and_packs(command, tmp_path):
     content[9000] ^= 1
     shard.write_bytes(content)
     assert shard.name in command("scan", "pack", status=1)["problems"][0]["file"]
+
+
+def test_overlaps_strays_and_a_chosen_path_column(command):
+    for name in ("a", "stray", "better"):
+        write_wav(Path(f"in/{name}.wav"), noise(8000, len(name)), 8000)
+    Path("in/m.csv").write_text(
+        "id,audio_filepath,new,start,end,split\n1,a.wav,better.wav,0,0.6,train\n1,a.wav,better.wav,0.5,1,test"
+    )
+    result = command("scan", "in", "--columns", "path=new", "--clean", "clean.csv", status=1)
+    assert kinds(result) == {("shared_audio", 3), ("unlisted_audio", None)}
+    assert wf.Corpus.open("clean.csv").table["path"][0].as_py().endswith("better.wav")

@@ -1,5 +1,6 @@
 """The faults that a scan looks for."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ class Inspector:
     def findings(self, heard: list[Heard | Problem], text: Text | None) -> Iterator[Finding]:
         yield from self._of_content(heard)
         yield from self._of_repeats(heard)
+        yield from self._of_overlaps()
         yield from self._of_text(text)
         yield from self._of_stems()
         yield from self._of_speakers()
@@ -61,10 +63,12 @@ class Inspector:
                 )
 
     def _of_repeats(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
-        ids, firsts = set(self._ids), dict[bytes, int]()
-        for row, (name, each) in enumerate(zip(self._ids, heard, strict=True)):
-            if (renamed := re.fullmatch(r"(.*)#\d+", name)) and renamed[1] in ids and not self._is_part(row):
-                yield self._found("error", "duplicate_id", row, f"repeats the id {renamed[1]!r}. Remove or rename one.")
+        taken, firsts = set[tuple[str, str]](), dict[bytes, int]()
+        for row, (name, split, each) in enumerate(zip(self._ids, self._column("split"), heard, strict=True)):
+            written = re.sub(r"#\d+$", "", name)  # Ids may start anew in each split.
+            if (written, split) in taken and written != name and not self._is_part(row):
+                yield self._found("error", "duplicate_id", row, f"repeats the id {written!r}. Remove or rename one.")
+            taken.add((written, split))
             if (
                 isinstance(each, Heard)
                 and each.peak >= _SILENT_PEAK
@@ -77,6 +81,22 @@ class Inspector:
                     yield self._found("error", "shared_audio", row, cause)
                 else:
                     yield self._found("warning", "duplicate_audio", row, f"has the same content as {self._ids[first]}.")
+
+    def _of_overlaps(self) -> Iterator[Finding]:
+        parts = []
+        for row, frames in enumerate(self._column("frames")):
+            store, slot = self._clips.source(row)
+            if (entry := store.entry(slot)) and entry.is_part and not entry.content:
+                parts.append((entry.path, entry.channel or 0, entry.first_frame, entry.first_frame + frames, row))
+        for _, group in itertools.groupby(sorted(parts), lambda part: part[:2]):
+            ends: dict[str, int] = {}
+            for *_, first, end, row in group:
+                split = self._splits[row]
+                if others := [other for other, reach in ends.items() if other != split and reach > first]:
+                    yield self._found(
+                        "error", "shared_audio", row, f"is in {split}, and overlaps a part in {others[0]}. Remove one."
+                    )
+                ends[split] = max(end, ends.get(split, 0))
 
     def _is_part(self, row: int) -> bool:
         """Parts of one file that have no ids of their own are numbered after it, which is no fault."""

@@ -2,7 +2,10 @@
 
 import contextlib
 import functools
+import os
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,14 +16,20 @@ from wavefeed.audit.listening import listen
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.tables import holds_notes, integers
+from wavefeed.corpus.walking import first_file, places_in
+from wavefeed.errors import Problem
+from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.parallel import ordered_map, usable_cores
 from wavefeed.text.text import Text
 
 _HISTOGRAM_BARS = 10
 
 
-def scan(corpus: Corpus, text: Text | None, progress: Progress) -> list[Finding]:
-    """Errors first. The corpus should have been opened to skip bad rows, which then are findings too."""
+def scan(corpus: Corpus, folders: list[Path], text: Text | None, progress: Progress) -> list[Finding]:
+    """Errors first. The corpus should have been opened to skip bad rows, which then are findings too.
+
+    Audio in `folders` should be in the corpus.
+    """
     clips, threads, heard = clips_of(corpus), usable_cores(), []
     damage = [problem for store in clips.stores for problem in store.damage()]
     results = ordered_map(functools.partial(listen, clips), range(len(corpus)), threads=threads, ahead=8 * threads)
@@ -30,7 +39,20 @@ def scan(corpus: Corpus, text: Text | None, progress: Progress) -> list[Finding]
             progress(len(heard), len(corpus))
     findings = [Finding("error", "damaged_pack", problem) for problem in damage]
     findings += [*map(unreadable, corpus.problems), *Inspector(clips).findings(heard, text)]
+    findings += _of_folders(corpus, folders)
     return sorted(findings, key=lambda each: (each.severity, each.problem.file, each.problem.line or 0))
+
+
+def _of_folders(corpus: Corpus, folders: list[Path]) -> Iterator[Finding]:
+    if len(corpus) == 0 and not corpus.problems:
+        yield Finding("error", "empty_corpus", Problem("The corpus", None, "lists no clips. Check the path."))
+    known = {*map(os.path.normpath, corpus.table["path"].to_pylist())}
+    faulty = "\n".join(map(str, corpus.problems))
+    for folder in (folder.absolute() for folder in folders if first_file(folder, AUDIO_SUFFIXES)):
+        files = (os.path.normpath(folder / place) for place in places_in(folder, AUDIO_SUFFIXES)[1])
+        if unlisted := [file for file in files if file not in known and Path(file).name not in faulty]:
+            cause = f"and {len(unlisted) - 1} more audio file(s) in the folder belong to no row."
+            yield Finding("warning", "unlisted_audio", Problem(unlisted[0], None, cause))
 
 
 def overview(table: pa.Table) -> dict[str, Any]:
@@ -41,7 +63,7 @@ def overview(table: pa.Table) -> dict[str, Any]:
 
     def tally(name: str) -> dict[str, int]:
         values = table[name].to_pylist() if name in table.column_names else []
-        return {str(value): count for value, count in Counter(filter(None, values)).most_common()}
+        return {value: count for value, count in Counter(str(value) for value in values if value).most_common()}
 
     return {
         "clips": len(table),

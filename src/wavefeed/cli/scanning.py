@@ -41,7 +41,9 @@ def scan(
         logging.getLogger("wavefeed.skipped").disabled = True  # Every one is listed below.
         corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
         cleaned = CleanedManifest(corpus, clean) if clean else None
-        findings = audit.scan(corpus, encoder, progress)
+        findings = audit.scan(
+            corpus, [Path(path) for path in paths if Path(path).is_dir() and not split], encoder, progress
+        )
     errors = [each for each in findings if strict or each.severity == "error"]
     result: dict[str, Any] = audit.overview(corpus.table) | {
         "errors": len(errors),

@@ -122,7 +122,7 @@ def _note_other_manifests(source: Source, rows: list[Row]) -> None:
         if not used and (
             not head or any(re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
         ):
-            cause = 'may list clips, but was left out. Open it by itself, with `columns` if need be; or give layout="folder".'
+            cause = 'may list clips, but was left out. Open it by itself, or give layout="folder".'
             source.problems.append(Problem(str(file), None, cause))
 
 

@@ -49,8 +49,8 @@ def children(folder: Path | str) -> tuple[list[str], list[str]]:
 def track_and_split(parts: list[str]) -> dict[str, str]:
     """A track is named by its place, without a folder such as `train`, which names its split."""
     for index, part in enumerate(parts[:-1]):
-        if part.lower() in SPLIT_FOLDERS:
-            return {"split": part.lower(), "track": "/".join(parts[:index] + parts[index + 1 :])}
+        if (split := part.lower().removesuffix("ing")) in SPLIT_FOLDERS:
+            return {"split": split, "track": "/".join(parts[:index] + parts[index + 1 :])}
     return {"track": "/".join(parts)}
 
 

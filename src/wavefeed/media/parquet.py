@@ -14,7 +14,7 @@ _READING = threading.Lock()  # So that threads which want the same group read it
 
 
 class Cell(NamedTuple):
-    """It opens as the file that it holds: bytes, alone or as the `bytes` of a struct."""
+    """It opens as the file that it holds: bytes, alone or as the `bytes` of a struct, which may give a `path` instead."""
 
     path: Path
     group: int
@@ -33,7 +33,10 @@ class Cell(NamedTuple):
         value = self.value()
         if value is None:
             raise BadMediaError.changed()
-        return io.BytesIO((value["bytes"] if pa.types.is_struct(value.type) else value).as_py() or b"")
+        value = value.as_py()
+        if isinstance(value, dict) and value["bytes"] is None and value.get("path"):
+            return (self.path.parent / str(value["path"])).open("rb")
+        return io.BytesIO((value["bytes"] if isinstance(value, dict) else value) or b"")
 
 
 def parquet_file(path: Path) -> Any:

@@ -63,6 +63,13 @@ def named_fields(source: Source, manifest: Path, number: int, fields: list[str],
 
 
 def refuse_numbers_as_text(source: Source, manifest: Path, rows: list[Row]) -> None:
+    others = [str(value) for row in rows for name, value in row.items() if name in ("raw_text", "field_2")]
+    is_word = rows and all(" " not in row.get("text", " ") for row in rows)
+    if is_word and "text" not in source.columns and others and 2 * sum(" " in text for text in others) > len(rows):
+        raise WavefeedError(
+            f"{manifest}: every text is one word, as speakers are, while another field holds sentences. "
+            'Say which is which, from 0: columns={"speaker": 1, "text": 2}.'
+        )
     if rows and "text" not in source.columns and all(row.get("text", "").isdecimal() for row in rows):
         raise WavefeedError(
             f"{manifest}: every text is a whole number, as speaker ids are. Say which field is which, from 0: "

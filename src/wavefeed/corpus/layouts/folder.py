@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wavefeed.corpus.layout import Layout, Row, Source
 from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME
-from wavefeed.corpus.walking import name_of, places_in, track_and_split
+from wavefeed.corpus.walking import SPLIT_FOLDERS, name_of, places_in, track_and_split
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -21,7 +21,9 @@ class Folder(Layout):
             raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
         root, places = places_in(source.path, AUDIO_SUFFIXES)
         prefix = str(root.absolute()).rstrip("/")
+        top = places[0].partition("/")[0]  # If it wraps everything, it names no class.
+        shared = len(top) + 1 if top.lower() not in SPLIT_FOLDERS and places[-1].startswith(f"{top}/") else 0
         for file, name in ((f"{prefix}/{place}", name_of(place)) for place in places):
-            place = track_and_split(name.split("/"))
+            place = track_and_split(name[shared:].split("/"))
             label, slash, _ = place.pop("track").partition("/")
             yield {"id": name, "path": file, **place} | ({"label": label} if slash else {})

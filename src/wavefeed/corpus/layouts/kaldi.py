@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wavefeed.corpus import pipes
 from wavefeed.corpus.layout import Layout, Row, Source, Window
+from wavefeed.corpus.walking import SPLIT_FOLDERS
 from wavefeed.errors import WavefeedError
 
 Keyed = dict[str, tuple[int, str]]
@@ -24,7 +25,13 @@ class Kaldi(Layout):
         if len(folders) > 1 and not all(source.split_named_by(folder) for folder in folders):
             raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
         for folder in folders:
-            split = source.split_named_by(folder) if len(folders) > 1 else {}
+            split = (
+                source.split_named_by(folder)
+                if len(folders) > 1
+                else {"split": folder.name}
+                if folder.name in SPLIT_FOLDERS
+                else {}
+            )
             yield from (split | row for row in _rows(source, folder))
 
 
@@ -33,7 +40,7 @@ def _folders(source: Source) -> list[Path]:
         return [source.path.parent] * (
             source.path.name in ("wav.scp", "segments", "text") and (source.path.parent / "wav.scp").is_file()
         )
-    return [file.parent for file in source.files("wav.scp") or source.files("*/wav.scp")]
+    return [file.parent for file in source.files("wav.scp") or source.files("*/wav.scp", "data/*/wav.scp")]
 
 
 def _keyed(source: Source, file: Path, *, needed: bool = False) -> Keyed:
@@ -52,15 +59,19 @@ def _rows(source: Source, folder: Path) -> Iterator[Row]:
     recordings, has_segments = _keyed(source, folder / "wav.scp", needed=True), (folder / "segments").is_file()
     listing = folder / ("segments" if has_segments else "wav.scp")
     utterances = _keyed(source, listing) if has_segments else recordings
-    columns = {name: _keyed(source, folder / file) for name, file in (("text", "text"), ("speaker", "utt2spk"))}
-    for key, (number, _) in columns["text"].items():
+    columns = {
+        name: _keyed(source, folder / file)
+        for name, file in (("text", "text"), ("speaker", "utt2spk"))
+        if (folder / file).is_file()
+    }
+    for key, (number, _) in columns.get("text", {}).items():
         if key not in utterances:
             source.reject(
                 folder / "text", number, f"{key!r} is not in {listing.name}. Add it there, or remove this line."
             )
     for key, (number, rest) in utterances.items():
         row: Row = {"id": key, "_origin": (listing, number)}
-        row |= {name: entries[key][1] if key in entries else None for name, entries in columns.items() if entries}
+        row |= {name: entries[key][1] if key in entries else None for name, entries in columns.items()}
         segment = _segment(rest) if has_segments else {"recording": key}
         if segment is None:
             source.reject(listing, number, "should read: utterance recording start end, with times in seconds.")

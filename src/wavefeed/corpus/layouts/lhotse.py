@@ -33,7 +33,7 @@ class Lhotse(Layout):
             raise WavefeedError(f"{source.path}: holds no Lhotse manifest, or several ({listed}). Open one, or a list.")
         splits = [source.split_named_by(file) for file in found[kind]]
         for file in (file for files in found.values() for file in files):
-            if (split := source.split_named_by(file)) and split not in splits:
+            if (split := source.split_named_by(file)) and all(splits) and split not in splits:
                 source.problems.append(
                     Problem(str(file), None, f"is a split without {kind}, and was left out. Open it by itself.")
                 )

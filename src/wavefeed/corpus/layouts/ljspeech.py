@@ -42,4 +42,6 @@ class LJSpeech(Layout):
 
 
 def _manifest(source: Source) -> Path:
-    return source.path / "metadata.csv" if source.path.is_dir() else source.path
+    return (
+        next(iter(source.files("metadata.csv")), source.path / "metadata.csv") if source.path.is_dir() else source.path
+    )

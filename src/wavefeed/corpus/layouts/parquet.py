@@ -1,5 +1,6 @@
 """Hugging Face datasets in Parquet: pieces as `notes` and `source`, or audio that is embedded or named."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -98,14 +99,11 @@ def _holds_files(kind: pa.DataType) -> bool:
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
     """Hugging Face stores a class as its number, and the names once."""
-    features = (
-        (json_lines.parsed((schema.metadata or {}).get(b"huggingface")) or {}).get("info", {}).get("features", {})
-    )
-    return {
-        name: dict(enumerate(each["names"]))
-        for name, each in features.items()
-        if isinstance(each, dict) and "names" in each
-    }
+    try:
+        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
+        return {name: dict(enumerate(each["names"])) for name, each in features.items() if "names" in each}
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return {}
 
 
 def _dataset_of(record: Row) -> str:

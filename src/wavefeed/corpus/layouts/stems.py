@@ -35,6 +35,8 @@ class TrackFolders(Layout):
         # Unknown stems count if they are words that every folder repeats.
         if folder == source.path or folder.name.lower() in SPLIT_FOLDERS or re.search(r"\d", "".join(names)):
             return False
+        if any(first.with_suffix(suffix).exists() for suffix in (".txt", ".lab")):
+            return False
         return bool(others := _siblings(source, folder)) and all(_names(source, other) == names for other in others)
 
     def rows(self, source: Source) -> Iterator[Row]:

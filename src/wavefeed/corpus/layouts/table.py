@@ -19,7 +19,7 @@ ALIASES = {
     ),
     "text": ("text", "transcript", "transcription", "sentence", "normalized_text", "txt"),
     "speaker": ("speaker", "speaker_id", "speaker_name", "spk_id", "client_id"),
-    "id": ("id", "utt_id", "utterance_id", "key"),
+    "id": ("id", "utt_id", "utterance_id"),
     "start": ("offset", "start", "start_time"),
     "end": ("end", "end_time", "stop"),
     "duration": ("duration",),
@@ -68,6 +68,11 @@ def _path_names(source: Source) -> set[str]:
 
 def _header(source: Source, manifest: Path) -> delimited.Header | None:
     wanted = _path_names(source)
+    if (
+        "|" in (first := source.first_line(manifest))
+        and (manifest.parent / "wavs" / f"{first.partition('|')[0][:200]}.wav").exists()
+    ):
+        return None  # LJSpeech's, where a text may read like a header.
     # A header names columns. A line that also names a file is a row of a list, whose text may be the word "file".
     return delimited.find_header(
         source,

@@ -18,10 +18,8 @@ class LibriSpeech(Layout):
     name = "librispeech"
 
     def recognises(self, source: Source) -> bool:
-        first = source.first_audio
-        return bool(
-            first and first != source.path and first.with_name(f"{first.stem.rpartition('-')[0]}.trans.txt").is_file()
-        )
+        lists = (audio.with_name(f"{audio.stem.rpartition('-')[0]}.trans.txt") for audio in source.some_audio)
+        return any(file.is_file() for file in lists)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("LibriSpeech")
@@ -41,8 +39,8 @@ class _Sidecars(Layout):
     """A clip without text is listed and left out, since VCTK itself has some."""
 
     def recognises(self, source: Source) -> bool:
-        first = source.first_audio
-        return bool(first and first != source.path and any(file.is_file() for file in self._text_files(first)))
+        found = [any(map(Path.is_file, self._text_files(audio))) for audio in source.some_audio]
+        return any(found) and 3 * sum(found) >= len(found)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("audio with text files")
@@ -89,7 +87,9 @@ class Vctk(_Sidecars):
     name = "vctk"
 
     def _text_files(self, audio: Path) -> list[Path]:
-        return [audio.parent.parent.parent / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"]
+        return [
+            audio.absolute().parent.parent.parent / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"
+        ]
 
     def _columns(self, source: Source, audio: Path, name: str) -> Row:
         microphone = re.search(r"_(mic\d)$", audio.stem)
@@ -109,7 +109,7 @@ def _text_of(source: Source, file: Path) -> str | None:
     except WavefeedError as error:
         source.report(Problem(str(file), None, str(error).removeprefix(str(file)).partition(": ")[2]))
         return None
-    if len(lines) > 1 and all(map(_TIMED_LINE.match, lines)):
+    if lines and all(map(_TIMED_LINE.match, lines)) and (len(lines) > 1 or "\t" in lines[0]):
         source.reject(file, 1, 'holds timed labels, not a transcript. Open the audio with layout="folder".')
         return None
     is_timit = len(lines) == 1 and re.match(r"0 \d{4,} \S", lines[0])  # Its text follows the first and the last sample.
