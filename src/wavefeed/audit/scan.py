@@ -63,7 +63,7 @@ def overview(table: pa.Table) -> dict[str, Any]:
 
     def tally(name: str) -> dict[str, int]:
         values = table[name].to_pylist() if name in table.column_names else []
-        return {value: count for value, count in Counter(str(value) for value in values if value).most_common()}
+        return dict(Counter(str(value) for value in values if value).most_common())
 
     return {
         "clips": len(table),

@@ -107,7 +107,7 @@ class Source:
         for folder in itertools.islice(folders, 200):
             files, inner = self.children(folder)
             found += [folder / name for name in files[:200] if name.lower().endswith(tuple(AUDIO_SUFFIXES))][:8]
-            folders += [folder / name for name in inner[:8]]
+            folders += [folder / name for name in inner[:8] if not (folder / name).is_symlink() or folder == folders[0]]
         return found
 
     def children(self, folder: Path) -> tuple[list[str], list[str]]:

@@ -14,7 +14,7 @@ _READING = threading.Lock()  # So that threads which want the same group read it
 
 
 class Cell(NamedTuple):
-    """It opens as the file that it holds: bytes, alone or as the `bytes` of a struct, which may give a `path` instead."""
+    """It opens as the file that it holds: bytes, or a struct of `bytes` or a `path`."""
 
     path: Path
     group: int
