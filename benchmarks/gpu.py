@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
@@ -17,8 +18,13 @@ import wavefeed as wf
 from benchmarks import torch_peer
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import RATE_HZ, Workload
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.rows import Rows
+from wavefeed.features.extractor import extractor_of
+from wavefeed.features.on_device import extractor_on
 
 _DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_CALLS = 100 if _DEVICE == "cuda" else 1
 _OPTIONS = {"batch_size": 64, "batch_seconds": 2000}
 
 
@@ -59,9 +65,10 @@ def run(workload: Workload) -> None:
         },
     }
     if _DEVICE == "cuda":
-        contenders["the same, with the Triton kernel"] = (few, functools.partial(_with_triton, on_device))
+        contenders["wavefeed on cuda, with the Triton kernel"] = (few, functools.partial(_with_triton, on_device))
     if importlib.util.find_spec("torch_audiomentations"):
-        raw = list(wf.Loader(wf.Speech(workload.pack, features=None), **_OPTIONS, device="cpu"))
+        loader = wf.Loader(wf.Speech(workload.pack, features=None), **_OPTIONS, device="cpu")
+        raw = [_pinned(batch["audio"]) for batch in loader]
         contenders["torch-audiomentations + torchaudio"] = (
             few,
             functools.partial(_drain, raw, _peer_on_card(workload)),
@@ -72,6 +79,38 @@ def run(workload: Workload) -> None:
             rows.append([name, str(count), f"{audio_seconds / median_seconds({name: contender})[name]:,.0f}"])
     print(torch.cuda.get_device_name() if _DEVICE == "cuda" else "No GPU", end="\n\n")
     print_table(["Path", "Host cores", "×RT"], rows)
+    print()
+    _parts()
+
+
+def _parts() -> None:
+    """Log-mel alone and the copy alone, for 64 clips of 7 s. The window and the filters are `tacotron2`'s."""
+    stored, features = _pinned(torch.randint(-9999, 9999, (64, 7 * RATE_HZ), dtype=torch.int16)), wf.Features()
+    audio = stored.to(_DEVICE) / 32768
+    rows = Rows(audio[:, None], np.full(len(audio), audio.shape[1]), RATE_HZ, Buffers())
+    host = extractor_of(features)
+    window, filters = torch.hann_window(1024, device=_DEVICE), torch.tensor(host.filters, device=_DEVICE)
+    calls = {
+        "The copy": lambda _: stored.to(_DEVICE, non_blocking=True, copy=True),
+        "`torch.stft` + matmul": lambda _: (
+            (filters @ torch.stft(audio, 1024, 256, window=window, return_complex=True).abs()).clamp(min=1e-5).log()
+        ),
+        "wavefeed's log-mel in PyTorch": lambda _: extractor_on(host, audio.device).features(
+            rows, host.framing.counts(audio.shape[1])
+        ),
+    }
+    contenders = {name: functools.partial(_drain, range(_CALLS), call) for name, call in calls.items()}
+    if _DEVICE == "cuda":
+        contenders["wavefeed's log-mel in Triton"] = functools.partial(
+            _with_triton, contenders["wavefeed's log-mel in PyTorch"]
+        )
+    print_table(
+        ["Part", "×RT"], [[name, f"{_CALLS * 64 * 7 / each:,.0f}"] for name, each in median_seconds(contenders).items()]
+    )
+
+
+def _pinned(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.pin_memory() if _DEVICE == "cuda" else tensor
 
 
 def _drain(batches: Iterable[Any], use: Callable[[Any], object] = id) -> None:
@@ -96,6 +135,4 @@ def _peer_on_card(workload: Workload) -> Callable[[Any], object]:
     gain = effects.Gain(-15, -5, p=1, output_type="tensor")
     mel = transforms.MelSpectrogram(RATE_HZ, 1024, hop_length=256, f_max=8000, n_mels=80, power=1).to(_DEVICE)
     masks = torch.nn.Sequential(*[transforms.FrequencyMasking(27, True), transforms.TimeMasking(50, True)] * 2)
-    return lambda batch: masks(
-        mel(gain(noise(batch["audio"][:, None].to(_DEVICE, non_blocking=True)))).clamp(min=1e-5).log()
-    )
+    return lambda audio: masks(mel(gain(noise(audio[:, None].to(_DEVICE, non_blocking=True)))).clamp(min=1e-5).log())

@@ -1,6 +1,7 @@
 """The PyTorch path against the host's. Without a GPU it runs on the CPU, and on `meta`, whose values cannot be read."""
 
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -95,6 +96,29 @@ def test_a_mostly_silent_noise_source(device, pack, tmp_path):
     """C6."""
     write_wav(tmp_path / "a.wav", np.pad(noise(3000), (20000, 50000)))
     assert "overlay" in compare(wf.Speech(pack, features=None, augment=f"overlay[{tmp_path}]"), device, 2e-5)
+
+
+def test_a_stem_that_has_ended(device, tmp_path):
+    write_tracks(tmp_path, [40000], ["drums", "vocals"], 22050)
+    write_wav(tmp_path / "t0/vocals.wav", noise((2, 10)))
+    task = wf.Mixtures(
+        tmp_path, stems=["vocals", "drums"], mix="aligned", seconds=0.1, hop_seconds=0.001, augment="volume"
+    )
+    assert "volume" in compare(task, device, 2e-5)
+
+
+def test_the_users_settings_change_nothing(device, pack, noise_folder):
+    loader = wf.Loader(
+        wf.Speech(pack, augment=["noise", f"overlay[{noise_folder}]"]), batch_size=3, device=device, compute="device"
+    )
+    size, expected = len(pickle.dumps(loader)), loader.batch(0)["features"]
+    assert len(pickle.dumps(loader)) < size + 5000
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast(device):
+            torch.testing.assert_close(loader.batch(0)["features"], expected, rtol=0, atol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_host_effects_keep_their_place(device, pack, songs):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.augment.effect import Drawn
-from wavefeed.augment.source import SourceEffect, bad_source
+from wavefeed.augment.source import Residents, SourceEffect, bad_source
 from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.stores import BadRowsError
@@ -62,7 +62,7 @@ class _Responses:
     def __init__(self, corpus: Corpus, rate: int) -> None:
         self._paths, self.reader = corpus.table["path"], ClipReader(clips_of(corpus), rate, mono=False)
         self._kept: dict[tuple[int, int], _Response] = {}
-        self.on_devices: dict[Any, Any] = {}
+        self.on_devices = Residents()
         self._room_bytes = _KEPT_BYTES
         if len(corpus) == 0:
             raise WavefeedError("The source is empty. Give it at least one impulse response.")

@@ -1,11 +1,9 @@
 """A corpus's clips end to end, repeated for ever."""
 
-from typing import Any
-
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.augment.source import bad_source
+from wavefeed.augment.source import Residents, bad_source
 from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.stores import BadRowsError
@@ -27,7 +25,7 @@ class NoiseStream:
     def __init__(self, corpus: Corpus, rate: int) -> None:
         self._ids = column(corpus.table, "id")
         self.reader = ClipReader(clips_of(corpus), rate, mono=False)
-        self.on_devices: dict[Any, Any] = {}
+        self.on_devices = Residents()
         self._bounds = np.concatenate([[0], np.cumsum(self.reader.lengths)])
         self.length = int(self._bounds[-1])
         try:

@@ -42,6 +42,13 @@ class SourceEffect(Effect):
         return {}
 
 
+class Residents(dict[Any, Any]):
+    """A source's copies on devices. A pickle leaves them behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Residents, ()
+
+
 def bad_source(error: BadRowsError) -> WavefeedError:
     """Never skipped: the loader would take it for a fault of the example."""
     return WavefeedError(f"In an effect's source, {next(iter(error.problems.values()))}")

@@ -71,6 +71,9 @@ class Separator:
         length, starts = samples.shape[1], self._starts(samples.shape[1])
         out: Any = None
         totals = _zeros(samples, 0 if self._centred else length)
+        rising = np.minimum(np.arange(1, 1 + self._segment * (not self._centred)), self._segment - self._hop + 1)
+        fade = _beside(samples, np.minimum(rising, rising[::-1]))
+        condition = None if condition is None else _beside(None, condition)
         with self._evaluating():
             for first in range(0, len(starts), self._batch_size):
                 places = starts[first : first + self._batch_size]
@@ -80,7 +83,7 @@ class Separator:
                 results = _beside(samples, self._run(batch, condition))
                 out = _zeros(samples, *results.shape[1:-1], length) if out is None else out
                 for start, result in zip(places, results, strict=True):
-                    self._join(result[..., : max(0, length - start)], start, out, totals)
+                    self._join(result[..., : max(0, length - start)], start, fade, out, totals)
         if not self._centred:
             out /= totals
         return out[0] if given.ndim == 1 and out.shape[:-1] == (1,) else out
@@ -96,21 +99,19 @@ class Separator:
     def _lead(self) -> int:
         return (self._segment - self._hop) // 2
 
-    def _join(self, result: Any, start: int, out: Any, totals: Any) -> None:
+    def _join(self, result: Any, start: int, fade: Any, out: Any, totals: Any) -> None:
         count = result.shape[-1]
         if self._centred:  # The next segment overwrites the end of this one.
             skipped = self._lead if start else 0
             out[..., start + skipped : start + count] = result[..., skipped:]
             return
-        rising = np.minimum(np.arange(1, self._segment + 1, dtype=np.float32), self._segment - self._hop + 1)
-        weights = _beside(out, np.minimum(rising, rising[::-1])[:count])
-        out[..., start : start + count] += weights * result
-        totals[start : start + count] += weights
+        out[..., start : start + count] += fade[:count] * result
+        totals[start : start + count] += fade[:count]
 
     def _run(self, batch: Any, condition: Any) -> Any:
         inputs = {"waveform": batch}
         if condition is not None:
-            inputs["condition"] = np.tile(np.asarray(_beside(None, condition), np.float32), (len(batch), 1))
+            inputs["condition"] = np.tile(condition, (len(batch), 1))
         if self._is_module:
             held = next(itertools.chain(self._model.parameters(), self._model.buffers()), batch)
             kind = held.dtype if is_tensor(held) and cast(Any, held).is_floating_point() else None

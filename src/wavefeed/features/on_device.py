@@ -14,6 +14,8 @@ from wavefeed.features import finishing
 from wavefeed.features.extractor import Extractor
 from wavefeed.gpu.transfers import put, resident, within
 
+_FRAME_STEP = 32  # cuFFT makes a plan for each shape, so shapes are kept few.
+
 
 class DeviceExtractor:
     """`Extractor`'s methods, for tensors."""
@@ -26,7 +28,8 @@ class DeviceExtractor:
 
     def features(self, audio: Rows, width: int) -> Rows:
         filled = audio.filled and self._framing.counts(audio.filled)
-        if os.environ.get("WAVEFEED_TRITON") == "1" and self._settings.mels and self._settings.mels <= 128:
+        can_run = self._device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
+        if os.environ.get("WAVEFEED_TRITON") == "1" and can_run and self._settings.mels and self._settings.mels <= 128:
             outline = self._host.outline(audio)
             return self._finished(
                 replace(outline, values=self._fused(audio, int(outline.extents.max()))), width, filled
@@ -35,8 +38,9 @@ class DeviceExtractor:
 
     def power(self, audio: Rows, bins: int | None = None) -> Rows:
         framing, outline = self._framing, self._host.outline(audio)
+        count = (int(outline.extents.max()) // _FRAME_STEP + 1) * _FRAME_STEP
         places = torch.arange(
-            (max(1, int(outline.extents.max())) - 1) * framing.hop + framing.span,
+            (count - 1) * framing.hop + framing.span,
             dtype=torch.int32,
             device=self._device,
         )

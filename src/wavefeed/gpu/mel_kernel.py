@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 
@@ -27,7 +26,7 @@ def filtered_sums(
         filters: Bins × a power of two.
         framing: The hop, the margin, and whether a reflection repeats the edge.
     """
-    out = torch.empty((len(audio), filters.shape[1], width), device=audio.device)
+    out = audio.new_empty((len(audio), filters.shape[1], width))
     hop, margin, repeats_edge = framing
     _analyse[triton.cdiv(width, TILE), len(audio)](
         *(audio, counts, basis, filters, out, audio.stride(0), width, hop, margin, epsilon),

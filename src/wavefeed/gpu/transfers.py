@@ -4,6 +4,7 @@ PyTorch keeps a pinned block from reuse until the copy that reads it has finishe
 """
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import threading
@@ -13,12 +14,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, gather, gather_shorts
 
 _STREAMS = 4
+
+
+def full_precision(device: Any) -> Any:
+    """Or a batch that is made on the user's thread would follow their autocast."""
+    return (
+        torch.autocast(device.type, enabled=False)
+        if torch.amp.is_autocast_available(device.type)
+        else contextlib.nullcontext()
+    )
 
 
 def put(values: Any, device: Any, dtype: Any = None) -> Any:
@@ -85,11 +95,17 @@ class SideStreams:
         def receive(batch: Any) -> None:
             consumer = torch.cuda.current_stream(self._device)
             consumer.wait_event(done)
-            for leaf in tree_leaves(batch):
+            for leaf in tree_leaves(
+                tree_map(
+                    lambda each: vars(each) if dataclasses.is_dataclass(each) and hasattr(each, "__dict__") else each,
+                    batch,
+                )
+            ):
                 if isinstance(leaf, torch.Tensor) and leaf.is_cuda:
                     leaf.record_stream(consumer)  # Or its memory could be reused while the consumer still reads it.
 
-        with torch.cuda.stream(self._own.stream):
+        # A new thread starts on GPU 0, and would open a context there on leaving the stream.
+        with torch.cuda.device(self._device), torch.cuda.stream(self._own.stream):
             yield receive
             done.record(self._own.stream)
 

@@ -179,7 +179,8 @@ class Loader:
 
     def _finished(self, place: placement.Placement, wanted: tuple[int, bool]) -> Made:
         with place.working() as receive:
-            made = self._stream.make(wanted[0], filler=wanted[1], device=place.compute_device)
+            with place.computing():
+                made = self._stream.make(wanted[0], filler=wanted[1], device=place.compute_device)
             made.batch, made.receive = place.handed_over(made.batch), receive
             if self._transform is not None:
                 made.batch = self._transform(made.batch)

@@ -51,6 +51,14 @@ class Placement:
 
             self.working = side_streams(self._target).working
 
+    def computing(self) -> AbstractContextManager[object]:
+        if self.compute_device is None:
+            return nullcontext()
+        from wavefeed.gpu.transfers import full_precision
+
+        context: AbstractContextManager[object] = full_precision(self.compute_device)
+        return context
+
     def handed_over(self, batch: Batch) -> Batch:
         if self._target is None:
             return batch

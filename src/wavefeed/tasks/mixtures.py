@@ -278,7 +278,7 @@ class Mixtures(Task):
         else:
             from wavefeed.tasks.mixing_on_device import summed
 
-            values = summed([*layer.parts], self.channels, int(lengths.max()), job.device)
+            values = summed([*layer.parts], self.channels, max(1, int(lengths.max())), job.device)
         job.lap("read")
         rows = run_stages(stages, Rows(values, lengths, self.rate, job.buffers), job)
         return [

@@ -36,14 +36,14 @@ def energies(values: Any) -> Any:
 
 
 def uniforms(rows: Rows, keys: Integers) -> Any:
-    return (_high_bits(_bits(rows, keys), 9) + 0.5) * 2.0**-23
+    return (_high_bits(_bits(rows, keys), 9).float() + 0.5) * 2.0**-23
 
 
 def normals(rows: Rows, keys: Integers) -> Any:
     """The same field as `dsp.random` makes."""
     bits = _bits(rows, keys)
-    radius = (-2 * ((_high_bits(bits, ANGLE_BITS) + 0.5) * 2.0 ** (ANGLE_BITS - 32)).log()).sqrt()
-    return radius * (math.pi * (((bits & 2**ANGLE_BITS - 1) + 0.5) * 2.0**-ANGLE_BITS - 0.5)).sin()
+    radius = (-2 * ((_high_bits(bits, ANGLE_BITS).float() + 0.5) * 2.0 ** (ANGLE_BITS - 32)).log()).sqrt()
+    return radius * (math.pi * (((bits & 2**ANGLE_BITS - 1).float() + 0.5) * 2.0**-ANGLE_BITS - 0.5)).sin()
 
 
 def _bits(rows: Rows, keys: Integers) -> Any:

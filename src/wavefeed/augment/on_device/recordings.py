@@ -75,9 +75,9 @@ def _kept(effect: Any, rows: Rows, load: Callable[[Any, int], tuple[Any, Any]]) 
 
 def _stream(source: Any, channels: int) -> tuple[Any, Any]:
     """Channels × samples, and where each silence begins and ends. The last goes on into the next round."""
-    parts = []
+    parts, starts = [], np.cumsum(source.reader.lengths) - source.reader.lengths
     for clip, length in enumerate(source.reader.lengths):
-        spans, _ = source.locate(source.reader.lengths[:clip].sum(keepdims=True), np.array([max(length, 1)]), Buffers())
+        spans, _ = source.locate(starts[clip : clip + 1], np.array([max(length, 1)]), Buffers())
         gather(spans.records[:1], part := np.empty((1, channels, max(length, 1)), np.float32))
         parts.append(part[0, :, :length])
     samples = np.concatenate(parts, axis=1)
