@@ -60,7 +60,7 @@ def test_real_corpora_open_by_themselves(shared, name, count, text):
         ("kaldi/mini_librispeech", ["wav.scp:1", "never runs"]),
         ("lhotse/test/fixtures/mini_librispeech", ["supervisions.jsonl.gz:1", "never runs"]),
         ("lhotse/test/fixtures/ami/ES2011a_sups.jsonl.gz", [":1", "missing recording 'ES2011a'"]),
-        ("commonvoice/tsv_only/en_with_locale_segment.tsv", [":2", ".mp3", "does not exist"]),
+        ("commonvoice/tsv_only", ["segment.tsv:2", ".mp3", "does not exist"]),
     ],
 )
 def test_real_corpora_without_audio_say_so(shared, name, fragments):

@@ -34,7 +34,8 @@ def _manifests(source: Source) -> list[Path]:
     if not source.path.is_dir():
         return [source.path]
     lists = {canonical_split(file.stem): file for file in source.files("*.tsv")}
-    names = [source.split] if source.split else [name for name in _USUAL_LISTS if name in lists] or ["validated"]
+    usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else ["validated"])
+    names = [source.split] if source.split else usual
     if names[0] not in lists:
         raise WavefeedError(
             f"{source.path}: has no {names[0]}.tsv. Name a list as split=. {suggestion(names[0], lists)}"
