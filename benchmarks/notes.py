@@ -15,7 +15,9 @@ from fortepyan.midi.tools import apply_sustain
 import wavefeed as wf
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import Workload
+from wavefeed.export.clips import Destination
 from wavefeed.export.notes import export_notes
+from wavefeed.parallel.engine import Engine
 
 _LENGTH, _STEP, _ROWS, _BATCHES = 64, 16, 256, 1000
 
@@ -36,7 +38,11 @@ def run(workload: Workload) -> None:
         exports = median_seconds(
             {
                 "ours": lambda: export_notes(
-                    wf.Corpus.open(folder), {"sustain": 62}, {"threads": 0}, Path(out, "ours"), "parquet", max
+                    wf.Corpus.open(folder),
+                    {"sustain": 62},
+                    {"threads": 0},
+                    "parquet",
+                    Destination(Path(out, "ours"), Engine(), max),
                 ),
                 "peer": lambda: _export(corpus.table["path"].to_pylist(), Path(out, "peer.parquet")),
             }

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import clips_of
+from wavefeed.corpus.reader import ClipReader
 
 
 def ffmpeg_samples(path):

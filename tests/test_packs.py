@@ -78,7 +78,7 @@ def test_an_interrupted_pack_does_not_open_and_resumes(source, tmp_path, monkeyp
     read, decoded = stores.FileStore.read, []
 
     def failing(store, slot, *window):
-        if slot >= 10:
+        if store.entry(slot).id in ("c10", "c11", "c12"):
             raise KeyboardInterrupt
         return read(store, slot, *window)
 
@@ -87,9 +87,11 @@ def test_an_interrupted_pack_does_not_open_and_resumes(source, tmp_path, monkeyp
         corpus.pack(tmp_path / "pack")
     with refused("not a finished pack"):
         wf.Corpus.open(tmp_path / "pack")
-    monkeypatch.setattr(stores.FileStore, "read", lambda store, slot, *w: decoded.append(slot) or read(store, slot, *w))
+    monkeypatch.setattr(
+        stores.FileStore, "read", lambda store, slot, *w: decoded.append(store.entry(slot).id) or read(store, slot, *w)
+    )
     corpus.pack(tmp_path / "pack")
-    assert decoded == [10, 11, 12]
+    assert decoded == ["c10", "c11", "c12"]
     assert files(tmp_path / "pack") == files(tmp_path / "unbroken")
 
 

@@ -6,13 +6,14 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wavefeed.sampling.buckets import Block, Bucket, by_length
 from wavefeed.sampling.keys import Dice, key_of, permuted
-from wavefeed.sampling.plan import Buckets, Plan
+from wavefeed.sampling.plan import Plan
 
 
 def one_pass(plan, data_pass=0):
     first = data_pass * plan.batches_per_pass
-    return [plan.examples(plan.slot(k)) for k in range(first, first + plan.batches_per_pass)]
+    return [plan.uses(plan.slot(k)) for k in range(first, first + plan.batches_per_pass)]
 
 
 @given(st.integers(1, 3000), st.integers(0, 2**63 - 1))
@@ -28,7 +29,7 @@ def test_small_permutations_are_equally_likely():
 
 def test_seed_and_epoch_are_not_interchangeable():
     """C32."""
-    plans = [Plan(Buckets([0, 65537], [1000]), seed=seed, shuffle=True, drop_last=False) for seed in (1, 0)]
+    plans = [Plan([[Bucket(65537, 1000)]], 65537, seed=seed, shuffle=True, drop_last=False) for seed in (1, 0)]
     orders = [np.concatenate(one_pass(plan, data_pass)) for data_pass, plan in enumerate(plans)]
     assert all(np.array_equal(np.sort(order), np.arange(65537)) for order in orders)
     assert abs(np.corrcoef(*orders)[0, 1]) < 0.02
@@ -62,18 +63,18 @@ def test_draws_are_splitmix64():
 )
 def test_buckets_keep_the_budget_and_cover_each_example_once(seconds, budget, max_rows, drop_last, seed):
     seconds = np.array(seconds)
-    buckets = Buckets.by_length(seconds, budget, max_rows, drop_last)
-    batches = one_pass(Plan(buckets, seed=seed, shuffle=True, drop_last=drop_last), seed)
+    buckets = by_length(Block(), seconds, budget, max_rows, drop_last)
+    batches = one_pass(Plan([buckets], len(seconds), seed=seed, shuffle=True, drop_last=drop_last), seed)
     assert all(len(batch) * seconds[batch].max() <= budget * (1 + 1e-9) for batch in batches)
     assert all(len(batch) <= (max_rows or len(seconds)) for batch in batches)
     seen = [example for batch in batches for example in batch]
     assert len(set(seen)) == len(seen)
-    assert len(seconds) - len(seen) < (buckets.rows[-1] if drop_last else 1)
+    assert len(seconds) - len(seen) < (buckets[-1].rows if drop_last else 1)
 
 
 def test_buckets_pad_little_and_change_company():
     seconds = np.random.default_rng(0).uniform(1, 20, 20000)
-    plan = Plan(Buckets.by_length(seconds, 200, None, False), seed=0, shuffle=True, drop_last=False)
+    plan = Plan([by_length(Block(), seconds, 200, None, False)], 20000, seed=0, shuffle=True, drop_last=False)
     first, second = one_pass(plan), one_pass(plan, 1)
     assert seconds.sum() / sum(len(batch) * seconds[batch].max() for batch in first) > 0.94
     repeated = {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wavefeed import checks
-from wavefeed.corpus.corpus import Corpus, CorpusLike, PathLike, as_path, one_split
+from wavefeed.corpus.corpus import Corpus, CorpusLike, one_split
+from wavefeed.corpus.places import PathLike, as_path
 from wavefeed.corpus.tracks import StemChoice
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate import statistics as statistics_file
@@ -15,7 +16,7 @@ from wavefeed.evaluate.separator import Separator
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.extras import require
 from wavefeed.recipe.bytesep import TrainConfig
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 
 if TYPE_CHECKING:
     import torch

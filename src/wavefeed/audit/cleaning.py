@@ -12,7 +12,7 @@ from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.layouts.table import ALIASES
 from wavefeed.corpus.spreadsheets import GUARD_COLUMN, guarded
 from wavefeed.errors import WavefeedError
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 
 
 class CleanedManifest:

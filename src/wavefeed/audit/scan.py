@@ -19,7 +19,7 @@ from wavefeed.corpus.tables import holds_notes, integers
 from wavefeed.corpus.walking import first_file, places_in
 from wavefeed.errors import Problem
 from wavefeed.media.decode import AUDIO_SUFFIXES
-from wavefeed.parallel import ordered_map, usable_cores
+from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.text.text import Text
 
 _HISTOGRAM_BARS = 10

@@ -11,7 +11,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
-from wavefeed.parallel import lock_of
+from wavefeed.parallel.threads import lock_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats
 from wavefeed.augment.effect import Drawn
 from wavefeed.augment.source import Residents, SourceEffect, bad_source
-from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.reader import ClipReader
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError

@@ -4,8 +4,8 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.augment.source import Residents, bad_source
-from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.reader import ClipReader
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.corpus.tables import column
 from wavefeed.dsp.buffers import Buffers

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wavefeed.augment.effect import Effect, spec_text
-from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
+from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import digest, integers
+from wavefeed.corpus.tables import integers
 from wavefeed.errors import WavefeedError
 
 
@@ -28,7 +28,7 @@ class SourceEffect(Effect):
         self._loaded(rate)
 
     def _fingerprint(self) -> str:
-        return spec_text(self.name, self._settings() | {"source": digest(self._corpus.table)})
+        return spec_text(self.name, self._settings() | {"source": clips_of(self._corpus).digest()})
 
     @functools.cached_property
     def _corpus(self) -> Corpus:

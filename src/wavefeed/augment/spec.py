@@ -24,7 +24,7 @@ from wavefeed.augment.resampling import Resample, Speed
 from wavefeed.augment.reverb import Reverb
 from wavefeed.augment.stretch import PitchShift, TimeStretch
 from wavefeed.augment.warping import Pitch, Tempo, Warp
-from wavefeed.corpus.corpus import as_path
+from wavefeed.corpus.places import located
 from wavefeed.errors import WavefeedError
 
 EFFECTS: dict[str, type[Effect]] = {
@@ -57,7 +57,7 @@ def parse(spec: object, folder: Path | None = None) -> Effect:
             return _group(found[2] or "", folder)
         arguments = _arguments(effect, found[2].split(",") if (found[2] or "").strip() else [])
         if folder is not None and "source" in arguments:
-            arguments["source"] = str(folder / as_path(arguments["source"]))
+            arguments["source"] = located(arguments["source"], folder)
         return effect(**arguments)
     except WavefeedError as error:
         if str(error).startswith("Bad effect"):  # A member of a group has said which part is bad.

@@ -1,7 +1,6 @@
 """The `export` command."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +26,8 @@ def export(
     features: Annotated[str | None, typer.Option(help="The preset for npy files; tacotron2 by default.")] = None,
     base: Annotated[str | None, typer.Option(help="For a ready recipe: the corpus that gives all splits.")] = None,
     extra: Annotated[list[str] | None, typer.Option(help="For a ready recipe: a corpus that joins train.")] = None,
+    engine: options.Engine = "threads",
+    ray_address: options.RayAddress = None,
     layout: options.Layout = None,
     split: options.Split = None,
     columns: options.Columns = None,
@@ -38,9 +39,13 @@ def export(
     """Save features, augmented audio or windows of notes, in a folder that opens as a corpus."""
     from wavefeed import checks
     from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.places import as_path
     from wavefeed.corpus.tables import holds_notes
+    from wavefeed.export.clips import Destination
+    from wavefeed.parallel.engine import Engine
     from wavefeed.recipe.recipe import Recipe, is_named, notes_of
 
+    where, folder = Engine(engine, ray_address), as_path(out).absolute()
     given: Recipe | Corpus
     if is_named(source):
         options.refuse_all_but(context, "a ready recipe", "file_format", "seed", "base", "extra", "on_error")
@@ -58,23 +63,23 @@ def export(
         options.refuse_all_but(context, "notes", "file_format", "seed", "augment", *options.corpus_options(context))
         notes = given, {"augment": augment}, {}
     with progress_bar("Exporting") as progress:
+        destination = Destination(folder, where, progress)
         if notes:
             from wavefeed.export.notes import export_notes
 
             kind = checks.choice("format for notes", file_format or "parquet", ("parquet", "mid"))
-            result = export_notes(notes[0], notes[1], {"seed": seed} | notes[2], out, kind, progress)
+            result = export_notes(notes[0], notes[1], {"seed": seed} | notes[2], kind, destination)
             counts = ", ".join(f"{count:,} for {split}" for split, count in result["windows"].items())
             summary = f"Exported windows into {out}: {counts}; {result['skipped']} pieces skipped"
         else:
             checks.choice("format", file_format or "npy", ("npy", "wav", "flac"))
-            result = _export_speech(given, out, context.params, progress)
+            result = _export_speech(given, context.params, destination)
             summary = f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"
+    destination.tidy()
     show(result, [summary], as_json)
 
 
-def _export_speech(
-    given: Any, out: Path, asked: dict[str, Any], progress: Callable[[int, int], None]
-) -> dict[str, Any]:
+def _export_speech(given: Any, asked: dict[str, Any], destination: Any) -> dict[str, Any]:
     from wavefeed.export.audio import AudioFiles, export_corpus, export_task_audio
     from wavefeed.export.features import export_features
     from wavefeed.features.presets import WHISPER_SECONDS
@@ -82,24 +87,24 @@ def _export_speech(
     from wavefeed.tasks.speech import Speech
 
     file_format, features, augment = asked["file_format"], asked["features"], list(asked["augment"] or ())
-    files = functools.partial(AudioFiles, out, file_format or "wav", asked["bits"], asked["manifest"])
+    files = functools.partial(AudioFiles, destination.folder, file_format or "wav", asked["bits"], asked["manifest"])
     if isinstance(given, Recipe):
         task, loading = task_and_loader_options(given, audio=file_format in ("wav", "flac"))
         if not isinstance(task, Speech):
             raise WavefeedError("Mixtures cannot be exported. Export a recipe of speech or notes, or a corpus.")
         if (file_format or ("npy" if task.features else "wav")) == "npy":
-            return export_features(task, loading, out, progress)
-        return export_task_audio(task, loading, files(), progress)
+            return export_features(task, loading, destination)
+        return export_task_audio(task, loading, files(), destination)
     if (file_format or ("wav" if augment and not features else "npy")) == "npy":
         most = WHISPER_SECONDS if str(features).startswith("whisper") else None  # Rather than crop unasked.
         task = Speech(
             given, features=features or "tacotron2", rate=asked["rate"], text=None, augment=augment, max_seconds=most
         )
         result = export_features(
-            task, {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}, out, progress
+            task, {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}, destination
         )
     elif features:
         raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
     else:
-        result = export_corpus(given, augment, asked["rate"], asked["seed"], files(), progress)
+        result = export_corpus(given, augment, asked["rate"], asked["seed"], files(), destination)
     return result | {"skipped": result["skipped"] + len(given.problems)}

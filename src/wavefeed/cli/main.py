@@ -48,11 +48,13 @@ def demo(
 def pack(
     context: typer.Context,
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Folders, manifests or packs.")],
-    out: Annotated[Path, typer.Argument(help="The pack's folder.")],
+    out: Annotated[str, typer.Argument(help="The pack's folder, or a URL such as s3://bucket/speech.")],
     rate: Annotated[int | None, typer.Option(help="Resample to this many hertz.")] = None,
     channels: Annotated[int | None, typer.Option(help="1 averages the channels; more copies mono.")] = None,
     storage: Annotated[str, typer.Option(help="int16 or float32.")] = "int16",
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a pack of other clips.")] = False,
+    engine: options.Engine = "threads",
+    ray_address: options.RayAddress = None,
     layout: options.Layout = None,
     split: options.Split = None,
     columns: options.Columns = None,
@@ -62,28 +64,26 @@ def pack(
     as_json: options.Json = False,
 ) -> None:
     """Decode corpora once into a pack. Run it again to resume, or to take in changed files."""
-    from wavefeed.corpus.corpus import Corpus, pack_with_progress
-    from wavefeed.corpus.pack_format import is_pack
+    from wavefeed.corpus.corpus import Corpus, clips_of, pack_with_progress
     from wavefeed.corpus.packing import refuse_unrelated_pack
-    from wavefeed.corpus.tables import integers
+    from wavefeed.corpus.places import pack_folder
+    from wavefeed.parallel.engine import Engine
 
+    where = Engine(engine, ray_address)
     with progress_bar("Packing") as progress:
         corpus = Corpus.open(sources, **options.corpus_options(context))
-        if is_pack(out) and not replace:
-            refuse_unrelated_pack(corpus.table, out)
-        packed = pack_with_progress(corpus, out, rate, channels, storage, progress)
-    seconds = float(
-        sum(
-            frames / rate
-            for frames, rate in zip(*(integers(packed.table, name) for name in ("frames", "rate")), strict=True)
-            if rate
+        if not replace:
+            refuse_unrelated_pack(clips_of(corpus), pack_folder(out))
+        packed = pack_with_progress(
+            corpus, out, rate=rate, channels=channels, storage=storage, engine=where, progress=progress
         )
-    )
+    frames, rates = map(clips_of(packed).integers, ("frames", "rate"))
+    seconds = float((frames[rates > 0] / rates[rates > 0]).sum())
     skipped = [str(problem) for problem in packed.problems]
     amount = f"clips ({seconds / 3600:.2f} hours)" if seconds else "pieces"
     summary = f"Packed {len(packed):,} {amount} into {out}; {len(skipped)} skipped"
     show(
-        {"pack": str(out), "clips": len(packed), "audio_seconds": seconds, "skipped": skipped},
+        {"pack": out, "clips": len(packed), "audio_seconds": seconds, "skipped": skipped},
         [*skipped, summary],
         as_json,
     )

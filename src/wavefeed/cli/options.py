@@ -14,6 +14,8 @@ Columns = Annotated[str | None, typer.Option(help="Our columns and theirs, as in
 AudioRoot = Annotated[Path | None, typer.Option(help="Where the manifest's relative paths start.")]
 Encoding = Annotated[str, typer.Option(help="The manifest's text encoding.")]
 OnError = Annotated[str, typer.Option(help="raise, or skip to leave bad clips out and list them.")]
+Engine = Annotated[str, typer.Option(help="threads, or ray to share the work out on a cluster.")]
+RayAddress = Annotated[str | None, typer.Option(help="The cluster's address. Without it, Ray starts on this machine.")]
 Augment = Annotated[list[str] | None, typer.Option(help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
 
 
@@ -40,7 +42,7 @@ def refuse_all_but(context: typer.Context, source: str, *allowed: str) -> None:
         given = context.params.get(str(parameter.name))
         if (
             parameter.opts[0].startswith("-")
-            and parameter.name not in (*allowed, "as_json")
+            and parameter.name not in (*allowed, "as_json", "engine", "ray_address")
             and given not in (parameter.default, (), [])
         ):
             raise WavefeedError(f"{parameter.opts[0]} does not go with {source}.")

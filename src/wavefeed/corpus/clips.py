@@ -1,121 +1,155 @@
-"""Reading a corpus's clips at one rate, a batch at a time."""
+"""Rows of a table, and the stores that hold their samples. Choosing and joining rows copies no strings."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers
-from wavefeed.corpus.stores import BadRowsError, Store
-from wavefeed.corpus.tables import integers
-from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of
-from wavefeed.errors import Problem
-from wavefeed.media.decode import as_float
-from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
+from wavefeed.arrays import Integers
+from wavefeed.corpus.column import SLICE_ROWS, Column, string_bytes
+from wavefeed.corpus.shards import Download
+from wavefeed.corpus.stores import Store
+from wavefeed.corpus.tables import require_column
+from wavefeed.errors import WavefeedError
 
-_FILTER_REACH = 512  # soxr's filter has died away within this many samples of the lowest rate.
+_SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
 
 
 @dataclass(frozen=True)
 class Clips:
-    """A table, and for each of its rows the store and slot that hold the samples."""
+    """The `picks` of a table, or all of it.
 
-    table: pa.Table
-    stores: Sequence[Store]
-    store_numbers: Integers
-    slots: Integers
-
-    def source(self, row: int) -> tuple[Store, int]:
-        return self.stores[self.store_numbers[row]], int(self.slots[row])
-
-    def select(self, rows: Integers) -> "Clips":
-        return Clips(self.table.take(rows).combine_chunks(), self.stores, self.store_numbers[rows], self.slots[rows])
-
-
-class ClipReader:
-    """Windows of clips at `rate`. A `band_rate` below that and a clip's own rate is passed through on the way.
-
-    `mono` lets clips be averaged before resampling, which saves work.
+    Attributes:
+        stored: A row for each slot of each store, one store after the other.
+        firsts: Where each store begins in `stored`.
+        members: For each store, which of the joined corpora it belongs to.
     """
 
-    def __init__(self, clips: Clips, rate: int, *, mono: bool, band_rate: int | None = None) -> None:
-        self._clips, self._rate, self._mono, self._band_rate = clips, rate, mono, band_rate or rate
-        self._rates, self._frames = integers(clips.table, "rate"), integers(clips.table, "frames")
-        self.channels = integers(clips.table, "channels")
-        self.lengths = resampled_length(self._frames, self._rates, rate)
-        self._unchanged = (self._rates == rate) & (self._band_rate >= rate)
-        self._held: Spans | None = None
-        self._held_limit_bytes = 0
+    stored: pa.Table
+    stores: Sequence[Store]
+    firsts: Sequence[int] = (0,)
+    members: Sequence[int] = (0,)
+    picks: Integers | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": None}  # Its addresses mean nothing to a copy.
+    @classmethod
+    def joined(cls, parts: Sequence["Clips"], members: Sequence[int]) -> "Clips":
+        try:
+            stored = pa.concat_tables([part.stored for part in parts], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise WavefeedError(f"The corpora cannot be joined ({error}). Give that column one type.") from error
+        placed = list(zip(parts, np.cumsum([0, *(len(part.stored) for part in parts)]).tolist(), strict=False))
+        whole = all(part.picks is None for part in parts)
+        return cls(
+            stored.combine_chunks() if stored.nbytes < _SMALL_BYTES else stored,
+            [store for part in parts for store in part.stores],
+            [start + first for part, start in placed for first in part.firsts],
+            members,
+            None if whole else np.concatenate([start + part._stored_rows() for part, start in placed]),
+        )
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self._held_limit_bytes:
-            self.hold_in_memory(self._held_limit_bytes)
+    def __len__(self) -> int:
+        return len(self.stored if self.picks is None else self.picks)
 
-    def hold_in_memory(self, limit_bytes: int) -> None:
-        """Decode the clips once and keep them, unless they are mapped already or would exceed the limit."""
-        self._held_limit_bytes = limit_bytes
-        rows = np.arange(len(self.lengths))
-        if 4 * int((self.lengths * self.channels).sum()) <= limit_bytes:
-            self._held = self.locate(rows, np.zeros_like(rows), self.lengths, Buffers())
+    @property
+    def names(self) -> list[str]:
+        return list(self.stored.column_names)
 
-    def locate(self, rows: Integers, starts: Integers, counts: Integers, buffers: Buffers) -> Spans:
-        """Where the windows lie in memory. Packed clips at the right rate cost no Python per row."""
-        if self._held is not None:
-            return Spans(narrow(self._held.records[rows], starts, counts), self._held.owners)
-        spans = Spans(np.empty(len(rows), SPAN), [self._clips.stores])
-        unmapped = np.ones(len(rows), bool)
-        store_numbers = self._clips.store_numbers[rows]
-        for number in set(store_numbers.tolist()):
-            here = (store_numbers == number) & self._unchanged[rows]
-            mapped = self._clips.stores[number].spans(self._clips.slots[rows[here]])
-            if mapped is not None:
-                spans.records[here] = narrow(mapped, starts[here], counts[here])
-                unmapped &= ~here
-        if unmapped.any():
-            self._decode(np.flatnonzero(unmapped).tolist(), rows, starts, counts, buffers, spans)
-        return spans
+    @functools.cached_property
+    def table(self) -> pa.Table:
+        """A copy if rows were picked, so what must scale reads columns instead."""
+        return self.stored if self.picks is None else pa.concat_tables(self.tables()).combine_chunks()
 
-    def window(self, row: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        """One window, channels × `count`, as float32 or int16."""
-        store, slot = self._clips.source(row)
-        if self._unchanged[row]:
-            return store.read(slot, start, count, room)
-        own_rate = int(self._rates[row])
-        middle_rate = self._band_rate if self._band_rate < min(own_rate, self._rate) else own_rate
-        # Resampling a part gives the samples of the whole if it starts where all grids meet, well before the window.
-        ticks_per_second = math.gcd(own_rate, middle_rate, self._rate)
-        own_per_tick, per_tick = own_rate // ticks_per_second, self._rate // ticks_per_second
-        margin = -(-_FILTER_REACH * ticks_per_second // min(middle_rate, self._rate))
-        first_tick, end_tick = max(0, start // per_tick - margin), (start + count) // per_tick + 1 + margin
-        first, end = first_tick * own_per_tick, min(end_tick * own_per_tick, int(self._frames[row]))
-        samples = as_float(store.read(slot, first, end - first))
-        samples = fit_channels(samples, 1) if self._mono else samples
-        samples = resample(resample(samples, own_rate, middle_rate), middle_rate, self._rate)
-        return fit_length(samples[:, start - first_tick * per_tick :], count)
+    def tables(self) -> Iterator[pa.Table]:
+        """All rows, a few at a time."""
+        for first in range(0, max(1, len(self)), SLICE_ROWS):
+            if self.picks is None:
+                yield self.stored.slice(first, SLICE_ROWS)
+            else:
+                yield self._copied(np.arange(first, min(first + SLICE_ROWS, len(self))))
 
-    def _decode(
-        self, places: list[int], rows: Integers, starts: Integers, counts: Integers, buffers: Buffers, spans: Spans
-    ) -> None:
-        sizes = (counts * self.channels[rows] * self._unchanged[rows])[places]
-        room = buffers.take("decoded", (int(sizes.sum()),))
-        problems: dict[int, Problem] = {}
-        for place, size in zip(places, sizes.tolist(), strict=True):
-            try:
-                samples = self.window(int(rows[place]), int(starts[place]), int(counts[place]), room[:size])
-            except BadRowsError as error:
-                problems[place] = error.problems[0]
-                continue
-            room = room[size:]
-            spans.records[place] = span_of(samples)
-            spans.owners.append(samples)
-        if problems:
-            raise BadRowsError(problems)
+    def column(self, name: str) -> Column:
+        return Column(require_column(self.stored, name), self.picks)
+
+    def integers(self, name: str) -> Integers:
+        return np.asarray(self.column(name).numpy(), np.int64)
+
+    def source(self, row: int) -> tuple[Store, int]:
+        number, slot = self.sources(np.asarray(row))
+        return self.stores[number], int(slot)
+
+    def sources(self, rows: Integers) -> tuple[Any, Integers]:
+        """The store's number and the slot of each row."""
+        rows, firsts = rows if self.picks is None else self.picks[rows], np.asarray(self.firsts)
+        numbers = firsts.searchsorted(rows, "right") - 1
+        return numbers, rows - firsts[numbers]
+
+    def by_store(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
+        """For each row, its store's value."""
+        return self._picked(np.repeat(np.array(values, dtype), np.diff([*self.firsts, len(self.stored)])))
+
+    def shards(self) -> NDArray[np.int32]:
+        """For each row, a number that it shares with the rows of its shard."""
+        numbers: list[NDArray[np.int32]] = []
+        before: dict[Store, int] = {}
+        count = 0
+        for store, first in zip(self.stores, self.firsts, strict=True):
+            if (own := store.shard_numbers) is None:
+                raise WavefeedError(f"{self.stored['path'][first]}: is in no pack, so it has no shard. Pack it first.")
+            numbers.append(own.astype(np.int32) + before.setdefault(store, count))
+            count = max(count, int(numbers[-1].max()) + 1)
+        return self._picked(np.concatenate(numbers))
+
+    @property
+    def remote_bytes(self) -> int:
+        return sum(store.remote_bytes for store in set(self.stores))
+
+    def downloads(self, rows: Integers) -> list[Download]:
+        numbers, slots = self.sources(rows)
+        found = (self.stores[number].downloads(slots[numbers == number]) for number in set(numbers.tolist()))
+        return list({download.sha256: download for each in found for download in each}.values())
+
+    def select(self, rows: Integers) -> "Clips":
+        return replace(self, picks=rows if self.picks is None else self.picks[rows])
+
+    def with_column(self, name: str, values: pa.Array) -> "Clips":
+        """No row may have been picked twice."""
+        if self.picks is not None:
+            places = np.full(len(self.stored), -1)
+            places[self.picks] = np.arange(len(self))
+            values = values.take(pa.array(places, mask=places < 0))
+        columns = dict(zip(self.names, self.stored.columns, strict=True)) | {name: values}
+        return replace(self, stored=pa.table(columns))
+
+    def part(self, rows: range) -> "Clips":
+        """These rows, with nothing of the others, so that they are cheap to send to another machine."""
+        numbers, slots = self.sources(np.asarray(rows))
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        stores = [
+            self.stores[numbers[first]].part(own)
+            for first, own in zip(firsts, np.split(slots, firsts[1:]), strict=True)
+        ]
+        return Clips(self._copied(np.asarray(rows)), stores, firsts.tolist(), [0] * len(stores))
+
+    def digest(self) -> str:
+        """Identifies the clips by id, rate and length, wherever and however they are stored. Loader states hold it."""
+        hashed = hashlib.blake2b(digest_size=8)
+        for ids in self.column("id").slices():
+            hashed.update(string_bytes(pc.binary_join_element_wise(ids.cast(pa.string()), "", "\0"))[0].data)
+        for name in ("rate", "frames"):
+            hashed.update(np.ascontiguousarray(self.integers(name), "<i8").data)
+        return f"{len(self)} clips, {hashed.hexdigest()}"
+
+    def _copied(self, rows: Integers) -> pa.Table:
+        return pa.table([self.column(name).take(rows) for name in self.names], schema=self.stored.schema)
+
+    def _picked(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.picks is None else values[self.picks]
+
+    def _stored_rows(self) -> Integers:
+        return np.arange(len(self.stored)) if self.picks is None else self.picks

@@ -1,9 +1,8 @@
 """The table of clips that everything starts from."""
 
+import functools
 import logging
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,17 +14,19 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus import hub, tables
 from wavefeed.corpus.clips import Clips
+from wavefeed.corpus.column import SLICE_ROWS
 from wavefeed.corpus.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.corpus.manifests import open_files
 from wavefeed.corpus.pack_format import is_pack, open_pack
-from wavefeed.corpus.packing import Progress, write_pack
+from wavefeed.corpus.packing import write_pack
+from wavefeed.corpus.places import PathLike, as_path, is_url, pack_folder
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.stores import Store
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
+from wavefeed.parallel.engine import Engine
 
-PathLike: TypeAlias = str | os.PathLike[str]
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 
 
@@ -50,7 +51,7 @@ class Corpus:
         on_error: str = "raise",
         max_skipped: float = 1.0,
     ) -> "Corpus":
-        """Open a folder, a manifest, a pack, an audio or MIDI file, `hf://owner/dataset`, or a list of them.
+        """Open a folder, a manifest, an audio or MIDI file, a pack or its URL, `hf://owner/dataset`, or a list.
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
@@ -74,9 +75,10 @@ class Corpus:
         split = None if split is None else canonical_split(str(split))
         root = None if audio_root is None else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))
-        places = [hub.downloaded(str(one)) if hub.is_hub_name(one) else as_path(one) for one in paths]
-        sources = [Source(one, split, columns or {}, root, encoding, on_error) for one in places]
-        corpus = _joined(list(map(_opened, sources, layouts)))
+        source_at = functools.partial(
+            Source, split=split, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
+        )
+        corpus = _joined([_opened(one, kind, source_at) for one, kind in zip(paths, layouts, strict=True)])
         lost = len(corpus._problems)
         if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
             raise WavefeedError(
@@ -96,21 +98,21 @@ class Corpus:
         return list(self._problems)
 
     def __len__(self) -> int:
-        return len(self.table)
+        return len(self._clips)
 
     def __repr__(self) -> str:
-        return f"<Corpus of {len(self)} clips: {', '.join(self.table.column_names)}>"
+        return f"<Corpus of {len(self)} clips: {', '.join(self._clips.names)}>"
 
     def __add__(self, other: CorpusLike) -> "Corpus":
-        return _joined([self, as_corpus(other)])
+        return _joined([self, as_corpus(other)], nested=False)
 
     def audio(self, i: int, start: int = 0, frames: int | None = None) -> Floats:
         """Row i's samples at its own rate, channels × frames. Like a slice, the window stops at the clip's end."""
         row = self._row(i)
-        if self.table["rate"][row].as_py() == 0:
-            kind, reader = ("features", "numpy.load") if self.table["channels"][row].as_py() else ("notes", "notes()")
-            raise WavefeedError(f"{self.table['path'][row]}: holds {kind}, not audio. Read it with {reader}.")
-        length = self.table["frames"][row].as_py()
+        path, rate, channels, length = (self._clips.column(name)[row] for name in tables.CORE_COLUMNS[1:])
+        if rate == 0:
+            kind, reader = ("features", "numpy.load") if channels else ("notes", "notes()")
+            raise WavefeedError(f"{path}: holds {kind}, not audio. Read it with {reader}.")
         start = min(checks.whole("start", start, 0), length)
         count = length - start if frames is None else min(checks.whole("frames", frames, 0), length - start)
         store, slot = self._clips.source(row)
@@ -122,8 +124,8 @@ class Corpus:
         `sustain` says whether the pedal lengthens notes, or from which value on it is down; True means 64.
         """
         row = self._row(i)
-        if self.table["channels"][row].as_py():
-            raise WavefeedError(f"{self.table['path'][row]}: holds no notes. Read it with audio().")
+        if self._clips.column("channels")[row]:
+            raise WavefeedError(f"{self._clips.column('path')[row]}: holds no notes. Read it with audio().")
         store, slot = self._clips.source(row)
         piece = store.piece(slot)
         starts, ends = np.array(piece.notes["start"]), piece.sustained_ends(pedal_threshold(sustain))
@@ -139,10 +141,13 @@ class Corpus:
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
         if isinstance(x, pc.Expression):
             try:
-                numbered = self.table.append_column("\0row", pa.array(np.arange(len(self))))
-                rows = np.sort(tables.integers(numbered.filter(x), "\0row"))
+                kept = [
+                    part.append_column("\0row", pa.array(number * SLICE_ROWS + np.arange(len(part)))).filter(x)["\0row"]
+                    for number, part in enumerate(self._clips.tables())
+                ]
+                rows = np.sort(np.concatenate([part.to_numpy() for part in kept]))
             except (pa.ArrowException, TypeError) as error:
-                cause, names = str(error).splitlines()[0], ", ".join(self.table.column_names)
+                cause, names = str(error).splitlines()[0], ", ".join(self._clips.names)
                 raise WavefeedError(f"Cannot filter by {x}: {cause}. The columns are {names}.") from error
         else:
             mask = tables.column_of("mask", x)
@@ -160,18 +165,17 @@ class Corpus:
             raise WavefeedError(f"Column {name!r} needs a list of {len(self)} values, one for each row.")
         if name == "id" and (column.type != pa.string() or len(column.drop_null().unique()) != len(self)):
             raise WavefeedError("Ids must be strings, and differ from each other.")
-        table = pa.table(dict(zip(self.table.column_names, self.table.columns, strict=True)) | {name: column})
-        return self._with(replace(self._clips, table=table))
+        return self._with(self._clips.with_column(name, column))
 
     def split(self, shares: Mapping[str, float], by: str | None = None, seed: int = 0) -> dict[str, "Corpus"]:
         """Divide the rows at random. Rows with the same value in column `by`, or of one track, stay together."""
-        parts = assign_parts(self.table, shares, by, seed)
-        whole = self.with_column("split", np.array(list(shares))[parts]) if "split" in self.table.column_names else self
+        parts = assign_parts(self._clips, shares, by, seed)
+        whole = self.with_column("split", np.array(list(shares))[parts]) if "split" in self._clips.names else self
         return {name: whole.filter(parts == number) for number, name in enumerate(shares)}
 
     def classes(self, column: str) -> list[Any]:
         """The column's distinct values, sorted."""
-        return sorted(tables.column(self.table, column).drop_null().unique().to_pylist())
+        return sorted(value for value in self._clips.column(column).distinct() if value is not None)
 
     def pack(
         self,
@@ -181,19 +185,21 @@ class Corpus:
         channels: int | None = None,
         storage: str = "int16",
         engine: str = "threads",
+        ray_address: str | None = None,
     ) -> "Corpus":
-        """Decode every clip once into the folder `out`, and return that pack, opened.
+        """Decode every clip once into the folder or URL `out`, and return that pack, opened.
 
         Shards that are there already and up to date are kept. A corpus opened with `on_error="skip"` also skips the
-        clips that turn out not to decode.
+        clips that turn out not to decode. With `engine="ray"` the shards are written on the cluster at `ray_address`,
+        or else on a Ray that is started here.
         """
-        checks.choice("engine", engine, ("threads",))
-        return pack_with_progress(self, out, rate, channels, storage, None)
+        where = Engine(engine, ray_address)
+        return pack_with_progress(self, out, rate=rate, channels=channels, storage=storage, engine=where, progress=None)
 
     def _row(self, i: int) -> int:
         if (row := checks.whole("The row", i, -len(self))) >= len(self):
             raise WavefeedError(f"There is no row {row} in a corpus of {len(self)} clips.")
-        return row
+        return row % len(self)
 
     def _with(self, clips: Clips) -> "Corpus":
         return Corpus(clips, self._problems, self._on_error)
@@ -207,34 +213,28 @@ def as_corpus(corpus: CorpusLike) -> Corpus:
     return Corpus.open(corpus)  # type: ignore[arg-type]
 
 
-def as_path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike) or path == "":
-        raise WavefeedError(f"Expected a path, not {path!r}.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111  # Unlike pathlib's, it leaves a name such as ~backup alone.
-
-
 def clips_of(corpus: Corpus) -> Clips:
     return corpus._clips
 
 
-def pack_with_progress(
-    corpus: Corpus, out: PathLike, rate: int | None, channels: int | None, storage: str, progress: Progress | None
-) -> Corpus:
-    options: dict[str, Any] = {"rate": rate, "channels": channels, "storage": storage, "on_error": corpus._on_error}
-    write_pack(corpus._clips, corpus.problems, as_path(out), **options, progress=progress)
+def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
+    write_pack(corpus._clips, corpus.problems, pack_folder(out), skipping=corpus._on_error == "skip", **options)
     pack = Corpus.open(out, on_error=corpus._on_error)
     _log_skipped(pack.problems[len(corpus.problems) :])
     return pack
 
 
-def _opened(source: Source, layout: str | None) -> Corpus:
+def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source]) -> Corpus:
     store: Store
+    place = hub.downloaded(place) if hub.is_hub_name(place) else place
+    source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
-        source.path.stat()
-        packed = layout == "pack" or (layout is None and is_pack(source.path))
+        if not is_url(place):
+            source.path.stat()
+        packed = is_url(place) or layout == "pack" or (layout is None and is_pack(source.path))
         if packed:
             source.refuse_columns("a pack")
-            table, store, problems = open_pack(source.path)
+            table, store, problems = open_pack(pack_folder(place))
         else:
             (table, store), problems = open_files(source, layout), source.problems
             _log_skipped(problems)
@@ -242,9 +242,8 @@ def _opened(source: Source, layout: str | None) -> Corpus:
         raise WavefeedError(
             f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
         ) from error
-    clips = Clips(table, [store], np.zeros(len(table), np.int64), np.arange(len(table)))
-    corpus = Corpus(clips, problems, source.on_error)
-    return in_split(corpus, source.split, place=source.path) if packed and source.split is not None else corpus
+    corpus = Corpus(Clips(table, [store]), problems, source.on_error)
+    return in_split(corpus, source.split, place=place) if packed and source.split is not None else corpus
 
 
 def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:
@@ -253,27 +252,29 @@ def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: o
     wanted = [name for name in splits if is_in_split(name or unnamed, canonical_split(split))]
     if not wanted:
         raise tables.unknown_split(place, split, list(filter(None, splits)))
-    return corpus if wanted == splits else corpus.filter(pc.field("split").isin(wanted))
+    if wanted == splits:
+        return corpus
+    return corpus.filter(
+        corpus._clips.column("split").numpy(lambda names: pc.is_in(names, pa.array(wanted, names.type)))
+    )
 
 
 def _splits(corpus: Corpus) -> list[Any]:
-    return list(corpus.table["split"].unique().to_pylist()) if "split" in corpus.table.column_names else [None]
+    return corpus._clips.column("split").distinct() if "split" in corpus._clips.names else [None]
 
 
-def _joined(parts: list[Corpus]) -> Corpus:
+def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
+    """Weights count each part as one corpus if `nested`, or else as all those that it was joined from."""
     if len(parts) == 1:
         return parts[0]
-    try:
-        table = pa.concat_tables([part.table for part in parts], promote_options="permissive").combine_chunks()
-    except pa.ArrowException as error:
-        raise WavefeedError(f"The corpora cannot be joined ({error}). Give that column one type.") from error
-    table = table.set_column(0, "id", pa.array(tables.unique_ids(table["id"].to_pylist()), pa.string()))
-    stores: list[Store] = []
-    store_numbers = []
+    members: list[int] = []
     for part in parts:
-        store_numbers.append(part._clips.store_numbers + len(stores))
-        stores += part._clips.stores
-    clips = Clips(table, stores, np.concatenate(store_numbers), np.concatenate([part._clips.slots for part in parts]))
+        before = max(members, default=-1) + 1
+        members += [before + (0 if nested else member) for member in part._clips.members]
+    clips = Clips.joined([part._clips for part in parts], members)
+    if (ids := clips.column("id")).may_repeat():
+        listed = [name for some in ids.slices() for name in some.to_pylist()]
+        clips = clips.with_column("id", pa.array(tables.unique_ids(listed), pa.string()))
     problems = dict.fromkeys(problem for part in parts for problem in part.problems)
     return Corpus(clips, list(problems), "skip" if all(part._on_error == "skip" for part in parts) else "raise")
 

@@ -1,11 +1,12 @@
 """The small JSON file that gives a stored format its version."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from wavefeed.errors import WavefeedError
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 
 
 class NewerFormatError(WavefeedError):
@@ -17,9 +18,11 @@ def write_header(file: Path, version: int, content: dict[str, Any]) -> None:
         out.write(json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
 
 
-def read_header(file: Path, newest_version: int, keys: tuple[str, ...], *, remedy: str) -> dict[str, Any]:
+def read_header(
+    file: object, read: Callable[[], bytes], newest_version: int, keys: tuple[str, ...], *, remedy: str
+) -> dict[str, Any]:
     try:
-        header = json.loads(file.read_bytes())
+        header = json.loads(read())
         if header["version"] > newest_version:
             raise NewerFormatError(
                 f"{file}: has format version {header['version']}, but this wavefeed reads up to {newest_version}. "

@@ -1,6 +1,6 @@
 """The pack format, and opening a pack. docs/packs.md describes the files."""
 
-import hashlib
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.headers import read_header
+from wavefeed.corpus.shards import REMEDY, Download, Shards, damaged, is_intact, mapped
 from wavefeed.corpus.stores import Store
 from wavefeed.corpus.tables import column, integers
-from wavefeed.dsp.spans import SPAN
+from wavefeed.dsp.spans import SPAN, Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.storage.folders import Folder, Listed
 
 FORMAT_VERSION = 1
 HEADER_NAME = "wavefeed-pack.json"
@@ -26,7 +28,7 @@ STORAGES = ("int16", "float32")
 NOTES = "notes"  # The storage of a pack of pieces.
 INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
 
-_REMEDY = "Copy the pack again, or pack again to mend it."
+_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def is_pack(path: Path) -> bool:
@@ -34,118 +36,117 @@ def is_pack(path: Path) -> bool:
     return (path / HEADER_NAME).is_file() or any(PART_NAME.fullmatch(file.name) for file in path.glob("shard-*"))
 
 
-def read_pack_header(folder: Path) -> dict[str, Any]:
-    if not (folder / HEADER_NAME).exists():
-        raise WavefeedError(f"{folder}: is not a finished pack. Run the same packing again; it resumes where it was.")
-    return read_header(folder / HEADER_NAME, FORMAT_VERSION, ("storage", "index", "shards", "problems"), remedy=_REMEDY)
+def read_pack_header(folder: Folder) -> dict[str, Any]:
+    def content() -> bytes:
+        try:
+            return folder.read(HEADER_NAME)
+        except (FileNotFoundError, NotADirectoryError):
+            if any(map(PART_NAME.fullmatch, folder.sizes())):
+                cause = "is not a finished pack. Run the same packing again; it resumes where it was."
+            else:
+                cause = "is not a pack. Check the name; only packs open from a URL."
+            raise WavefeedError(f"{folder}: {cause}") from None
+
+    keys = ("storage", "index", "shards", "problems")
+    return read_header(folder.place(HEADER_NAME), content, FORMAT_VERSION, keys, remedy=REMEDY)
 
 
-def mapped(file: Path) -> pa.Buffer:
-    with pa.memory_map(str(file)) as opened:  # The mapping outlives the descriptor, of which there are few.
-        return opened.read_buffer()
-
-
-def open_pack(folder: Path) -> tuple[pa.Table, "_Mapped", list[Problem]]:
-    header = read_pack_header(folder)
-    file = folder / HEADER_NAME
+def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
+    header, blamed = read_pack_header(folder), HEADER_NAME
     try:
-        shards = []
-        for part in [header["index"], *header["shards"]]:
-            if not PART_NAME.fullmatch(part["name"]):
-                raise ValueError(f"{part['name']!r} is no part of a pack")
-            file = folder / part["name"]
-            shards.append(mapped(file))
-            if shards[-1].size != part["bytes"]:
-                raise ValueError(f"it has {shards[-1].size} of {part['bytes']} bytes")
-        file = folder / header["index"]["name"]
-        index = pa.ipc.open_file(shards.pop(0)).read_all()
-        store = (NoteStore if header["storage"] == NOTES else PackStore)(
-            folder.absolute(), index, shards, [shard["sha256"] for shard in header["shards"]], header["storage"]
+        index_file, *files = (
+            Listed(*map(part.__getitem__, Listed._fields)) for part in [header["index"], *header["shards"]]
         )
-        return (
-            index.drop_columns([name for name in INDEX_COLUMNS if name in index.column_names]),
-            store,
-            [Problem(**problem) for problem in header["problems"]],
-        )
+        for file in (index_file, *files):
+            if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
+                raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
+        problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files)
+        blamed = index_file.name
+        index = pa.ipc.open_file(mapped(folder, index_file)).read_all()
+        store = (NoteStore if header["storage"] == NOTES else PackStore)(index_file, index, shards, header["storage"])
+        return index.drop_columns([name for name in INDEX_COLUMNS if name in index.column_names]), store, problems
     except (OSError, ValueError, TypeError, LookupError) as error:
-        raise WavefeedError(f"{file}: is missing or damaged ({error}). {_REMEDY}") from error
+        raise damaged(folder, blamed, error) from error
 
 
-def _reopened(folder: Path, checksums: list[str]) -> "_Mapped":
+@functools.lru_cache(maxsize=8)  # A worker gets many jobs that read one pack.
+def _reopened(folder: Folder, index_file: Listed) -> "_Packed":
     store = open_pack(folder)[1]
-    if store._checksums != checksums:
+    if store._index_file != index_file:
         raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
     return store
 
 
-class _Mapped(Store):
-    def __init__(
-        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
-    ) -> None:
-        self._folder, self._shards, self._checksums = folder, shards, checksums
-        self._shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
+class _Packed(Store):
+    shard_numbers: Integers
+
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        self._index_file, self._shards = index_file, shards
+        self.shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
+        if len(index) and not 0 <= self.shard_numbers.min() <= self.shard_numbers.max() < len(shards.files):
+            raise ValueError("it points outside the shards")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy cannot use our addresses, and must not hold the audio."""
-        return _reopened, (self._folder, self._checksums)
+        return _reopened, (self._shards.folder, self._index_file)
 
     def damage(self) -> list[Problem]:
-        header = read_pack_header(self._folder)
+        folder = self._shards.folder
         return [
-            Problem(str(self._folder / part["name"]), None, f"does not match its checksum. {_REMEDY}")
-            for part in [header["index"], *header["shards"]]
-            if hashlib.sha256(mapped(self._folder / part["name"])).hexdigest() != part.get("sha256")
+            Problem(folder.place(file.name), None, f"does not match its checksum. {REMEDY}")
+            for file in [self._index_file, *self._shards.files]
+            if not is_intact(folder, file)
         ]
 
     def stamp(self, slot: int) -> str:
-        return f"{self._checksums[self._shard_numbers[slot]]} {self._offsets[slot]}"
+        return f"{self._shards.files[self.shard_numbers[slot]].sha256} {self._offsets[slot]}"
 
 
-class NoteStore(_Mapped):
-    def __init__(
-        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
-    ) -> None:
-        super().__init__(folder, index, shards, checksums, storage)
-        self._tables = [pa.ipc.open_file(shard).read_all() for shard in shards]
+class NoteStore(_Packed):
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
+        self._tables = [pa.ipc.open_file(shards[number]).read_all() for number in range(len(shards.files))]
         for table in self._tables:
             table.validate(full=True)
 
     def piece(self, slot: int) -> Piece:
-        table = self._tables[self._shard_numbers[slot]]
+        table = self._tables[self.shard_numbers[slot]]
         notes, pedals = (lists_of(table[name][self._offsets[slot]]) for name in ("notes", "pedals"))
         return Piece(records(NOTE, **notes), records(PEDAL, **pedals))
 
 
-class PackStore(_Mapped):
-    def __init__(
-        self, folder: Path, index: pa.Table, shards: list[pa.Buffer], checksums: list[str], storage: str
-    ) -> None:
-        super().__init__(folder, index, shards, checksums, storage)
+class PackStore(_Packed):
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
         self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
         self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
-        self._addresses = np.array([shard.address for shard in shards], np.int64)
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
+        self.remote_bytes = 0 if shards.folder.is_local else int(shards.sizes.sum())
         self._gains = column(index, "audio_gain").to_numpy()
         # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
         ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))
-        limits = np.array([shard.size for shard in shards], np.int64)[self._shard_numbers]
+        limits = shards.sizes[self.shard_numbers]
         if ((ends > limits) | (self._offsets < 0) | (self._frames < 0) | (self._channels < 1)).any():
             raise ValueError("it points outside the shards")
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         channels, frames = self._channels[slot], self._frames[slot]
         stored = np.frombuffer(
-            self._shards[self._shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
+            self._shards[self.shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
         )
         window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def spans(self, slots: Integers) -> NDArray[np.void]:
+    def downloads(self, slots: Integers) -> list[Download]:
+        return self._shards.downloads(self.shard_numbers[slots])
+
+    def spans(self, slots: Integers) -> Spans:
         spans = np.empty(len(slots), SPAN)
-        spans["address"] = self._addresses[self._shard_numbers[slots]] + self._offsets[slots]
+        addresses, owners = self._shards.addresses(self.shard_numbers[slots])
+        spans["address"] = addresses + self._offsets[slots]
         spans["count"] = spans["channel_step"] = self._frames[slots]
         spans["channels"] = self._channels[slots]
         spans["frame_step"] = 1
         spans["sample_bytes"] = self._dtype.itemsize
         spans["scale"] = self._gains[slots] * self._unit
-        return spans
+        return Spans(spans, owners)

@@ -14,8 +14,8 @@ from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.sources import Media
-from wavefeed.parallel import ordered_map, usable_cores
-from wavefeed.storage import atomic_write, cache_folder
+from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.storage.files import atomic_write, cache_folder
 
 Request = tuple[str, Media, Decoder | None]  # A file, the clip in it, and its decoder if that is known.
 

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pyarrow as pa
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
-from wavefeed.corpus.tables import column
+from wavefeed.corpus.clips import Clips
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import key_of, permuted
 
 
-def assign_parts(table: pa.Table, shares: Mapping[str, float], by: str | None, seed: int) -> Integers:
+def assign_parts(clips: Clips, shares: Mapping[str, float], by: str | None, seed: int) -> Integers:
     """Each row's part, by its place in `shares`. Every part with a share gets at least one group of rows."""
     if not isinstance(shares, Mapping):
         raise WavefeedError(f'Give the parts as a dict, such as {{"train": 0.9, "dev": 0.1}}, not {shares!r}.')
     weights = np.array([checks.number(f"The share of {name!r}", share, 0, 1) for name, share in shares.items()])
     if abs(weights.sum() - 1) > 1e-6:
         raise WavefeedError(f"The shares add up to {weights.sum():g}. Make them add up to 1.")
-    groups = _groups(table, [by] * (by is not None) + ["track"] * ("track" in table.column_names))
+    groups = _groups(clips, [by] * (by is not None) + ["track"] * ("track" in clips.names))
     sizes = np.bincount(groups)
     parts = np.flatnonzero(weights)
     if len(sizes) < len(parts):
@@ -29,21 +28,21 @@ def assign_parts(table: pa.Table, shares: Mapping[str, float], by: str | None, s
     part_of_group = np.empty(len(sizes), np.int64)
     first = 0
     for done, (part, share) in enumerate(zip(parts, np.cumsum(weights[parts]), strict=True), 1):
-        end = min(max(int(middles.searchsorted(share * len(table))), first + 1), len(sizes) - len(parts) + done)
+        end = min(max(int(middles.searchsorted(share * len(clips))), first + 1), len(sizes) - len(parts) + done)
         part_of_group[order[first:]] = part
         first = end
     return part_of_group[groups]
 
 
-def _groups(table: pa.Table, names: list[str | None]) -> Integers:
+def _groups(clips: Clips, names: list[str | None]) -> Integers:
     """A number for each row, shared by rows that are linked through equal values in any of the named columns."""
-    labels = np.arange(len(table))
-    codes = [column(table, str(name)).dictionary_encode().indices.fill_null(-1).to_numpy() for name in names]
+    labels = np.arange(len(clips))
+    codes = [clips.column(str(name)).codes()[0] for name in names]
     while True:
         before = labels.copy()
         for code in codes:
             known = code >= 0
-            lowest = np.full(len(table), len(table))
+            lowest = np.full(len(clips), len(clips))
             np.minimum.at(lowest, code[known], labels[known])
             labels[known] = lowest[code[known]]
         if np.array_equal(before, labels):

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
+from wavefeed.corpus.shards import Download
+from wavefeed.dsp.spans import Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import decode, read_piece
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
+from wavefeed.parallel.threads import working_on
 
 Result = TypeVar("Result")
 
@@ -27,6 +29,9 @@ class BadRowsError(WavefeedError):
 
 class Store(ABC):
     """Holds clips in numbered slots."""
+
+    shard_numbers: Integers | None = None  # Each slot's, in a pack.
+    remote_bytes = 0  # What it would have to download to read all slots.
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
@@ -48,9 +53,31 @@ class Store(ABC):
         """What checksums show, where there are any. It reads everything."""
         return []
 
-    def spans(self, slots: Integers) -> NDArray[np.void] | None:
-        """New SPAN records of whole clips, if they lie in memory for as long as this store lives."""
+    def spans(self, slots: Integers) -> Spans | None:
+        """New records of whole clips, if they can be read where they lie."""
         return None
+
+    def downloads(self, slots: Integers) -> list[Download]:
+        """What reading these would have to fetch."""
+        return []
+
+    def part(self, slots: Integers) -> "Store":
+        """A store that can read just these, as its slots from 0."""
+        return _Part(self, slots)
+
+
+class _Part(Store):
+    def __init__(self, whole: Store, slots: Integers) -> None:
+        self._whole, self._slots = whole, slots
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        return self._whole.read(self._slots[slot], start, count, room)
+
+    def piece(self, slot: int) -> Piece:
+        return self._whole.piece(self._slots[slot])
+
+    def stamp(self, slot: int) -> str:
+        return self._whole.stamp(self._slots[slot])
 
 
 class Entry(NamedTuple):
@@ -86,8 +113,12 @@ class FileStore(Store):
     def piece(self, slot: int) -> Piece:
         return self._decoded(slot, read_piece)
 
+    def part(self, slots: Integers) -> "FileStore":
+        return FileStore([self._entries[slot] for slot in slots], [self._infos[slot] for slot in slots])
+
     def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
         entry = self._entries[slot]
+        working_on(entry.path)
         try:
             return reader(entry.content or entry.path, self._infos[slot], *arguments)
         except BadMediaError as error:

@@ -1,6 +1,5 @@
 """Rules of the corpus table that several parts share."""
 
-import hashlib
 from collections.abc import Collection
 from typing import Any
 
@@ -12,8 +11,6 @@ from wavefeed.errors import WavefeedError, suggestion
 
 CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
 CHANNEL_COLUMN = "audio_channel"  # Picks one of a file's channels, from 0.
-
-_ROWS_PER_DIGEST = 65536
 
 
 def unique_ids(ids: list[str]) -> list[str]:
@@ -38,11 +35,15 @@ def column_of(name: str, values: Any) -> pa.Array:
         raise WavefeedError(f"Column {name!r} needs a list of values of one type ({error}).") from error
 
 
-def column(table: pa.Table, name: str) -> pa.Array:
-    """A column as one array, from which `take` copies only the rows asked for."""
+def require_column(table: pa.Table, name: str) -> pa.ChunkedArray:
     if name not in table.column_names:
         raise WavefeedError(f"The corpus has no column {name!r}. {suggestion(name, table.column_names)}")
-    chunked = table[name]
+    return table[name]
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    """A column as one array, from which `take` copies only the rows asked for."""
+    chunked = require_column(table, name)
     return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
 
 
@@ -52,16 +53,6 @@ def integers(table: pa.Table, name: str) -> Integers:
 
 def holds_notes(table: pa.Table) -> Flags:
     return np.asarray(integers(table, "channels") == 0)
-
-
-def digest(table: pa.Table) -> str:
-    """Identifies the clips by id, rate and length, wherever and however they are stored. Loader states hold it."""
-    hashed = hashlib.blake2b(digest_size=8)
-    for first in range(0, len(table), _ROWS_PER_DIGEST):
-        hashed.update("\0".join([*table["id"].slice(first, _ROWS_PER_DIGEST).to_pylist(), ""]).encode())
-    for name in ("rate", "frames"):
-        hashed.update(integers(table, name).astype("<i8").tobytes())
-    return f"{len(table)} clips, {hashed.hexdigest()}"
 
 
 def unknown_split(path: object, split: object, known: Collection[str]) -> WavefeedError:

@@ -8,7 +8,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.evaluate.scoring import Scores
 from wavefeed.extras import require
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 
 
 def new_figure(file: Path) -> Any:

@@ -5,9 +5,9 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus import tracks
-from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.layouts.musdb import STEM_FILE_ENDINGS
+from wavefeed.corpus.reader import ClipReader
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels

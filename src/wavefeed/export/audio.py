@@ -1,6 +1,5 @@
 """Saving an augmented copy of a corpus: audio files, and a manifest that opens as a corpus."""
 
-import contextlib
 import csv
 import io
 import json
@@ -18,15 +17,14 @@ from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.headers import write_header
-from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, guarded
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.errors import WavefeedError
-from wavefeed.export.clips import claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.media.resample import resample
-from wavefeed.parallel import ordered_map, usable_cores
+from wavefeed.parallel.threads import usable_cores
 from wavefeed.sampling.keys import Dice
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 
@@ -97,7 +95,7 @@ class AudioFiles:
 
 
 def export_corpus(
-    corpus: Corpus, specs: Specs, rate: int | None, seed: int, out: AudioFiles, progress: Progress
+    corpus: Corpus, specs: Specs, rate: int | None, seed: int, out: AudioFiles, destination: Destination
 ) -> dict[str, Any]:
     """Each clip with its own channels and, unless one is given, its own rate. Schedules stay at clock 0."""
     chain = Chain(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
@@ -120,17 +118,21 @@ def export_corpus(
         samples = chain.apply_to_clip(samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
         return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
 
+    def work(run: range) -> dict[str, Written]:
+        with engine.within_job(written, run, threads=usable_cores()) as results:
+            return {name: file for result in results for name, file in result.items()}
+
+    engine = destination.engine
     out.begin(corpus.table["path"].to_pylist())
     files: dict[str, Written] = {}
-    with contextlib.closing(ordered_map(written, range(len(rows)), threads=usable_cores(), ahead=64)) as results:
-        for done, result in enumerate(results, 1):
-            files |= result
-            progress(done, len(rows))
+    for result in engine.runs(work, len(rows), RUN_CLIPS):
+        files |= result
+        destination.progress(len(files), len(rows))
     return out.finish(rows, files)
 
 
 def export_task_audio(
-    task: Speech, loader_options: dict[str, Any], out: AudioFiles, progress: Progress
+    task: Speech, loader_options: dict[str, Any], out: AudioFiles, destination: Destination
 ) -> dict[str, Any]:
     """The waveforms of a task that gives them."""
     if later := task._chain.steps("spectrogram", "features"):
@@ -142,4 +144,6 @@ def export_task_audio(
         return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
 
     out.begin(task._clips.table["path"].to_pylist())
-    return out.finish(kept_columns(task._clips.table, task._crops), write_clips(task, loader_options, write, progress))
+    return out.finish(
+        kept_columns(task._clips.table, task._crops), write_clips(task, loader_options, write, destination)
+    )

@@ -1,27 +1,46 @@
-"""One ordered pass over a speech task, writing a file for each clip."""
+"""What exports share: their folder, and the names and columns of the clips in it."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from wavefeed.corpus.layouts.table import ALIASES
 from wavefeed.corpus.packing import Progress
+from wavefeed.corpus.places import as_path
 from wavefeed.corpus.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.errors import WavefeedError
-from wavefeed.loader.loader import Loader
+from wavefeed.export.passes import ordered_pass
+from wavefeed.parallel.engine import Engine
+from wavefeed.storage.files import PARTIAL_SUFFIX
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch, Task
+from wavefeed.tasks.task import Batch
+
+RUN_CLIPS = 512  # What one task on Ray writes.
 
 _BATCH_SIZE = 8
 
 Written = TypeVar("Written")
 
 
+class Destination(NamedTuple):
+    """`folder` is absolute, since workers start elsewhere."""
+
+    folder: Path
+    engine: Engine
+    progress: Progress
+
+    def tidy(self) -> None:
+        """Remove what killed writers left."""
+        for file in self.folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            file.unlink(missing_ok=True)
+
+
 def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
     """Refuse a folder that holds anything but an earlier export of this kind, or that is being read from."""
+    folder = as_path(folder)
     if not (folder / marker).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise WavefeedError(f"{folder}: exists and is not an earlier export. Export into a new or an empty folder.")
     if any(parent.resolve().is_relative_to(folder.resolve()) for parent in {Path(path).parent for path in input_paths}):
@@ -47,23 +66,23 @@ def safe_path(name: str) -> str:
 
 
 def write_clips(
-    task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], progress: Progress
+    task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], out: Destination
 ) -> dict[str, Written]:
-    """Call `write(batch, row)` for each clip, on the loader's threads. Returns each id's result."""
+    """Call `write(batch, row)` for each clip. Returns each id's result."""
 
-    def write_batch(batch: Batch) -> dict[str, Written]:
+    def finish(batch: Batch) -> dict[str, Written]:
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
     files: dict[str, Written] = {}
-    for written in ordered_loader(task, loader_options, _BATCH_SIZE, transform=write_batch):
+    for written in ordered_pass(
+        task,
+        loader_options,
+        out.engine,
+        batch_size=_BATCH_SIZE,
+        run_batches=RUN_CLIPS // _BATCH_SIZE,
+        finish=finish,
+        collect=lambda _, batches: {name: file for batch in batches for name, file in batch.items()},
+    ):
         files |= written
-        progress(len(files), len(task))
+        out.progress(len(files), len(task))
     return files
-
-
-def ordered_loader(task: Task, options: dict[str, Any], batch_size: int, **more: Any) -> Loader:
-    """The recipe's seed and its handling of errors hold, and schedules stay at its first clock."""
-    kept = {name: options[name] for name in ("seed", "threads", "on_error", "max_skipped") if name in options}
-    clock = options.get("clock", 0.0)
-    clock = clock[0] if isinstance(clock, list) and clock else clock
-    return Loader(task, batch_size=batch_size, shuffle=False, clock=clock, rank=0, world_size=1, **kept, **more)

@@ -8,16 +8,16 @@ import numpy as np
 
 from wavefeed.corpus.headers import write_header
 from wavefeed.corpus.layouts import exported
-from wavefeed.corpus.packing import Progress
 from wavefeed.errors import WavefeedError
-from wavefeed.export.clips import claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.export.clips import Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.features.settings import settings_of
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 
 
-def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, progress: Progress) -> dict[str, Any]:
+def export_features(task: Speech, loader_options: dict[str, Any], destination: Destination) -> dict[str, Any]:
+    folder = destination.folder
     if task.features is None or task._stored:
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
@@ -42,7 +42,7 @@ def export_features(task: Speech, loader_options: dict[str, Any], folder: Path, 
     renamed = {stem: name for name, stem in stems.items() if stem != name}
     header = {"columns": columns, "features": settings_of(task.features), "ids": renamed}
     write_header(settings_file, exported.FORMAT_VERSION, header)
-    files = write_clips(task, loader_options, write, progress)
+    files = write_clips(task, loader_options, write, destination)
     with atomic_write(list_file) as out:
         for name, row in rows.items():
             if name in files:

@@ -1,5 +1,6 @@
 """Saving windows of notes: as a Hugging Face dataset in fortepyan's record layout, or as MIDI files."""
 
+import functools
 import itertools
 import json
 import logging
@@ -17,13 +18,13 @@ from wavefeed.corpus import json_lines
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.headers import write_header
 from wavefeed.corpus.layout import canonical_split
-from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.tables import CORE_COLUMNS
 from wavefeed.errors import WavefeedError
-from wavefeed.export.clips import claim_folder, file_stems, ordered_loader
+from wavefeed.export.clips import Destination, claim_folder, file_stems
+from wavefeed.export.passes import ordered_pass
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.writing import midi_bytes
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 from wavefeed.tasks.notes import NOTE_KEYS, Notes, TooFewNotesError
 from wavefeed.tasks.task import Batch
 
@@ -45,11 +46,11 @@ def export_notes(
     corpus: Corpus,
     task_options: dict[str, Any],
     loader_options: dict[str, Any],
-    folder: Path,
     file_format: str,
-    progress: Progress,
+    destination: Destination,
 ) -> dict[str, Any]:
     """Every split of the corpus. Pieces without one go to `train`."""
+    folder = destination.folder
     tasks = _tasks(corpus, task_options | {"tokenizer": None, "columns": ()})
     sources = {row["id"]: _source_of(row) for row in corpus.table.to_pylist()}
     claim_folder(folder, _MARKER, corpus.table["path"].to_pylist())
@@ -62,18 +63,20 @@ def export_notes(
         _INSTRUMENT_LISTS if any(notes["is_drum"].any() or notes["program"].any() for notes in held) else {}
     )
     counts, done = {split: len(task) for split, task in tasks.items()}, 0
-
-    def batches(task: Notes) -> Iterator[Batch]:
-        nonlocal done
-        for batch in ordered_loader(task, loader_options, max(1, _NOTES_PER_GROUP // task._length)):
-            yield batch
-            progress(done := done + len(batch["ids"]), sum(counts.values()))
-
     for split, task in tasks.items():
+        writing: dict[str, Any]
         if file_format == "mid":
-            _write_midi(batches(task), file_stems(task._clips.table), folder / "midi" / split)
+            write = functools.partial(_write_midi, file_stems(task._clips.table), folder / "midi" / split)
+            writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
-            _write_parquet((_records(batch, lists, sources) for batch in batches(task)), folder / "data", split)
+            writing = {
+                "run_batches": _GROUPS_PER_FILE,
+                "finish": functools.partial(_records, lists=lists, sources=sources),
+                "collect": functools.partial(_write_parquet, folder / "data", split),
+            }
+        rows = max(1, _NOTES_PER_GROUP // task._length)
+        for written in ordered_pass(task, loader_options, destination.engine, batch_size=rows, **writing):
+            destination.progress(done := done + written, sum(counts.values()))
     if file_format != "mid":
         with atomic_write(folder / "README.md") as out:
             out.write(_card(counts, next(iter(tasks.values())), lists).encode())
@@ -134,22 +137,23 @@ def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tup
     return pa.table({"notes": pa.StructArray.from_arrays(notes, list(lists)), "source": texts, "id": ids})
 
 
-def _write_parquet(tables: Iterator[pa.Table], folder: Path, split: str) -> None:
-    for number, first in enumerate(tables):
-        path = folder / f"{split}-{number:05}.parquet"
-        with (
-            atomic_write(path) as out,
-            pq.ParquetWriter(out, first.schema, use_dictionary=False, write_statistics=False) as writer,
-        ):
-            for table in itertools.chain([first], itertools.islice(tables, _GROUPS_PER_FILE - 1)):
-                writer.write_table(table)
+def _write_parquet(folder: Path, split: str, number: int, tables: Iterator[pa.Table]) -> int:
+    first, rows = next(tables), 0
+    with (
+        atomic_write(folder / f"{split}-{number:05}.parquet") as out,
+        pq.ParquetWriter(out, first.schema, use_dictionary=False, write_statistics=False) as writer,
+    ):
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+            rows += len(table)
+    return rows
 
 
-def _write_midi(batches: Iterator[Batch], stems: dict[str, str], folder: Path) -> None:
-    for batch in batches:
-        for row, name in enumerate(batch["ids"]):
-            with atomic_write(folder / stems[name] / f"{batch['first_note'][row]:06}.mid", durable=False) as out:
-                out.write(midi_bytes({key: batch[key][row] for key in NOTE_KEYS}))
+def _write_midi(stems: dict[str, str], folder: Path, batch: Batch) -> int:
+    for row, name in enumerate(batch["ids"]):
+        with atomic_write(folder / stems[name] / f"{batch['first_note'][row]:06}.mid", durable=False) as out:
+            out.write(midi_bytes({key: batch[key][row] for key in NOTE_KEYS}))
+    return len(batch["ids"])
 
 
 def _card(counts: dict[str, int], task: Notes, lists: dict[str, pa.DataType]) -> str:

@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.loader import placement, state
-from wavefeed.loader.stream import Made, Stream, buckets_for
-from wavefeed.parallel import ordered_map
-from wavefeed.sampling.plan import Plan
+from wavefeed.loader.planning import Planning
+from wavefeed.loader.read_ahead import reading_ahead
+from wavefeed.loader.stream import Made, Stream
+from wavefeed.parallel.threads import ordered_map
+from wavefeed.storage import cache
 from wavefeed.tasks.task import Batch, Tally, Task
 
 
@@ -26,8 +28,8 @@ class Loader:
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
         batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
-        shuffle: Without it every pass is the same, draws too.
-        drop_last: Drop a pass's one short batch.
+        shuffle: Without it every pass is the same, draws too. `shards` goes through a pack a few shards at a time.
+        drop_last: Drop a pass's one short batch, or with `shards` each block's.
         threads: Threads that make batches; 0 works in the calling thread. By default one a core, up to 8.
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
@@ -35,6 +37,10 @@ class Loader:
         transform: A function of each finished batch, which runs last, on the loader's threads.
         on_error: `skip` lets the bucket's next example stand in for an unreadable one, which goes into `problems`.
         max_skipped: The share of the examples that may be skipped.
+        weights: Each corpus's share of the examples, or with `weigh_by` a dict by that column's values.
+        temperature: Shares in proportion to size^(1/temperature): 1 changes nothing, and more evens them out.
+        weigh_by: Mix the values of this column, such as `language`, rather than the corpora.
+        block_shards: How many shards are shuffled together. By default a sixteenth of them, and at most 16.
     """
 
     def __init__(
@@ -47,7 +53,7 @@ class Loader:
         epochs: int | None = None,
         clock: float | tuple[float, float] = (0.0, 1.0),
         batches_per_epoch: int | None = None,
-        shuffle: bool = True,
+        shuffle: bool | str = True,
         drop_last: bool = False,
         threads: int | None = None,
         rank: int | None = None,
@@ -57,6 +63,10 @@ class Loader:
         transform: Callable[[Batch], Any] | None = None,
         on_error: str = "raise",
         max_skipped: float = 0.01,
+        weights: Sequence[float] | Mapping[Any, float] | None = None,
+        temperature: float | None = None,
+        weigh_by: str | None = None,
+        block_shards: int | None = None,
     ) -> None:
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
@@ -65,10 +75,10 @@ class Loader:
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
             raise WavefeedError('compute="device" needs one. Give device="cuda".')
-        batch_size = checks.optional_whole("batch_size", batch_size)
-        batch_seconds = checks.optional_number("batch_seconds", batch_seconds, 0)
-        seed, epochs = checks.whole("seed", seed, 0), checks.optional_whole("epochs", epochs)
-        shuffle, drop_last = checks.flag("shuffle", shuffle), checks.flag("drop_last", drop_last)
+        planning = Planning(
+            seed, batch_size, batch_seconds, shuffle, drop_last, weights, temperature, weigh_by, block_shards
+        )
+        seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, task)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
@@ -79,28 +89,18 @@ class Loader:
             placement.rank_and_world(rank, world_size)
         self._device, self._transform = device, transform
 
-        buckets = buckets_for(task, batch_size, batch_seconds, drop_last)
-        if any(rows % task._rows_multiple for rows in buckets.rows):
-            raise WavefeedError(
-                f"The conditional targets take turns, so batch_size must be a multiple of {task._rows_multiple}."
-            )
-        plan = Plan(buckets, seed=seed, shuffle=shuffle, drop_last=drop_last)
-        if plan.batches_per_pass == 0:
-            raise WavefeedError(f"{len(task)} examples fill no whole batch. Make batches smaller, or unset drop_last.")
+        task, plan = planning.planned(task)
         self._epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
         self._ahead = self._threads + 2
         clock_batches = epochs and epochs * self._epoch_batches
         buffers = Buffers(spares=self._ahead + 2)
         self._stream = Stream(task, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
-        self._batch_options = {
-            "seed": seed,
-            "batch_size": batch_size,
-            "batch_seconds": batch_seconds,
-            "batches_per_epoch": batches_per_epoch and self._epoch_batches,
-            "shuffle": shuffle,
-            "drop_last": drop_last,
-            "clock": list(clock),
-        }
+        length = {"batches_per_epoch": batches_per_epoch and self._epoch_batches, "clock": list(clock)}
+        self._fingerprint = task._fingerprint() | planning.fingerprint() | length
+        if planning.shuffle is True and task._clips.remote_bytes > cache.limit_bytes():
+            logging.getLogger("wavefeed").warning(
+                'The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".'
+            )
         self._epoch = self._cursor = 0
         self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
         self._problems: dict[Problem, None] = {}
@@ -150,18 +150,13 @@ class Loader:
         self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._epoch_batches)
         self._moved = True
 
-    @functools.cached_property
-    def _fingerprint(self) -> dict[str, Any]:
-        return self._stream.task._fingerprint() | self._batch_options
-
     def _iterate(self) -> Generator[Any, None, None]:
         rank, world_size = placement.rank_and_world(self._rank, self._world_size)
-        finish = functools.partial(self._finished, placement.Placement(self._device, self._compute))
-        total = self._epoch_batches
+        place, total = placement.Placement(self._device, self._compute), self._epoch_batches
         while True:
             epoch, cursors = self._epoch, range(self._cursor, total, world_size)
             wanted = ((epoch * total + (cursor + rank) % total, cursor + rank >= total) for cursor in cursors)
-            with contextlib.closing(ordered_map(finish, wanted, threads=self._threads, ahead=self._ahead)) as ready:
+            with contextlib.closing(self._made(place, wanted)) as ready:
                 for cursor in cursors:
                     batch = self._handed_out(next(ready))
                     last = cursor == cursors[-1]
@@ -177,6 +172,15 @@ class Loader:
                     if self._epoch != epoch:
                         raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
 
+    def _made(
+        self, place: placement.Placement, wanted: Generator[tuple[int, bool], None, None]
+    ) -> Generator[Made, None, None]:
+        if self._stream.task._clips.remote_bytes:
+            wanted = reading_ahead(wanted, lambda step: self._stream.downloads(step[0]))
+        with contextlib.closing(wanted):
+            finish = functools.partial(self._finished, place)
+            yield from ordered_map(finish, wanted, threads=self._threads, ahead=self._ahead)
+
     def _finished(self, place: placement.Placement, wanted: tuple[int, bool]) -> Made:
         with place.working() as receive:
             with place.computing():
@@ -191,13 +195,17 @@ class Loader:
         if made.receive:
             made.receive(made.batch)
         self._tally.add(made.tally)
-        for problem in made.problems.values():
+        if made.problems:
+            self._book(list(made.problems.values()))
+        return made.batch
+
+    def _book(self, problems: list[Problem]) -> None:
+        for problem in problems:
             if problem not in self._problems:
                 self._problems[problem] = None
                 logging.getLogger("wavefeed").warning("Skipped %s", problem)
-        if made.problems:
+        if problems:
             self._stream.check_losses(self.problems)
-        return made.batch
 
 
 class _Sampler:

@@ -13,12 +13,13 @@ from wavefeed.augment.level import Gain, Polarity
 from wavefeed.augment.moving import SwapChannels
 from wavefeed.augment.ranges import Range
 from wavefeed.augment.resampling import Speed
-from wavefeed.corpus.corpus import Corpus, as_path
+from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.places import as_path
 from wavefeed.corpus.tables import integers
 from wavefeed.errors import WavefeedError
 from wavefeed.recipe.document import Document
 from wavefeed.sampling.windows import window_counts
-from wavefeed.storage import atomic_write
+from wavefeed.storage.files import atomic_write
 from wavefeed.tasks.mixtures import Mixtures
 
 _PER_SOURCE = ("mixaudio", "pitch_shift", "magnitude_scale", "swap_channel", "flip_axis")

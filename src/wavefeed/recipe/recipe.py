@@ -8,8 +8,8 @@ from typing import Any
 from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.augment.spec import parse
-from wavefeed.corpus.corpus import Corpus, CorpusLike, PathLike, as_corpus, as_path
-from wavefeed.corpus.hub import is_hub_name
+from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
+from wavefeed.corpus.places import PathLike, as_path, located
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
@@ -132,9 +132,9 @@ class _Own:
         )
         with self.document.blaming(*place):
             paths = options.get("path")
-            options["path"] = [self._located(path) for path in (paths if isinstance(paths, list) else [paths])]
+            options["path"] = [located(path, self._folder) for path in (paths if isinstance(paths, list) else [paths])]
             if options.get("audio_root") is not None:
-                options["audio_root"] = self._located(options["audio_root"])
+                options["audio_root"] = located(options["audio_root"], self._folder)
         return place, options
 
     def _task_options(self, value: Any) -> dict[str, Any]:
@@ -165,9 +165,6 @@ class _Own:
     def _effect(self, place: Place, spec: Any) -> Effect:
         with self.document.blaming(*place):
             return parse(spec, self._folder)
-
-    def _located(self, path: Any) -> PathLike:
-        return str(path) if is_hub_name(path) else self._folder / as_path(path)
 
 
 def is_named(path: PathLike) -> bool:

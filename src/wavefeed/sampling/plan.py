@@ -3,47 +3,16 @@
 Stored loader states replay this plan, so for the same options it must never change.
 """
 
-import itertools
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
+from wavefeed.sampling.buckets import Bucket
 from wavefeed.sampling.keys import key_of, permuted
-
-_SHORTEST_SHARE = 0.9  # A bucket reaches down to this share of its longest example, for about 5 % padding.
-_FEWEST_BATCHES = 2  # A bucket of one batch would hold the same company in every epoch.
-
-
-@dataclass(frozen=True)
-class Buckets:
-    """Runs of examples that are batched together.
-
-    Bucket b holds the ranks from `bounds[b]` to `bounds[b + 1]`, in batches of `rows[b]`. `order` maps ranks to
-    examples; without it they are the same, and memory does not grow with their number.
-    """
-
-    bounds: list[int]
-    rows: list[int]
-    order: Integers | None = None
-
-    @classmethod
-    def by_length(cls, seconds: Reals, budget_seconds: float, max_rows: int | None, drop_last: bool) -> "Buckets":
-        """Buckets from the longest example down, all but the last a whole number of batches."""
-        order = np.argsort(-seconds, kind="stable")
-        negated = -seconds[order]
-        bounds: list[int] = [0]
-        rows: list[int] = []
-        while (first := bounds[-1]) < len(order):
-            fitting = min(int(budget_seconds / -negated[first] + 1e-9), max_rows or len(order))
-            if drop_last and rows and len(order) - first < fitting:
-                bounds[-1] = len(order)  # As a bucket of their own, the shortest examples would always be dropped.
-                break
-            similar = int(np.searchsorted(negated, negated[first] * _SHORTEST_SHARE, "right")) - first
-            bounds.append(min(len(order), first + fitting * max(_FEWEST_BATCHES, -(-similar // fitting))))
-            rows.append(fitting)
-        return cls(bounds, rows, order)
+from wavefeed.sampling.windows import Windows
 
 
 @dataclass(frozen=True)
@@ -57,37 +26,93 @@ class Slot:
 
 
 class Plan:
-    """An endless stream of batches, in passes that each cover the examples once. Any batch costs the same to find."""
+    """An endless stream of batches, in passes that go through the blocks. Any batch costs the same to find.
 
-    def __init__(self, buckets: Buckets, *, seed: int, shuffle: bool, drop_last: bool) -> None:
-        self._buckets, self._seed, self._shuffle = buckets, seed, shuffle
-        self._sizes = [end - start for start, end in itertools.pairwise(buckets.bounds)]
-        sizes, rows = np.array(self._sizes), np.array(buckets.rows)
-        self._first_batches = np.concatenate([[0], np.cumsum(sizes // rows if drop_last else -(-sizes // rows))])
-        self.batches_per_pass = int(self._first_batches[-1])
+    It gives uses: example n is used as n + `examples` × m, where m tells apart its uses within one pass, so that
+    they draw other values. Without weights m is 0.
+
+    Args:
+        blocks: The buckets of each block.
+        shuffle: Whether passes differ.
+        in_order: Keep the order although they do, for a task that shuffles by itself.
+        name: Plans that differ in it take the blocks in the same order, but not the examples.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Sequence[Bucket]],
+        examples: int,
+        *,
+        seed: int,
+        shuffle: bool,
+        drop_last: bool = False,
+        in_order: bool = False,
+        name: str = "",
+    ) -> None:
+        self.buckets = [bucket for block in blocks for bucket in block]
+        self._examples, self._seed, self._shuffle, self._permute = examples, seed, shuffle, shuffle and not in_order
+        self._scope = (seed, name) if name else (seed,)
+        sizes, rows = np.array([(bucket.size, bucket.rows) for bucket in self.buckets]).T
+        self._batches = Windows(sizes // rows if drop_last else -(-sizes // rows))
+        self._blocks = Windows(np.add.reduceat(self._batches.counts, np.cumsum([0, *map(len, blocks[:-1])])))
+        self.batches_per_pass, self.fewest_batches = self._batches.total, int(self._blocks.counts.min())
 
     def slot(self, number: int) -> Slot:
-        data_pass, position = divmod(number, self.batches_per_pass)
-        if self._shuffle:
-            key = key_of(self._seed, "batches", data_pass)
-            position = int(permuted(key, self.batches_per_pass, np.array([position], np.int64))[0])
-        bucket = int(self._first_batches.searchsorted(position, "right")) - 1
-        rows = self._buckets.rows[bucket]
-        first = (position - int(self._first_batches[bucket])) * rows
-        return Slot(data_pass if self._shuffle else 0, bucket, first, min(rows, self._sizes[bucket] - first))
+        data_pass, block, position = self._place(number)
+        if self._permute:
+            key = key_of(self._seed, "batches", data_pass, *[block] * (len(self._blocks.counts) > 1))
+            position = int(permuted(key, int(self._blocks.counts[block]), np.array([position], np.int64))[0])
+        bucket, batch = map(int, self._batches.locate(position + self._blocks.firsts(block)))
+        rows, size = self.buckets[bucket].rows, self.buckets[bucket].size
+        return Slot(data_pass if self._shuffle else 0, bucket, batch * rows, min(rows, size - batch * rows))
 
-    def examples(self, slot: Slot) -> Integers:
-        return self._examples_at(slot, np.arange(slot.first, slot.first + slot.count))
+    def uses(self, slot: Slot) -> Integers:
+        return self._uses_at(slot.data_pass, slot.bucket, np.arange(slot.first, slot.first + slot.count))
 
     def stand_ins(self, slot: Slot) -> Iterator[int]:
-        """The bucket's examples once round, from the one after the batch."""
-        size = self._sizes[slot.bucket]
+        """The bucket's uses once round, from the one after the batch."""
+        size = self.buckets[slot.bucket].size
         for step in range(size):
-            yield int(self._examples_at(slot, np.array([(slot.first + slot.count + step) % size], np.int64))[0])
+            position = np.array([(slot.first + slot.count + step) % size], np.int64)
+            yield int(self._uses_at(slot.data_pass, slot.bucket, position)[0])
 
-    def _examples_at(self, slot: Slot, positions: Integers) -> Integers:
-        if self._shuffle:
-            key = key_of(self._seed, "examples", slot.data_pass, slot.bucket)
-            positions = permuted(key, self._sizes[slot.bucket], positions)
-        ranks = positions + self._buckets.bounds[slot.bucket]
-        return ranks if self._buckets.order is None else self._buckets.order[ranks]
+    def sequence(self, numbers: Integers, instead: Reals | None = None) -> Integers:
+        """Many examples at once, of a plan with one row a batch and one bucket a block.
+
+        `instead` chooses others from the same blocks, by a number in [0, 1) for each.
+        """
+        out, left = np.empty_like(numbers), np.ones(len(numbers), bool)
+        while left.any():
+            data_pass, block, position = self._place(first := int(numbers[left].min()))
+            positions, size = numbers - (first - position), self.buckets[block].size
+            here = left & (positions < size)
+            positions = positions if instead is None else (instead * size).astype(np.int64)
+            out[here] = self._uses_at(data_pass, block, positions[here]) % self._examples
+            left &= ~here
+        return out
+
+    def _place(self, number: int) -> tuple[int, int, int]:
+        """The pass, the block, and the position in the block."""
+        data_pass, position = divmod(number, self.batches_per_pass)
+        if len(self._blocks.counts) == 1:
+            return data_pass, 0, position
+        order, blocks = _shuffled_blocks(self._blocks, key_of(self._seed, "blocks", data_pass))
+        turn, position = map(int, blocks.locate(position))
+        return data_pass, int(order[turn]), position
+
+    def _uses_at(self, data_pass: int, number: int, positions: Integers) -> Integers:
+        bucket = self.buckets[number]
+        if self._permute:
+            positions = permuted(key_of(*self._scope, "examples", data_pass, number), bucket.size, positions)
+        if bucket.blend is None:
+            return bucket.examples(positions)
+        ranks, laps = bucket.blend.ranks(
+            (*self._scope, "blend", number), data_pass * bucket.size, bucket.size, positions
+        )
+        return bucket.examples(ranks) + self._examples * (laps * len(self.buckets) + number)
+
+
+@functools.lru_cache(maxsize=32)
+def _shuffled_blocks(blocks: Windows, key: int) -> tuple[Integers, Windows]:
+    order = permuted(key, len(blocks.counts), np.arange(len(blocks.counts)))
+    return order, Windows(blocks.counts[order])

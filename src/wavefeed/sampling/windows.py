@@ -1,5 +1,7 @@
 """Windows as arithmetic: memory grows with the rows that they lie in, never with their number."""
 
+from typing import Any
+
 import numpy as np
 
 from wavefeed.arrays import Integers
@@ -12,10 +14,13 @@ class Windows:
         self.counts, self._ends = counts, np.cumsum(counts)
         self.total = int(counts.sum())
 
-    def locate(self, numbers: Integers) -> tuple[Integers, Integers]:
+    def locate(self, numbers: Any) -> tuple[Integers, Integers]:
         """Each window's row, and which of that row's windows it is."""
         rows = self._ends.searchsorted(numbers, "right")
         return rows, numbers - self._ends[rows] + self.counts[rows]
+
+    def firsts(self, rows: Any) -> Integers:
+        return np.asarray(self._ends[rows] - self.counts[rows])
 
 
 def window_counts(lengths: Integers, size: int, hops: Integers | int) -> Integers:

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.tables import column, column_of
+from wavefeed.corpus.clips import Clips
+from wavefeed.corpus.tables import column_of
 from wavefeed.errors import WavefeedError
 
 ColumnChoice = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
@@ -17,7 +18,7 @@ ColumnChoice = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
 class Columns:
     """Numbers become arrays, values with a list of names become indices into it, and the rest become lists."""
 
-    def __init__(self, table: pa.Table, choice: ColumnChoice, taken_keys: Collection[str]) -> None:
+    def __init__(self, clips: Clips, choice: ColumnChoice, taken_keys: Collection[str]) -> None:
         if not isinstance(choice, str | list | tuple | Mapping | None):
             raise WavefeedError(f"columns must be a list of names, or a dict of name to classes, not {choice!r}.")
         names = [choice] if isinstance(choice, str) else choice or ()
@@ -27,7 +28,7 @@ class Columns:
         for name, listed in classes.items():
             if isinstance(listed, str | Set | Mapping):
                 raise WavefeedError(f"The classes of column {name!r} must be a list, in the order of their indices.")
-        self._values = {name: _prepared(table, name, listed) for name, listed in classes.items()}
+        self._values = {name: _prepared(clips, name, listed) for name, listed in classes.items()}
         self.fingerprint = {
             name: None if listed is None else [str(each) for each in listed] for name, listed in classes.items()
         }
@@ -39,23 +40,32 @@ class Columns:
         }
 
 
-def _prepared(table: pa.Table, name: str, classes: Sequence[Any] | None) -> Any:
-    values = own = column(table, name)
+def _prepared(clips: Clips, name: str, classes: Sequence[Any] | None) -> Any:
+    own = clips.column(name)
     if classes is not None:
         try:
-            values = pc.index_in(own, value_set=column_of(name, classes))
+            options = pc.SetLookupOptions(column_of(name, classes))
+            indices = own.numpy(lambda values: pc.index_in(values, options=options).fill_null(-1))
         except pa.ArrowException as error:
             raise WavefeedError(f"The classes of column {name!r} must be of its type, {own.type}.") from error
-    if pa.types.is_integer(values.type):
+        if indices.min() < 0:
+            row = int(indices.argmin())
+            raise _lacking(clips, row, f"{own[row]!r}, which is not among the given classes,", name)
+        return indices.astype(np.int64)
+    if pa.types.is_integer(own.type):
         dtype: Any = np.int64
-    elif pa.types.is_floating(values.type):
+    elif pa.types.is_floating(own.type):
         dtype = np.float32
-    elif pa.types.is_boolean(values.type):
+    elif pa.types.is_boolean(own.type):
         dtype = np.bool_
     else:
-        return values
-    if values.null_count:
-        row = pc.index(values.is_null(), True).as_py()
-        cause = "no value" if classes is None else f"{own[row].as_py()!r}, which is not among the given classes,"
-        raise WavefeedError(f"Clip {table['id'][row]} has {cause} in column {name!r}. Add it, or filter the clip out.")
-    return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
+        return own
+    if (missing := own.first_missing()) is not None:
+        raise _lacking(clips, missing, "no value", name)
+    return np.asarray(own.numpy(lambda values: values.fill_null(pa.scalar(False).cast(own.type))), dtype)
+
+
+def _lacking(clips: Clips, row: int, cause: str, name: str) -> WavefeedError:
+    return WavefeedError(
+        f"Clip {clips.column('id')[row]} has {cause} in column {name!r}. Add it, or filter the clip out."
+    )

@@ -1,8 +1,9 @@
 """Segments of stems, and their mixture."""
 
+import copy
 import hashlib
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,18 +17,20 @@ from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.augment.level import Scaling
 from wavefeed.corpus import tracks
-from wavefeed.corpus.clips import ClipReader
 from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.corpus.reader import ClipReader
 from wavefeed.corpus.stores import BadRowsError, FileStore
-from wavefeed.corpus.tables import column, digest
+from wavefeed.corpus.tables import column
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.extras import is_tensor
+from wavefeed.sampling.keys import Dice
+from wavefeed.sampling.plan import Plan
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.mixing import mean_powers, mix
 from wavefeed.tasks.stem_pools import Pool, gathered, per_stem, refuse_unknown
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, effect_stage, host_stages, padded, run_stages
+from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, Units, effect_stage, host_stages, padded, run_stages
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
 _MOST_REDRAWS = 500
@@ -123,7 +126,9 @@ class Mixtures(Task):
         self._examples = max(pool.examples for pool in self._pools)
         self._in_order = len(self._pools) == 1 == self._pools[0].layers  # Example n is then segment n.
         self._ids = column(table, "id")
-        self._columns = Columns(table.take(self._pools[0].rows[next(iter(read))][:, 0]), columns, [*taken, *read])
+        self._columns = Columns(
+            self._clips.select(self._pools[0].units.of(np.arange(len(table)))), columns, [*taken, *read]
+        )
         for chain in self._chains.values():
             chain.prepare(self.rate)
         self._warn_if_slow()
@@ -135,6 +140,20 @@ class Mixtures(Task):
         """Go round the segments if they are fewer than one batch, as bytesep does."""
         if rows > self._examples:
             self._examples, self._in_order = rows, False
+
+    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple[Task, None]:
+        task = copy.copy(self)
+        task._pools, task._in_order = [replace(pool, plan=plan_of(pool.units)) for pool in self._pools], False
+        return task, None
+
+    def _rows_read(self, dice: Dice) -> Integers:
+        drawn = [(pool, self._segments(pool, dice, number)) for pool in self._pools for number in range(pool.layers)]
+        return np.concatenate(
+            [rows[pool.locate(segments)[0]].ravel() for pool, segments in drawn for rows in pool.rows.values()]
+        )
+
+    def _segments(self, pool: Pool, dice: Dice, layer: int) -> Integers:
+        return dice.examples if self._in_order else pool.shuffled(dice, layer, len(self))
 
     def _parsed(self, augment: Any) -> dict[str, Chain]:
         by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(self._stems, augment)
@@ -149,7 +168,7 @@ class Mixtures(Task):
         return chains
 
     def _warn_if_slow(self) -> None:
-        from_files = np.array([isinstance(store, FileStore) for store in self._clips.stores])[self._clips.store_numbers]
+        from_files = self._clips.by_store([isinstance(store, FileStore) for store in self._clips.stores], bool)
         unseekable = pc.match_substring_regex(self._clips.table["path"], r"(?i)\.(mp4|m4a|mp3|aac|webm)$")
         if self._size and (from_files & np.asarray(unseekable) & (self._reader.lengths > 10 * self._size)).any():
             logging.getLogger("wavefeed").warning("These tracks are decoded anew for each segment. Pack them first.")
@@ -207,7 +226,7 @@ class Mixtures(Task):
         return {"mixture": mixture} | out
 
     def _read(self, pool: Pool, number: int, job: Job) -> list[_Layer]:
-        segments = job.dice.examples if self._in_order else pool.shuffled(job.dice, number)
+        segments = self._segments(pool, job.dice, number)
         stems = [stem for stem in pool.rows if number < self._layers[stem]]
         places = np.arange(len(segments))
         layers = tried = [self._layer(pool, stem, number, segments, places, job) for stem in stems]
@@ -216,9 +235,9 @@ class Mixtures(Task):
                 return (
                     layers if attempt == 0 else [self._layer(pool, stem, number, segments, None, job) for stem in stems]
                 )
-            dice = replace(job.dice, examples=job.dice.examples[places]).within(pool.name, number, attempt)
+            dice = replace(job.dice, examples=job.examples[places])
             segments, job.repeat = segments.copy(), job.repeat.copy()
-            segments[places], job.repeat[places] = dice.uniform("redraw") * pool.windows.total, True
+            segments[places], job.repeat[places] = pool.redrawn(dice, number, len(self), attempt), True
             tried = [self._layer(pool, stem, number, segments[places], places, job) for stem in stems]
         raise WavefeedError(
             f"None of {_MOST_REDRAWS} segments of {pool.name} reached min_dbfs. Lower it, or add audio."
@@ -236,7 +255,7 @@ class Mixtures(Task):
             try:
                 parts.append(self._reader.locate(part, np.minimum(starts, lengths), counts, job.buffers))
             except BadRowsError as error:
-                examples = job.dice.examples if places is None else job.dice.examples[places]
+                examples = job.examples if places is None else job.examples[places]
                 raise BadExamplesError({int(examples[at]): problem for at, problem in error.problems.items()}) from None
         return _Layer(stem, number, track_numbers, rows, starts, parts)
 
@@ -353,7 +372,7 @@ class Mixtures(Task):
         }
         return {
             "task": "mixtures",
-            "corpus": digest(self._clips.table),
+            "corpus": self._clips.digest(),
             "stems": [[stem, *parts] for stem, parts in self._stems.items()],
             "seconds": self._size and self._size / self.rate,
             "hop_seconds": f"{hops.min() / self.rate:g}, {hashlib.blake2b(hops.tobytes(), digest_size=4).hexdigest()}",

@@ -13,7 +13,7 @@ from wavefeed.augment.notes import END, IS_DRUM, PITCH, PROGRAM, START, VELOCITY
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.tables import integers
 from wavefeed.jit import brief_kernel
-from wavefeed.parallel import ordered_map, usable_cores
+from wavefeed.parallel.threads import ordered_map, usable_cores
 
 _HELD = np.dtype(
     [

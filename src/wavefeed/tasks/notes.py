@@ -13,16 +13,17 @@ from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.notes import END, FIELDS, PITCH, PROGRAM, START, VELOCITY
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.corpus.tables import digest, holds_notes
+from wavefeed.corpus.tables import holds_notes
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.media.midi.piece import pedal_threshold
-from wavefeed.parallel import lock_of
+from wavefeed.parallel.threads import lock_of
 from wavefeed.sampling.keys import permuted_each
+from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.note_parts import Parts, convert
-from wavefeed.tasks.task import Batch, Job, Task, effect_stage, run_stages
+from wavefeed.tasks.task import Batch, Job, Task, Units, effect_stage, run_stages
 from wavefeed.tasks.tokens import padded_ids, token_bytes
 from wavefeed.text.note_tokens import NoteTokenizer
 
@@ -50,6 +51,8 @@ class Notes(Task):
         tokenizer: The one in use.
         left_out: How many pieces gave no window.
     """
+
+    _reads_shards = False
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class Notes(Task):
         )
         self._windows = Windows(window_counts(self._parts.sizes, self._length, self._step))
         self._ids = np.array(table["id"].to_pylist(), object)
-        self._columns = Columns(table, columns, _KEYS)
+        self._columns = Columns(self._clips, columns, _KEYS)
         unused = len(table) - len(np.unique(self._parts.rows[self._windows.counts > 0]))
         self.left_out = {"too few notes": unused} if unused else {}
         if unused == len(table):
@@ -121,6 +124,9 @@ class Notes(Task):
     def __len__(self) -> int:
         return self._windows.total
 
+    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple[Task, Units]:
+        return self, Units(self._parts.rows, self._windows)
+
     def _wanted(self, notes: Any) -> Flags:
         return np.where(
             notes["is_drum"], self._drums, self._programs is None or np.isin(notes["program"], self._programs)
@@ -128,11 +134,12 @@ class Notes(Task):
 
     def _make(self, job: Job) -> Batch:
         job.device = None  # Too little work to be worth a launch.
-        parts, places = self._windows.locate(job.dice.examples)
+        parts, places = self._windows.locate(job.examples)
         if self._placement == "grid":
             offsets = places * self._step
         else:
-            keys = replace(job.dice, examples=parts).keys("starts")
+            uses = parts + len(self._parts.sizes) * (job.dice.examples // len(self))
+            keys = replace(job.dice, examples=uses).keys("starts")
             offsets = permuted_each(keys, self._parts.sizes[parts] - self._length + 1, places)
         firsts, rows = self._parts.firsts[parts] + offsets, self._parts.rows[parts]
         values = job.buffers.take("notes", (len(rows), len(FIELDS), self._length), np.float64)
@@ -208,7 +215,7 @@ class Notes(Task):
         is_own = isinstance(self.tokenizer, NoteTokenizer | None)
         return {
             "task": "notes",
-            "corpus": digest(self._clips.table),
+            "corpus": self._clips.digest(),
             "windows": len(self),
             "length": self._length,
             "step": self._step,

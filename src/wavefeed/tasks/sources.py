@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.clips import ClipReader, Clips
+from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
+from wavefeed.corpus.reader import ClipReader
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import gather
@@ -46,11 +46,11 @@ class Waveforms(Source):
     def __init__(self, clips: Clips, rate: int, input_rate: int | None) -> None:
         self._reader = ClipReader(clips, rate, mono=True, band_rate=input_rate)
         self.lengths, self.rate = self._reader.lengths, rate
-        rates = integers(clips.table, "rate")
+        rates = clips.integers("rate")
         if len(low := np.flatnonzero(rates < min(rate, input_rate or rate))):
             logging.getLogger("wavefeed").warning(
                 "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
-                *(len(low), rate, clips.table["path"][low[0]], rates[low[0]]),
+                *(len(low), rate, clips.column("path")[low[0]], rates[low[0]]),
             )
 
     def read(
@@ -76,11 +76,11 @@ class Waveforms(Source):
 class StoredFeatures(Source):
     def __init__(self, clips: Clips, features: Features) -> None:
         self._clips, self.features = clips, features
-        self.lengths, self.rate = integers(clips.table, "frames"), features.rate / features.hop
-        bins = integers(clips.table, "channels")
+        self.lengths, self.rate = clips.integers("frames"), features.rate / features.hop
+        bins = clips.integers("channels")
         if len(wrong := np.flatnonzero(bins != features.bins)):
             raise WavefeedError(
-                f"{clips.table['path'][wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
+                f"{clips.column('path')[wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
                 "Save arrays as bins × frames, or give the Features that made them."
             )
         folders = {Path(path).parent for path in clips.table["path"].to_pylist()}
@@ -126,7 +126,7 @@ def _checked_settings(file: Path, features: Features) -> Features:
 
 
 def speech_source(clips: Clips, features: Features | None, rate: int | None, options: SpeechOptions) -> Source:
-    rates = np.unique(integers(clips.table, "rate")).tolist()
+    rates = sorted(clips.column("rate").distinct())
     if features is not None and rate not in (None, features.rate):
         raise WavefeedError(
             f"rate={rate} differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "

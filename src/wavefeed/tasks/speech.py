@@ -14,7 +14,6 @@ from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import column, digest, holds_notes
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
@@ -110,12 +109,12 @@ class Speech(Task):
             gate=gate,
         )
         clips = clips_of(one_split(corpus))
-        if len(clips.table) == 0:
+        if len(clips) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
-        if holds_notes(clips.table).any():
+        if not clips.integers("channels").all():
             raise WavefeedError("The corpus holds notes, not audio. Give it to Notes.")
-        self._ids, self._paths = column(clips.table, "id"), column(clips.table, "path")
-        self._tokens = None if text is None else Tokens(clips.table, text)
+        self._ids, self._paths = clips.column("id"), clips.column("path")
+        self._tokens = None if text is None else Tokens(clips, text)
         self._source = speech_source(clips, self._features, checks.optional_whole("rate", rate), options)
         self._stored = isinstance(self._source, StoredFeatures)
         self._framing = None
@@ -131,8 +130,8 @@ class Speech(Task):
         self.left_out: dict[str, int] = {}
         self._rows = self._rows_within_limits()
         self._crops = self._crops_any()
-        self._clips = clips if len(self._rows) == len(clips.table) else clips.select(self._rows)
-        self._columns = Columns(self._clips.table, columns, _KEYS - {"text"} if text is None else _KEYS)
+        self._clips = clips if len(self._rows) == len(clips) else clips.select(self._rows)
+        self._columns = Columns(self._clips, columns, _KEYS - {"text"} if text is None else _KEYS)
         self.features = self._source.features if isinstance(self._source, StoredFeatures) else self._features
         if self._framing and self.features and self.features.normalize == "corpus" and self.features.mean is None:
             self.features = with_corpus_statistics(self.features, self._source, self._rows)
@@ -241,7 +240,7 @@ class Speech(Task):
     def _make(self, job: Job) -> Batch:
         if self._tokens is not None:
             self._add_text(self._tokens, job)
-        examples = job.dice.examples
+        examples = job.examples
         rows = self._rows[examples]
         result = run_stages(self._stages, self._read(rows, job), job)
         job.tally.true_steps, job.tally.padded_steps = int(result.lengths.sum()), len(rows) * result.values.shape[2]
@@ -259,15 +258,16 @@ class Speech(Task):
 
     def _add_text(self, tokens: Tokens, job: Job) -> None:
         options = self._options
-        rows = self._rows[job.dice.examples]
+        rows = self._rows[job.examples]
         ids, counts = tokens.padded(rows, options.max_tokens if options.fixed_size else None, options.token_pad)
         if not counts.all():
             places = np.flatnonzero(counts == 0)
-            raise BadExamplesError({int(job.dice.examples[place]): tokens.no_tokens(rows[place]) for place in places})
+            raise BadExamplesError({int(job.examples[place]): tokens.no_tokens(rows[place]) for place in places})
         if options.collate == "tacotron2" and not options.fixed_size:
             order = np.argsort(-counts, kind="stable")  # Before reading, so that no audio has to be moved.
             rows, ids, counts = rows[order], ids[order], counts[order]
-            job.dice, job.repeat = replace(job.dice, examples=job.dice.examples[order]), job.repeat[order]
+            job.dice = replace(job.dice, examples=job.dice.examples[order])
+            job.examples, job.repeat = job.examples[order], job.repeat[order]
         job.batch |= {"text": tokens.texts.take(rows).to_pylist(), "tokens": ids, "token_lengths": counts}
         job.lap("text")
 
@@ -283,14 +283,14 @@ class Speech(Task):
             elif self._options.crop == "center":
                 starts = hop * (spare_hops // 2)
         for place, notes in enumerate(job.explanation or ()):
-            notes |= {"id": self._ids[rows[place]].as_py(), "path": self._paths[rows[place]].as_py()}
+            notes |= {"id": self._ids[rows[place]], "path": self._paths[rows[place]]}
             notes |= {"start": int(starts[place]), "frames": int(counts[place]), "repeat": bool(job.repeat[place])}
         width = self._audio_width_for(int(counts.max())) if self._gives_audio else None
         device = None if host_stages(self._stages, self._source.rate, job) else job.device
         try:
             result = self._source.read(rows, starts, counts, width, job.buffers, device)
         except BadRowsError as error:
-            problems = {int(job.dice.examples[place]): problem for place, problem in error.problems.items()}
+            problems = {int(job.examples[place]): problem for place, problem in error.problems.items()}
             raise BadExamplesError(problems) from None
         job.tally.audio_seconds = float(counts.sum()) / result.rate
         job.lap("read")
@@ -330,7 +330,7 @@ class Speech(Task):
     def _fingerprint(self) -> dict[str, Any]:
         return {
             "task": "speech",
-            "corpus": digest(self._clips.table),
+            "corpus": self._clips.digest(),
             "features": f"waveform at {self._source.rate} Hz"
             if self._features is None
             else settings_of(self._features),

@@ -12,7 +12,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.finishing import measure
-from wavefeed.parallel import ordered_map, usable_cores
+from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.tasks.sources import Source
 
 _ROWS_PER_JOB = 32

@@ -12,10 +12,12 @@ from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus import tracks
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.corpus import Corpus, as_corpus, clips_of, one_split
+from wavefeed.corpus.corpus import Corpus, clips_of, one_split
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.sampling.keys import Dice, key_of, permuted
+from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows, window_counts
+from wavefeed.tasks.task import Units
 
 
 class Part(NamedTuple):
@@ -33,6 +35,7 @@ def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tupl
     hop_of = per_stem("hop_seconds", hop_seconds, stems, 0.1)
     opened = functools.cache(one_split)
     pieces: list[Corpus] = []
+    groups: list[int] = []  # What weights count each store as.
     result: dict[str, dict[str, Part]] = {}
     for stem, parts in stems.items():
         hop = hop_of[next(iter(stems)) if stem == "mixture" else stem]
@@ -56,10 +59,9 @@ def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tupl
                     Part(rows, np.full(len(rows), checks.number("hop_seconds", hops[place])))
                 )
                 pieces.append(piece)
+                groups += [place if len(members) > 1 else own for own in clips_of(piece).members]
         result[stem] = {name: Part(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
-    # Joined, equal ids would be told apart by a suffix that no corpus has.
-    clips, ids = clips_of(as_corpus(pieces)), pa.concat_arrays([piece.table["id"].combine_chunks() for piece in pieces])
-    return replace(clips, table=clips.table.set_column(0, "id", ids)), result
+    return Clips.joined(list(map(clips_of, pieces)), groups), result
 
 
 def _pieces(members: list[Corpus], parts: list[str], *, as_is: bool) -> list[tuple[int, str, Corpus]]:
@@ -110,6 +112,7 @@ class Pool:
     Attributes:
         rows: For each stem, tracks × parts of table rows.
         layers: How many segments an example takes.
+        plan: The order of the segments, if the loader weighs them or keeps to shards.
     """
 
     name: str
@@ -118,6 +121,7 @@ class Pool:
     hops: Integers
     windows: Windows
     layers: int
+    plan: Plan | None = None
 
     @classmethod
     def of(
@@ -152,8 +156,24 @@ class Pool:
     def examples(self) -> int:
         return self.windows.total // self.layers
 
-    def shuffled(self, dice: Dice, layer: int) -> Integers:
+    @property
+    def units(self) -> Units:
+        return Units(next(iter(self.rows.values()))[:, 0], self.windows, self.name)
+
+    def redrawn(self, dice: Dice, layer: int, task_examples: int, attempt: int) -> Integers:
+        uniform = dice.within(self.name, layer, attempt).uniform("redraw")
+        if self.plan is None:
+            return (uniform * self.windows.total).astype(np.int64)
+        return self.plan.sequence(self._turns(dice, layer, task_examples), uniform)
+
+    def _turns(self, dice: Dice, layer: int, task_examples: int) -> Integers:
+        _, data_pass = dice.scope
+        return (int(data_pass) * task_examples + dice.examples) * self.layers + layer
+
+    def shuffled(self, dice: Dice, layer: int, task_examples: int) -> Integers:
         """Each example's segment. A pool with fewer than the task has goes round, from a new place each time."""
+        if self.plan is not None:
+            return self.plan.sequence(self._turns(dice, layer, task_examples))
         laps, places = np.divmod(dice.examples, self.examples)
         turns = replace(dice, examples=laps).within(self.name).uniform("lap") * self.windows.total
         positions = (places * self.layers + layer + turns.astype(np.int64)) % self.windows.total

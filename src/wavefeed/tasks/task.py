@@ -7,14 +7,17 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from wavefeed.arrays import Flags, Reals
+from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import Drawn
+from wavefeed.corpus.clips import Clips
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
+from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.windows import Windows
 
 Batch = dict[str, Any]
 
@@ -48,7 +51,8 @@ class Tally:
 class Job:
     """One batch in the making. With an `explanation` (a dict for each row), stages note in it what they drew."""
 
-    dice: Dice
+    dice: Dice  # Keyed by use, since weights can bring an example up several times in a pass.
+    examples: Integers
     repeat: Flags
     buffers: Buffers
     explanation: list[dict[str, Any]] | None
@@ -127,10 +131,29 @@ def padded(rows: Rows, width: int, fill: float) -> Rows:
     return transfers.padded(rows, width, fill)
 
 
+class Units(NamedTuple):
+    """The clips, tracks or runs of notes that examples are cut from, which is what weights and shards apply to.
+
+    Attributes:
+        rows: Each unit's row among the task's clips, unless they are the same.
+        windows: Each unit's examples, unless it is one.
+        pool: Their name, if the task draws from several sets of units.
+    """
+
+    rows: Integers | None = None
+    windows: Windows | None = None
+    pool: str = ""
+
+    def of(self, by_row: Any) -> Any:
+        return by_row if self.rows is None else by_row[self.rows]
+
+
 class Task(ABC):
     """Says which examples exist, numbered from 0, and how a batch of them is made."""
 
     _rows_multiple = 1  # What a batch's rows must be a multiple of.
+    _reads_shards = True  # Rather than holding everything in memory.
+    _clips: Clips
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_stages"}  # Closures do not pickle.
@@ -140,7 +163,15 @@ class Task(ABC):
 
     @abstractmethod
     def _make(self, job: Job) -> Batch:
-        """The batch of `job.dice.examples`: a pure function of the job, safe to call from many threads."""
+        """The batch of `job.examples`: a pure function of the job, safe to call from many threads."""
+
+    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple["Task", Units | None]:
+        """The units to plan by. A task that draws from several pools returns a copy with a plan for each instead."""
+        return self, Units()
+
+    def _rows_read(self, dice: Dice) -> Integers:
+        """The clips that a batch is going to need."""
+        return dice.examples % len(self)
 
     @abstractmethod
     def _longest_seconds(self) -> Reals:

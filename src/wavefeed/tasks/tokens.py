@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
-from wavefeed.corpus.tables import column
+from wavefeed.corpus.clips import Clips
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.parallel import lock_of
+from wavefeed.parallel.threads import lock_of
 from wavefeed.text.text import Text
 
 TextChoice = str | Sequence[str] | Text | Callable[[str], Any]
@@ -23,18 +23,15 @@ _ID_BYTES = 4
 
 
 class Tokens:
-    def __init__(self, table: pa.Table, choice: TextChoice) -> None:
+    def __init__(self, clips: Clips, choice: TextChoice) -> None:
         self.encoder = choice if isinstance(choice, Text) or callable(choice) else Text(choice)
-        if "text" not in table.column_names:
+        if "text" not in clips.names:
             raise WavefeedError("The corpus has no transcripts. Open its manifest, or set text=None for audio alone.")
-        self.texts, self._ids, self._paths = (column(table, name) for name in ("text", "id", "path"))
-        if not (
-            pa.types.is_string(self.texts.type) or pa.types.is_large_string(self.texts.type) or self.texts.null_count
-        ):
+        self.texts, self._ids, self._paths = map(clips.column, ("text", "id", "path"))
+        if (row := self.texts.first_missing()) is not None:
+            raise WavefeedError(f"{self._paths[row]}: has no transcript. Filter such clips out, or set text=None.")
+        if not (pa.types.is_string(self.texts.type) or pa.types.is_large_string(self.texts.type)):
             raise WavefeedError(f"The text column holds {self.texts.type}. Make it strings, or set text=None.")
-        if self.texts.null_count:
-            row = pc.index(self.texts.is_null(), True).as_py()
-            raise WavefeedError(f"{table['path'][row]}: has no transcript. Filter such clips out, or set text=None.")
         self._kept: dict[int, bytes] = {}
         self._room_bytes = _KEPT_BYTES
 
@@ -42,11 +39,13 @@ class Tokens:
         return self.encoder._fingerprint() if isinstance(self.encoder, Text) else checks.qualified_name(self.encoder)
 
     def blank(self) -> Flags:
-        return np.asarray(pc.equal(pc.utf8_trim_whitespace(self.texts), ""))
+        return self.texts.numpy(
+            lambda texts: pc.or_(pc.utf8_is_space(texts), pc.equal(pc.binary_length(texts), 0)).fill_null(True)
+        )
 
     def no_tokens(self, row: int) -> Problem:
-        cause = f"has the text {self.texts[row].as_py()!r:.60}, which gives no tokens. Use another alphabet."
-        return Problem(self._paths[row].as_py(), None, cause, self._ids[row].as_py())
+        cause = f"has the text {self.texts[row]!r:.60}, which gives no tokens. Use another alphabet."
+        return Problem(self._paths[row], None, cause, self._ids[row])
 
     def counts(self, rows: Integers) -> Integers:
         return np.array([len(self._kept.get(row) or self._encode(row)) for row in rows.tolist()], np.int64) // _ID_BYTES
@@ -60,7 +59,7 @@ class Tokens:
         with lock_of(self.encoder):
             if row in self._kept:
                 return self._kept[row]
-            text = self.texts[row].as_py()
+            text = self.texts[row]
             try:
                 result = self.encoder.encode(text) if isinstance(self.encoder, Text) else self.encoder(text)
             except Exception as error:

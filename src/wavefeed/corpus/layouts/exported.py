@@ -43,7 +43,7 @@ class ExportedFeatures(Layout):
 
 
 def read_settings(file: Path) -> dict[str, Any]:
-    return read_header(file, FORMAT_VERSION, ("columns", "features"), remedy="Export again.")
+    return read_header(file, file.read_bytes, FORMAT_VERSION, ("columns", "features"), remedy="Export again.")
 
 
 def _manifest(source: Source) -> Path:

@@ -5,8 +5,9 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 Job = TypeVar("Job")
@@ -14,11 +15,27 @@ Result = TypeVar("Result")
 
 _THREAD_PREFIX = "wavefeed"
 _LOCKS: dict[int, contextlib.AbstractContextManager[object]] = {}
+_WATCHER: ContextVar[Callable[[str], object] | None] = ContextVar("watcher", default=None)
 
 
 def lock_of(function: object) -> contextlib.AbstractContextManager[object]:
     """The lock under which a user's callable runs, since it need not be safe on threads."""
     return _LOCKS.setdefault(id(function), threading.RLock())
+
+
+def working_on(file: str) -> None:
+    """Say what is about to be decoded, in case it kills the process."""
+    if watcher := _WATCHER.get():
+        watcher(file)
+
+
+@contextlib.contextmanager
+def watching_work(watcher: Callable[[str], object] | None) -> Iterator[None]:
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
 
 
 def usable_cores() -> int:
@@ -37,13 +54,20 @@ def ordered_map(
         yield from map(function, jobs)
         return
     remaining = iter(jobs)
-    pool = ThreadPoolExecutor(threads, _THREAD_PREFIX)
-    try:
+    with thread_pool(threads) as pool:
         pending = deque(pool.submit(function, job) for job in itertools.islice(remaining, ahead))
         while pending:
             pending[0].exception()  # Wait first, so that no more than `ahead` jobs are ever under way.
             pending.extend(pool.submit(function, job) for job in itertools.islice(remaining, 1))
             yield pending.popleft().result()
+
+
+@contextlib.contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """On leaving, jobs that have begun are waited for, and the others are dropped."""
+    pool = ThreadPoolExecutor(threads, _THREAD_PREFIX)
+    try:
+        yield pool
     finally:
         # The garbage collector may close us on one of our own threads, which cannot wait for itself.
         pool.shutdown(wait=not threading.current_thread().name.startswith(_THREAD_PREFIX), cancel_futures=True)

@@ -1,0 +1,60 @@
+"""Fetching shards from object storage before their batches are due."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable
+from typing import TypeVar
+
+from wavefeed.corpus.shards import Download
+from wavefeed.parallel.threads import thread_pool
+from wavefeed.storage import cache
+
+Step = TypeVar("Step")
+
+_HORIZON_STEPS = 512
+_LOOKS_PER_STEP = 4  # The view widens gradually, so that the first batch is not kept waiting.
+_CONNECTIONS = 4
+
+
+def reading_ahead(steps: Iterable[Step], needs: Callable[[Step], list[Download]]) -> Generator[Step, None, None]:
+    """The same steps. What the coming ones need is fetched meanwhile, as long as it fits in half of the cache.
+
+    A failure here is dropped: the batch that needs the shard tries again, and raises in its turn.
+    """
+    unseen = ((step, needs(step)) for step in steps)
+    window: deque[tuple[Step, list[Download]]] = deque()
+    users: Counter[str] = Counter()
+    room_bytes, stopped = cache.limit_bytes() // 2, threading.Event()
+    following = next(unseen, None)
+
+    def fetch(download: Download, needed: list[str]) -> None:
+        if not cache.touch(download.sha256):
+            for sha256 in needed:  # So that room is made by dropping others.
+                cache.touch(sha256)
+            download.run(stopped.is_set)
+
+    with thread_pool(_CONNECTIONS) as pool:
+        try:
+            while following or window:
+                for _ in range(_LOOKS_PER_STEP):
+                    if following is None or len(window) >= _HORIZON_STEPS:
+                        break
+                    new = [each for each in following[1] if each.sha256 not in users]
+                    if window and sum(each.size_bytes for each in new) > room_bytes:
+                        break
+                    room_bytes -= sum(each.size_bytes for each in new)
+                    users.update(each.sha256 for each in following[1])
+                    for download in new if room_bytes >= 0 else ():
+                        pool.submit(fetch, download, list(users))
+                    window.append(following)
+                    following = next(unseen, None)
+                step, downloads = window.popleft()
+                yield step
+                for download in downloads:
+                    users[download.sha256] -= 1
+                    if not users[download.sha256]:
+                        del users[download.sha256]
+                        room_bytes += download.size_bytes
+        except BaseException:
+            stopped.set()
+            raise

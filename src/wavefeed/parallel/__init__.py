@@ -1,0 +1,1 @@
+"""Mapping a function over jobs, on threads or on Ray."""

@@ -1,0 +1,148 @@
+"""Downloaded files, named by their checksums, which all processes of a host share.
+
+A file is written as `<sha256>.part`, under a lock and at its full size, and gets its name once it has been checked.
+So others wait for a download that is under way, count it against the limit, and can tell one that was killed.
+"""
+
+import contextlib
+import fcntl
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from wavefeed.errors import WavefeedError
+from wavefeed.storage.files import LOCK_NAME, cache_folder, locked
+from wavefeed.storage.folders import Listed, mapped_file
+
+LIMIT_VARIABLE = "WAVEFEED_CACHE_GB"
+
+_DEFAULT_GB = 20
+_INDEXES_BYTES = 8 * 10**9  # Indexes stay mapped for a whole run, so they do not compete with the shards.
+_WAIT_SECONDS = 0.05
+
+
+def limit_bytes() -> int:
+    text = os.environ.get(LIMIT_VARIABLE) or _DEFAULT_GB
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return round(float(text) * 1e9)
+    raise WavefeedError(f"The environment variable {LIMIT_VARIABLE} is {text!r}. Set it to a number such as 50.")
+
+
+def touch(sha256: str) -> bool:
+    """Mark a shard as needed, if it is there."""
+    return _touched(cache_folder() / "shards" / sha256)
+
+
+def mapped(file: Listed, download: Callable[[BinaryIO], None], cancelled: Callable[[], bool]) -> pa.Buffer:
+    """The file from the cache. `download` must raise unless it wrote the right bytes."""
+    is_shard = file.name.startswith("shard")
+    limit = limit_bytes() if is_shard else max(_INDEXES_BYTES, file.bytes)
+    if file.bytes > limit:
+        raise WavefeedError(f"{file.name}: has {file.bytes / 1e9:.3g} GB, more than the cache. Raise {LIMIT_VARIABLE}.")
+    path = cache_folder() / ("shards" if is_shard else "indexes") / file.sha256
+    while (buffer := _cached(path, file.bytes)) is None:
+        part = path.with_suffix(".part")
+        with _blaming_the_cache(path.parent):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            out = os.fdopen(os.open(part, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
+        with out:
+            while not _try_lock(out):
+                _wait(cancelled)
+            if not _is_at(out, part):  # Whoever held the lock has finished, or has given up.
+                continue
+            try:
+                if (buffer := _cached(path, file.bytes)) is not None:
+                    break
+                while not _reserve(out, part, file.bytes, limit):
+                    _wait(cancelled)
+                with _blaming_the_cache(path.parent):
+                    download(out)
+                    out.flush()
+                    os.fsync(out.fileno())  # It is checked only now, so it must survive a power cut.
+                buffer = mapped_file(part)
+                with locked(path.parent):  # Or one who is counting could miss it under both names.
+                    part.replace(path)
+                break
+            finally:
+                if _is_at(out, part):
+                    part.unlink()
+    return buffer
+
+
+def _cached(path: Path, size_bytes: int) -> pa.Buffer | None:
+    with contextlib.suppress(FileNotFoundError):
+        if _touched(path) and (buffer := mapped_file(path)).size == size_bytes:
+            return buffer
+    return None
+
+
+def _touched(path: Path) -> bool:
+    try:
+        os.utime(path, ns=(time.time_ns(),) * 2)  # The system's own stamps are too coarse to keep the order.
+    except PermissionError:  # Another user's file.
+        return True
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def _reserve(out: BinaryIO, part: Path, size_bytes: int, limit: int) -> bool:
+    """Remove the files that were used longest ago until this one fits. False if downloads fill the cache."""
+    with locked(part.parent):
+        others = []
+        for path in part.parent.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if path.name not in (LOCK_NAME, part.name):
+                    others.append((path.suffix != ".part", (status := path.stat()).st_mtime_ns, status.st_size, path))
+        excess = sum(size for _, _, size, _ in others) + size_bytes - limit
+        for _, _, size, path in sorted(others):
+            if excess <= 0:
+                break
+            with contextlib.suppress(FileNotFoundError), path.open("rb") as other:
+                if size and _try_lock(other):
+                    path.unlink()
+                    excess -= size
+        if excess <= 0:
+            out.truncate(size_bytes)
+        return excess <= 0
+
+
+def _try_lock(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _wait(cancelled: Callable[[], bool]) -> None:
+    if cancelled():
+        raise CancelledError
+    time.sleep(_WAIT_SECONDS)
+
+
+@contextlib.contextmanager
+def _blaming_the_cache(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or isinstance(error, FileNotFoundError):  # These come from the store.
+            raise
+        raise WavefeedError(
+            f"{folder}: cannot be written ({error.strerror}). Set WAVEFEED_CACHE to a folder on a larger disk, "
+            f"or lower {LIMIT_VARIABLE}."
+        ) from error

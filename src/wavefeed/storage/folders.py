@@ -1,0 +1,73 @@
+"""The folder of a pack, on disk."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from wavefeed.storage.files import locked
+
+
+class Listed(NamedTuple):
+    """A file as a header describes it."""
+
+    name: str
+    sha256: str
+    bytes: int
+
+
+def mapped_file(file: Path) -> pa.Buffer:
+    with pa.memory_map(str(file)) as opened:  # The mapping outlives the descriptor, of which there are few.
+        return opened.read_buffer()
+
+
+@dataclass(frozen=True)
+class Folder:
+    """`location` is an absolute path, or in the subclass a URL."""
+
+    location: str
+    is_local = True
+
+    def __str__(self) -> str:
+        return self.location
+
+    def place(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each entry, by name. A missing folder has none, and a file has itself."""
+        try:
+            with os.scandir(self.location) as entries:
+                return {entry.name: _size(entry) for entry in entries}
+        except FileNotFoundError:
+            return {}
+        except NotADirectoryError:
+            return {self.location: 0}
+
+    def read(self, name: str) -> bytes:
+        return Path(self.place(name)).read_bytes()
+
+    def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
+        return mapped_file(Path(self.place(file.name)))
+
+    @contextlib.contextmanager
+    def editing(self, name: str) -> Iterator[Path]:
+        """A path that holds this file if there is one, and that `atomic_write` may replace."""
+        yield Path(self.place(name))
+
+    def remove(self, name: str) -> None:
+        Path(self.place(name)).unlink(missing_ok=True)
+
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        return locked(Path(self.location))
+
+
+def _size(entry: os.DirEntry[str]) -> int:
+    try:
+        return entry.stat().st_size
+    except FileNotFoundError:  # Another writer's temporary file, or a broken link.
+        return 0

@@ -1,0 +1,114 @@
+"""The folder of a pack, behind an fsspec URL."""
+
+import contextlib
+import functools
+import hashlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import pyarrow as pa
+
+from wavefeed.errors import WavefeedError
+from wavefeed.extras import require
+from wavefeed.storage import cache
+from wavefeed.storage.folders import Folder, Listed
+
+Result = TypeVar("Result")
+
+_CHUNK_BYTES = 16 << 20  # What a dropped connection costs, and what a download holds in memory.
+_PAUSES_SECONDS = (0.1, 0.5, 2.0, 8.0)
+_DOWNLOADS = 3
+
+
+@dataclass(frozen=True)
+class RemoteFolder(Folder):
+    """An object appears whole or not at all, so nothing here is renamed or locked."""
+
+    is_local = False
+
+    def sizes(self) -> dict[str, int]:
+        try:
+            entries = self._call("ls", "", detail=True)
+        except FileNotFoundError:
+            return {}
+        return {name: entry["size"] for entry in entries if (name := entry["name"].rpartition("/")[2])}
+
+    def read(self, name: str) -> bytes:
+        return bytes(self._call("cat_file", name))
+
+    def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
+        return cache.mapped(file, functools.partial(self._download, file, cancelled), cancelled)
+
+    @contextlib.contextmanager
+    def editing(self, name: str) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="wavefeed-") as scratch:
+            file = Path(scratch, name)
+            with contextlib.suppress(FileNotFoundError):
+                self._call("get_file", name, str(file))
+            before = file.exists() and file.stat().st_ino
+            yield file
+            if file.stat().st_ino != before:
+                self._retried(name, lambda system, path: system.put_file(str(file), path), missing_ok=False)
+
+    def remove(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._call("rm_file", name)
+
+    def locked(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext()
+
+    def _download(self, file: Listed, cancelled: Callable[[], bool], out: BinaryIO) -> None:
+        for _ in range(_DOWNLOADS):
+            out.seek(0)
+            hashed = hashlib.sha256()
+            for start in range(0, file.bytes, _CHUNK_BYTES):
+                if cancelled():
+                    raise CancelledError
+                chunk = self._call("cat_file", file.name, start=start, end=min(start + _CHUNK_BYTES, file.bytes))
+                hashed.update(chunk)
+                out.write(chunk)
+            if hashed.hexdigest() == file.sha256:
+                return
+        raise OSError(f"{_DOWNLOADS} downloads did not match its checksum")
+
+    def _call(self, method: str, name: str, *arguments: Any, **options: Any) -> Any:
+        return self._retried(name, lambda system, path: getattr(system, method)(path, *arguments, **options))
+
+    def _retried(self, name: str, action: Callable[[Any, str], Result], *, missing_ok: bool = True) -> Result:
+        system, path = _system(self.place(name))
+        pauses = list(_PAUSES_SECONDS)
+        while True:
+            try:
+                return action(system, path)
+            except Exception as error:  # Each store's client has its own errors for a lost connection.
+                if isinstance(error, FileNotFoundError) and missing_ok:
+                    raise
+                hopeless = (
+                    isinstance(error, FileNotFoundError | PermissionError) or "Credentials" in type(error).__name__
+                )
+                if hopeless or not pauses:
+                    raise WavefeedError(
+                        f"{self.place(name)}: cannot be reached ({type(error).__name__}: {error}). "
+                        "Check the bucket's name, your credentials and the connection."
+                    ) from error
+            time.sleep(pauses.pop(0))
+
+
+def _system(url: str) -> tuple[Any, str]:
+    """fsspec keeps its clients, so this is cheap."""
+    import fsspec
+
+    if url.startswith(("s3://", "s3a://")):
+        require("s3fs", "s3", url.rpartition("/")[0])
+    try:
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise WavefeedError(
+            f"{url}: cannot be opened ({error}). Check the URL, or install fsspec's package."
+        ) from error
+    return system, path
