@@ -22,7 +22,8 @@ _CASES = {
     "By shards, mixing 8 languages": {"shuffle": "shards", "temperature": 2, "weigh_by": "language"},
 }
 _PROGRAM = """
-import itertools, json, re, sys, threading, time
+import itertools, json, logging, re, sys, threading, time
+logging.disable()
 import wavefeed as wf
 pack, options, state = json.loads(sys.argv[1])
 private_mb = []

@@ -8,11 +8,14 @@ from helpers import FIXTURES, bits, noise, refused, whole_batch, write_corpus, w
 import wavefeed as wf
 
 
-def test_the_demo_runs_without_pytorch():
+def test_the_demo_runs_without_pytorch(tmp_path):
     code = "import sys; sys.modules['torch'] = None; from wavefeed.cli.main import main; main()"
-    output = subprocess.run([sys.executable, "-c", code, "demo"], capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=tmp_path, capture_output=True, text=True, check=True
+    ).stdout
     assert " x 80 x " in output
     assert "times real time" in output
+    assert output.endswith(f"{tmp_path / 'wavefeed-demo.html'}\n")
 
 
 def test_pack_and_run(command, tmp_path):

@@ -99,7 +99,7 @@ def test_bytesep_s_folders(tmp_path):
 
 
 def test_the_example_beats_any_constant_gain(shared, tmp_path):
-    example = runpy.run_path(EXAMPLE)
+    example = runpy.run_path(str(EXAMPLE))
     example["main"]([str(shared / "data/stems/musdb18"), str(tmp_path), "--epochs", "2"])
     model = example["MaskNetwork"].load_from_checkpoint(tmp_path / "checkpoints/step=200.ckpt")
     train = wf.Corpus.open(tmp_path / "pack", split="train")
@@ -127,7 +127,7 @@ def small_run(tmp_path):
 
 @pytest.mark.parametrize("crash_at", [4, 7], ids=["at an epoch's end", "in mid-epoch"])
 def test_the_example_resumes_with_the_same_batches(small_run, crash_at):
-    main, whole = runpy.run_path(EXAMPLE)["main"], Recorder()
+    main, whole = runpy.run_path(str(EXAMPLE))["main"], Recorder()
     main(small_run("whole"), [whole])
     with pytest.raises(InterruptedError):
         main(small_run("broken"), [Recorder(crash_at)])
@@ -146,7 +146,7 @@ def test_the_example_runs_as_two_processes(small_run, tmp_path):
         [sys.executable, EXAMPLE, *small_run("out"), "--devices=2"], env=os.environ | loopback, check=True, timeout=300
     )
     assert [entry["step"] for entry in statistics(tmp_path / "out")] == [0, 2, 4, 6]
-    model = runpy.run_path(EXAMPLE)["MaskNetwork"].load_from_checkpoint(tmp_path / "out/checkpoints/step=6.ckpt")
+    model = runpy.run_path(str(EXAMPLE))["MaskNetwork"].load_from_checkpoint(tmp_path / "out/checkpoints/step=6.ckpt")
     alone = wf.score(wf.Separator(model, segment=220500), tmp_path / "songs/test", stems=STEMS)["sdr"]["tracks"]
     for track, scores in statistics(tmp_path / "out")[-1]["scores"]["sdr"]["tracks"].items():
         assert scores == pytest.approx(alone.pop(track), abs=1e-4)

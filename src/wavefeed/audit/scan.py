@@ -8,14 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from wavefeed.audit.findings import Finding, Inspector, unreadable
 from wavefeed.audit.listening import listen
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.corpus.packing import Progress
-from wavefeed.corpus.tables import holds_notes, integers
+from wavefeed.corpus.summary import audio_seconds, length_histogram
 from wavefeed.corpus.walking import first_file, places_in
 from wavefeed.errors import Problem
 from wavefeed.media.decode import AUDIO_SUFFIXES
@@ -55,11 +52,8 @@ def _of_folders(corpus: Corpus, folders: list[Path]) -> Iterator[Finding]:
             yield Finding("warning", "unlisted_audio", Problem(unlisted[0], None, cause))
 
 
-def overview(table: pa.Table) -> dict[str, Any]:
-    rates, frames = integers(table, "rate"), integers(table, "frames")
-    seconds = frames[rates > 0] / rates[rates > 0]
-    lengths, unit = (seconds, "s") if len(seconds) else (frames, "notes" if holds_notes(table).any() else "frames")
-    counts, edges = np.histogram(lengths, _HISTOGRAM_BARS)
+def overview(corpus: Corpus) -> dict[str, Any]:
+    table, clips = corpus.table, clips_of(corpus)
 
     def tally(name: str) -> dict[str, int]:
         values = table[name].to_pylist() if name in table.column_names else []
@@ -67,8 +61,8 @@ def overview(table: pa.Table) -> dict[str, Any]:
 
     return {
         "clips": len(table),
-        "hours": float(seconds.sum() / 3600),
+        "hours": audio_seconds(clips) / 3600,
         **{f"{name.removesuffix('s')}s": tally(name) for name in ("rate", "channels", "split", "stem")},
         "speakers": len(tally("speaker")),
-        "lengths": {"unit": unit, "edges": edges.tolist(), "counts": counts.tolist()},
+        "lengths": length_histogram(clips, _HISTOGRAM_BARS)._asdict(),
     }

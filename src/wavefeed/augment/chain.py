@@ -44,9 +44,16 @@ class Chain:
             self._steps.append(Step(effect, seen[effect.name]))
             seen[effect.name] += 1
         self._steps.sort(key=lambda step: DOMAINS.index(step.effect.domain))
+        self._shortening = [min(1, effect.min_stretch) for effect, _ in self.steps(*WAVEFORM_DOMAINS)]
 
     def steps(self, *domains: str) -> list[Step]:
         return [step for step in self._steps if step.effect.domain in domains]
+
+    def muted(self) -> "Chain":
+        """No effects, but tasks read the same input for it."""
+        muted = Chain((), (), "")
+        muted._shortening = self._shortening
+        return muted
 
     def prepare(self, rate: int) -> None:
         for step in self._steps:
@@ -78,8 +85,8 @@ class Chain:
 
     def input_length(self, length: int) -> int:
         """How many samples are sure to leave `length` after the waveform effects."""
-        for effect, _ in reversed(self.steps(*WAVEFORM_DOMAINS)):
-            length = int(np.ceil(length / min(1, effect.min_stretch)))
+        for factor in reversed(self._shortening):
+            length = int(np.ceil(length / factor))
         return length
 
     def fingerprint(self) -> list[str]:

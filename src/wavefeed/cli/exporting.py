@@ -21,7 +21,7 @@ def export(
     manifest: Annotated[str, typer.Option(help="The audio's manifest: csv or jsonl.")] = "csv",
     bits: Annotated[int, typer.Option(help="The audio's depth: 16 or 24.")] = 16,
     augment: options.Augment = None,
-    seed: Annotated[int, typer.Option(min=0, help="Decides what the effects draw.")] = 0,
+    seed: options.Seed = 0,
     rate: Annotated[int | None, typer.Option(min=1, help="Resample audio to this many hertz.")] = None,
     features: Annotated[str | None, typer.Option(help="The preset for npy files; tacotron2 by default.")] = None,
     base: Annotated[str | None, typer.Option(help="For a ready recipe: the corpus that gives all splits.")] = None,

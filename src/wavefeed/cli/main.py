@@ -11,6 +11,7 @@ import typer
 from wavefeed.cli import options
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
+from wavefeed.cli.previewing import preview
 from wavefeed.cli.scanning import scan
 from wavefeed.cli.separation import evaluate, index, separate
 from wavefeed.errors import WavefeedError
@@ -29,19 +30,25 @@ app = typer.Typer(
 @app.command()
 def demo(
     keep: Annotated[Path | None, typer.Option(help="Keep the demo's files in this new folder.")] = None,
+    page: options.Page = Path("wavefeed-demo.html"),
     as_json: options.Json = False,
 ) -> None:
-    """Synthesise small corpora, pack them, and feed batches from them."""
+    """Synthesise small corpora, pack them, feed batches from them, and write their preview page."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.demo.project import write_demo
     from wavefeed.recipe.recipe import Recipe
+    from wavefeed.report.page import checked_page, section, write_page
 
+    page = checked_page(page)
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        results, lines = {}, []
+        results, lines, sections = {}, [], []
         for recipe in write_demo(Path(folder)):
-            result = results[recipe.stem] = measure(Recipe.load(recipe).loader(), 100)
+            loader = Recipe.load(recipe).loader()
+            result = results[recipe.stem] = measure(loader, 100)
+            sections.append(section(recipe.name, loader, examples=3))
             lines += [f"# {recipe.name}", recipe.read_text("utf-8"), *report(result), ""]
-    show(results, lines, as_json)
+    write_page(page, sections)
+    show(results | {"page": str(page)}, [*lines, f"To see and hear these examples, open {page.absolute()}"], as_json)
 
 
 @app.command()
@@ -67,6 +74,7 @@ def pack(
     from wavefeed.corpus.corpus import Corpus, clips_of, pack_with_progress
     from wavefeed.corpus.packing import refuse_unrelated_pack
     from wavefeed.corpus.places import pack_folder
+    from wavefeed.corpus.summary import audio_seconds, headline
     from wavefeed.parallel.engine import Engine
 
     where = Engine(engine, ray_address)
@@ -77,13 +85,10 @@ def pack(
         packed = pack_with_progress(
             corpus, out, rate=rate, channels=channels, storage=storage, engine=where, progress=progress
         )
-    frames, rates = map(clips_of(packed).integers, ("frames", "rate"))
-    seconds = float((frames[rates > 0] / rates[rates > 0]).sum())
     skipped = [str(problem) for problem in packed.problems]
-    amount = f"clips ({seconds / 3600:.2f} hours)" if seconds else "pieces"
-    summary = f"Packed {len(packed):,} {amount} into {out}; {len(skipped)} skipped"
+    summary = f"Packed {headline(clips_of(packed))}, into {out}; {len(skipped)} skipped"
     show(
-        {"pack": out, "clips": len(packed), "audio_seconds": seconds, "skipped": skipped},
+        {"pack": out, "clips": len(packed), "audio_seconds": audio_seconds(clips_of(packed)), "skipped": skipped},
         [*skipped, summary],
         as_json,
     )
@@ -111,7 +116,7 @@ def run(
     show(result, report(result), as_json)
 
 
-for command in (scan, export, index, separate, evaluate):
+for command in (scan, preview, export, index, separate, evaluate):
     app.command()(command)
 
 

@@ -16,6 +16,8 @@ Encoding = Annotated[str, typer.Option(help="The manifest's text encoding.")]
 OnError = Annotated[str, typer.Option(help="raise, or skip to leave bad clips out and list them.")]
 Engine = Annotated[str, typer.Option(help="threads, or ray to share the work out on a cluster.")]
 RayAddress = Annotated[str | None, typer.Option(help="The cluster's address. Without it, Ray starts on this machine.")]
+Page = Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")]
+Seed = Annotated[int, typer.Option(min=0, help="Decides what the effects draw.")]
 Augment = Annotated[list[str] | None, typer.Option(help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
 
 

@@ -45,7 +45,7 @@ def scan(
             corpus, [Path(path) for path in paths if Path(path).is_dir() and not split], encoder, progress
         )
     errors = [each for each in findings if strict or each.severity == "error"]
-    result: dict[str, Any] = audit.overview(corpus.table) | {
+    result: dict[str, Any] = audit.overview(corpus) | {
         "errors": len(errors),
         "warnings": len(findings) - len(errors),
     }

@@ -22,6 +22,7 @@ from wavefeed.corpus.packing import write_pack
 from wavefeed.corpus.places import PathLike, as_path, is_url, pack_folder
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.stores import Store
+from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
@@ -102,6 +103,9 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self)} clips: {', '.join(self._clips.names)}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._clips)
 
     def __add__(self, other: CorpusLike) -> "Corpus":
         return _joined([self, as_corpus(other)], nested=False)

@@ -35,6 +35,12 @@ def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
+def batch_of_step(step: int, rank: int, world_size: int, epoch_batches: int) -> int:
+    """For a run that has had this many ranks from its start."""
+    epoch, own = divmod(step, -(-epoch_batches // world_size))
+    return epoch * epoch_batches + (own * world_size + rank) % epoch_batches
+
+
 def default_threads() -> int:
     return max(1, min(_MOST_DEFAULT_THREADS, usable_cores() // (_variable("LOCAL_WORLD_SIZE") or 1)))
 

@@ -146,6 +146,11 @@ class Mixtures(Task):
         task._pools, task._in_order = [replace(pool, plan=plan_of(pool.units)) for pool in self._pools], False
         return task, None
 
+    def _previewed(self, *, effects: bool) -> Task:
+        task = copy.copy(self)
+        task._chains = {stem: chain if effects else chain.muted() for stem, chain in self._chains.items()}
+        return task
+
     def _rows_read(self, dice: Dice) -> Integers:
         drawn = [(pool, self._segments(pool, dice, number)) for pool in self._pools for number in range(pool.layers)]
         return np.concatenate(

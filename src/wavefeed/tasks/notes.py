@@ -1,5 +1,6 @@
 """Windows of a fixed number of notes."""
 
+import copy
 import logging
 import math
 from collections.abc import Callable, Sequence
@@ -126,6 +127,11 @@ class Notes(Task):
 
     def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple[Task, Units]:
         return self, Units(self._parts.rows, self._windows)
+
+    def _previewed(self, *, effects: bool) -> Task:
+        task = copy.copy(self)
+        task._chain = self._chain if effects else self._chain.muted()
+        return task
 
     def _wanted(self, notes: Any) -> Flags:
         return np.where(

@@ -1,5 +1,6 @@
 """Utterances as features, waveforms and token ids."""
 
+import copy
 import functools
 import logging
 import math
@@ -138,6 +139,12 @@ class Speech(Task):
 
     def __len__(self) -> int:
         return len(self._rows)
+
+    def _previewed(self, *, effects: bool) -> Task:
+        task = copy.copy(self)
+        task._options = replace(self._options, audio=not self._stored)
+        task._chain = self._chain if effects else self._chain.muted()
+        return task
 
     def _parsed(self, augment: Specs) -> Chain:
         if self._stored:

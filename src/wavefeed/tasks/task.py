@@ -174,6 +174,10 @@ class Task(ABC):
         return dice.examples % len(self)
 
     @abstractmethod
+    def _previewed(self, *, effects: bool) -> "Task":
+        """A copy with the same rows and draws, whose batches also hold any audio that there is to hear."""
+
+    @abstractmethod
     def _longest_seconds(self) -> Reals:
         """The most room that each example can take in a batch, or one figure for all."""
 

@@ -1,0 +1,1 @@
+"""The preview page: a loader's examples, to see and to hear."""

@@ -1,0 +1,45 @@
+"""A loader for a corpus that comes without a recipe."""
+
+import numpy as np
+
+from wavefeed.augment.chain import Specs
+from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.tracks import MIXTURE_NAMES
+from wavefeed.features.features import Features
+from wavefeed.loader.loader import Loader
+from wavefeed.tasks.mixtures import Mixtures
+from wavefeed.tasks.notes import Notes
+from wavefeed.tasks.speech import Speech
+from wavefeed.tasks.task import Task
+
+_BATCH_SECONDS = 200
+_BATCH_SIZE = 8
+
+
+def default_loader(corpus: Corpus, augment: Specs, preset: str | None, seed: int, on_error: str) -> Loader:
+    """Nothing is trained on it, so splits may mix."""
+    if "split" in clips_of(corpus).names:
+        corpus = corpus.with_column("split", ["all"] * len(corpus))
+    task = _task(corpus, augment, preset)
+    seconds = max(_BATCH_SECONDS, task._longest_seconds().max()) if isinstance(task, Speech) else None
+    size = None if seconds else _BATCH_SIZE
+    return Loader(task, batch_size=size, batch_seconds=seconds, seed=seed, clock=0, on_error=on_error, max_skipped=1)
+
+
+def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task:
+    clips = clips_of(corpus)
+    channels, rates = clips.integers("channels"), clips.integers("rate")
+    if len(clips) and not channels.any():
+        return Notes(corpus, augment=augment)
+    rate = int(np.bincount(rates, minlength=1).argmax())  # The most common.
+    stems = [stem for stem in corpus.classes("stem") if stem not in MIXTURE_NAMES] if "stem" in clips.names else []
+    if stems and not preset:
+        return Mixtures(corpus, stems=stems, rate=rate, channels=2 if channels.max() == 2 else 1, augment=augment)
+    has_text = "text" in clips.names and clips.column("text").first_missing() is None
+    features = preset or (Features(rate=rate, fmax=None) if rate else "tacotron2")
+    return Speech(corpus, features=features, text=_code_points if has_text else None, augment=augment)
+
+
+def _code_points(text: str) -> list[int]:
+    """An alphabet that suits any language."""
+    return list(map(ord, text))

@@ -1,0 +1,108 @@
+"""Versions of one example, side by side on one scale."""
+
+import math
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from wavefeed.arrays import Floats
+from wavefeed.features.features import Features
+from wavefeed.markup import tag
+from wavefeed.report import figures
+from wavefeed.tasks.mixtures import Mixtures
+from wavefeed.tasks.notes import NOTE_KEYS, Notes
+from wavefeed.tasks.speech import Speech
+from wavefeed.tasks.task import Batch, Task
+
+_MOST_SECONDS = 30
+
+
+class Sound(NamedTuple):
+    """`picture` is bins × frames. Stored features have no `samples`."""
+
+    label: str
+    seconds: float
+    samples: Floats | None
+    rate: int
+    picture: Floats
+
+
+def panels(task: Task, versions: dict[str, Batch], row: int) -> list[Element]:
+    """A line of figures for each signal of the example, with a figure for each version."""
+    if isinstance(task, Notes):
+        return [_rolls(versions, row)]
+    if isinstance(task, Mixtures):
+        lines = [
+            [
+                _sound(f"{stem}, {label}", batch[stem][row, :, : batch["audio_lengths"][row]], task.rate)
+                for label, batch in versions.items()
+            ]
+            for stem in ("mixture", *task._stems)
+        ]
+    else:
+        assert isinstance(task, Speech)
+        lines = [[_utterance(task, label, batch, row) for label, batch in versions.items()]]
+    sounds = [sound for line in lines for sound in line]
+    # The first version sets the colours, since a mask of zeros would wash them out.
+    low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
+    seconds = min(_MOST_SECONDS, max(sound.seconds for sound in sounds))
+    return [tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line") for line in lines]
+
+
+def _sound(label: str, samples: Floats, rate: int) -> Sound:
+    shown = samples[:, : _MOST_SECONDS * rate]
+    n_fft = 1 << round(math.log2(max(rate / 20, 256)))
+    features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8), fmax=None)
+    picture = features(np.pad(np.nan_to_num(shown.mean(axis=0)), (0, max(0, n_fft - shown.shape[1]))))
+    return Sound(label, samples.shape[1] / rate, shown, rate, picture)
+
+
+def _utterance(task: Speech, label: str, batch: Batch, row: int) -> Sound:
+    rate = int(task._source.rate)
+    if task.features is None:
+        keys = ("audio", "audio_lengths") if "audio" in batch else ("padded_mel", "output_lengths")
+        return _sound(label, batch[keys[0]][row].reshape(1, -1)[:, : batch[keys[1]][row]], rate)
+    keys = ("features", "feature_lengths") if "features" in batch else ("padded_mel", "output_lengths")
+    frames, frame_rate = max(1, batch[keys[1]][row]), task.features.rate / task.features.hop
+    picture = batch[keys[0]][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
+    if task.features.log is None and task.features.normalize is None:
+        picture = np.log(np.maximum(picture, 1e-5))
+    seconds = frames / frame_rate
+    if "audio" not in batch:
+        return Sound(label, seconds, None, rate, picture)
+    samples = batch["audio"][row, None, : batch["audio_lengths"][row]]
+    return Sound(label, seconds, samples[:, : _MOST_SECONDS * rate], rate, picture)
+
+
+def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Element:
+    remarks = [
+        f"{sound.seconds:.1f} s",
+        *[f"the first {_MOST_SECONDS} are shown"] * bool(sound.seconds > _MOST_SECONDS),
+    ]
+    audio = None
+    if sound.samples is not None:
+        if (peak := float(np.abs(sound.samples).max(initial=1))) > 1:
+            remarks.append(f"peaks {20 * math.log10(peak):.1f} dB over full scale, so it plays that much softer")
+        audio = figures.player(sound.samples / peak, sound.rate)
+    picture = figures.spectrogram(sound.picture, low, high, min(1, sound.seconds / (line_seconds or 1)))
+    return tag("figure", _caption(sound.label, "; ".join(remarks)), picture, audio)
+
+
+def _rolls(versions: dict[str, Batch], row: int) -> Element:
+    windows: dict[str, Any] = {label: {key: batch[key][row] for key in NOTE_KEYS} for label, batch in versions.items()}
+    pitches = np.concatenate([notes["pitch"] for notes in windows.values()])
+    scale = max(1e-3, *(float(notes["end"].max()) for notes in windows.values())), pitches.min(), pitches.max()
+    rolls = [
+        tag(
+            "figure",
+            _caption(label, f"{notes['end'].max():.2f} s; pitches {notes['pitch'].min()} to {notes['pitch'].max()}"),
+            figures.piano_roll(notes, *scale),
+        )
+        for label, notes in windows.items()
+    ]
+    return tag("div", *rolls, class_="line")
+
+
+def _caption(label: str, remarks: str) -> Element:
+    return tag("figcaption", tag("b", label), f" {remarks}")
