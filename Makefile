@@ -8,7 +8,7 @@ demo: .venv/core
 	$(BIN)/wavefeed demo
 
 test: .venv/test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

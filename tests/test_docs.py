@@ -24,6 +24,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for split in ("train", "test"):
         write_tracks(tmp_path / "musdb18hq" / split, [32000])
     write_pieces(tmp_path / "midi", [300, 400])
+    write_wav(tmp_path / "my-audio/take 1.wav", noise((2, 30000)), 44100)
     write_wav(tmp_path / "noise/hum.wav", noise(9000))
     for recipe in blocks(page, "yaml"):
         Path(recipe.split()[1]).write_text(recipe, "utf-8")  # The first line is a comment with the file's name.
@@ -35,8 +36,17 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w/.]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / (name or page.name)).read_text("utf-8"), re.MULTILINE)
+        content = (page.parent / (name or page.name)).read_text("utf-8", "replace")
+        headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_options_that_other_tools_map_to_exist():
+    ours = re.findall(r"^\|.*\|(.*)\|$", (ROOT / "docs/migrating.md").read_text("utf-8"), re.MULTILINE)
+    calls = re.findall(r"`(Speech|Mixtures|Notes|Loader|Features|Text)\((.*?)\)`", "".join(ours))
+    assert len(calls) > 20
+    for name, arguments in calls:
+        assert set(re.findall(r"(\w+)=", arguments)) <= set(inspect.signature(getattr(wf, name)).parameters)
 
 
 def test_docstring_examples_hold():

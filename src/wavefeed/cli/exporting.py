@@ -36,7 +36,7 @@ def export(
     on_error: options.OnError = "raise",
     as_json: options.Json = False,
 ) -> None:
-    """Save features, augmented audio or windows of notes, in a folder that opens as a corpus."""
+    """Save features, augmented audio or windows of notes. The folder opens as a corpus."""
     from wavefeed import checks
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.corpus.places import as_path

@@ -24,6 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"max_content_width": 120, "help_option_names": ["-h", "--help"]},
 )
 
 
@@ -33,7 +34,7 @@ def demo(
     page: options.Page = Path("wavefeed-demo.html"),
     as_json: options.Json = False,
 ) -> None:
-    """Synthesise small corpora, pack them, feed batches from them, and write their preview page."""
+    """Try all three tasks on made-up corpora. It prints their speed, and writes their preview page."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.demo.project import write_demo
     from wavefeed.recipe.recipe import Recipe
@@ -103,7 +104,7 @@ def run(
     compute: Annotated[str | None, typer.Option(help="Override where it computes: host or device.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Stream a recipe, and print its speed, its padding share and the time per stage."""
+    """Stream a recipe and time it. It prints the speed, the padding share and the time per stage."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.recipe.recipe import Recipe
 

@@ -28,7 +28,7 @@ def preview(
     on_error: options.OnError = "raise",
     as_json: options.Json = False,
 ) -> None:
-    """Write a page to see and hear examples on, before and after their effects."""
+    """Write a page to see and hear examples on. It shows them before and after their effects."""
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.loader.placement import batch_of_step, rank_and_world
     from wavefeed.recipe.recipe import Recipe, is_named

@@ -30,7 +30,7 @@ def scan(
     encoding: options.Encoding = "utf-8-sig",
     as_json: options.Json = False,
 ) -> None:
-    """Decode a whole corpus, and say what it holds and what is wrong with it. Errors give exit status 1."""
+    """Say what a corpus holds and what is wrong with it. It decodes every file, and errors give exit status 1."""
     from wavefeed.audit import scan as audit
     from wavefeed.audit.cleaning import CleanedManifest
     from wavefeed.corpus.corpus import Corpus
