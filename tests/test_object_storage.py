@@ -76,7 +76,7 @@ def cache(s3, local, tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path / "cache"))
     s3.fetches.clear()
     s3.faults.clear()
-    return tmp_path / "cache/shards"
+    return tmp_path / "cache/wavefeed-shards"
 
 
 def quarter_cache(monkeypatch, pack):
@@ -150,7 +150,7 @@ def rank_variables(rank):
 
 @pytest.mark.parametrize("mix", ["remix", "aligned"])
 def test_mixtures_keep_to_a_few_shards_too(s3, tmp_path, monkeypatch, mix):
-    write_tracks(tmp_path / "songs", [3000] * 32, stems=("vocals", "drums"))
+    write_tracks(tmp_path / "songs", [3000, 3100, 3150, 3190] * 8, stems=("vocals", "drums"))
     corpus, url = wf.Corpus.open(tmp_path / "songs"), f"s3://bucket/{mix}"
     packs = [corpus.pack(place) for place in (url, tmp_path / "pack")]
     quarter_cache(monkeypatch, tmp_path / "pack")
@@ -188,10 +188,34 @@ def test_a_damaged_download_is_never_used(s3, cache):
     assert not list(cache.glob("[!.]*"))
 
 
+def test_only_our_own_files_make_room(local, cache, monkeypatch):
+    limit = quarter_cache(monkeypatch, local)
+    (cache / "folder").mkdir(parents=True)
+    (cache / "train.tar").write_bytes(bytes(limit))
+    assert len(list(loader_of("s3://bucket/speech", shuffle="shards"))) > 0
+    assert (cache / "train.tar").stat().st_size == limit
+
+
+def test_scan_checks_the_store_and_not_the_cache(command, s3, cache):
+    write_corpus(Path("in"), [3000])
+    command("pack", "in", "S3://bucket/scanned")
+    samples = wf.Corpus.open("s3://bucket/scanned").audio(0)
+    (copy,) = cache.glob("?" * 64)
+    copy.write_bytes(bytes(copy.stat().st_size))
+    assert command("scan", "s3://bucket/scanned")["errors"] == 0
+    assert np.array_equal(wf.Corpus.open("s3://bucket/scanned").audio(0), samples)
+    s3.faults += ["damage"] * 99
+    assert "checksum" in command("scan", "s3://bucket/scanned", status=1)
+
+
 def test_a_global_shuffle_of_more_than_the_cache_is_warned_of(local, monkeypatch, caplog):
     quarter_cache(monkeypatch, local)
+    loader_of(wf.Corpus.open("s3://bucket/speech").filter(np.arange(320) < 3))
+    assert not caplog.text
     loader_of("s3://bucket/speech")
     assert 'shuffle="shards"' in caplog.text
+    wf.Speech(local, augment="overlay[source=s3://bucket/speech]")
+    assert "source is larger than the cache" in caplog.text
 
 
 def test_the_commands_and_recipes_take_urls(command, tmp_path):
@@ -203,4 +227,5 @@ def test_the_commands_and_recipes_take_urls(command, tmp_path):
     assert "pack of other clips" in command("pack", "midi", "s3://bucket/speech", status=1)
     assert "is a URL" in command("export", "midi", "s3://bucket/windows", status=1)
     assert "bucket's name" in command("pack", "midi", "s3://missing/notes", status=1)
+    assert "chain of URLs" in command("pack", "midi", "simplecache::s3://bucket/x", status=1)
     assert "is not a pack" in command("scan", "s3://bucket/nothing", status=1)

@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import bits, noise, refused, write_corpus, write_pieces, write_tracks, write_wav
 from hypothesis import given
@@ -156,7 +157,6 @@ def test_segments_of_stems_are_mixed(tmp_path, mix):
         ({"weights": [1, 1], "temperature": 2}, "Give one of them"),
         ({"block_shards": 2}, 'shuffle="shards"'),
         ({"shuffle": "shard"}, '"shards", not'),
-        ({"shuffle": "shards", "drop_last": True}, "Raise block_shards"),
     ],
 )
 def test_wrong_options_are_refused(corpora, options, message):
@@ -171,3 +171,52 @@ def test_there_must_be_something_to_mix_and_shards_to_shuffle(corpora, clips):
         wf.Loader(speech([corpora[0], corpora[1].filter([False] * 10)]), batch_size=2, weights=[1, 1])
     with refused("c0.wav", "Pack it first"):
         wf.Loader(wf.Speech(clips), batch_size=2, shuffle="shards")
+
+
+def test_a_state_is_refused_where_the_groups_or_the_shards_differ(corpora, tmp_path):
+    whole = corpora[0] + corpora[1]
+    state = wf.Loader(speech(corpora), batch_size=4, temperature=2).state_dict()
+    halves = [whole.filter((np.arange(100) < 50) == side) for side in (True, False)]
+    with refused("weighted groups was"):
+        wf.Loader(speech(halves), batch_size=4, temperature=2).load_state_dict(state)
+    state = wf.Loader(speech(whole), batch_size=4, shuffle="shards").state_dict()
+    with refused("shards was"):
+        wf.Loader(speech(whole.pack(tmp_path / "one")), batch_size=4, shuffle="shards").load_state_dict(state)
+
+
+def test_blocks_grow_until_each_has_a_whole_batch(corpora, clips):
+    packed = (corpora[0] + clips).filter(np.arange(127) < 90)
+    loader = wf.Loader(wf.Speech(packed, features=None), batch_size=20, shuffle="shards", drop_last=True)
+    assert {len(batch["ids"]) for batch in loader} == {20}
+    assert len(counted(loader, "ids", epochs=12)) == 90
+
+
+def test_a_dictionary_column_groups_clips(corpora):
+    corpus = corpora[0].with_column("language", pa.array(["a"] * 80 + ["b"] * 10).dictionary_encode())
+    loader = wf.Loader(speech(corpus), batch_size=9, weights={"a": 1, "b": 1}, weigh_by="language")
+    assert counted(loader, "language") == {"a": 45, "b": 45}
+    assert sorted(map(len, corpus.split({"x": 0.5, "y": 0.5}, by="language").values())) == [10, 80]
+
+
+@pytest.fixture
+def songs(tmp_path, monkeypatch):
+    """A song in each shard, and one without vocals."""
+    monkeypatch.setattr(packing, "_SHARD_BYTES", 2 * 2 * 2 * 3000)
+    write_tracks(tmp_path / "songs", [3000] * 8, stems=("vocals", "drums"))
+    write_wav(tmp_path / "songs/t3/vocals.wav", np.zeros((2, 3000)), 8000)
+    return wf.Corpus.open(tmp_path / "songs").pack(tmp_path / "pack")
+
+
+def test_blocks_are_dealt_anew_so_that_all_songs_meet(songs, caplog):
+    task = wf.Mixtures(songs, stems=["vocals", "drums"], seconds=0.1, hop_seconds=0.02)
+    loader = wf.Loader(task, batch_size=16, shuffle="shards", block_shards=4, threads=0)
+    pairs = {(*row["vocals"], *row["drums"]) for _ in range(30) for batch in loader for row in batch["ids"]}
+    assert (len(pairs), caplog.text) == (64, "")
+    wf.Loader(task, batch_size=16, shuffle="shards")
+    assert "1 track(s) of vocals to remix" in caplog.text
+
+
+def test_a_silent_block_draws_from_the_next(songs):
+    task = wf.Mixtures(songs, stems=["vocals", "drums"], seconds=0.1, min_dbfs=-60)
+    heard = {row["vocals"][0] for batch in wf.Loader(task, batch_size=4, shuffle="shards") for row in batch["ids"]}
+    assert heard == {f"t{track}/vocals" for track in range(8) if track != 3}

@@ -1,13 +1,13 @@
 """What the effects that draw on recordings share."""
 
 import functools
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
 from wavefeed.augment.effect import Effect, spec_text
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of
 from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import integers
 from wavefeed.errors import WavefeedError
 
 
@@ -33,8 +33,12 @@ class SourceEffect(Effect):
     @functools.cached_property
     def _corpus(self) -> Corpus:
         corpus = as_corpus(self.source)
-        if not integers(corpus.table, "rate").all():
+        if not clips_of(corpus).integers("rate").all():
             raise WavefeedError("The source lists features or notes. Give it audio.")
+        if clips_of(corpus).overflows_cache():
+            logging.getLogger("wavefeed").warning(
+                "An effect's source is larger than the cache, so it will be fetched again and again. Copy it to disk."
+            )
         return corpus
 
     @functools.cached_property

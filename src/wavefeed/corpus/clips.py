@@ -17,6 +17,7 @@ from wavefeed.corpus.shards import Download
 from wavefeed.corpus.stores import Store
 from wavefeed.corpus.tables import require_column
 from wavefeed.errors import WavefeedError
+from wavefeed.storage import cache
 
 _SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
 
@@ -98,16 +99,28 @@ class Clips:
         numbers: list[NDArray[np.int32]] = []
         before: dict[Store, int] = {}
         count = 0
-        for store, first in zip(self.stores, self.firsts, strict=True):
-            if (own := store.shard_numbers) is None:
-                raise WavefeedError(f"{self.stored['path'][first]}: is in no pack, so it has no shard. Pack it first.")
-            numbers.append(own.astype(np.int32) + before.setdefault(store, count))
+        for store, slots in zip(self.stores, np.diff([*self.firsts, len(self.stored)]), strict=True):
+            if store.shard_numbers is None:
+                numbers.append(np.full(slots, -1, np.int32))
+                continue
+            numbers.append(store.shard_numbers.astype(np.int32) + before.setdefault(store, count))
             count = max(count, int(numbers[-1].max()) + 1)
-        return self._picked(np.concatenate(numbers))
+        if (picked := self._picked(np.concatenate(numbers))).min() < 0:
+            raise WavefeedError(
+                f"{self.column('path')[picked.argmin()]}: is in no pack, so it has no shard. Pack it first."
+            )
+        return picked
 
     @property
-    def remote_bytes(self) -> int:
-        return sum(store.remote_bytes for store in set(self.stores))
+    def is_remote(self) -> bool:
+        return any(store.is_remote for store in self.stores)
+
+    def overflows_cache(self) -> bool:
+        if not self.is_remote:
+            return False
+        slices = (np.arange(first, min(first + SLICE_ROWS, len(self))) for first in range(0, len(self), SLICE_ROWS))
+        sizes = {each.sha256: each.size_bytes for rows in slices for each in self.downloads(rows)}
+        return sum(sizes.values()) > cache.limit_bytes()
 
     def downloads(self, rows: Integers) -> list[Download]:
         numbers, slots = self.sources(rows)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
+from wavefeed.errors import WavefeedError
 from wavefeed.jit import kernel
 
 SLICE_ROWS = 1 << 16
@@ -45,13 +46,16 @@ class Column:
 
     def distinct(self) -> list[Any]:
         """In the order of their first rows, with None for a missing value."""
-        return list(pa.chunked_array([part.unique() for part in self.slices()], self.type).unique().to_pylist())
+        if pa.types.is_nested(self.type):
+            raise WavefeedError(f"A column of {self.type} cannot group clips. Choose one of strings or numbers.")
+        return list(dict.fromkeys(value for part in self.slices() for value in part.unique().to_pylist()))
 
     def codes(self) -> tuple[NDArray[np.int32], list[Any]]:
         """The distinct values, and each row's place among them, or −1 if it has none."""
         known = [value for value in self.distinct() if value is not None]
-        options = pc.SetLookupOptions(pa.array(known, self.type))
-        return self.numpy(lambda values: pc.index_in(values, options=options).fill_null(-1)), known
+        kind = self.type.value_type if pa.types.is_dictionary(self.type) else self.type
+        options = pc.SetLookupOptions(pa.array(known, kind))
+        return self.numpy(lambda values: pc.index_in(values.cast(kind), options=options).fill_null(-1)), known
 
     def numpy(self, function: Callable[[pa.Array], Any] = lambda values: values) -> NDArray[Any]:
         """The values, or what a function makes of each. It also sees the rows that were not picked."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.headers import read_header
-from wavefeed.corpus.shards import REMEDY, Download, Shards, damaged, is_intact, mapped
+from wavefeed.corpus.shards import REMEDY, Download, Shards, damaged, mapped
 from wavefeed.corpus.stores import Store
 from wavefeed.corpus.tables import column, integers
 from wavefeed.dsp.spans import SPAN, Spans
@@ -95,7 +95,7 @@ class _Packed(Store):
         return [
             Problem(folder.place(file.name), None, f"does not match its checksum. {REMEDY}")
             for file in [self._index_file, *self._shards.files]
-            if not is_intact(folder, file)
+            if not folder.is_intact(file)
         ]
 
     def stamp(self, slot: int) -> str:
@@ -121,7 +121,7 @@ class PackStore(_Packed):
         self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
         self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
-        self.remote_bytes = 0 if shards.folder.is_local else int(shards.sizes.sum())
+        self.is_remote = not shards.folder.is_local
         self._gains = column(index, "audio_gain").to_numpy()
         # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
         ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))

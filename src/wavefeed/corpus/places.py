@@ -12,7 +12,7 @@ from wavefeed.storage.remote import RemoteFolder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_URL = re.compile(r"[a-z][a-z0-9+]+:/")  # pathlib leaves only one of the two slashes.
+_URL = re.compile(r"(?i)([a-z]+::)*[a-z][a-z0-9+]+:/")  # pathlib leaves only one of the two slashes.
 
 
 def is_url(place: Any) -> bool:
@@ -36,6 +36,8 @@ def pack_folder(place: Any) -> Folder:
     if not is_url(place) or is_hub_name(place):
         return Folder(str(as_path(place).absolute()))
     scheme, _, rest = str(place).partition(":/")
-    if scheme == "file":
+    if "::" in (scheme := scheme.lower()):
+        raise WavefeedError(f"{place}: is a chain of URLs. Give just the last one; packs have a cache of their own.")
+    if scheme in ("file", "local"):
         return Folder(str(Path("/", rest.lstrip("/"))))
     return RemoteFolder(f"{scheme}://{rest.removeprefix('/').rstrip('/')}")

@@ -1,7 +1,6 @@
 """The bytes of a pack's shards, wherever the pack lies."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -65,10 +64,6 @@ def mapped(folder: Folder, file: Listed) -> pa.Buffer:
     if buffer.size != file.bytes:
         raise damaged(folder, file.name, f"it has {buffer.size} of {file.bytes} bytes")
     return buffer
-
-
-def is_intact(folder: Folder, file: Listed) -> bool:
-    return hashlib.sha256(mapped(folder, file)).hexdigest() == file.sha256
 
 
 def damaged(folder: Folder, name: str, cause: object) -> WavefeedError:

@@ -31,7 +31,7 @@ class Store(ABC):
     """Holds clips in numbered slots."""
 
     shard_numbers: Integers | None = None  # Each slot's, in a pack.
-    remote_bytes = 0  # What it would have to download to read all slots.
+    is_remote = False
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""

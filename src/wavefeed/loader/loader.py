@@ -13,8 +13,8 @@ from wavefeed.loader import placement, state
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.stream import Made, Stream
+from wavefeed.loader.weighting import Weighting
 from wavefeed.parallel.threads import ordered_map
-from wavefeed.storage import cache
 from wavefeed.tasks.task import Batch, Tally, Task
 
 
@@ -75,9 +75,8 @@ class Loader:
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
             raise WavefeedError('compute="device" needs one. Give device="cuda".')
-        planning = Planning(
-            seed, batch_size, batch_seconds, shuffle, drop_last, weights, temperature, weigh_by, block_shards
-        )
+        weighting = Weighting(weights, temperature, weigh_by)
+        planning = Planning(seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, task)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
@@ -97,7 +96,7 @@ class Loader:
         self._stream = Stream(task, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
         length = {"batches_per_epoch": batches_per_epoch and self._epoch_batches, "clock": list(clock)}
         self._fingerprint = task._fingerprint() | planning.fingerprint() | length
-        if planning.shuffle is True and task._clips.remote_bytes > cache.limit_bytes():
+        if planning.shuffle is True and task._clips.overflows_cache():
             logging.getLogger("wavefeed").warning(
                 'The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".'
             )
@@ -175,7 +174,7 @@ class Loader:
     def _made(
         self, place: placement.Placement, wanted: Generator[tuple[int, bool], None, None]
     ) -> Generator[Made, None, None]:
-        if self._stream.task._clips.remote_bytes:
+        if self._stream.task._clips.is_remote:
             wanted = reading_ahead(wanted, lambda step: self._stream.downloads(step[0]))
         with contextlib.closing(wanted):
             finish = functools.partial(self._finished, place)

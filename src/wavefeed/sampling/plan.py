@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavefeed.arrays import Integers, Reals
+from wavefeed.arrays import Integers
 from wavefeed.sampling.buckets import Bucket
 from wavefeed.sampling.keys import key_of, permuted
 from wavefeed.sampling.windows import Windows
@@ -35,7 +35,6 @@ class Plan:
         blocks: The buckets of each block.
         shuffle: Whether passes differ.
         in_order: Keep the order although they do, for a task that shuffles by itself.
-        name: Plans that differ in it take the blocks in the same order, but not the examples.
     """
 
     def __init__(
@@ -47,15 +46,13 @@ class Plan:
         shuffle: bool,
         drop_last: bool = False,
         in_order: bool = False,
-        name: str = "",
     ) -> None:
         self.buckets = [bucket for block in blocks for bucket in block]
         self._examples, self._seed, self._shuffle, self._permute = examples, seed, shuffle, shuffle and not in_order
-        self._scope = (seed, name) if name else (seed,)
         sizes, rows = np.array([(bucket.size, bucket.rows) for bucket in self.buckets]).T
         self._batches = Windows(sizes // rows if drop_last else -(-sizes // rows))
         self._blocks = Windows(np.add.reduceat(self._batches.counts, np.cumsum([0, *map(len, blocks[:-1])])))
-        self.batches_per_pass, self.fewest_batches = self._batches.total, int(self._blocks.counts.min())
+        self.batches_per_pass = self._batches.total
 
     def slot(self, number: int) -> Slot:
         data_pass, block, position = self._place(number)
@@ -76,21 +73,6 @@ class Plan:
             position = np.array([(slot.first + slot.count + step) % size], np.int64)
             yield int(self._uses_at(slot.data_pass, slot.bucket, position)[0])
 
-    def sequence(self, numbers: Integers, instead: Reals | None = None) -> Integers:
-        """Many examples at once, of a plan with one row a batch and one bucket a block.
-
-        `instead` chooses others from the same blocks, by a number in [0, 1) for each.
-        """
-        out, left = np.empty_like(numbers), np.ones(len(numbers), bool)
-        while left.any():
-            data_pass, block, position = self._place(first := int(numbers[left].min()))
-            positions, size = numbers - (first - position), self.buckets[block].size
-            here = left & (positions < size)
-            positions = positions if instead is None else (instead * size).astype(np.int64)
-            out[here] = self._uses_at(data_pass, block, positions[here]) % self._examples
-            left &= ~here
-        return out
-
     def _place(self, number: int) -> tuple[int, int, int]:
         """The pass, the block, and the position in the block."""
         data_pass, position = divmod(number, self.batches_per_pass)
@@ -103,12 +85,10 @@ class Plan:
     def _uses_at(self, data_pass: int, number: int, positions: Integers) -> Integers:
         bucket = self.buckets[number]
         if self._permute:
-            positions = permuted(key_of(*self._scope, "examples", data_pass, number), bucket.size, positions)
+            positions = permuted(key_of(self._seed, "examples", data_pass, number), bucket.size, positions)
         if bucket.blend is None:
             return bucket.examples(positions)
-        ranks, laps = bucket.blend.ranks(
-            (*self._scope, "blend", number), data_pass * bucket.size, bucket.size, positions
-        )
+        ranks, laps = bucket.blend.ranks((self._seed, "blend", number), data_pass * bucket.size, bucket.size, positions)
         return bucket.examples(ranks) + self._examples * (laps * len(self.buckets) + number)
 
 

@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -17,14 +18,16 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from wavefeed.errors import WavefeedError
-from wavefeed.storage.files import LOCK_NAME, cache_folder, locked
+from wavefeed.storage.files import cache_folder, locked
 from wavefeed.storage.folders import Listed, mapped_file
 
 LIMIT_VARIABLE = "WAVEFEED_CACHE_GB"
 
+_SHARDS = "wavefeed-shards"
 _DEFAULT_GB = 20
 _INDEXES_BYTES = 8 * 10**9  # Indexes stay mapped for a whole run, so they do not compete with the shards.
 _WAIT_SECONDS = 0.05
+_OWN_NAME = re.compile(r"[0-9a-f]{64}(\.part)?")  # The folder may hold users' files too.
 
 
 def limit_bytes() -> int:
@@ -37,16 +40,23 @@ def limit_bytes() -> int:
 
 def touch(sha256: str) -> bool:
     """Mark a shard as needed, if it is there."""
-    return _touched(cache_folder() / "shards" / sha256)
+    return _touched(cache_folder() / _SHARDS / sha256)
+
+
+def forget(file: Listed) -> None:
+    _path(file).unlink(missing_ok=True)
+
+
+def _path(file: Listed) -> Path:
+    return cache_folder() / (_SHARDS if file.name.startswith("shard") else "wavefeed-indexes") / file.sha256
 
 
 def mapped(file: Listed, download: Callable[[BinaryIO], None], cancelled: Callable[[], bool]) -> pa.Buffer:
     """The file from the cache. `download` must raise unless it wrote the right bytes."""
-    is_shard = file.name.startswith("shard")
-    limit = limit_bytes() if is_shard else max(_INDEXES_BYTES, file.bytes)
+    path = _path(file)
+    limit = limit_bytes() if path.parent.name == _SHARDS else max(_INDEXES_BYTES, file.bytes)
     if file.bytes > limit:
         raise WavefeedError(f"{file.name}: has {file.bytes / 1e9:.3g} GB, more than the cache. Raise {LIMIT_VARIABLE}.")
-    path = cache_folder() / ("shards" if is_shard else "indexes") / file.sha256
     while (buffer := _cached(path, file.bytes)) is None:
         part = path.with_suffix(".part")
         with _blaming_the_cache(path.parent):
@@ -99,7 +109,7 @@ def _reserve(out: BinaryIO, part: Path, size_bytes: int, limit: int) -> bool:
         others = []
         for path in part.parent.iterdir():
             with contextlib.suppress(FileNotFoundError):
-                if path.name not in (LOCK_NAME, part.name):
+                if _OWN_NAME.fullmatch(path.name) and path != part:
                     others.append((path.suffix != ".part", (status := path.stat()).st_mtime_ns, status.st_size, path))
         excess = sum(size for _, _, size, _ in others) + size_bytes - limit
         for _, _, size, path in sorted(others):

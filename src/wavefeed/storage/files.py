@@ -11,7 +11,7 @@ from typing import BinaryIO
 from wavefeed.errors import WavefeedError
 
 PARTIAL_SUFFIX = ".wavefeed-partial"
-LOCK_NAME = ".wavefeed-lock"
+_LOCK_NAME = ".wavefeed-lock"
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Make the folder, and wait until no other process or thread is writing it. A killed one's lock goes with it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / LOCK_NAME).open("ab")
+        lock = (folder / _LOCK_NAME).open("ab")
     except OSError as error:
         raise _unwritable(folder, error) from error
     with lock:

@@ -1,6 +1,7 @@
 """The folder of a pack, on disk."""
 
 import contextlib
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -53,6 +54,9 @@ class Folder:
 
     def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
         return mapped_file(Path(self.place(file.name)))
+
+    def is_intact(self, file: Listed) -> bool:
+        return hashlib.sha256(self.mapped(file)).hexdigest() == file.sha256
 
     @contextlib.contextmanager
     def editing(self, name: str) -> Iterator[Path]:

@@ -44,6 +44,15 @@ class RemoteFolder(Folder):
     def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
         return cache.mapped(file, functools.partial(self._download, file, cancelled), cancelled)
 
+    def is_intact(self, file: Listed) -> bool:
+        """The store's own bytes. A new download also replaces a copy that was damaged in the cache."""
+        cache.forget(file)
+        try:
+            self.mapped(file)
+        except OSError:
+            return False
+        return True
+
     @contextlib.contextmanager
     def editing(self, name: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="wavefeed-") as scratch:

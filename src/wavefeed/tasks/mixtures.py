@@ -5,50 +5,35 @@ import hashlib
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Integers, Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.augment.level import Scaling
 from wavefeed.corpus import tracks
 from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import BadRowsError, FileStore
+from wavefeed.corpus.stores import FileStore
 from wavefeed.corpus.tables import column
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.order import Order
 from wavefeed.tasks.columns import ColumnChoice, Columns
-from wavefeed.tasks.mixing import mean_powers, mix
-from wavefeed.tasks.stem_pools import Pool, gathered, per_stem, refuse_unknown
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Task, Units, effect_stage, host_stages, padded, run_stages
+from wavefeed.tasks.mixing import mix
+from wavefeed.tasks.segments import Layer, Segments, longest
+from wavefeed.tasks.stem_pools import Pool, gathered, ordered, per_stem, refuse_unknown
+from wavefeed.tasks.task import Batch, Job, Task, Units, effect_stage, host_stages, padded, run_stages
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
-_MOST_REDRAWS = 500
-
-
-class _Layer(NamedTuple):
-    """One segment of one stem for each row of a batch."""
-
-    stem: str
-    number: int
-    tracks: Integers
-    rows: Integers  # Batch × parts.
-    starts: Integers
-    parts: list[Spans]
-
-    @property
-    def lengths(self) -> Integers:
-        return _longest(self.parts)
 
 
 class Mixtures(Task):
@@ -117,33 +102,41 @@ class Mixtures(Task):
             raise WavefeedError(f"seconds={seconds} is less than one sample. Make it longer.")
         self._reader = ClipReader(self._clips, self.rate, mono=self.channels == 1)
         groups = [{stem: each} for stem, each in parts.items()] if mix == "remix" else [parts]
-        self._pools = [
+        pools = [
             Pool.of(
                 table, group, self._reader.lengths, self.rate, self._size, max(map(self._layers.__getitem__, group))
             )
             for group in groups
         ]
-        self._examples = max(pool.examples for pool in self._pools)
-        self._in_order = len(self._pools) == 1 == self._pools[0].layers  # Example n is then segment n.
-        self._ids = column(table, "id")
-        self._columns = Columns(
-            self._clips.select(self._pools[0].units.of(np.arange(len(table)))), columns, [*taken, *read]
+        self._segments = Segments(
+            self._reader,
+            self.channels,
+            self._size,
+            {stem: self._size and chain.input_length(self._size) for stem, chain in self._chains.items()},
+            self._layers,
+            self._min_dbfs,
+            pools,
+            examples=max(pool.examples for pool in pools),
+            in_order=len(pools) == 1 == pools[0].layers,
         )
+        self._ids = column(table, "id")
+        self._columns = Columns(self._clips.select(pools[0].first_rows), columns, [*taken, *read])
         for chain in self._chains.values():
             chain.prepare(self.rate)
         self._warn_if_slow()
 
     def __len__(self) -> int:
-        return self._examples
+        return self._segments.examples
 
     def _fill_batches_of(self, rows: int) -> None:
         """Go round the segments if they are fewer than one batch, as bytesep does."""
-        if rows > self._examples:
-            self._examples, self._in_order = rows, False
+        if rows > len(self):
+            self._segments = replace(self._segments, examples=rows, in_order=False)
 
-    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple[Task, None]:
+    def _arranged(self, order_of: Callable[[Units], Order]) -> tuple[Task, None]:
         task = copy.copy(self)
-        task._pools, task._in_order = [replace(pool, plan=plan_of(pool.units)) for pool in self._pools], False
+        pools = ordered(self._segments.pools, self._clips, order_of)
+        task._segments = replace(self._segments, pools=pools, in_order=False)
         return task, None
 
     def _previewed(self, *, effects: bool) -> Task:
@@ -152,13 +145,7 @@ class Mixtures(Task):
         return task
 
     def _rows_read(self, dice: Dice) -> Integers:
-        drawn = [(pool, self._segments(pool, dice, number)) for pool in self._pools for number in range(pool.layers)]
-        return np.concatenate(
-            [rows[pool.locate(segments)[0]].ravel() for pool, segments in drawn for rows in pool.rows.values()]
-        )
-
-    def _segments(self, pool: Pool, dice: Dice, layer: int) -> Integers:
-        return dice.examples if self._in_order else pool.shuffled(dice, layer, len(self))
+        return self._segments.rows_read(dice)
 
     def _parsed(self, augment: Any) -> dict[str, Chain]:
         by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(self._stems, augment)
@@ -179,9 +166,7 @@ class Mixtures(Task):
             logging.getLogger("wavefeed").warning("These tracks are decoded anew for each segment. Pack them first.")
 
     def _make(self, job: Job) -> Batch:
-        layers = [
-            layer for pool in self._pools for number in range(pool.layers) for layer in self._read(pool, number, job)
-        ]
+        layers = self._segments.read(job)
         job.lap("read")
         ids: list[dict[str, list[str]]] = [{} for _ in job.repeat]
         spans: dict[str, list[Any]] = {}
@@ -201,7 +186,7 @@ class Mixtures(Task):
             spans.setdefault(layer.stem, []).extend(
                 layer.parts if layer.stem == "mixture" else self._augmented(layer, job)
             )
-        lengths = _longest([part for parts in spans.values() for part in parts])
+        lengths = longest([part for parts in spans.values() for part in parts])
         width = self._size or int(lengths.max())
         lengths = np.minimum(lengths, width)
         out = self._mixed(spans, (len(lengths), self.channels, width), job)
@@ -230,49 +215,7 @@ class Mixtures(Task):
         job.lap(f"mix on {job.device.type}")
         return {"mixture": mixture} | out
 
-    def _read(self, pool: Pool, number: int, job: Job) -> list[_Layer]:
-        segments = self._segments(pool, job.dice, number)
-        stems = [stem for stem in pool.rows if number < self._layers[stem]]
-        places = np.arange(len(segments))
-        layers = tried = [self._layer(pool, stem, number, segments, places, job) for stem in stems]
-        for attempt in range(_MOST_REDRAWS):
-            if not len(places := places[self._too_quiet(tried)]):
-                return (
-                    layers if attempt == 0 else [self._layer(pool, stem, number, segments, None, job) for stem in stems]
-                )
-            dice = replace(job.dice, examples=job.examples[places])
-            segments, job.repeat = segments.copy(), job.repeat.copy()
-            segments[places], job.repeat[places] = pool.redrawn(dice, number, len(self), attempt), True
-            tried = [self._layer(pool, stem, number, segments[places], places, job) for stem in stems]
-        raise WavefeedError(
-            f"None of {_MOST_REDRAWS} segments of {pool.name} reached min_dbfs. Lower it, or add audio."
-        )
-
-    def _layer(
-        self, pool: Pool, stem: str, number: int, segments: Integers, places: Integers | None, job: Job
-    ) -> _Layer:
-        """`places` says which rows of the batch the segments are for, if not for all."""
-        track_numbers, starts = pool.locate(segments)
-        rows, parts = pool.rows[stem][track_numbers], []
-        for part in rows.T:
-            lengths = self._reader.lengths[part]
-            counts = np.clip(lengths - starts, 0, self._size and self._chains[stem].input_length(self._size))
-            try:
-                parts.append(self._reader.locate(part, np.minimum(starts, lengths), counts, job.buffers))
-            except BadRowsError as error:
-                examples = job.examples if places is None else job.examples[places]
-                raise BadExamplesError({int(examples[at]): problem for at, problem in error.problems.items()}) from None
-        return _Layer(stem, number, track_numbers, rows, starts, parts)
-
-    def _too_quiet(self, layers: list[_Layer]) -> Flags:
-        quiet = np.zeros(len(layers[0].starts), bool)
-        for layer in layers:
-            if layer.stem in self._min_dbfs:
-                counts = np.minimum(layer.lengths, self._size or layer.lengths)
-                quiet |= mean_powers(layer.parts, self.channels, counts) < 10 ** (self._min_dbfs[layer.stem] / 10)
-        return quiet
-
-    def _augmented(self, layer: _Layer, job: Job) -> Sequence[Spans | Rows]:
+    def _augmented(self, layer: Layer, job: Job) -> Sequence[Spans | Rows]:
         steps, lengths = self._chains[layer.stem].steps(*WAVEFORM_DOMAINS), layer.lengths
         # Gains are taken along when the samples are read.
         if all(isinstance(step.effect, Scaling) and step.effect._uniform for step in steps):
@@ -311,11 +254,11 @@ class Mixtures(Task):
             else spans_of(rows.values, np.minimum(rows.lengths, self._size or rows.lengths))
         ]
 
-    def _ids_of(self, layer: _Layer) -> list[list[str]]:
+    def _ids_of(self, layer: Layer) -> list[list[str]]:
         flat, count = self._ids.take(layer.rows.ravel()).to_pylist(), layer.rows.shape[1]
         return [flat[first : first + count] for first in range(0, len(flat), count)]
 
-    def _note_reads(self, layer: _Layer, job: Job) -> None:
+    def _note_reads(self, layer: Layer, job: Job) -> None:
         for place, notes in enumerate(job.explanation or ()):
             notes["repeat"] = bool(job.repeat[place])
             for row, part in zip(layer.rows[place], layer.parts, strict=True):
@@ -340,15 +283,13 @@ class Mixtures(Task):
     def _longest_seconds(self) -> Reals:
         if self._size:
             return np.array([self._size / self.rate])
-        longest = [
+        most = [
             self._chains[stem].longest(pool.lengths[pool.lengths > 0], *WAVEFORM_DOMAINS)
-            for pool in self._pools
+            for pool in self._segments.pools
             for stem in pool.rows
         ]
-        exact = self._in_order and not self._min_dbfs
-        return np.asarray(
-            (np.max(longest, axis=0) if exact else np.concatenate(longest).max(keepdims=True)) / self.rate
-        )
+        exact = self._segments.in_order and not self._min_dbfs
+        return np.asarray((np.max(most, axis=0) if exact else np.concatenate(most).max(keepdims=True)) / self.rate)
 
     def _describe(self, example: int) -> str:
         return "A segment" if self._size else str(self._clips.table["path"][self._reader.lengths.argmax()])
@@ -358,7 +299,7 @@ class Mixtures(Task):
         bad = np.asarray(pc.is_in(self._ids, pa.array([problem.id for problem in problems], pa.string())))
         shares = [
             pool.windows.counts[bad[np.hstack(list(pool.rows.values()))].any(axis=1)].sum() / pool.windows.total
-            for pool in self._pools
+            for pool in self._segments.pools
         ]
         return int(np.ceil(max(shares) * len(self)))
 
@@ -366,7 +307,7 @@ class Mixtures(Task):
         return [effect for chain in self._chains.values() for effect in chain.scheduled()]
 
     def _fingerprint(self) -> dict[str, Any]:
-        hops = np.concatenate([pool.hops for pool in self._pools]).astype("<i8")
+        hops = np.concatenate([pool.hops for pool in self._segments.pools]).astype("<i8")
         optional = {
             "layers": {stem: count for stem, count in self._layers.items() if count > 1},
             "min_dbfs": self._min_dbfs,
@@ -385,9 +326,3 @@ class Mixtures(Task):
             "channels": self.channels,
             "mix": self._mix,
         } | {name: value for name, value in optional.items() if value}
-
-
-def _longest(parts: Sequence[Spans | Rows]) -> Integers:
-    return np.asarray(
-        np.max([part.lengths if isinstance(part, Rows) else part.records["count"] for part in parts], axis=0)
-    )

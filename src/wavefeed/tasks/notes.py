@@ -20,7 +20,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.parallel.threads import lock_of
 from wavefeed.sampling.keys import permuted_each
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.order import Order
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.note_parts import Parts, convert
@@ -125,7 +125,7 @@ class Notes(Task):
     def __len__(self) -> int:
         return self._windows.total
 
-    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple[Task, Units]:
+    def _arranged(self, order_of: Callable[[Units], Order]) -> tuple[Task, Units]:
         return self, Units(self._parts.rows, self._windows)
 
     def _previewed(self, *, effects: bool) -> Task:

@@ -1,7 +1,7 @@
 """Where the segments of a mixture come from."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,9 +15,11 @@ from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.sampling.keys import Dice, key_of, permuted
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.order import Order
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.tasks.task import Units
+
+_REDRAWS_PER_BLOCK = 8  # A whole block may be silent, as an instrumental's vocals are.
 
 
 class Part(NamedTuple):
@@ -112,7 +114,7 @@ class Pool:
     Attributes:
         rows: For each stem, tracks × parts of table rows.
         layers: How many segments an example takes.
-        plan: The order of the segments, if the loader weighs them or keeps to shards.
+        order: That of the segments, if the loader weighs them or keeps to shards.
     """
 
     name: str
@@ -121,7 +123,7 @@ class Pool:
     hops: Integers
     windows: Windows
     layers: int
-    plan: Plan | None = None
+    order: Order | None = None
 
     @classmethod
     def of(
@@ -157,14 +159,15 @@ class Pool:
         return self.windows.total // self.layers
 
     @property
-    def units(self) -> Units:
-        return Units(next(iter(self.rows.values()))[:, 0], self.windows, self.name)
+    def first_rows(self) -> Integers:
+        """A row of each track."""
+        return next(iter(self.rows.values()))[:, 0]
 
     def redrawn(self, dice: Dice, layer: int, task_examples: int, attempt: int) -> Integers:
         uniform = dice.within(self.name, layer, attempt).uniform("redraw")
-        if self.plan is None:
+        if self.order is None:
             return (uniform * self.windows.total).astype(np.int64)
-        return self.plan.sequence(self._turns(dice, layer, task_examples), uniform)
+        return self.order.others(self._turns(dice, layer, task_examples), uniform, attempt // _REDRAWS_PER_BLOCK)
 
     def _turns(self, dice: Dice, layer: int, task_examples: int) -> Integers:
         _, data_pass = dice.scope
@@ -172,8 +175,8 @@ class Pool:
 
     def shuffled(self, dice: Dice, layer: int, task_examples: int) -> Integers:
         """Each example's segment. A pool with fewer than the task has goes round, from a new place each time."""
-        if self.plan is not None:
-            return self.plan.sequence(self._turns(dice, layer, task_examples))
+        if self.order is not None:
+            return self.order.examples(self._turns(dice, layer, task_examples))
         laps, places = np.divmod(dice.examples, self.examples)
         turns = replace(dice, examples=laps).within(self.name).uniform("lap") * self.windows.total
         positions = (places * self.layers + layer + turns.astype(np.int64)) % self.windows.total
@@ -183,3 +186,17 @@ class Pool:
         """Tracks and first samples."""
         track_numbers, places = self.windows.locate(segments)
         return track_numbers, places * self.hops[track_numbers]
+
+
+def ordered(pools: list[Pool], clips: Clips, order_of: Callable[[Units], Order]) -> list[Pool]:
+    """A track's stems count as being in one shard, so that all pools have the same blocks."""
+    firsts: dict[tuple[object, object], int] = {}
+    names = clips.table["track" if "track" in clips.names else "id"].to_pylist()
+    shard_rows = np.array([firsts.setdefault((clips.source(row)[0], name), row) for row, name in enumerate(names)])
+    remixed = len(pools) > 1 or pools[0].layers > 1
+    return [
+        replace(
+            pool, order=order_of(Units(pool.first_rows, pool.windows, pool.name, shard_rows[pool.first_rows], remixed))
+        )
+        for pool in pools
+    ]

@@ -16,7 +16,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.order import Order
 from wavefeed.sampling.windows import Windows
 
 Batch = dict[str, Any]
@@ -138,14 +138,15 @@ class Units(NamedTuple):
         rows: Each unit's row among the task's clips, unless they are the same.
         windows: Each unit's examples, unless it is one.
         pool: Their name, if the task draws from several sets of units.
+        shard_rows: The row whose shard each counts as being in, unless they are the same.
+        remixed: Whether an example takes from several units.
     """
 
     rows: Integers | None = None
     windows: Windows | None = None
     pool: str = ""
-
-    def of(self, by_row: Any) -> Any:
-        return by_row if self.rows is None else by_row[self.rows]
+    shard_rows: Integers | None = None
+    remixed: bool = False
 
 
 class Task(ABC):
@@ -165,8 +166,8 @@ class Task(ABC):
     def _make(self, job: Job) -> Batch:
         """The batch of `job.examples`: a pure function of the job, safe to call from many threads."""
 
-    def _arranged(self, plan_of: Callable[[Units], Plan]) -> tuple["Task", Units | None]:
-        """The units to plan by. A task that draws from several pools returns a copy with a plan for each instead."""
+    def _arranged(self, order_of: Callable[[Units], Order]) -> tuple["Task", Units | None]:
+        """The units to plan by. A task that draws from several pools returns a copy with an order for each instead."""
         return self, Units()
 
     def _rows_read(self, dice: Dice) -> Integers:

@@ -1,0 +1,93 @@
+"""Mixing corpora, or the values of a column, by weight or by temperature."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wavefeed import checks
+from wavefeed.arrays import Reals
+from wavefeed.corpus.clips import Clips
+from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.tasks.task import Units
+
+
+@dataclass
+class Weighting:
+    """`Loader` describes these options."""
+
+    weights: Any
+    temperature: float | None
+    weigh_by: str | None
+
+    def __post_init__(self) -> None:
+        self.temperature = checks.optional_number("temperature", self.temperature, 0.1)
+        if self.weights is not None and self.temperature is not None:
+            raise WavefeedError("weights and temperature both set the shares. Give one of them.")
+        if self.weigh_by is not None and not self:
+            raise WavefeedError("weigh_by names the groups that weights or temperature mix. Give one of those too.")
+        if self.weights is not None:
+            self.weights = _checked_weights(self.weights, self.weigh_by)
+
+    def __bool__(self) -> bool:
+        return self.weights is not None or self.temperature is not None
+
+    def rates(self, clips: Clips, units: Units) -> tuple[Any, list[str], Reals]:
+        """Each unit's group, the groups' names, and how often each unit's examples come up in a pass."""
+        groups, names = self._groups(clips)
+        groups = groups if units.rows is None else groups[units.rows]
+        counts = np.bincount(groups, units.windows.counts if units.windows else None, len(names))
+        if self.temperature is not None:
+            shares = (counts / counts.max()) ** (1 / self.temperature)
+        else:
+            shares = self._shares(names)
+            if not units.pool and len(empty := np.flatnonzero((shares > 0) & (counts == 0))):
+                raise WavefeedError(
+                    f"{names[empty[0]]} has a weight but no examples. Check the task's limits, or make it 0."
+                )
+        shares = shares * (counts > 0)
+        if not shares.any():
+            raise WavefeedError("All corpora of a stem have the weight 0. Raise one.")
+        rates = shares / shares.sum() * counts[shares > 0].sum() / np.maximum(counts, 1)
+        return groups, names, np.asarray(rates[groups] * (1 if units.windows is None else units.windows.counts > 0))
+
+    def _groups(self, clips: Clips) -> tuple[Any, list[str]]:
+        if self.weigh_by is None:
+            count = max(clips.members) + 1
+            if count == 1:
+                raise WavefeedError("There is one corpus to mix. Give the task a list, or name a column as weigh_by.")
+            return clips.by_store(clips.members, np.int32), [f"Corpus {number + 1}" for number in range(count)]
+        column = clips.column(self.weigh_by)
+        if (row := column.first_missing()) is not None:
+            raise WavefeedError(
+                f"Clip {clips.column('id')[row]} has no {self.weigh_by}. Add that value, or filter the clip out."
+            )
+        codes, values = column.codes()
+        return codes, list(map(str, values))
+
+    def _shares(self, names: list[str]) -> Reals:
+        if isinstance(self.weights, list):
+            if len(self.weights) != len(names):
+                raise WavefeedError(f"Got {len(self.weights)} weights for {len(names)} corpora. Give one each.")
+            return np.array(self.weights)
+        for name in sorted(name for name in self.weights.keys() - set(names) if self.weights[name]):
+            raise WavefeedError(
+                f"weights names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
+            )
+        for name in sorted(set(names) - self.weights.keys()):
+            raise WavefeedError(f"weights lacks the {self.weigh_by} {name!r}. Add it; 0 leaves it out.")
+        return np.array([self.weights[name] for name in names])
+
+
+def _checked_weights(weights: Any, weigh_by: str | None) -> list[float] | dict[str, float]:
+    if not isinstance(weights, list | tuple | np.ndarray if weigh_by is None else Mapping):
+        raise WavefeedError(
+            f"weights must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
+        )
+    listed = weights.values() if isinstance(weights, Mapping) else weights
+    values = [checks.number("A weight", each, 0) for each in listed]
+    if not 0 < sum(values) < math.inf:
+        raise WavefeedError("At least one weight must be above 0.")
+    return values if weigh_by is None else dict(zip(map(str, weights), values, strict=True))
