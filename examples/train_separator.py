@@ -1,4 +1,4 @@
-"""Train a small mask network to split vocals from accompaniment. It takes a few minutes on two cores.
+"""Train a small mask network to split vocals from accompaniment. Two cores are enough.
 
     python examples/train_separator.py musdb18hq runs/first
 

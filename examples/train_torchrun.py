@@ -46,7 +46,7 @@ def train(corpus: str, checkpoint: Path, epochs: int, batch_seconds: float, step
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", help="any speech corpus, a pack, or a pack's URL")
+    parser.add_argument("corpus", help="a speech corpus with one split, a pack, or a pack's URL")
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batch-seconds", type=float, default=200)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import noise, whole_batch, write_corpus, write_wav
+from helpers import FIXTURES, noise, whole_batch, write_corpus, write_wav
 
 import wavefeed as wf
 
@@ -80,3 +80,9 @@ def test_exported_features_keep_ids_statistics_and_text(command, tmp_path):
         wf.Speech(path, features=wf.Features.preset("kaldi", normalize="corpus")) for path in ("out", "pack")
     )
     assert (stored.features, whole_batch(stored)["ids"]) == (live.features, ["a:0", "a:1"])
+
+
+def test_an_export_of_format_version_1_opens():
+    corpus = wf.Corpus.open(FIXTURES / "audio-v1")
+    assert corpus.table.select(["id", "text"]).to_pylist() == [{"id": "c0", "text": "=one, two"}]
+    assert np.array_equal(corpus.audio(0)[0], noise(20))

@@ -51,11 +51,22 @@ def test_a_step_shows_the_batch_that_its_rank_trained_on(command, clips, tmp_pat
         assert command("preview", "run.yaml", "--step", step, "--rank", 1, "--world-size", 2)["batch"] == batch
         page, seen = Page(), steps[step]
         assert [text for text in page.texts if text in clips.classes("id")] == seen["ids"]
+        assert ("a filler" in page.text) == seen["repeat"].all()
         before, after = page.sounds()[:2]
         assert_heard(after, seen["audio"][0, : seen["audio_lengths"][0]])
         drawn = loader.explain(batch)[0]
         assert_heard(before, clips.audio(int(drawn["id"][1:]), drawn["start"], 2205))
         assert f"factor={drawn['effects'][0]['factor']:.6g}" in page.text
+
+
+def test_the_recipe_s_ranks_hold_and_skipped_clips_are_named(command):
+    write_corpus(Path("in"), [2000] * 6)
+    write_wav(Path("in/wavs/c4.wav"), np.full(2000, np.nan), subtype="FLOAT")
+    options = "{batch_size: 1, shuffle: false, rank: 1, world_size: 3, on_error: skip, max_skipped: 0.5}"
+    Path("run.yaml").write_text(f"corpus: in\nspeech: {{augment: 'one_of[gain[db=3],gain[db=3]]'}}\nloader: {options}")
+    result = command("preview", "run.yaml", "--step", 1)
+    assert (result["batch"], "c4.wav" in result["skipped"][0]) == (4, True)
+    assert {"c5", result["skipped"][0], "gain: db=3"} <= set(Page().texts)
 
 
 def test_an_example_is_shown_at_three_clocks(command):
@@ -102,15 +113,12 @@ def test_every_kind_of_speech_batch_is_shown(command, options):
     write_corpus(Path("in"), [3000, 4000], texts=["one", "two or more"])
     Path("run.yaml").write_text(f"corpus: in\nspeech: {options}\nloader: {{batch_size: 2}}")
     command("preview", "run.yaml")
-    assert (len(Page().sounds()), len(Page().files("img")), "two or more" in Page().texts) == (4, 4, True)
+    assert (len(Page().sounds()), len(Page().files("img")), "two or more" in Page().texts) == (2, 2, True)
 
 
 def test_stored_features_have_pictures_alone(command):
-    Path("run.yaml").write_text(
-        f"corpus: {FIXTURES}/features-v1\nspeech: {{features: {{mels: 2}}}}\nloader: {{batch_size: 1}}"
-    )
-    command("preview", "run.yaml")
-    assert (Page().sounds(), len(Page().files("img"))) == ([], 2)
+    command("preview", FIXTURES / "features-v1")
+    assert (Page().sounds(), len(Page().files("img"))) == ([], 1)
 
 
 def test_what_is_too_loud_or_too_long_says_so(command):
@@ -124,7 +132,7 @@ def test_wrong_options_are_refused(command):
     Path("run.yaml").write_text("corpus: in")
     assert "ends in .html" in command("preview", "run.yaml", "-o", "run.yaml", status=1)
     assert "set it there" in command("preview", "run.yaml", "--augment", "gain", status=1)
-    assert "Rank 2" in command("preview", "run.yaml", "--rank", 2, status=1)
+    assert "Give --step too" in command("preview", "run.yaml", "--rank", 2, status=1)
 
 
 def test_users_text_stays_text_on_the_page_and_in_a_notebook(command):

@@ -22,7 +22,7 @@ class Problem:
         return f"{self.file}: {self.cause}" if self.line is None else f"{self.file}:{self.line}: {self.cause}"
 
     def error(self) -> WavefeedError:
-        return WavefeedError(f'{self} To leave bad items out, use on_error="skip".')
+        return WavefeedError(f'{self} To leave bad items out, use on_error="skip" (--on-error skip).')
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

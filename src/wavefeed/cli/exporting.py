@@ -18,14 +18,20 @@ def export(
     source: Annotated[str, typer.Argument(help="A YAML recipe, a ready one such as basic-mid, or a corpus.")],
     out: Annotated[Path, typer.Argument(help="A new folder.")],
     file_format: Annotated[str | None, typer.Option("--format", help=_FORMAT_HELP)] = None,
-    manifest: Annotated[str, typer.Option(help="The audio's manifest: csv or jsonl.")] = "csv",
-    bits: Annotated[int, typer.Option(help="The audio's depth: 16 or 24.")] = 16,
+    manifest: Annotated[str, typer.Option(metavar="TEXT", help="The audio's manifest: csv or jsonl.")] = "csv",
+    bits: Annotated[int, typer.Option(metavar="N", help="The audio's depth: 16 or 24.")] = 16,
     augment: options.Augment = None,
     seed: options.Seed = 0,
-    rate: Annotated[int | None, typer.Option(min=1, help="Resample audio to this many hertz.")] = None,
-    features: Annotated[str | None, typer.Option(help="The preset for npy files; tacotron2 by default.")] = None,
-    base: Annotated[str | None, typer.Option(help="For a ready recipe: the corpus that gives all splits.")] = None,
-    extra: Annotated[list[str] | None, typer.Option(help="For a ready recipe: a corpus that joins train.")] = None,
+    rate: Annotated[int | None, typer.Option(metavar="N", min=1, help="Resample audio to this many hertz.")] = None,
+    features: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The preset for npy files; tacotron2 by default.")
+    ] = None,
+    base: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="For a ready recipe: the corpus that gives all splits.")
+    ] = None,
+    extra: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="For a ready recipe: a corpus that joins train.")
+    ] = None,
     engine: options.Engine = "threads",
     ray_address: options.RayAddress = None,
     layout: options.Layout = None,
@@ -38,9 +44,8 @@ def export(
 ) -> None:
     """Save features, augmented audio or windows of notes. The folder opens as a corpus."""
     from wavefeed import checks
-    from wavefeed.corpus.corpus import Corpus
+    from wavefeed.corpus.corpus import Corpus, clips_of
     from wavefeed.corpus.places import as_path
-    from wavefeed.corpus.tables import holds_notes
     from wavefeed.export.clips import Destination
     from wavefeed.parallel.engine import Engine
     from wavefeed.recipe.recipe import Recipe, is_named, notes_of
@@ -59,7 +64,7 @@ def export(
     else:
         given = Corpus.open(source, **options.corpus_options(context))
     notes: Any = notes_of(given) if isinstance(given, Recipe) else None
-    if isinstance(given, Corpus) and holds_notes(given.table).any():
+    if isinstance(given, Corpus) and clips_of(given).holds_notes().any():
         options.refuse_all_but(context, "notes", "file_format", "seed", "augment", *options.corpus_options(context))
         notes = given, {"augment": augment}, {}
     with progress_bar("Exporting") as progress:

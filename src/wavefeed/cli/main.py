@@ -30,7 +30,7 @@ app = typer.Typer(
 
 @app.command()
 def demo(
-    keep: Annotated[Path | None, typer.Option(help="Keep the demo's files in this new folder.")] = None,
+    keep: Annotated[Path | None, typer.Option(metavar="PATH", help="Keep the demo's files in this new folder.")] = None,
     page: options.Page = Path("wavefeed-demo.html"),
     as_json: options.Json = False,
 ) -> None:
@@ -55,11 +55,13 @@ def demo(
 @app.command()
 def pack(
     context: typer.Context,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Folders, manifests or packs.")],
+    sources: Annotated[list[str], typer.Argument(help="Folders, manifests or packs.")],
     out: Annotated[str, typer.Argument(help="The pack's folder, or a URL such as s3://bucket/speech.")],
-    rate: Annotated[int | None, typer.Option(help="Resample to this many hertz.")] = None,
-    channels: Annotated[int | None, typer.Option(help="1 averages the channels; more copies mono.")] = None,
-    storage: Annotated[str, typer.Option(help="int16 or float32.")] = "int16",
+    rate: Annotated[int | None, typer.Option(metavar="N", help="Resample to this many hertz.")] = None,
+    channels: Annotated[
+        int | None, typer.Option(metavar="N", help="1 averages the channels; more copies mono.")
+    ] = None,
+    storage: Annotated[str, typer.Option(metavar="TEXT", help="int16 or float32.")] = "int16",
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a pack of other clips.")] = False,
     engine: options.Engine = "threads",
     ray_address: options.RayAddress = None,
@@ -98,10 +100,14 @@ def pack(
 @app.command()
 def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
-    batches: Annotated[int | None, typer.Option(min=1, help="How many batches; one epoch by default.")] = None,
-    threads: Annotated[int | None, typer.Option(help="Override the recipe's threads.")] = None,
-    device: Annotated[str | None, typer.Option(help="Override its device, as with cuda.")] = None,
-    compute: Annotated[str | None, typer.Option(help="Override where it computes: host or device.")] = None,
+    batches: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many batches; one epoch by default.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(metavar="N", help="Override the recipe's threads.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="TEXT", help="Override its device, as with cuda.")] = None,
+    compute: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Override where it computes: host or device.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Stream a recipe and time it. It prints the speed, the padding share and the time per stage."""

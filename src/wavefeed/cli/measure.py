@@ -28,7 +28,7 @@ def measure(loader: Loader, batches: int | None) -> dict[str, Any]:
         "audio_seconds": tally.audio_seconds,
         "wall_seconds": wall_seconds,
         "times_real_time": tally.audio_seconds / wall_seconds,
-        "padding_share": 1 - tally.true_steps / tally.padded_steps,
+        "padding_share": tally.padding_share,
         "stage_seconds": dict(tally.stage_seconds),
         "skipped": [str(problem) for problem in loader.problems],
         "first_batch": shapes,

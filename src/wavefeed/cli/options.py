@@ -8,17 +8,25 @@ import typer
 from wavefeed.errors import WavefeedError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Layout = Annotated[str | None, typer.Option(help="The layout, if it is not recognised.")]
-Split = Annotated[str | None, typer.Option(help="Take only this split.")]
-Columns = Annotated[str | None, typer.Option(help="Our columns and theirs, as in path=0,speaker=1,text=2.")]
-AudioRoot = Annotated[Path | None, typer.Option(help="Where the manifest's relative paths start.")]
-Encoding = Annotated[str, typer.Option(help="The manifest's text encoding.")]
-OnError = Annotated[str, typer.Option(help="raise, or skip to leave bad clips out and list them.")]
-Engine = Annotated[str, typer.Option(help="threads, or ray to share the work out on a cluster.")]
-RayAddress = Annotated[str | None, typer.Option(help="The cluster's address. Without it, Ray starts on this machine.")]
+Layout = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The layout, such as folder or kaldi, if it is not recognised.")
+]
+Split = Annotated[str | None, typer.Option(metavar="TEXT", help="Take only this split.")]
+Columns = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Our columns and theirs, as in path=0,speaker=1,text=2.")
+]
+AudioRoot = Annotated[Path | None, typer.Option(metavar="PATH", help="Where the manifest's relative paths start.")]
+Encoding = Annotated[str, typer.Option(metavar="TEXT", help="The manifest's text encoding.")]
+OnError = Annotated[str, typer.Option(metavar="TEXT", help="raise, or skip to leave bad clips out and list them.")]
+Engine = Annotated[str, typer.Option(metavar="TEXT", help="threads, or ray to share the work out on a cluster.")]
+RayAddress = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The cluster's address. Without it, Ray starts on this machine.")
+]
 Page = Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")]
-Seed = Annotated[int, typer.Option(min=0, help="Decides what the effects draw.")]
-Augment = Annotated[list[str] | None, typer.Option(help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Decides what the effects draw.")]
+Augment = Annotated[
+    list[str] | None, typer.Option(metavar="TEXT", help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")
+]
 
 
 def corpus_options(context: typer.Context) -> dict[str, Any]:

@@ -7,18 +7,23 @@ import typer
 
 from wavefeed.cli import options
 from wavefeed.cli.output import show
+from wavefeed.errors import WavefeedError
 
 
 def preview(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A YAML recipe, a ready one such as basic-mid, or a corpus.")],
+    source: Annotated[str, typer.Argument(help="A YAML recipe, or a corpus.")],
     page: options.Page = Path("preview.html"),
-    examples: Annotated[int | None, typer.Option(min=1, help="How many; 6 by default, or all of a step.")] = None,
-    step: Annotated[int | None, typer.Option(min=0, help="Show the batch of this training step, from 0.")] = None,
-    rank: Annotated[int, typer.Option(min=0, help="The rank that took that step.")] = 0,
-    world_size: Annotated[int, typer.Option(min=1, help="How many ranks the run had.")] = 1,
+    examples: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many; 6 by default, or all of a step.")
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Show the batch of this training step, from 0.")
+    ] = None,
+    rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="The rank that took that step.")] = None,
+    world_size: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many ranks the run had.")] = None,
     augment: options.Augment = None,
-    features: Annotated[str | None, typer.Option(help="For a corpus: show this preset's features.")] = None,
+    features: Annotated[str | None, typer.Option(metavar="TEXT", help="For speech: a preset, such as whisper.")] = None,
     seed: options.Seed = 0,
     layout: options.Layout = None,
     split: options.Split = None,
@@ -30,20 +35,25 @@ def preview(
 ) -> None:
     """Write a page to see and hear examples on. It shows them before and after their effects."""
     from wavefeed.corpus.corpus import Corpus
-    from wavefeed.loader.placement import batch_of_step, rank_and_world
+    from wavefeed.loader.placement import Turn, rank_and_world
     from wavefeed.recipe.recipe import Recipe, is_named
     from wavefeed.report.defaults import default_loader
     from wavefeed.report.page import checked_page, section, write_page
 
-    page, ranks = checked_page(page), rank_and_world(rank, world_size)
-    if options.is_recipe(source) or is_named(source):
+    page = checked_page(page)
+    if step is None and (rank, world_size) != (None, None):
+        raise WavefeedError("--rank and --world-size say whose step it is. Give --step too.")
+    if is_recipe := options.is_recipe(source) or is_named(source):
         options.refuse_all_but(context, "a recipe; set it there", "page", "examples", "step", "rank", "world_size")
         loader = Recipe.load(source).loader(device=None, compute="auto")
     else:
-        loader = default_loader(
-            Corpus.open(source, **options.corpus_options(context)), augment, features, seed, on_error
-        )
-    batch = None if step is None else batch_of_step(step, *ranks, loader._epoch_batches)
-    title = source if step is None else f"{source}, step {step}" + f" of rank {rank}" * (world_size > 1)
-    write_page(page, [section(title, loader, batch=batch, examples=examples)])
-    show({"page": str(page), "batch": batch}, [f"Open {page.absolute()}"], as_json)
+        corpus = Corpus.open(source, **options.corpus_options(context))
+        loader = default_loader(corpus, augment, features, seed, on_error)
+    title, turn = source, None
+    if step is not None:
+        ranks = rank_and_world((loader._rank or 0) if rank is None else rank, world_size or loader._world_size or 1)
+        turn = Turn.of_step(step, *ranks, loader._epoch_batches)
+        title += f", step {step}" + f" of rank {ranks[0]}" * (ranks[1] > 1) + " with default options" * (not is_recipe)
+    write_page(page, [section(title, loader, turn=turn, examples=examples)])
+    result = {"page": str(page), "batch": turn and turn.batch, "skipped": list(map(str, loader.problems))}
+    show(result, [f"Open {page.absolute()} ({page.stat().st_size / 1e6:.1f} MB)"], as_json)

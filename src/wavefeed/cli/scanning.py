@@ -16,13 +16,17 @@ _BAR_WIDTH = 40
 
 def scan(
     context: typer.Context,
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, manifests or packs.")],
-    clean: Annotated[Path | None, typer.Option(help="Write the rows without errors to this new CSV or JSONL.")] = None,
+    paths: Annotated[list[str], typer.Argument(help="Folders, manifests or packs.")],
+    clean: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Write the rows without errors to this new CSV or JSONL.")
+    ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
     text: Annotated[
         str, typer.Option(help="The cleaner to check the alphabet after; none to skip.")
     ] = "english_cleaners",
-    alphabet: Annotated[str | None, typer.Option(help="Your characters, in place of Tacotron 2's.")] = None,
+    alphabet: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Your characters, in place of Tacotron 2's.")
+    ] = None,
     layout: options.Layout = None,
     split: options.Split = None,
     columns: options.Columns = None,

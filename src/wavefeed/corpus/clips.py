@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Integers
+from wavefeed.arrays import Flags, Integers
 from wavefeed.corpus.column import SLICE_ROWS, Column, string_bytes
 from wavefeed.corpus.shards import Download
 from wavefeed.corpus.stores import Store
@@ -79,6 +79,9 @@ class Clips:
 
     def integers(self, name: str) -> Integers:
         return np.asarray(self.column(name).numpy(), np.int64)
+
+    def holds_notes(self) -> Flags:
+        return np.asarray(self.integers("channels") == 0)
 
     def source(self, row: int) -> tuple[Store, int]:
         number, slot = self.sources(np.asarray(row))

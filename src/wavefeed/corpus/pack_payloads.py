@@ -11,7 +11,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus import pack_format
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.tables import holds_notes, integers
+from wavefeed.corpus.tables import integers
 from wavefeed.corpus.tracks import shared_value
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
@@ -43,7 +43,7 @@ class Payload(ABC):
 def payload_of(clips: Clips, rate: int | None, channels: int | None, storage: str) -> Payload:
     table, checked = clips.table, checks.choice("storage", storage, pack_format.STORAGES)
     payload: Payload
-    if len(table) and holds_notes(table).all():
+    if len(table) and clips.holds_notes().all():
         if rate or channels:
             raise WavefeedError("Notes have no rate and no channels. Pack them without those options.")
         payload = _Notes(clips)

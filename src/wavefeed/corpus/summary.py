@@ -8,7 +8,7 @@ from wavefeed.corpus.clips import Clips
 from wavefeed.markup import html_of, tag
 
 _SHOWN_ROWS = 10
-_CELL_CHARACTERS = 80
+_TEXT_CHARACTERS, _OTHER_CHARACTERS = 120, 24
 
 
 class Histogram(NamedTuple):
@@ -27,29 +27,37 @@ def length_histogram(clips: Clips, bars: int) -> Histogram:
     if rates.any():
         lengths, unit = frames[rates > 0] / rates[rates > 0], "s"
     else:
-        lengths, unit = frames.astype(float), "frames" if clips.integers("channels").all() else "notes"
+        lengths, unit = frames.astype(float), "notes" if clips.holds_notes().any() else "frames"
     counts, edges = np.histogram(lengths, bars)
     return Histogram(unit, edges.tolist(), counts.tolist())
 
 
+def counted(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"
+
+
 def headline(clips: Clips) -> str:
     seconds = audio_seconds(clips)
-    if len(clips) and not clips.integers("channels").any():
-        return f"{len(clips):,} pieces, {clips.integers('frames').sum():,} notes"
+    if len(clips) and clips.holds_notes().all():
+        return f"{counted(len(clips), 'piece')}, {counted(int(clips.integers('frames').sum()), 'note')}"
     duration = f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else f"{seconds:,.0f} s"
-    return f"{len(clips):,} clips" + f", {duration}" * bool(seconds)
+    return counted(len(clips), "clip") + f", {duration}" * bool(seconds)
 
 
 def notebook_html(clips: Clips) -> str:
-    rows = clips.select(np.arange(min(len(clips), _SHOWN_ROWS))).table.to_pylist()
-    head = tag("tr", *(tag("th", name) for name in clips.names))
-    body = [tag("tr", *(tag("td", _cell(value), style="text-align:left") for value in row.values())) for row in rows]
+    names = sorted(clips.names, key=lambda name: name not in ("id", "text"))
+    rows = clips.select(np.arange(min(len(clips), _SHOWN_ROWS))).table.select(names).to_pylist()
+    head = tag("tr", *(tag("th", name) for name in names))
+    body = [tag("tr", *(tag("td", _cell(*item), style="text-align:left") for item in row.items())) for row in rows]
     caption = f"Corpus of {headline(clips)}" + f"; the first {len(rows)}:" * (len(rows) < len(clips))
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
     shown = tag("div", tag("p", caption), tag("table", head, *body), class_="tex2jax_ignore mathjax_ignore")
     return html_of(shown)
 
 
-def _cell(value: object) -> str:
-    text, half = "" if value is None else str(value), _CELL_CHARACTERS // 2
-    return text if len(text) <= _CELL_CHARACTERS else f"{text[:half]}…{text[-half:]}"
+def _cell(name: str, value: object) -> str:
+    text, half = (
+        "" if value is None else str(value),
+        (_TEXT_CHARACTERS if name in ("id", "text") else _OTHER_CHARACTERS) // 2,
+    )
+    return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"

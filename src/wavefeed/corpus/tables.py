@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.arrays import Flags, Integers
+from wavefeed.arrays import Integers
 from wavefeed.errors import WavefeedError, suggestion
 
 CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
@@ -49,10 +49,6 @@ def column(table: pa.Table, name: str) -> pa.Array:
 
 def integers(table: pa.Table, name: str) -> Integers:
     return np.asarray(column(table, name).to_numpy(), np.int64)
-
-
-def holds_notes(table: pa.Table) -> Flags:
-    return np.asarray(integers(table, "channels") == 0)
 
 
 def unknown_split(path: object, split: object, known: Collection[str]) -> WavefeedError:

@@ -10,6 +10,7 @@ from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.loader import placement, state
+from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.stream import Made, Stream
@@ -128,7 +129,7 @@ class Loader:
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
         return self._handed_out(
-            self._finished(placement.Placement(self._device, self._compute), (checks.whole("k", k, 0), False))
+            self._finished(placement.Placement(self._device, self._compute), Turn(checks.whole("k", k, 0), False))
         )
 
     def explain(self, k: int) -> list[dict[str, Any]]:
@@ -154,7 +155,7 @@ class Loader:
         place, total = placement.Placement(self._device, self._compute), self._epoch_batches
         while True:
             epoch, cursors = self._epoch, range(self._cursor, total, world_size)
-            wanted = ((epoch * total + (cursor + rank) % total, cursor + rank >= total) for cursor in cursors)
+            wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
             with contextlib.closing(self._made(place, wanted)) as ready:
                 for cursor in cursors:
                     batch = self._handed_out(next(ready))
@@ -171,19 +172,17 @@ class Loader:
                     if self._epoch != epoch:
                         raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
 
-    def _made(
-        self, place: placement.Placement, wanted: Generator[tuple[int, bool], None, None]
-    ) -> Generator[Made, None, None]:
+    def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
         if self._stream.task._clips.is_remote:
-            wanted = reading_ahead(wanted, lambda step: self._stream.downloads(step[0]))
+            wanted = reading_ahead(wanted, lambda turn: self._stream.downloads(turn.batch))
         with contextlib.closing(wanted):
             finish = functools.partial(self._finished, place)
             yield from ordered_map(finish, wanted, threads=self._threads, ahead=self._ahead)
 
-    def _finished(self, place: placement.Placement, wanted: tuple[int, bool]) -> Made:
+    def _finished(self, place: placement.Placement, wanted: Turn) -> Made:
         with place.working() as receive:
             with place.computing():
-                made = self._stream.make(wanted[0], filler=wanted[1], device=place.compute_device)
+                made = self._stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
             made.batch, made.receive = place.handed_over(made.batch), receive
             if self._transform is not None:
                 made.batch = self._transform(made.batch)

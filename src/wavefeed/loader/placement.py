@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,10 +35,21 @@ def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
-def batch_of_step(step: int, rank: int, world_size: int, epoch_batches: int) -> int:
-    """For a run that has had this many ranks from its start."""
-    epoch, own = divmod(step, -(-epoch_batches // world_size))
-    return epoch * epoch_batches + (own * world_size + rank) % epoch_batches
+class Turn(NamedTuple):
+    """What a rank gets at one step."""
+
+    batch: int
+    is_filler: bool
+
+    @classmethod
+    def at(cls, epoch: int, place: int, epoch_batches: int) -> "Turn":
+        return cls(epoch * epoch_batches + place % epoch_batches, place >= epoch_batches)
+
+    @classmethod
+    def of_step(cls, step: int, rank: int, world_size: int, epoch_batches: int) -> "Turn":
+        """For a run that has had this many ranks from its start."""
+        epoch, own = divmod(step, -(-epoch_batches // world_size))
+        return cls.at(epoch, own * world_size + rank, epoch_batches)
 
 
 def default_threads() -> int:

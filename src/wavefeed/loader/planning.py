@@ -84,7 +84,8 @@ class Planning:
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
                 f"{task._describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
-                f"batch_seconds={self.batch_seconds:g}. Raise that, or leave long clips out with max_seconds."
+                f"batch_seconds={self.batch_seconds:g}. Raise that, or give the task seconds= to crop long "
+                "clips, or max_seconds= to leave them out."
             )
         return seconds
 

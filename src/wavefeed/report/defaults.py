@@ -1,10 +1,15 @@
 """A loader for a corpus that comes without a recipe."""
 
+from pathlib import Path
+
 import numpy as np
 
 from wavefeed.augment.chain import Specs
+from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
 from wavefeed.corpus.tracks import MIXTURE_NAMES
+from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
 from wavefeed.tasks.mixtures import Mixtures
@@ -14,6 +19,7 @@ from wavefeed.tasks.task import Task
 
 _BATCH_SECONDS = 200
 _BATCH_SIZE = 8
+_NOTES = 64
 
 
 def default_loader(corpus: Corpus, augment: Specs, preset: str | None, seed: int, on_error: str) -> Loader:
@@ -29,15 +35,23 @@ def default_loader(corpus: Corpus, augment: Specs, preset: str | None, seed: int
 def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task:
     clips = clips_of(corpus)
     channels, rates = clips.integers("channels"), clips.integers("rate")
-    if len(clips) and not channels.any():
-        return Notes(corpus, augment=augment)
+    if len(clips) and clips.holds_notes().all():
+        if preset:
+            raise WavefeedError("The corpus holds notes, which have no features. Leave --features out.")
+        return Notes(corpus, length=min(_NOTES, int(clips.integers("frames").max())), max_pause=None, augment=augment)
     rate = int(np.bincount(rates, minlength=1).argmax())  # The most common.
     stems = [stem for stem in corpus.classes("stem") if stem not in MIXTURE_NAMES] if "stem" in clips.names else []
     if stems and not preset:
         return Mixtures(corpus, stems=stems, rate=rate, channels=2 if channels.max() == 2 else 1, augment=augment)
     has_text = "text" in clips.names and clips.column("text").first_missing() is None
-    features = preset or (Features(rate=rate, fmax=None) if rate else "tacotron2")
+    features = preset or (Features(rate=rate, fmax=None) if rate else _stored_features(clips))
     return Speech(corpus, features=features, text=_code_points if has_text else None, augment=augment)
+
+
+def _stored_features(clips: Clips) -> Features:
+    folders = Path(clips.column("path")[0]).parents if len(clips) else ()
+    file = next((folder / SETTINGS_NAME for folder in folders if (folder / SETTINGS_NAME).is_file()), None)
+    return Features(**read_settings(file)["features"]) if file else Features()
 
 
 def _code_points(text: str) -> list[int]:

@@ -29,8 +29,8 @@ def player(samples: Floats, rate: int) -> Element:
     """Channels × samples within full scale."""
     content = io.BytesIO()
     heard = samples if len(samples) <= 2 else samples.mean(axis=0, keepdims=True)
-    soundfile.write(content, heard.T, rate, "PCM_16", format="WAV")
-    return tag("audio", controls="", preload="metadata", src=_data_url("audio/wav", content.getvalue()))
+    soundfile.write(content, heard.T, rate, "PCM_16", format="FLAC")
+    return tag("audio", controls="", preload="metadata", src=_data_url("audio/flac", content.getvalue()))
 
 
 def spectrogram(values: Floats, low: float, high: float, width_share: float) -> Element:
@@ -71,7 +71,9 @@ def histogram(lengths: Histogram) -> Element:
         tag("div", style=f"height:{count / max(counts):.1%}", title=f"{low:.2f} to {high:.2f} {unit}: {count:,}")
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
     ]
-    ends = [tag("span", f"{edge:,.1f} {unit}") for edge in (edges[0], edges[len(edges) // 2], edges[-1])]
+    ends = [
+        tag("span", f"{edge:,.{int(unit == 's')}f} {unit}") for edge in (edges[0], edges[len(edges) // 2], edges[-1])
+    ]
     caption = tag("figcaption", tag("b", "Lengths"), f" the tallest bar has {max(counts):,}")
     return tag("figure", caption, tag("div", *bars, class_="bars"), tag("div", *ends, class_="axis"))
 

@@ -14,7 +14,6 @@ from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.notes import END, FIELDS, PITCH, PROGRAM, START, VELOCITY
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.corpus.tables import holds_notes
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.media.midi.piece import pedal_threshold
@@ -99,9 +98,11 @@ class Notes(Task):
 
         self._clips = clips_of(one_split(corpus))
         table = self._clips.table
-        if len(table) == 0 or not holds_notes(table).all():
+        if len(table) == 0 or not self._clips.holds_notes().all():
             found = (
-                f"{table['path'][holds_notes(table).argmin()]}: holds no notes" if len(table) else "The corpus is empty"
+                f"{table['path'][self._clips.holds_notes().argmin()]}: holds no notes"
+                if len(table)
+                else "The corpus is empty"
             )
             raise WavefeedError(f'{found}. Open MIDI files; among audio, ask for them with layout="midi".')
         self._parts = Parts.of(

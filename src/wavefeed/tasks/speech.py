@@ -112,7 +112,7 @@ class Speech(Task):
         clips = clips_of(one_split(corpus))
         if len(clips) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
-        if not clips.integers("channels").all():
+        if clips.holds_notes().any():
             raise WavefeedError("The corpus holds notes, not audio. Give it to Notes.")
         self._ids, self._paths = clips.column("id"), clips.column("path")
         self._tokens = None if text is None else Tokens(clips, text)

@@ -39,6 +39,10 @@ class Tally:
     padded_steps: int = 0
     stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    @property
+    def padding_share(self) -> float:
+        return 1 - self.true_steps / self.padded_steps
+
     def add(self, other: "Tally") -> None:
         self.audio_seconds += other.audio_seconds
         self.true_steps += other.true_steps
