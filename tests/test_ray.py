@@ -76,6 +76,17 @@ def test_the_command_starts_a_ray_of_its_own(loopback_only, corpus, tmp_path):
     assert np.array_equal(wf.Corpus.open(tmp_path / "ray").audio(11), corpus.audio(11))
 
 
+def test_the_command_joins_a_cluster_by_its_address(cluster, corpus, tmp_path):
+    import ray
+
+    address = ["--engine", "ray", "--ray-address", cluster.address_info["gcs_address"]]
+    subprocess.run(
+        [sys.executable, "-m", "wavefeed", "pack", "in", "ray", *address], cwd=tmp_path, check=True, timeout=200
+    )
+    assert len(ray._private.state.jobs()) == 2  # Ours, and the command's.
+    assert np.array_equal(wf.Corpus.open(tmp_path / "ray").audio(11), corpus.audio(11))
+
+
 def test_a_pack_is_the_same_although_a_worker_is_killed(cluster, corpus, tmp_path):
     corpus.pack(tmp_path / "threads", rate=16000)
     deadly(corpus, "c7", 1, tmp_path / "deaths").pack(tmp_path / "ray", rate=16000, engine="ray")
