@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.corpus.column import SLICE_ROWS, Column, string_bytes
+from wavefeed.corpus.column import SLICE_ROWS, Column, row_slices, string_bytes
 from wavefeed.corpus.shards import Download
 from wavefeed.corpus.stores import Store
 from wavefeed.corpus.tables import require_column
@@ -68,11 +68,8 @@ class Clips:
 
     def tables(self) -> Iterator[pa.Table]:
         """All rows, a few at a time."""
-        for first in range(0, max(1, len(self)), SLICE_ROWS):
-            if self.picks is None:
-                yield self.stored.slice(first, SLICE_ROWS)
-            else:
-                yield self._copied(np.arange(first, min(first + SLICE_ROWS, len(self))))
+        for number, rows in enumerate(row_slices(len(self))):
+            yield self.stored.slice(number * SLICE_ROWS, len(rows)) if self.picks is None else self._copied(rows)
 
     def column(self, name: str) -> Column:
         return Column(require_column(self.stored, name), self.picks)
@@ -121,8 +118,7 @@ class Clips:
     def overflows_cache(self) -> bool:
         if not self.is_remote:
             return False
-        slices = (np.arange(first, min(first + SLICE_ROWS, len(self))) for first in range(0, len(self), SLICE_ROWS))
-        sizes = {each.sha256: each.size_bytes for rows in slices for each in self.downloads(rows)}
+        sizes = {each.sha256: each.size_bytes for rows in row_slices(len(self)) for each in self.downloads(rows)}
         return sum(sizes.values()) > cache.limit_bytes()
 
     def downloads(self, rows: Integers) -> list[Download]:

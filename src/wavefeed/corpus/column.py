@@ -41,8 +41,7 @@ class Column:
 
     def slices(self) -> Iterator[pa.Array]:
         """All values, a few at a time."""
-        for first in range(0, max(1, len(self)), SLICE_ROWS):
-            yield self.take(np.arange(first, min(first + SLICE_ROWS, len(self))))
+        return map(self.take, row_slices(len(self)))
 
     def distinct(self) -> list[Any]:
         """In the order of their first rows, with None for a missing value."""
@@ -74,6 +73,11 @@ class Column:
         hashes = np.concatenate([_hashes(*string_bytes(part)) for part in self.slices()])
         hashes.sort()
         return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def row_slices(count: int) -> Iterator[Integers]:
+    """At least one, so that no rows still have their types."""
+    return (np.arange(first, min(first + SLICE_ROWS, count)) for first in range(0, max(1, count), SLICE_ROWS))
 
 
 def string_bytes(strings: pa.Array) -> tuple[NDArray[np.uint8], Integers]:

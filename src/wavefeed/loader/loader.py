@@ -193,8 +193,7 @@ class Loader:
         if made.receive:
             made.receive(made.batch)
         self._tally.add(made.tally)
-        if made.problems:
-            self._book(list(made.problems.values()))
+        self._book(list(made.problems.values()))
         return made.batch
 
     def _book(self, problems: list[Problem]) -> None:

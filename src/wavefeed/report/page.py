@@ -92,7 +92,10 @@ def _overview(loader: Loader, numbers: Sequence[int]) -> Element:
         ("Corpus", headline(task._clips)),
         ("Epoch", f"{counted(loader._epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
         ("Padding", f"{take_tally(loader).padding_share:.1%} of {measured}"),
-        ("Schedules", "; ".join(task._scheduled()) or "None, so an example is the same at clock 0, ½ and 1"),
+        (
+            "Schedules",
+            "; ".join(dict.fromkeys(task._scheduled())) or "None, so an example is the same at clock 0, ½ and 1",
+        ),
         *(("Left out", f"{reason}: {count:,}") for reason, count in getattr(task, "left_out", {}).items()),
         *(("Skipped", str(problem)) for problem in loader.problems),
     ]
