@@ -10,6 +10,7 @@ from wavefeed.cli import options
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.errors import WavefeedError
 
+_FOR_ANY_SOURCE = ("file_format", "engine", "ray_address")
 _FORMAT_HELP = "npy for features, wav or flac for audio, parquet or mid for notes. By default what suits the source."
 
 
@@ -53,11 +54,11 @@ def export(
     where, folder = Engine(engine, ray_address), as_path(out).absolute()
     given: Recipe | Corpus
     if is_named(source):
-        options.refuse_all_but(context, "a ready recipe", "file_format", "seed", "base", "extra", "on_error")
+        options.refuse_all_but(context, "a ready recipe", *_FOR_ANY_SOURCE, "seed", "base", "extra", "on_error")
         extras = [Corpus.open(path, on_error=on_error) for path in extra or ()]
         given = Recipe.named(source, base=Corpus.open(base, on_error=on_error) if base else None, extra=extras or None)
     elif options.is_recipe(source):
-        options.refuse_all_but(context, "a recipe; set it there", "file_format", "manifest", "bits")
+        options.refuse_all_but(context, "a recipe; set it there", *_FOR_ANY_SOURCE, "manifest", "bits")
         given = Recipe.load(source)
     elif base or extra:
         raise WavefeedError("--base and --extra go with a ready recipe. Name one, such as basic-mid.")
@@ -65,7 +66,7 @@ def export(
         given = Corpus.open(source, **options.corpus_options(context))
     notes: Any = notes_of(given) if isinstance(given, Recipe) else None
     if isinstance(given, Corpus) and clips_of(given).holds_notes().any():
-        options.refuse_all_but(context, "notes", "file_format", "seed", "augment", *options.corpus_options(context))
+        options.refuse_all_but(context, "notes", *_FOR_ANY_SOURCE, "seed", "augment", *options.corpus_options(context))
         notes = given, {"augment": augment}, {}
     with progress_bar("Exporting") as progress:
         destination = Destination(folder, where, progress)

@@ -52,7 +52,7 @@ def refuse_all_but(context: typer.Context, source: str, *allowed: str) -> None:
         given = context.params.get(str(parameter.name))
         if (
             parameter.opts[0].startswith("-")
-            and parameter.name not in (*allowed, "as_json", "engine", "ray_address")
+            and parameter.name not in (*allowed, "as_json")
             and given not in (parameter.default, (), [])
         ):
             raise WavefeedError(f"{parameter.opts[0]} does not go with {source}.")

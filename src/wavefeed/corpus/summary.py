@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wavefeed.arrays import Reals
 from wavefeed.corpus.clips import Clips
 from wavefeed.markup import html_of, tag
 
@@ -18,16 +19,13 @@ class Histogram(NamedTuple):
 
 
 def audio_seconds(clips: Clips) -> float:
-    frames, rates = clips.integers("frames"), clips.integers("rate")
-    return float((frames[rates > 0] / rates[rates > 0]).sum())
+    return float(_durations(clips).sum())
 
 
 def length_histogram(clips: Clips, bars: int) -> Histogram:
-    frames, rates = clips.integers("frames"), clips.integers("rate")
-    if rates.any():
-        lengths, unit = frames[rates > 0] / rates[rates > 0], "s"
-    else:
-        lengths, unit = frames.astype(float), "notes" if clips.holds_notes().any() else "frames"
+    lengths, unit = _durations(clips), "s"
+    if not len(lengths):
+        lengths, unit = clips.integers("frames").astype(float), "notes" if clips.holds_notes().any() else "frames"
     counts, edges = np.histogram(lengths, bars)
     return Histogram(unit, edges.tolist(), counts.tolist())
 
@@ -53,6 +51,12 @@ def notebook_html(clips: Clips) -> str:
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
     shown = tag("div", tag("p", caption), tag("table", head, *body), class_="tex2jax_ignore mathjax_ignore")
     return html_of(shown)
+
+
+def _durations(clips: Clips) -> Reals:
+    """In seconds, of the rows that hold audio."""
+    frames, rates = clips.integers("frames"), clips.integers("rate")
+    return np.asarray(frames[rates > 0] / rates[rates > 0])
 
 
 def _cell(name: str, value: object) -> str:

@@ -71,6 +71,7 @@ def write_clips(
     """Call `write(batch, row)` for each clip. Returns each id's result."""
 
     def finish(batch: Batch) -> dict[str, Written]:
+        batch = task._with_own_keys(batch)
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
     files: dict[str, Written] = {}

@@ -30,11 +30,10 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
     stems = file_stems(table)
 
     def write(batch: Batch, row: int) -> Path:
-        keys = ("features", "feature_lengths") if "features" in batch else ("padded_mel", "output_lengths")
         name = batch["ids"][row]
         file = Path(exported.ARRAYS_FOLDER, stems[name] + Path(rows[name]["path"]).suffix + exported.ARRAY_SUFFIX)
         with atomic_write(folder / file, durable=False) as out:
-            np.save(out, batch[keys[0]][row, :, : batch[keys[1]][row]])
+            np.save(out, batch["features"][row, :, : batch["feature_lengths"][row]])
         return file
 
     # The list goes first and comes last, so that an unfinished export cannot be opened.

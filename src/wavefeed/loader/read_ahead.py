@@ -40,9 +40,10 @@ def reading_ahead(steps: Iterable[Step], needs: Callable[[Step], list[Download]]
                     if following is None or len(window) >= _HORIZON_STEPS:
                         break
                     new = [each for each in following[1] if each.sha256 not in users]
-                    if window and sum(each.size_bytes for each in new) > room_bytes:
+                    new_bytes = sum(each.size_bytes for each in new)
+                    if window and new_bytes > room_bytes:
                         break
-                    room_bytes -= sum(each.size_bytes for each in new)
+                    room_bytes -= new_bytes
                     users.update(each.sha256 for each in following[1])
                     for download in new if room_bytes >= 0 else ():
                         pool.submit(fetch, download, list(users))

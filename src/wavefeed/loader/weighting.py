@@ -72,12 +72,13 @@ class Weighting:
             if len(self.weights) != len(names):
                 raise WavefeedError(f"Got {len(self.weights)} weights for {len(names)} corpora. Give one each.")
             return np.array(self.weights)
-        for name in sorted(name for name in self.weights.keys() - set(names) if self.weights[name]):
+        if unknown := [name for name in self.weights.keys() - set(names) if self.weights[name]]:
+            name = min(unknown)
             raise WavefeedError(
                 f"weights names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
             )
-        for name in sorted(set(names) - self.weights.keys()):
-            raise WavefeedError(f"weights lacks the {self.weigh_by} {name!r}. Add it; 0 leaves it out.")
+        if lacking := set(names) - self.weights.keys():
+            raise WavefeedError(f"weights lacks the {self.weigh_by} {min(lacking)!r}. Add it; 0 leaves it out.")
         return np.array([self.weights[name] for name in names])
 
 

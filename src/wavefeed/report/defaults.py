@@ -1,13 +1,11 @@
 """A loader for a corpus that comes without a recipe."""
 
-from pathlib import Path
-
 import numpy as np
 
 from wavefeed.augment.chain import Specs
 from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
+from wavefeed.corpus.layouts.exported import read_settings, settings_files
 from wavefeed.corpus.tracks import MIXTURE_NAMES
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
@@ -49,9 +47,8 @@ def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task:
 
 
 def _stored_features(clips: Clips) -> Features:
-    folders = Path(clips.column("path")[0]).parents if len(clips) else ()
-    file = next((folder / SETTINGS_NAME for folder in folders if (folder / SETTINGS_NAME).is_file()), None)
-    return Features(**read_settings(file)["features"]) if file else Features()
+    files = settings_files([clips.column("path")[0]] if len(clips) else [])
+    return Features(**read_settings(files[-1])["features"]) if files else Features()
 
 
 def _code_points(text: str) -> list[int]:

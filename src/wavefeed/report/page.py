@@ -64,12 +64,10 @@ def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: i
     def example(place: int, number: int, row: int) -> Element:
         after = made(number)
         notes = _notes(after, row)
-        versions = {"before": made(number, effects=False).batch, "after": after.batch}
-        parts = [
-            *_heading(after, number, row),
-            *panels(shown, versions if notes["effects"] else {"no effects": after.batch}, row),
-        ]
-        parts.append(draws(notes))
+        versions = {"no effects": after.batch}
+        if notes["effects"]:
+            versions = {"before": made(number, effects=False).batch, "after": after.batch}
+        parts = [*_heading(after, number, row), *panels(shown, versions, row), draws(notes)]
         if task._scheduled() and place < _EXAMPLES:
             later = {label: made(number, clock) for label, clock in _CLOCKS.items()}
             parts += [tag("h4", "Over training"), panels(shown, {at: each.batch for at, each in later.items()}, row)[0]]

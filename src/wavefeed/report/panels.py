@@ -42,7 +42,7 @@ def panels(task: Task, versions: dict[str, Batch], row: int) -> list[Element]:
         ]
     else:
         assert isinstance(task, Speech)
-        lines = [[_utterance(task, label, batch, row) for label, batch in versions.items()]]
+        lines = [[_utterance(task, label, task._with_own_keys(batch), row) for label, batch in versions.items()]]
     sounds = [sound for line in lines for sound in line]
     # The first version sets the colours, since a mask of zeros would wash them out.
     low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
@@ -61,11 +61,9 @@ def _sound(label: str, samples: Floats, rate: int) -> Sound:
 def _utterance(task: Speech, label: str, batch: Batch, row: int) -> Sound:
     rate = int(task._source.rate)
     if task.features is None:
-        keys = ("audio", "audio_lengths") if "audio" in batch else ("padded_mel", "output_lengths")
-        return _sound(label, batch[keys[0]][row].reshape(1, -1)[:, : batch[keys[1]][row]], rate)
-    keys = ("features", "feature_lengths") if "features" in batch else ("padded_mel", "output_lengths")
-    frames, frame_rate = max(1, batch[keys[1]][row]), task.features.rate / task.features.hop
-    picture = batch[keys[0]][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
+        return _sound(label, batch["audio"][row, None, : batch["audio_lengths"][row]], rate)
+    frames, frame_rate = max(1, batch["feature_lengths"][row]), task.features.rate / task.features.hop
+    picture = batch["features"][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
     if task.features.log is None and task.features.normalize is None:
         picture = np.log(np.maximum(picture, 1e-5))
     seconds = frames / frame_rate

@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.layouts.exported import SETTINGS_NAME, read_settings
+from wavefeed.corpus.layouts.exported import read_settings, settings_files
 from wavefeed.corpus.reader import ClipReader
 from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.buffers import Buffers
@@ -83,10 +83,8 @@ class StoredFeatures(Source):
                 f"{clips.column('path')[wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
                 "Save arrays as bins × frames, or give the Features that made them."
             )
-        folders = {Path(path).parent for path in clips.table["path"].to_pylist()}
-        for folder in sorted(folders.union(*(folder.parents for folder in folders))):
-            if (folder / SETTINGS_NAME).is_file():
-                self.features = _checked_settings(folder / SETTINGS_NAME, self.features)
+        for file in settings_files(clips.table["path"].to_pylist()):
+            self.features = _checked_settings(file, self.features)
 
     def read(
         self,

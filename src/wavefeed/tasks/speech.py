@@ -263,6 +263,15 @@ class Speech(Task):
         job.lap("collate")
         return batch
 
+    def _with_own_keys(self, batch: Batch) -> Batch:
+        """A batch of ours under the default keys, however it was collated."""
+        if self._options.collate != "tacotron2":
+            return batch
+        batch = {_TACOTRON2_KEYS.get(key, key): value for key, value in batch.items()}
+        if self._features is None:
+            batch["audio"], batch["audio_lengths"] = batch.pop("features")[:, 0], batch.pop("feature_lengths")
+        return batch
+
     def _add_text(self, tokens: Tokens, job: Job) -> None:
         options = self._options
         rows = self._rows[job.examples]

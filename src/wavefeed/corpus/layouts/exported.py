@@ -1,7 +1,7 @@
 """Features written by `wavefeed export`: a filelist of `.npy` files beside the settings that made them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +48,10 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 def _manifest(source: Source) -> Path:
     return source.path / LIST_NAME if source.path.is_dir() else source.path
+
+
+def settings_files(paths: Iterable[str]) -> list[Path]:
+    """Those of the exports that these arrays lie in, the outermost first."""
+    folders = {Path(path).parent for path in paths}
+    candidates = (folder / SETTINGS_NAME for folder in sorted(folders.union(*(folder.parents for folder in folders))))
+    return [file for file in candidates if file.is_file()]
