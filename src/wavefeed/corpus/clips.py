@@ -71,6 +71,15 @@ class Clips:
         for number, rows in enumerate(row_slices(len(self))):
             yield self.stored.slice(number * SLICE_ROWS, len(rows)) if self.picks is None else self._copied(rows)
 
+    def evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
+        """Its value for each row. Arrow's `filter` would copy every column of the rows that it keeps."""
+        from pyarrow import acero  # Slow to import, and most runs never need it.
+
+        project = acero.ProjectNodeOptions([expression])
+        sources = (acero.Declaration("table_source", acero.TableSourceNodeOptions(part)) for part in self.tables())
+        values = [acero.Declaration("project", project, [source]).to_table(use_threads=False) for source in sources]
+        return pa.concat_tables(values)[0]
+
     def column(self, name: str) -> Column:
         return Column(require_column(self.stored, name), self.picks)
 

@@ -14,7 +14,6 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus import hub, tables
 from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.column import SLICE_ROWS
 from wavefeed.corpus.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.corpus.manifests import open_files
 from wavefeed.corpus.pack_format import is_pack, open_pack
@@ -145,20 +144,17 @@ class Corpus:
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
         if isinstance(x, pc.Expression):
             try:
-                kept = [
-                    part.append_column("\0row", pa.array(number * SLICE_ROWS + np.arange(len(part)))).filter(x)["\0row"]
-                    for number, part in enumerate(self._clips.tables())
-                ]
-                rows = np.sort(np.concatenate([part.to_numpy() for part in kept]))
+                mask = self._clips.evaluate(x)
             except (pa.ArrowException, TypeError) as error:
                 cause, names = str(error).splitlines()[0], ", ".join(self._clips.names)
                 raise WavefeedError(f"Cannot filter by {x}: {cause}. The columns are {names}.") from error
+            if mask.type != pa.bool_():
+                raise WavefeedError(f"Cannot filter by {x}: it gives {mask.type}, not booleans. Compare it to a value.")
         else:
             mask = tables.column_of("mask", x)
             if len(mask) != len(self) or (len(mask) and mask.type != pa.bool_()):
                 raise WavefeedError(f"The mask must be {len(self)} booleans, not {len(mask)} of type {mask.type}.")
-            rows = np.flatnonzero(mask.cast(pa.bool_()).fill_null(False))
-        return self._with(self._clips.select(rows))
+        return self._with(self._clips.select(np.flatnonzero(mask.cast(pa.bool_()).fill_null(False))))
 
     def with_column(self, name: str, values: Any) -> "Corpus":
         """The corpus with a column added or replaced."""
