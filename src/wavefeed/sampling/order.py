@@ -37,9 +37,8 @@ class Order:
         out, (passes, places) = np.empty_like(turns), np.divmod(turns, self._pass_length)
         for data_pass in set(passes.tolist()):
             buckets, sizes = self._pass(data_pass)
-            numbers, positions = sizes.locate(
-                places % sizes.total
-            )  # Rounding can make weighted passes differ a little.
+            # Rounding can make weighted passes differ a little in length.
+            numbers, positions = sizes.locate(places % sizes.total)
             for number in set(numbers[passes == data_pass].tolist()):
                 here, bucket = (passes == data_pass) & (numbers == number), buckets[number]
                 own = positions[here] if uniform is None else (uniform[here] * bucket.size).astype(np.int64)
@@ -55,7 +54,6 @@ class Order:
             blocks = self._blocks_of(key_of(self._seed, "blocks", data_pass))
             buckets = [Bucket.of(block, self._windows, 1) for block in blocks]
             known = buckets, Windows(np.array([bucket.size for bucket in buckets]))
-            self._passes = dict(
-                [*self._passes.items(), (data_pass, known)][-_KEPT_PASSES:]
-            )  # Whole, for other threads.
+            # Replaced whole, since other threads read it.
+            self._passes = dict([*self._passes.items(), (data_pass, known)][-_KEPT_PASSES:])
         return known
