@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from benchmarks.timing import RUNS, print_table
 from benchmarks.workload import Workload
-from wavefeed.corpus.pack_format import HEADER_NAME
-from wavefeed.corpus.shard_writer import listed
+from wavefeed.stores.pack_format import HEADER_NAME
+from wavefeed.stores.shard_writer import listed
 
 _ROWS = (1_000_000, 10_000_000)
 _CASES = {

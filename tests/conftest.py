@@ -14,7 +14,7 @@ from hypothesis import settings
 import wavefeed as wf
 from wavefeed.augment.spec import EFFECTS
 from wavefeed.cli.main import main
-from wavefeed.corpus.layouts import LAYOUTS
+from wavefeed.layouts.known import LAYOUTS
 
 os.environ["WAVEFEED_CACHE"] = tempfile.mkdtemp()
 atexit.register(shutil.rmtree, os.environ["WAVEFEED_CACHE"], ignore_errors=True)

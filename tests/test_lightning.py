@@ -58,7 +58,7 @@ def statistics(folder):
 
 
 def test_scores_reach_the_logger_and_outlive_a_restart(tmp_path):
-    """S11 and S14. The statistics start from a file of format version 1."""
+    """The statistics start from a file of format version 1."""
     write_tracks(tmp_path / "songs", [4000, 3000], ["vocals", "bass"])
     shutil.copyfile(FIXTURES / "statistics-v1.jsonl", tmp_path / "statistics.jsonl")
     callback = SeparationEvaluation(
@@ -81,7 +81,7 @@ def test_bytesep_s_folders(tmp_path):
         "  target_source_types: [vocals], sample_rate: 8000, evaluate_step_frequency: 2, save_step_frequency: 4}"
     )
     (audio / "mixture").mkdir(parents=True)
-    with refused("test", "holds no"):  # C21.
+    with refused("test", "holds no"):
         SeparationEvaluation.from_bytesep(tmp_path / "run.yaml", tmp_path)
     samples = write_tracks(tmp_path / "songs", [4000], ["vocals", "bass"])
     write_wav(audio / "mixture/0000.wav", sum(samples.values()), 8000)

@@ -167,7 +167,7 @@ def test_headers_are_cached_outside_the_corpus(tmp_path, monkeypatch):
 PACKER = """
 import os, resource, signal, sys
 import wavefeed as wf
-from wavefeed.corpus import packing
+from wavefeed.stores import packing
 packing._SHARD_BYTES = 50_000
 corpus, out, calls = wf.Corpus.open(sys.argv[1]), sys.argv[2], 0
 
@@ -207,7 +207,7 @@ for pid in [child(lambda: pack("shared")) for _ in range(2)]:
 
 
 def test_packing_that_is_killed_runs_out_of_room_or_races(clips, tmp_path, monkeypatch):
-    monkeypatch.setattr("wavefeed.corpus.packing._SHARD_BYTES", 50_000)
+    monkeypatch.setattr("wavefeed.stores.packing._SHARD_BYTES", 50_000)
     source = os.path.commonpath(clips.table["path"].to_pylist()) + "/.."
     result = subprocess.run(
         [sys.executable, "-c", PACKER, source, tmp_path], capture_output=True, text=True, check=True, timeout=120

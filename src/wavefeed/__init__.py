@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from wavefeed.augment.effect import Effect
     from wavefeed.augment.ranges import Range
     from wavefeed.corpus.corpus import Corpus
-    from wavefeed.corpus.layout import Layout
     from wavefeed.errors import WavefeedError
     from wavefeed.evaluate.scoring import score
     from wavefeed.evaluate.separator import Separator
     from wavefeed.features.features import Features
+    from wavefeed.layouts.layout import Layout
     from wavefeed.loader.loader import Loader
     from wavefeed.recipe.recipe import Recipe
     from wavefeed.registry import register
@@ -56,7 +56,7 @@ _MODULES = {
     "Corpus": "corpus.corpus",
     "Effect": "augment.effect",
     "Features": "features.features",
-    "Layout": "corpus.layout",
+    "Layout": "layouts.layout",
     "Loader": "loader.loader",
     "Mixtures": "tasks.mixtures",
     "NoteTokenizer": "text.note_tokens",

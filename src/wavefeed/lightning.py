@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, CorpusLike, one_split
-from wavefeed.corpus.places import PathLike, as_path
-from wavefeed.corpus.tracks import StemChoice
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate import statistics as statistics_file
 from wavefeed.evaluate.scoring import Scores, metric_names, separated_scores, summary
@@ -17,6 +15,8 @@ from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.extras import require
 from wavefeed.recipe.bytesep import TrainConfig
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.places import PathLike, as_path
+from wavefeed.tables.tracks import StemChoice
 
 if TYPE_CHECKING:
     import torch

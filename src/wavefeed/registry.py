@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from wavefeed.augment.effect import Effect, make_dataclass
 from wavefeed.augment.spec import EFFECTS
-from wavefeed.corpus.layout import Layout
-from wavefeed.corpus.layouts import LAYOUTS
 from wavefeed.errors import WavefeedError
+from wavefeed.layouts.known import LAYOUTS
+from wavefeed.layouts.layout import Layout
 
 Registered = TypeVar("Registered", bound=type)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.layouts.table import ALIASES
-from wavefeed.corpus.spreadsheets import GUARD_COLUMN, guarded
 from wavefeed.errors import WavefeedError
+from wavefeed.layouts.spreadsheets import GUARD_COLUMN, guarded
+from wavefeed.layouts.table import ALIASES
 from wavefeed.storage.files import atomic_write
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from wavefeed.audit.listening import Heard
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.layout import split_family
-from wavefeed.corpus.tables import integers
 from wavefeed.errors import Problem
+from wavefeed.layouts.layout import split_family
+from wavefeed.stores.clips import Clips
+from wavefeed.tables.tables import integers
 from wavefeed.text.text import Text
 
 _SILENT_PEAK = 1e-4  # −80 dBFS.

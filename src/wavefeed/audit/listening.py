@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.errors import Problem
 from wavefeed.media.decode import as_float
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.store import BadRowsError
 
 _SAMPLES_AT_ONCE = 1 << 25
 _FULL_SCALE = 0.99  # 8-bit audio reaches 127/128.

@@ -11,12 +11,12 @@ from typing import Any
 from wavefeed.audit.findings import Finding, Inspector, unreadable
 from wavefeed.audit.listening import listen
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.packing import Progress
 from wavefeed.corpus.summary import audio_seconds, length_histogram
-from wavefeed.corpus.walking import first_file, places_in
 from wavefeed.errors import Problem
+from wavefeed.layouts.walking import first_file, places_in
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.stores.packing import Progress
 from wavefeed.text.text import Text
 
 _HISTOGRAM_BARS = 10

@@ -11,12 +11,12 @@ from wavefeed.arrays import Floats
 from wavefeed.augment.effect import Drawn
 from wavefeed.augment.source import Residents, SourceEffect, bad_source
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import as_float
 from wavefeed.sampling.keys import Dice
+from wavefeed.stores.reader import ClipReader
+from wavefeed.stores.store import BadRowsError
 
 _KEPT_BYTES = 128 << 20
 _CHECKED_AT_ONCE = 64

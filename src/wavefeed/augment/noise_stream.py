@@ -5,13 +5,13 @@ import numpy as np
 from wavefeed.arrays import Integers
 from wavefeed.augment.source import Residents, bad_source
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import BadRowsError
-from wavefeed.corpus.tables import column
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import as_float
+from wavefeed.stores.reader import ClipReader
+from wavefeed.stores.store import BadRowsError
+from wavefeed.tables.tables import column
 
 SILENCE = 1e-6  # −120 dB: below any 16-bit sample, and above what resampling leaves in digital silence.
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from wavefeed.augment.effect import Effect, spec_text
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.errors import WavefeedError
+from wavefeed.stores.store import BadRowsError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,8 +24,8 @@ from wavefeed.augment.resampling import Resample, Speed
 from wavefeed.augment.reverb import Reverb
 from wavefeed.augment.stretch import PitchShift, TimeStretch
 from wavefeed.augment.warping import Pitch, Tempo, Warp
-from wavefeed.corpus.places import located
 from wavefeed.errors import WavefeedError
+from wavefeed.storage.places import located
 
 EFFECTS: dict[str, type[Effect]] = {
     effect.name: effect

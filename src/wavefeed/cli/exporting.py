@@ -46,10 +46,10 @@ def export(
     """Save features, augmented audio or windows of notes. The folder opens as a corpus."""
     from wavefeed import checks
     from wavefeed.corpus.corpus import Corpus, clips_of
-    from wavefeed.corpus.places import as_path
     from wavefeed.export.clips import Destination
     from wavefeed.parallel.engine import Engine
     from wavefeed.recipe.recipe import Recipe, is_named, notes_of
+    from wavefeed.storage.places import as_path
 
     where, folder = Engine(engine, ray_address), as_path(out).absolute()
     given: Recipe | Corpus

@@ -75,10 +75,10 @@ def pack(
 ) -> None:
     """Decode corpora once into a pack. Run it again to resume, or to take in changed files."""
     from wavefeed.corpus.corpus import Corpus, clips_of, pack_with_progress
-    from wavefeed.corpus.packing import refuse_unrelated_pack
-    from wavefeed.corpus.places import pack_folder
     from wavefeed.corpus.summary import audio_seconds, headline
     from wavefeed.parallel.engine import Engine
+    from wavefeed.storage.places import pack_folder
+    from wavefeed.stores.packing import refuse_unrelated_pack
 
     where = Engine(engine, ray_address)
     with progress_bar("Packing") as progress:

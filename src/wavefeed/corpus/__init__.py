@@ -1,1 +1,1 @@
-"""The table of clips, the layouts it is read from, and packs."""
+"""The table of clips: opening, filtering, splitting and joining."""

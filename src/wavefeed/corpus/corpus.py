@@ -12,20 +12,21 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
-from wavefeed.corpus import hub, tables
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.layout import Source, canonical_split, is_in_split, split_family
-from wavefeed.corpus.manifests import open_files
-from wavefeed.corpus.pack_format import is_pack, open_pack
-from wavefeed.corpus.packing import write_pack
-from wavefeed.corpus.places import PathLike, as_path, is_url, pack_folder
 from wavefeed.corpus.splitting import assign_parts
-from wavefeed.corpus.stores import Store
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
+from wavefeed.layouts.manifests import open_files
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.parallel.engine import Engine
+from wavefeed.storage import hub
+from wavefeed.storage.places import PathLike, as_path, is_url, pack_folder
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.pack_format import is_pack, open_pack
+from wavefeed.stores.packing import write_pack
+from wavefeed.stores.store import Store
+from wavefeed.tables import tables
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
-from wavefeed.corpus.clips import Clips
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import key_of, permuted
+from wavefeed.stores.clips import Clips
 
 
 def assign_parts(clips: Clips, shares: Mapping[str, float], by: str | None, seed: int) -> Integers:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Reals
-from wavefeed.corpus.clips import Clips
 from wavefeed.markup import html_of, tag
+from wavefeed.stores.clips import Clips
 
 _SHOWN_ROWS = 10
 _TEXT_CHARACTERS, _OTHER_CHARACTERS = 120, 24

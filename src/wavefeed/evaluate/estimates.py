@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from wavefeed.corpus import tracks
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate.scoring import Scores, summary, track_scores
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.media.resample import fit_length
+from wavefeed.tables import tracks
 
 
 def score_files(

@@ -10,11 +10,11 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Floats, Reals
 from wavefeed.corpus.corpus import CorpusLike, one_split
-from wavefeed.corpus.tracks import ACCOMPANIMENT_NAMES, StemChoice
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate import ratios
 from wavefeed.evaluate.bss_eval import bss_eval
 from wavefeed.evaluate.track_audio import TrackAudio
+from wavefeed.tables.tracks import ACCOMPANIMENT_NAMES, StemChoice
 
 TrackScores = dict[str, dict[str, float | None]]  # By score, then by stem. None stands for a silent reference.
 Scores = dict[str, dict[str, Any]]

@@ -4,13 +4,13 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
-from wavefeed.corpus import tracks
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.layouts.musdb import STEM_FILE_ENDINGS
-from wavefeed.corpus.reader import ClipReader
 from wavefeed.errors import WavefeedError
+from wavefeed.layouts.musdb import STEM_FILE_ENDINGS
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels
+from wavefeed.stores.reader import ClipReader
+from wavefeed.tables import tracks
 
 
 class TrackAudio:

@@ -16,15 +16,15 @@ from wavefeed.arrays import Floats
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.headers import write_header
-from wavefeed.corpus.spreadsheets import AUDIO_EXPORT_NAME, guarded
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded
 from wavefeed.media.resample import resample
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.sampling.keys import Dice
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.headers import write_header
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 

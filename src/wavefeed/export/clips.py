@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from wavefeed.corpus.layouts.table import ALIASES
-from wavefeed.corpus.packing import Progress
-from wavefeed.corpus.places import as_path
-from wavefeed.corpus.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.errors import WavefeedError
 from wavefeed.export.passes import ordered_pass
+from wavefeed.layouts.table import ALIASES
 from wavefeed.parallel.engine import Engine
 from wavefeed.storage.files import PARTIAL_SUFFIX
+from wavefeed.storage.places import as_path
+from wavefeed.stores.packing import Progress
+from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 

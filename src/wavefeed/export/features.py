@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.headers import write_header
-from wavefeed.corpus.layouts import exported
 from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.features.settings import settings_of
+from wavefeed.layouts import exported
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.headers import write_header
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Batch
 

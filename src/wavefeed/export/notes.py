@@ -14,17 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wavefeed.corpus import json_lines
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.headers import write_header
-from wavefeed.corpus.layout import canonical_split
-from wavefeed.corpus.tables import CORE_COLUMNS
 from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import Destination, claim_folder, file_stems
 from wavefeed.export.passes import ordered_pass
+from wavefeed.layouts import json_lines
+from wavefeed.layouts.layout import canonical_split
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.writing import midi_bytes
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.headers import write_header
+from wavefeed.tables.tables import CORE_COLUMNS
 from wavefeed.tasks.notes import NOTE_KEYS, Notes, TooFewNotesError
 from wavefeed.tasks.task import Batch
 

@@ -8,18 +8,18 @@ from typing import Any
 import pyarrow.compute as pc
 import soundfile
 
-from wavefeed.corpus import tracks
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.headers import write_header
-from wavefeed.corpus.packing import Progress
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.tables import unique_ids
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate.scoring import separated
 from wavefeed.export.clips import claim_folder, safe_path
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.headers import write_header
+from wavefeed.stores.packing import Progress
+from wavefeed.stores.reader import ClipReader
+from wavefeed.tables import tracks
+from wavefeed.tables.tables import unique_ids
 
 FORMAT_VERSION = 1
 _MARKER = "wavefeed-stems.json"

@@ -10,7 +10,6 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.corpus.clips import Clips
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.weighting import Weighting
 from wavefeed.sampling.blocks import ShardedUnits
@@ -18,6 +17,7 @@ from wavefeed.sampling.buckets import Block, Bucket, by_length
 from wavefeed.sampling.order import Order
 from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows
+from wavefeed.stores.clips import Clips
 from wavefeed.tasks.task import Task, Units
 
 _FEWEST_REMIXED_TRACKS = 4

@@ -5,9 +5,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
-from wavefeed.corpus.shards import Download
 from wavefeed.parallel.threads import thread_pool
 from wavefeed.storage import cache
+from wavefeed.stores.shards import Download
 
 Step = TypeVar("Step")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.corpus.shards import Download
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.plan import Plan
+from wavefeed.stores.shards import Download
 from wavefeed.tasks.task import BadExamplesError, Batch, Job, Tally, Task
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.corpus.clips import Clips
 from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.stores.clips import Clips
 from wavefeed.tasks.task import Units
 
 

@@ -14,12 +14,12 @@ from wavefeed.augment.moving import SwapChannels
 from wavefeed.augment.ranges import Range
 from wavefeed.augment.resampling import Speed
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.corpus.places import as_path
-from wavefeed.corpus.tables import integers
 from wavefeed.errors import WavefeedError
 from wavefeed.recipe.document import Document
 from wavefeed.sampling.windows import window_counts
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.places import as_path
+from wavefeed.tables.tables import integers
 from wavefeed.tasks.mixtures import Mixtures
 
 _PER_SOURCE = ("mixaudio", "pitch_shift", "magnitude_scale", "swap_channel", "flip_axis")

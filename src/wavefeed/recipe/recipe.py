@@ -9,13 +9,13 @@ from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.augment.spec import parse
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
-from wavefeed.corpus.places import PathLike, as_path, located
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
 from wavefeed.recipe.bytesep import IndexConfig, TrainConfig
 from wavefeed.recipe.document import Document, Place
 from wavefeed.recipe.named import NAMES, Named
+from wavefeed.storage.places import PathLike, as_path, located
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech

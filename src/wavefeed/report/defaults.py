@@ -3,13 +3,13 @@
 import numpy as np
 
 from wavefeed.augment.chain import Specs
-from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.layouts.exported import read_settings, settings_files
-from wavefeed.corpus.tracks import MIXTURE_NAMES
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
+from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.loader.loader import Loader
+from wavefeed.stores.clips import Clips
+from wavefeed.tables.tracks import MIXTURE_NAMES
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from wavefeed.corpus.places import as_path
 from wavefeed.corpus.summary import counted, headline, length_histogram
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader, take_tally
@@ -19,6 +18,7 @@ from wavefeed.report import figures
 from wavefeed.report.draws import changing_draws, definitions, draws
 from wavefeed.report.panels import panels
 from wavefeed.storage.files import atomic_write
+from wavefeed.storage.places import as_path
 
 _EXAMPLES = 6
 _CLOCKS = {"clock 0": 0.0, "clock ½": 0.5, "clock 1": 1.0}

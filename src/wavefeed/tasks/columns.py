@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.tables import column_of
 from wavefeed.errors import WavefeedError
+from wavefeed.stores.clips import Clips
+from wavefeed.tables.tables import column_of
 
 ColumnChoice = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
 

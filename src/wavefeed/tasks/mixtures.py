@@ -16,17 +16,17 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.augment.level import Scaling
-from wavefeed.corpus import tracks
 from wavefeed.corpus.corpus import CorpusLike
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import FileStore
-from wavefeed.corpus.tables import column
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.order import Order
+from wavefeed.stores.files import FileStore
+from wavefeed.stores.reader import ClipReader
+from wavefeed.tables import tracks
+from wavefeed.tables.tables import column
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.mixing import mix
 from wavefeed.tasks.segments import Layer, Segments, longest

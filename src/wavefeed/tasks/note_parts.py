@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.augment.notes import END, IS_DRUM, PITCH, PROGRAM, START, VELOCITY
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.tables import integers
 from wavefeed.jit import brief_kernel
 from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.stores.clips import Clips
+from wavefeed.tables.tables import integers
 
 _HELD = np.dtype(
     [

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
+from wavefeed.stores.reader import ClipReader
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.mixing import mean_powers
 from wavefeed.tasks.stem_pools import Pool
 from wavefeed.tasks.task import BadExamplesError, Job

@@ -9,10 +9,6 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.clips import Clips
-from wavefeed.corpus.layouts.exported import read_settings, settings_files
-from wavefeed.corpus.reader import ClipReader
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import gather
@@ -20,6 +16,10 @@ from wavefeed.dsp.vector import LINE
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
+from wavefeed.layouts.exported import read_settings, settings_files
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.reader import ClipReader
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.speech_options import SpeechOptions
 
 

@@ -14,13 +14,13 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.columns import ColumnChoice, Columns
 from wavefeed.tasks.feature_stages import feature_stages
 from wavefeed.tasks.sources import StoredFeatures, speech_source

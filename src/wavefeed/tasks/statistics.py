@@ -6,13 +6,13 @@ import dataclasses
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
-from wavefeed.corpus.stores import BadRowsError
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.finishing import measure
 from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.sources import Source
 
 _ROWS_PER_JOB = 32

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
-from wavefeed.corpus import tracks
-from wavefeed.corpus.clips import Clips
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.sampling.keys import Dice, key_of, permuted
 from wavefeed.sampling.order import Order
 from wavefeed.sampling.windows import Windows, window_counts
+from wavefeed.stores.clips import Clips
+from wavefeed.tables import tracks
 from wavefeed.tasks.task import Units
 
 _REDRAWS_PER_BLOCK = 8  # A whole block may be silent, as an instrumental's vocals are.

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import Drawn
-from wavefeed.corpus.clips import Clips
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import Problem, WavefeedError
@@ -18,6 +17,7 @@ from wavefeed.extras import is_tensor
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.order import Order
 from wavefeed.sampling.windows import Windows
+from wavefeed.stores.clips import Clips
 
 Batch = dict[str, Any]
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
-from wavefeed.corpus.clips import Clips
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.parallel.threads import lock_of
+from wavefeed.stores.clips import Clips
 from wavefeed.text.text import Text
 
 TextChoice = str | Sequence[str] | Text | Callable[[str], Any]

@@ -1,0 +1,1 @@
+"""Recognising and parsing the corpora that people publish, one module for each family."""

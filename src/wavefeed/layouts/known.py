@@ -1,0 +1,49 @@
+"""The known layouts, one module each."""
+
+from wavefeed.layouts.commonvoice import CommonVoice
+from wavefeed.layouts.exported import ExportedFeatures
+from wavefeed.layouts.filelist import Filelist
+from wavefeed.layouts.folder import Folder
+from wavefeed.layouts.hdf5 import Hdf5
+from wavefeed.layouts.kaldi import Kaldi
+from wavefeed.layouts.layout import Layout
+from wavefeed.layouts.lhotse import Lhotse
+from wavefeed.layouts.ljspeech import LJSpeech
+from wavefeed.layouts.midi import Maestro, MidiFolder
+from wavefeed.layouts.musdb import Musdb
+from wavefeed.layouts.parquet import Parquet
+from wavefeed.layouts.sdb import SampleDatabase
+from wavefeed.layouts.stems import StemFolders, TrackFolders
+from wavefeed.layouts.table import DeepSpeech, NeMo, Table
+from wavefeed.layouts.transcribed import LibriSpeech, LibriTTS, Sidecars, Vctk
+from wavefeed.layouts.webdataset import WebDataset
+
+# From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
+LAYOUTS: dict[str, Layout] = {
+    layout.name: layout
+    for layout in (
+        Folder(),
+        Sidecars(),
+        LibriTTS(),
+        Vctk(),
+        LibriSpeech(),
+        WebDataset(),
+        StemFolders(),
+        TrackFolders(),
+        Musdb(),
+        Hdf5(),
+        MidiFolder(),
+        Parquet(),
+        SampleDatabase(),
+        Filelist(),
+        LJSpeech(),
+        DeepSpeech(),
+        NeMo(),
+        Table(),
+        Maestro(),
+        Kaldi(),
+        Lhotse(),
+        CommonVoice(),
+        ExportedFeatures(),
+    )
+}

@@ -1,0 +1,140 @@
+"""Lhotse's manifests: recordings with supervisions, or simple cuts. A row is a supervision, where there are any."""
+
+import json
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.layouts import json_lines, pipes
+from wavefeed.layouts.layout import Layout, Row, Source, Window
+
+_PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
+_MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
+
+
+class _UnusableError(Exception):
+    pass
+
+
+class Lhotse(Layout):
+    name = "lhotse"
+
+    def recognises(self, source: Source) -> bool:
+        return bool(_by_kind(source, _candidates(source, source.path)))
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        source.refuse_columns("in Lhotse's format")
+        found = _by_kind(source, _candidates(source, source.path))
+        kind = next((kind for kind in ("cuts", "supervisions", "recordings") if kind in found), None)
+        if kind is None or (len(found[kind]) > 1 and not all(map(source.split_named_by, found[kind]))):
+            listed = ", ".join(file.name for file in found.get(kind or "", []))
+            raise WavefeedError(f"{source.path}: holds no Lhotse manifest, or several ({listed}). Open one, or a list.")
+        splits = [source.split_named_by(file) for file in found[kind]]
+        for file in (file for files in found.values() for file in files):
+            if (split := source.split_named_by(file)) and all(splits) and split not in splits:
+                source.problems.append(
+                    Problem(str(file), None, f"is a split without {kind}, and was left out. Open it by itself.")
+                )
+        nearby = []
+        if kind == "supervisions":
+            nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
+        for manifest in found[kind]:
+            recordings = _recordings(source, manifest, nearby)
+            for number, record in _objects(source, manifest):
+                try:
+                    rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
+                except _UnusableError as error:
+                    source.reject(manifest, number, f"{record.get('id')!r} {error}")
+                except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                    source.reject(manifest, number, f"is not as Lhotse writes {kind} ({error!r}). Write it again.")
+                else:
+                    yield from (source.split_named_by(manifest) | row | {"_origin": (manifest, number)} for row in rows)
+
+
+def _recordings(source: Source, supervisions: Path, files: list[Path]) -> dict[str, Row]:
+    """Those of the manifest with the same name if there is one, since ids may start anew in each split."""
+    twins = [file for file in files if file.name == supervisions.name.replace("supervisions", "recordings")]
+    recordings: dict[str, Row] = {}
+    for file in twins or files:
+        for number, record in _objects(source, file):
+            if recordings.setdefault(str(record.get("id")), record) != record:
+                raise WavefeedError(f"{file}:{number}: another recording has the id {record.get('id')!r}. Rename one.")
+    return recordings
+
+
+def _candidates(source: Source, path: Path) -> list[Path]:
+    if path.is_dir():
+        return source.files(*_PATTERNS, folder=path)
+    return [path] * any(map(Path(path.name.lower()).match, _PATTERNS))
+
+
+def _by_kind(source: Source, files: list[Path]) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for file in files[:256]:  # A folder with more holds a file for each clip.
+        head = "".join(line for _, line in source.first_lines(file))
+        kinds = [kind for kind, mark in _MARKS.items() if mark in head]
+        if kinds and '"duration"' in head and '"id"' in head and '"audio_filepath"' not in head:
+            found.setdefault(kinds[0], []).append(file)
+    return found
+
+
+def _objects(source: Source, manifest: Path) -> Iterator[tuple[int, Row]]:
+    """In a JSON list, an entry's number stands in for its line."""
+    if not source.first_line(manifest).startswith("["):
+        return json_lines.objects(source, manifest)
+    try:
+        entries = json.loads(source.text(manifest))
+    except (ValueError, RecursionError) as error:
+        raise WavefeedError(f"{manifest}:{getattr(error, 'lineno', 1)}: is not valid JSON. Write it again.") from error
+    return enumerate((each if isinstance(each, dict) else {} for each in entries), 1)
+
+
+def _utterances(kind: str, record: Row, recordings: dict[str, Row]) -> list[tuple[Row, Row, float]]:
+    """For each: its recording, what describes it, and the time in the recording from which that counts."""
+    if kind == "recordings":
+        return [(record, {"id": record["id"]}, 0)]
+    if kind == "supervisions":
+        if str(record["recording_id"]) not in recordings:
+            raise _UnusableError(
+                f"needs the missing recording {record['recording_id']!r}. Put its manifest beside this."
+            )
+        return [(recordings[str(record["recording_id"])], record, 0)]
+    if "recording" not in record:
+        raise _UnusableError("is a mixed cut, or one without audio. Save it as audio with Lhotse's save_audios.")
+    described = [{"channel": record.get("channel")} | each for each in record.get("supervisions", [])]
+    own = {name: record.get(name) for name in ("id", "duration", "channel")}
+    return [(record["recording"], each, record["start"]) for each in described or [own]]
+
+
+def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_seconds: float) -> Row:
+    if recording.get("transforms"):
+        raise _UnusableError("has transforms. Open the plain recordings and use effects, or save it as audio.")
+    wanted = described.get("channel")
+    wanted = [each for part in recording["sources"] for each in part["channels"]] if wanted is None else wanted
+    wanted = wanted if isinstance(wanted, list) else [wanted]
+    parts = [part for part in recording["sources"] if set(wanted) <= set(part["channels"])]
+    if not parts or 1 < len(wanted) < len(parts[0]["channels"]):
+        raise _UnusableError("takes its channels from several files, or some of one. Save it as audio.")
+    place: Any = {"file": lambda text: (text, None), "command": pipes.piped_file}.get(parts[0]["type"])
+    if place is None or (place := place(parts[0]["source"])) is None:
+        raise _UnusableError(pipes.REFUSAL if parts[0]["type"] == "command" else "is not in a file. Save it as audio.")
+    channel = parts[0]["channels"].index(wanted[0]) if len(wanted) < len(parts[0]["channels"]) else place[1]
+    row = {
+        name: described[name]
+        for name in ("id", "text", "speaker", "language", "gender")
+        if described.get(name) is not None
+    }
+    row = {name: str(value) for name, value in row.items()}
+    if "duration" in described:
+        start = offset_seconds + described.get("start", 0)
+        if not math.isfinite(end := start + described["duration"]):
+            raise ValueError("a time is not finite")
+        row |= {
+            "recording": str(recording["id"]),
+            "start": float(start),
+            "end": float(end),
+            "_window": Window(start, end),
+        }
+    return row | {"path": source.locate(place[0], manifest.parent), "audio_channel": channel}

@@ -1,0 +1,176 @@
+"""Rows of a table, and the stores that hold their samples. Choosing and joining rows copies no strings."""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags, Integers
+from wavefeed.errors import WavefeedError
+from wavefeed.storage import cache
+from wavefeed.stores.shards import Download
+from wavefeed.stores.store import Store
+from wavefeed.tables.column import SLICE_ROWS, Column, row_slices, string_bytes
+from wavefeed.tables.tables import require_column
+
+_SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
+
+
+@dataclass(frozen=True)
+class Clips:
+    """The `picks` of a table, or all of it.
+
+    Attributes:
+        stored: A row for each slot of each store, one store after the other.
+        firsts: Where each store begins in `stored`.
+        members: For each store, which of the joined corpora it belongs to.
+    """
+
+    stored: pa.Table
+    stores: Sequence[Store]
+    firsts: Sequence[int] = (0,)
+    members: Sequence[int] = (0,)
+    picks: Integers | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Clips"], members: Sequence[int]) -> "Clips":
+        try:
+            stored = pa.concat_tables([part.stored for part in parts], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise WavefeedError(f"The corpora cannot be joined ({error}). Give that column one type.") from error
+        placed = list(zip(parts, np.cumsum([0, *(len(part.stored) for part in parts)]).tolist(), strict=False))
+        whole = all(part.picks is None for part in parts)
+        return cls(
+            stored.combine_chunks() if stored.nbytes < _SMALL_BYTES else stored,
+            [store for part in parts for store in part.stores],
+            [start + first for part, start in placed for first in part.firsts],
+            members,
+            None if whole else np.concatenate([start + part._stored_rows() for part, start in placed]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.stored if self.picks is None else self.picks)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.stored.column_names)
+
+    @functools.cached_property
+    def table(self) -> pa.Table:
+        """A copy if rows were picked, so what must scale reads columns instead."""
+        return self.stored if self.picks is None else pa.concat_tables(self.tables()).combine_chunks()
+
+    def tables(self) -> Iterator[pa.Table]:
+        """All rows, a few at a time."""
+        for number, rows in enumerate(row_slices(len(self))):
+            yield self.stored.slice(number * SLICE_ROWS, len(rows)) if self.picks is None else self._copied(rows)
+
+    def evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
+        """Its value for each row. Arrow's `filter` would copy every column of the rows that it keeps."""
+        from pyarrow import acero  # Slow to import, and most runs never need it.
+
+        project = acero.ProjectNodeOptions([expression])
+        sources = (acero.Declaration("table_source", acero.TableSourceNodeOptions(part)) for part in self.tables())
+        values = [acero.Declaration("project", project, [source]).to_table(use_threads=False) for source in sources]
+        return pa.concat_tables(values)[0]
+
+    def column(self, name: str) -> Column:
+        return Column(require_column(self.stored, name), self.picks)
+
+    def integers(self, name: str) -> Integers:
+        return np.asarray(self.column(name).numpy(), np.int64)
+
+    def holds_notes(self) -> Flags:
+        return np.asarray(self.integers("channels") == 0)
+
+    def source(self, row: int) -> tuple[Store, int]:
+        number, slot = self.sources(np.asarray(row))
+        return self.stores[number], int(slot)
+
+    def sources(self, rows: Integers) -> tuple[Any, Integers]:
+        """The store's number and the slot of each row."""
+        rows, firsts = rows if self.picks is None else self.picks[rows], np.asarray(self.firsts)
+        numbers = firsts.searchsorted(rows, "right") - 1
+        return numbers, rows - firsts[numbers]
+
+    def by_store(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
+        """For each row, its store's value."""
+        return self._picked(np.repeat(np.array(values, dtype), np.diff([*self.firsts, len(self.stored)])))
+
+    def shards(self) -> NDArray[np.int32]:
+        """For each row, a number that it shares with the rows of its shard."""
+        numbers: list[NDArray[np.int32]] = []
+        before: dict[Store, int] = {}
+        count = 0
+        for store, slots in zip(self.stores, np.diff([*self.firsts, len(self.stored)]), strict=True):
+            if store.shard_numbers is None:
+                numbers.append(np.full(slots, -1, np.int32))
+                continue
+            numbers.append(store.shard_numbers.astype(np.int32) + before.setdefault(store, count))
+            count = max(count, int(numbers[-1].max()) + 1)
+        if (picked := self._picked(np.concatenate(numbers))).min() < 0:
+            raise WavefeedError(
+                f"{self.column('path')[picked.argmin()]}: is in no pack, so it has no shard. Pack it first."
+            )
+        return picked
+
+    @property
+    def is_remote(self) -> bool:
+        return any(store.is_remote for store in self.stores)
+
+    def overflows_cache(self) -> bool:
+        if not self.is_remote:
+            return False
+        sizes = {each.sha256: each.size_bytes for rows in row_slices(len(self)) for each in self.downloads(rows)}
+        return sum(sizes.values()) > cache.limit_bytes()
+
+    def downloads(self, rows: Integers) -> list[Download]:
+        numbers, slots = self.sources(rows)
+        found = (self.stores[number].downloads(slots[numbers == number]) for number in set(numbers.tolist()))
+        return list({download.sha256: download for each in found for download in each}.values())
+
+    def select(self, rows: Integers) -> "Clips":
+        return replace(self, picks=rows if self.picks is None else self.picks[rows])
+
+    def with_column(self, name: str, values: pa.Array) -> "Clips":
+        """No row may have been picked twice."""
+        if self.picks is not None:
+            places = np.full(len(self.stored), -1)
+            places[self.picks] = np.arange(len(self))
+            values = values.take(pa.array(places, mask=places < 0))
+        columns = dict(zip(self.names, self.stored.columns, strict=True)) | {name: values}
+        return replace(self, stored=pa.table(columns))
+
+    def part(self, rows: range) -> "Clips":
+        """These rows, with nothing of the others, so that they are cheap to send to another machine."""
+        numbers, slots = self.sources(np.asarray(rows))
+        firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        stores = [
+            self.stores[numbers[first]].part(own)
+            for first, own in zip(firsts, np.split(slots, firsts[1:]), strict=True)
+        ]
+        return Clips(self._copied(np.asarray(rows)), stores, firsts.tolist(), [0] * len(stores))
+
+    def digest(self) -> str:
+        """Identifies the clips by id, rate and length, wherever and however they are stored. Loader states hold it."""
+        hashed = hashlib.blake2b(digest_size=8)
+        for ids in self.column("id").slices():
+            hashed.update(string_bytes(pc.binary_join_element_wise(ids.cast(pa.string()), "", "\0"))[0].data)
+        for name in ("rate", "frames"):
+            hashed.update(np.ascontiguousarray(self.integers(name), "<i8").data)
+        return f"{len(self)} clips, {hashed.hexdigest()}"
+
+    def _copied(self, rows: Integers) -> pa.Table:
+        return pa.table([self.column(name).take(rows) for name in self.names], schema=self.stored.schema)
+
+    def _picked(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.picks is None else values[self.picks]
+
+    def _stored_rows(self) -> Integers:
+        return np.arange(len(self.stored)) if self.picks is None else self.picks

@@ -1,0 +1,61 @@
+"""Clips that are decoded from their own files, or from a part of one."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats, Integers
+from wavefeed.errors import WavefeedError
+from wavefeed.media.decode import decode, read_piece
+from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.midi.piece import Piece
+from wavefeed.parallel.threads import working_on
+from wavefeed.stores.store import BadRowsError, Entry, Store
+
+Result = TypeVar("Result")
+
+
+class FileStore(Store):
+    def __init__(self, entries: Sequence[Entry], infos: Sequence[MediaInfo]) -> None:
+        self._entries, self._infos = entries, infos
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        entry = self._entries[slot]
+        if entry.channel is None:
+            return self._decoded(slot, decode, entry.first_frame + start, count, room)
+        return self._decoded(slot, decode, entry.first_frame + start, count)[entry.channel, None]
+
+    def entry(self, slot: int) -> Entry:
+        return self._entries[slot]
+
+    def piece(self, slot: int) -> Piece:
+        return self._decoded(slot, read_piece)
+
+    def part(self, slots: Integers) -> "FileStore":
+        return FileStore([self._entries[slot] for slot in slots], [self._infos[slot] for slot in slots])
+
+    def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
+        entry = self._entries[slot]
+        working_on(entry.path)
+        try:
+            return reader(entry.content or entry.path, self._infos[slot], *arguments)
+        except BadMediaError as error:
+            raise BadRowsError({0: entry.problem(error)}) from error
+        except OSError as error:
+            raise _unreachable(entry, error) from error
+
+    def stamp(self, slot: int) -> str:
+        entry = self._entries[slot]
+        try:
+            status = Path(entry.path).stat()
+        except OSError as error:
+            raise _unreachable(entry, error) from error
+        # The change time gives away a replacement that kept the size and the modification time.
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {entry.first_frame} {entry.channel}"
+
+
+def _unreachable(entry: Entry, error: OSError) -> WavefeedError:
+    # Never skipped: a failing disk would make batches depend on the moment at which they were read.
+    return WavefeedError(str(entry.problem(f"cannot be read now ({error.strerror}). Restore the file or its disk.")))

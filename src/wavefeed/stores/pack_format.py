@@ -1,0 +1,152 @@
+"""The pack format, and opening a pack. docs/packs.md describes the files."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.spans import SPAN, Spans
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.media.decode import PCM16_SCALE
+from wavefeed.media.midi.note_lists import lists_of
+from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.storage.folders import Folder, Listed
+from wavefeed.storage.headers import read_header
+from wavefeed.stores.shards import REMEDY, Download, Shards, damaged, mapped
+from wavefeed.stores.store import Store
+from wavefeed.tables.tables import column, integers
+
+FORMAT_VERSION = 1
+HEADER_NAME = "wavefeed-pack.json"
+PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
+STORAGES = ("int16", "float32")
+NOTES = "notes"  # The storage of a pack of pieces.
+INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+def is_pack(path: Path) -> bool:
+    """Whether `path` is a pack, finished or not."""
+    return (path / HEADER_NAME).is_file() or any(PART_NAME.fullmatch(file.name) for file in path.glob("shard-*"))
+
+
+def read_pack_header(folder: Folder) -> dict[str, Any]:
+    def content() -> bytes:
+        try:
+            return folder.read(HEADER_NAME)
+        except (FileNotFoundError, NotADirectoryError):
+            if any(map(PART_NAME.fullmatch, folder.sizes())):
+                cause = "is not a finished pack. Run the same packing again; it resumes where it was."
+            else:
+                cause = "is not a pack. Check the name; only packs open from a URL."
+            raise WavefeedError(f"{folder}: {cause}") from None
+
+    keys = ("storage", "index", "shards", "problems")
+    return read_header(folder.place(HEADER_NAME), content, FORMAT_VERSION, keys, remedy=REMEDY)
+
+
+def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
+    header, blamed = read_pack_header(folder), HEADER_NAME
+    try:
+        index_file, *files = (
+            Listed(*map(part.__getitem__, Listed._fields)) for part in [header["index"], *header["shards"]]
+        )
+        for file in (index_file, *files):
+            if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
+                raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
+        problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files)
+        blamed = index_file.name
+        index = pa.ipc.open_file(mapped(folder, index_file)).read_all()
+        store = (NoteStore if header["storage"] == NOTES else PackStore)(index_file, index, shards, header["storage"])
+        return index.drop_columns([name for name in INDEX_COLUMNS if name in index.column_names]), store, problems
+    except (OSError, ValueError, TypeError, LookupError) as error:
+        raise damaged(folder, blamed, error) from error
+
+
+@functools.lru_cache(maxsize=8)  # A worker gets many jobs that read one pack.
+def _reopened(folder: Folder, index_file: Listed) -> "_Packed":
+    store = open_pack(folder)[1]
+    if store._index_file != index_file:
+        raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
+    return store
+
+
+class _Packed(Store):
+    shard_numbers: Integers
+
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        self._index_file, self._shards = index_file, shards
+        self.shard_numbers, self._offsets = integers(index, "audio_shard"), integers(index, "audio_offset")
+        if len(index) and not 0 <= self.shard_numbers.min() <= self.shard_numbers.max() < len(shards.files):
+            raise ValueError("it points outside the shards")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy cannot use our addresses, and must not hold the audio."""
+        return _reopened, (self._shards.folder, self._index_file)
+
+    def damage(self) -> list[Problem]:
+        folder = self._shards.folder
+        return [
+            Problem(folder.place(file.name), None, f"does not match its checksum. {REMEDY}")
+            for file in [self._index_file, *self._shards.files]
+            if not folder.is_intact(file)
+        ]
+
+    def stamp(self, slot: int) -> str:
+        return f"{self._shards.files[self.shard_numbers[slot]].sha256} {self._offsets[slot]}"
+
+
+class NoteStore(_Packed):
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
+        self._tables = [pa.ipc.open_file(shards[number]).read_all() for number in range(len(shards.files))]
+        for table in self._tables:
+            table.validate(full=True)
+
+    def piece(self, slot: int) -> Piece:
+        table = self._tables[self.shard_numbers[slot]]
+        notes, pedals = (lists_of(table[name][self._offsets[slot]]) for name in ("notes", "pedals"))
+        return Piece(records(NOTE, **notes), records(PEDAL, **pedals))
+
+
+class PackStore(_Packed):
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
+        self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
+        self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
+        self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
+        self.is_remote = not shards.folder.is_local
+        self._gains = column(index, "audio_gain").to_numpy()
+        # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
+        ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))
+        limits = shards.sizes[self.shard_numbers]
+        if ((ends > limits) | (self._offsets < 0) | (self._frames < 0) | (self._channels < 1)).any():
+            raise ValueError("it points outside the shards")
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        channels, frames = self._channels[slot], self._frames[slot]
+        stored = np.frombuffer(
+            self._shards[self.shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
+        )
+        window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
+        return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
+
+    def downloads(self, slots: Integers) -> list[Download]:
+        return self._shards.downloads(self.shard_numbers[slots])
+
+    def spans(self, slots: Integers) -> Spans:
+        spans = np.empty(len(slots), SPAN)
+        addresses, owners = self._shards.addresses(self.shard_numbers[slots])
+        spans["address"] = addresses + self._offsets[slots]
+        spans["count"] = spans["channel_step"] = self._frames[slots]
+        spans["channels"] = self._channels[slots]
+        spans["frame_step"] = 1
+        spans["sample_bytes"] = self._dtype.itemsize
+        spans["scale"] = self._gains[slots] * self._unit
+        return Spans(spans, owners)

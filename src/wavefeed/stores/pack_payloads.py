@@ -1,0 +1,149 @@
+"""What a shard holds beside the table's columns: samples, or notes."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.arrays import Floats, Integers
+from wavefeed.errors import WavefeedError
+from wavefeed.media.decode import PCM16_SCALE, as_float
+from wavefeed.media.info import HDF5_SCALE
+from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
+from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
+from wavefeed.stores import pack_format
+from wavefeed.stores.clips import Clips
+from wavefeed.tables.tables import integers
+from wavefeed.tables.tracks import shared_value
+
+
+class Payload(ABC):
+    """Attributes: the header's `storage`, the `table` as it will be in the pack, and the shard's own `fields`."""
+
+    storage: str
+    table: pa.Table
+    fields: list[tuple[str, pa.DataType]]
+    row_bytes: Integers
+
+    @abstractmethod
+    def stored(self, row: int) -> Any:
+        """Raises BadRowsError."""
+
+    @abstractmethod
+    def columns(self, rows: list[Any]) -> list[pa.Array]: ...
+
+    @abstractmethod
+    def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
+        """What the index holds to find each row of a batch in its shard."""
+
+
+def payload_of(clips: Clips, rate: int | None, channels: int | None, storage: str) -> Payload:
+    table, checked = clips.table, checks.choice("storage", storage, pack_format.STORAGES)
+    payload: Payload
+    if len(table) and clips.holds_notes().all():
+        if rate or channels:
+            raise WavefeedError("Notes have no rate and no channels. Pack them without those options.")
+        payload = _Notes(clips)
+    elif len(table) and integers(table, "rate").all():
+        payload = _Samples(
+            clips, checks.optional_whole("rate", rate), checks.optional_whole("channels", channels), checked
+        )
+    else:
+        raise WavefeedError("A pack holds audio or notes, but the corpus is empty, mixes them or lists .npy features.")
+    if taken := set(table.column_names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
+        raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
+    return payload
+
+
+class _Notes(Payload):
+    def __init__(self, clips: Clips) -> None:
+        self._clips, self.storage, self.table = clips, pack_format.NOTES, clips.table
+        self.row_bytes = integers(self.table, "frames") * (NOTE.itemsize + 2 * PEDAL.itemsize)
+        self.fields = list(zip(("notes", "pedals"), (each.type for each in self.columns([])), strict=True))
+
+    def stored(self, row: int) -> Piece:
+        store, slot = self._clips.source(row)
+        return store.piece(slot)
+
+    def columns(self, rows: list[Piece]) -> list[pa.Array]:
+        return [
+            _struct_of_lists([row.notes for row in rows], NOTE),
+            _struct_of_lists([row.pedals for row in rows], PEDAL),
+        ]
+
+    def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
+        return rows_before + np.arange(len(batch))
+
+
+def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> pa.Array:
+    joined, offsets = np.concatenate([np.empty(0, dtype), *rows]), np.cumsum([0, *map(len, rows)])
+    names = list(dtype.names or ())
+    return pa.StructArray.from_arrays(
+        [pa.LargeListArray.from_arrays(offsets, joined[name].copy()) for name in names], names
+    )
+
+
+class _Samples(Payload):
+    def __init__(self, clips: Clips, rate: int | None, channels: int | None, storage: str) -> None:
+        self._clips, self._dtype, self.storage = clips, np.dtype(storage), storage
+        self.table = _converted(clips.table, rate, channels)
+        self.row_bytes = integers(self.table, "frames") * integers(self.table, "channels") * self._dtype.itemsize
+        self.fields = [("audio", pa.large_list(pa.from_numpy_dtype(self._dtype))), ("audio_gain", pa.float32())]
+
+    def stored(self, row: int) -> tuple[NDArray[Any], float]:
+        own_rate, own_channels, own_frames = _shape(self._clips.table, row)
+        rate, channels, frames = _shape(self.table, row)
+        store, slot = self._clips.source(row)
+        samples = store.read(slot, 0, own_frames)
+        if (rate, channels) != (own_rate, own_channels):
+            samples = fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
+        if self._dtype == np.float32:
+            return as_float(samples), 1.0
+        return (samples, 1.0) if samples.dtype == np.int16 else _quantised(samples)
+
+    def columns(self, rows: list[tuple[NDArray[Any], float]]) -> list[pa.Array]:
+        parts = [samples.ravel() for samples, _ in rows]
+        audio = pa.LargeListArray.from_arrays(
+            np.cumsum([0, *map(len, parts)]), np.concatenate([np.empty(0, self._dtype), *parts])
+        )
+        return [audio, pa.array([gain for _, gain in rows], pa.float32())]
+
+    def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
+        audio = batch["audio"]
+        start = audio.values.buffers()[1].address - shard.address if len(audio.values) else 0
+        return np.asarray(start + audio.offsets.to_numpy()[:-1] * self._dtype.itemsize)
+
+
+def _shape(table: pa.Table, row: int) -> list[int]:
+    return [table[name][row].as_py() for name in ("rate", "channels", "frames")]
+
+
+def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
+    """The table as it will be in the pack."""
+    rates = integers(table, "rate")
+    changes: dict[str, Integers] = {}
+    if rate is not None:
+        changes |= {
+            "rate": np.full(len(table), rate),
+            "frames": resampled_length(integers(table, "frames"), rates, rate),
+        }
+    if channels is not None:
+        changes["channels"] = np.full(len(table), shared_value(table, "channels", channels))
+    for name, values in changes.items():
+        table = table.set_column(table.column_names.index(name), name, pa.array(values))
+    return table
+
+
+def _quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
+    for part in (samples[:, :4096], samples):  # bytesep's 16-bit samples stay exact. Others fail at once.
+        whole = np.rint(part.clip(-32768 / HDF5_SCALE, 1) * np.float32(HDF5_SCALE))
+        if not np.array_equal(whole * np.float32(1 / HDF5_SCALE), part):
+            break
+    else:
+        return whole.astype(np.int16), PCM16_SCALE / HDF5_SCALE
+    highest = float(samples.max(initial=0)) * PCM16_SCALE / (PCM16_SCALE - 1)
+    gain = float(np.float32(max(1.0, highest, -float(samples.min(initial=0)))))
+    return np.rint(samples * np.float32(PCM16_SCALE / gain)).astype(np.int16), gain

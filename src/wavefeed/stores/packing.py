@@ -1,0 +1,94 @@
+"""Writing a pack: its shards, then its index, then its header."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.parallel.engine import Engine
+from wavefeed.parallel.threads import usable_cores
+from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
+from wavefeed.storage.folders import Folder
+from wavefeed.storage.headers import NewerFormatError, write_header
+from wavefeed.stores import pack_format
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.pack_payloads import payload_of
+from wavefeed.stores.shard_writer import Shard, ShardWriter, listed, name_digest, runs
+
+_SHARD_BYTES = 128 << 20
+_RECORD_BATCH_BYTES = 8 << 20  # About what a thread holds at a time.
+
+Progress = Callable[[int, int], None]
+
+
+def write_pack(
+    clips: Clips,
+    earlier_problems: Sequence[Problem],
+    folder: Folder,
+    *,
+    rate: int | None,
+    channels: int | None,
+    storage: str,
+    skipping: bool,
+    engine: Engine,
+    progress: Progress | None,
+) -> None:
+    make_payload = functools.partial(payload_of, rate=rate, channels=channels, storage=storage)
+    payload = make_payload(clips)
+    _known_checksums(folder)  # Refuses another's folder, before a lock is left in it.
+    with folder.locked():  # Ranks that pack to one place take turns, and the later ones find the shards done.
+        writer = ShardWriter(folder, make_payload, skipping, _known_checksums(folder), _RECORD_BATCH_BYTES)
+        rows, shards = runs(payload.row_bytes, _SHARD_BYTES), []
+        with engine.map(writer, enumerate(map(clips.part, rows)), threads=usable_cores()) as finished:
+            for shard, run in zip(finished, rows, strict=True):
+                shards.append(shard)
+                if progress:
+                    progress(run.stop, len(clips))
+        _finish(folder, shards, earlier_problems, payload.storage)
+
+
+def refuse_unrelated_pack(clips: Clips, folder: Folder) -> None:
+    with contextlib.suppress(WavefeedError):  # A missing, damaged or unfinished pack is there to be written.
+        if not pc.any(pc.is_in(pack_format.open_pack(folder)[0]["id"], clips.table["id"])).as_py():
+            raise FileExistsError(f"{folder}: is a pack of other clips. Name a new folder last, or give --replace.")
+
+
+def _finish(folder: Folder, shards: list[Shard], earlier_problems: Sequence[Problem], storage: str) -> None:
+    problems = [*earlier_problems, *(problem for shard in shards for problem in shard.problems)]
+    index = pa.concat_tables(shard.index for shard in shards).combine_chunks()
+    if len(index) == 0:
+        raise WavefeedError(f"No clip could be packed. The first problem: {problems[0]}")
+    with folder.editing(f"index-{name_digest([shard.file.sha256 for shard in shards])}.ipc") as file:
+        with atomic_write(file) as out, pa.ipc.new_file(out, index.schema) as writer:
+            writer.write_table(index)
+        index_file = listed(file)
+    header = {
+        "storage": storage,
+        "index": index_file._asdict(),
+        "shards": [shard.file._asdict() for shard in shards],
+        "problems": [dataclasses.asdict(problem) for problem in problems],
+    }
+    with folder.editing(pack_format.HEADER_NAME) as file:
+        write_header(file, pack_format.FORMAT_VERSION, header)
+    for name in folder.sizes().keys() - {index_file.name, *(shard.file.name for shard in shards)}:
+        if pack_format.PART_NAME.fullmatch(name) or name.endswith(PARTIAL_SUFFIX):
+            folder.remove(name)
+
+
+def _known_checksums(folder: Folder) -> dict[str, str]:
+    """Those of the pack that is being replaced. Refuses a folder that is in use for something else."""
+    names = folder.sizes()
+    if pack_format.HEADER_NAME in names or any(map(pack_format.PART_NAME.fullmatch, names)):
+        try:
+            return {shard["name"]: shard["sha256"] for shard in pack_format.read_pack_header(folder)["shards"]}
+        except NewerFormatError:
+            raise
+        except (WavefeedError, LookupError, TypeError):  # Packing again mends a lost header.
+            return {}
+    if any(not name.startswith(".") for name in names):
+        raise WavefeedError(f"{folder}: exists and is not a pack. Pack into a new or an empty folder.")
+    return {}

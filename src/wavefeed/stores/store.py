@@ -1,0 +1,91 @@
+"""Where a corpus's samples are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, BinaryIO, NamedTuple
+
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.spans import Spans
+from wavefeed.errors import Problem, WavefeedError
+from wavefeed.media.midi.piece import Piece
+from wavefeed.stores.shards import Download
+
+
+class BadRowsError(WavefeedError):
+    """Rows whose content is unusable, which may be skipped. `problems` is keyed by place in the request."""
+
+    def __init__(self, problems: dict[int, Problem]) -> None:
+        super().__init__(str(next(iter(problems.values())).error()))
+        self.problems = problems
+
+
+class Store(ABC):
+    """Holds clips in numbered slots."""
+
+    shard_numbers: Integers | None = None  # Each slot's, in a pack.
+    is_remote = False
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
+        raise NotImplementedError
+
+    def piece(self, slot: int) -> Piece:
+        """For the rows that hold notes, in place of `read`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def stamp(self, slot: int) -> str:
+        """Text that changes whenever the slot's samples may have."""
+
+    def entry(self, slot: int) -> "Entry | None":
+        """The clip's own file, if it has one."""
+        return None
+
+    def damage(self) -> list[Problem]:
+        """What checksums show, where there are any. It reads everything."""
+        return []
+
+    def spans(self, slots: Integers) -> Spans | None:
+        """New records of whole clips, if they can be read where they lie."""
+        return None
+
+    def downloads(self, slots: Integers) -> list[Download]:
+        """What reading these would have to fetch."""
+        return []
+
+    def part(self, slots: Integers) -> "Store":
+        """A store that can read just these, as its slots from 0."""
+        return _Part(self, slots)
+
+
+class _Part(Store):
+    def __init__(self, whole: Store, slots: Integers) -> None:
+        self._whole, self._slots = whole, slots
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        return self._whole.read(self._slots[slot], start, count, room)
+
+    def piece(self, slot: int) -> Piece:
+        return self._whole.piece(self._slots[slot])
+
+    def stamp(self, slot: int) -> str:
+        return self._whole.stamp(self._slots[slot])
+
+
+class Entry(NamedTuple):
+    """A file, and the manifest's line that named it. With `content`, the clip's bytes lie inside that file."""
+
+    id: str
+    path: str
+    origin: tuple[str, int] | None
+    content: Callable[[], BinaryIO] | None = None
+    first_frame: int = 0
+    is_part: bool = False
+    channel: int | None = None  # The only one to read.
+
+    def problem(self, cause: object) -> Problem:
+        if self.origin is None:
+            return Problem(self.path, None, f"clip {self.id} {cause}" if self.content else str(cause), self.id)
+        return Problem(*self.origin, f"{self.path} {cause}", self.id)

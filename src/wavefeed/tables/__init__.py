@@ -1,0 +1,1 @@
+"""Reading the Arrow table of a corpus: its columns, ids and stems."""

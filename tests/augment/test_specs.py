@@ -1,0 +1,154 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import noise, refused, whole_batch
+
+import wavefeed as wf
+from wavefeed.augment.ranges import range_like
+from wavefeed.augment.spec import parse
+from wavefeed.sampling.keys import Dice
+
+
+@pytest.fixture(scope="module")
+def reference(shared):
+    return json.loads((shared / "reference/deepspeech/value_ranges.json").read_text())
+
+
+def test_ranges_match_deepspeech(reference):
+    for case in reference["ranges"]:
+        default = wf.Range(0, integer=case["type"] == "int")
+        if "error" in case or "note" in case:
+            with refused():
+                range_like(default, case["text"])
+            continue
+        parsed = range_like(default, case["text"])
+        assert [parsed.start, parsed.end, parsed.radius] == [case["start"], case["end"], case["radius"]]
+        assert range_like(default, str(parsed)) == parsed
+        for clock, value in case.get("value_at_clock", {}).items():
+            assert parsed.draw(Dice((), np.arange(1), float(clock)), "x")[0] == pytest.approx(value, abs=1e-12)
+
+
+def test_specs_match_deepspeech(reference):
+    mended = {
+        "volume[]": {"p": 1},
+        " volume": {"p": 1},
+        "overlay[noise.sdb]": {"source": "noise.sdb"},
+    }
+    for case in reference["specs"]:
+        expected = mended.get(case["spec"]) or ("defect" not in case and case.get("parsed"))
+        if not expected:
+            with refused(repr(case["spec"])):
+                parse(case["spec"])
+            continue
+        effect = parse(case["spec"])
+        for name, value in expected.items():
+            ours = getattr(effect, name)
+            assert ([ours.start, ours.end, ours.radius] if isinstance(ours, wf.Range) else ours) == value
+        assert parse(str(effect)) == effect
+
+
+def test_whole_numbers_round_the_real_draw():
+    draws = wf.Range(3, radius=1, integer=True).draw(Dice((), np.arange(40000), 0.0), "n")
+    np.testing.assert_allclose(np.bincount(draws) / 40000, [0, 0, 0.25, 0.5, 0.25], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("spec", "fragments"),
+    [
+        ("volum", ["Did you mean 'volume'"]),
+        ("volume[dbf=3]", ["Did you mean 'dbfs'"]),
+        ("volume[dbfs=4-6~2]", ["dbfs: '4-6~2'", "start:end~radius"]),
+        ("volume[dbfs=1e999]", ["dbfs", "finite"]),
+        ("volume[p=nan]", ["p", "finite"]),
+        ("volume[dbfs=-3,0.5]", ["'0.5' should read key=value"]),
+        ("speed[factor=0.5~0.5]", ["factor", "within 0.1 and 10"]),
+        ("frequency_mask[domain=signal]", ["domain 'signal'"]),
+        ("time_mask[n=2.5]", ["n: '2.5'", "whole numbers"]),
+        ("noise[color=pnk]", ["Did you mean 'pink'"]),
+        ("codec[format=aac]", ["format 'aac'", "mp3, mulaw, opus"]),
+        ("bandpass[low=300:3000,high=3200~300]", ["low=300:3000 can reach high"]),
+        ("one_of[gain,time_mask]", ["sample and spectrogram"]),
+        ("one_of[gain[db=1]", ["brackets"]),
+        ("one_of[p=0.5]", ["at least one effect"]),
+        ("volume speed", ["one effect to a string"]),
+    ],
+)
+def test_a_bad_spec_names_its_bad_part(spec, fragments):
+    with refused(repr(spec), *fragments):
+        parse(spec)
+
+
+@pytest.mark.parametrize("domain", ["sample", "signal", "spectrogram", "features"])
+def test_a_users_effect_in_each_domain(clips, domain):
+    @wf.register
+    class Repeat(wf.Effect):
+        name = "repeat"
+        domain: str = "sample"
+        steps: wf.Range = wf.Range(2, integer=True)
+        max_stretch = 2
+
+        def apply_row(self, values, rate, drawn):
+            return np.concatenate([values, values[:, : drawn["steps"]]], axis=1)
+
+    features = None if domain in ("sample", "signal") else "tacotron2"
+    key, lengths = ("audio", "audio_lengths") if features is None else ("features", "feature_lengths")
+    plain = whole_batch(wf.Speech(clips, features=features))
+    longer = whole_batch(wf.Speech(clips, features=features, augment=f"repeat[domain={domain},steps=3]"))
+    for row, length in enumerate(plain[lengths]):
+        before = plain[key][row, ..., :length]
+        np.testing.assert_array_equal(
+            longer[key][row, ..., : length + 3], np.concatenate([before, before[..., :3]], -1)
+        )
+        assert not longer[key][row, ..., length + 3 :].any()
+    np.testing.assert_array_equal(longer[lengths], plain[lengths] + 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda x: np.tile(x, 2), "max_stretch"),
+        (lambda x: x[0], "shape"),
+        (lambda x: None, "shape"),
+        (lambda x: x * np.nan, "NaN"),
+    ],
+)
+def test_a_users_effect_is_held_to_its_contract(change, complaint):
+    @wf.register
+    class Wrong(wf.Effect):
+        name = "wrong"
+
+        def apply_row(self, values, rate, drawn):
+            return change(values)
+
+    with refused("Effect wrong", complaint):
+        wf.Augment("wrong")(noise(100), 8000, seed=0)
+
+
+def test_effects_outside_a_tasks_domains_are_refused(clips):
+    @wf.register
+    class Transpose(wf.Effect):
+        name = "transpose"
+        domain = "notes"
+
+    with refused("transpose", "notes domain"):
+        wf.Speech(clips, augment="transpose")
+    with refused("time_mask", "spectrogram domain", "no features"):
+        wf.Speech(clips, features=None, augment="time_mask")
+    with refused("time_mask", "waveforms only"):
+        wf.Augment("time_mask")
+
+
+def test_domains_run_in_order_and_draws_are_each_effects_own(clips):
+    def effects(*specs):
+        rows = wf.Loader(wf.Speech(clips, augment=specs), batch_size=37).explain(0)
+        return list(zip(*(row["effects"] for row in rows), strict=True))
+
+    volume, mask = "volume[dbfs=-20~9,p=0.5]", "time_mask[size=50~40,domain=features]"
+    (alone,) = effects(volume)
+    speed, first, second, masks = effects(mask, "speed", volume, volume)
+    assert [each[0]["effect"] for each in (speed, first, second, masks)] == ["speed", "volume", "volume", "time_mask"]
+    assert first == alone
+    assert [row["applied"] for row in first] != [row["applied"] for row in second]
+    assert 8 < sum(row["applied"] for row in first) < 29
+    assert all(len(set(row["size"])) == 3 for row in masks)
