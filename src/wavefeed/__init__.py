@@ -10,7 +10,6 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from wavefeed import effects, metrics
-    from wavefeed.augment.chain import Augment
     from wavefeed.augment.effect import Effect
     from wavefeed.augment.ranges import Range
     from wavefeed.corpus.corpus import Corpus
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from wavefeed.features.features import Features
     from wavefeed.layouts.layout import Layout
     from wavefeed.loader.loader import Loader
+    from wavefeed.pipeline.single_clips import Augment
     from wavefeed.recipe.recipe import Recipe
     from wavefeed.registry import register
     from wavefeed.tasks.mixtures import Mixtures
@@ -52,7 +52,7 @@ __all__ = [
 
 # Imported on first use, so that `import wavefeed` loads no heavy library.
 _MODULES = {
-    "Augment": "augment.chain",
+    "Augment": "pipeline.single_clips",
     "Corpus": "corpus.corpus",
     "Effect": "augment.effect",
     "Features": "features.features",

@@ -5,57 +5,5 @@ Example:
     one_of[gain[db=0:-6~3],lowpass[cutoff=3000~500],p=0.5]
 """
 
-from wavefeed.augment.call import Call
-from wavefeed.augment.codec import Codec
-from wavefeed.augment.fields import Add, Dropout, Multiply
-from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
-from wavefeed.augment.groups import OneOf
-from wavefeed.augment.impulse_response import ImpulseResponse
-from wavefeed.augment.level import Clip, Gain, Polarity, Volume
-from wavefeed.augment.loudness import Loudness
-from wavefeed.augment.masks import FrequencyMask, TimeMask
-from wavefeed.augment.moving import Shift, SwapChannels
-from wavefeed.augment.noise import Noise
-from wavefeed.augment.notes import Jitter, Stretch, Transpose, Velocity
-from wavefeed.augment.overlay import Overlay
-from wavefeed.augment.resampling import Resample, Speed
-from wavefeed.augment.reverb import Reverb
-from wavefeed.augment.stretch import PitchShift, TimeStretch
-from wavefeed.augment.warping import Pitch, Tempo, Warp
-
-__all__ = [
-    "Add",
-    "Bandpass",
-    "Call",
-    "Clip",
-    "Codec",
-    "Dropout",
-    "Equalizer",
-    "FrequencyMask",
-    "Gain",
-    "Highpass",
-    "ImpulseResponse",
-    "Jitter",
-    "Loudness",
-    "Lowpass",
-    "Multiply",
-    "Noise",
-    "OneOf",
-    "Overlay",
-    "Pitch",
-    "PitchShift",
-    "Polarity",
-    "Resample",
-    "Reverb",
-    "Shift",
-    "Speed",
-    "Stretch",
-    "SwapChannels",
-    "Tempo",
-    "TimeMask",
-    "TimeStretch",
-    "Transpose",
-    "Velocity",
-    "Volume",
-    "Warp",
-]
+from wavefeed.augment import *  # noqa: F403
+from wavefeed.augment import __all__ as __all__

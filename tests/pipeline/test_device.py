@@ -14,7 +14,7 @@ from helpers import bits, every_effect, noise, refused, write_corpus, write_trac
 import wavefeed as wf
 from wavefeed.augment.spec import parse
 from wavefeed.features.presets import PRESETS
-from wavefeed.loader.loader import take_tally
+from wavefeed.loader.loader import feed_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 HOST_ONLY = {"resample", "codec", "speed", "time_stretch", "pitch_shift", "one_of"}
@@ -55,7 +55,11 @@ def compare(task, device, share, **options):
         else:
             assert ours[key] == values
     wf.Loader(task, batch_size=12, clock=0.5, device="meta", compute="device").batch(1)  # Raises if anything waits.
-    return [stage.removesuffix(f" on {device}") for stage in take_tally(placed).stage_seconds if stage.endswith(device)]
+    return [
+        stage.removesuffix(f" on {device}")
+        for stage in feed_of(placed).take_tally().stage_seconds
+        if stage.endswith(device)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Users' functions as effects."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,24 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Floats
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
 from wavefeed.parallel.threads import lock_of
+from wavefeed.sampling.seeding import seeded, takes_rng
 
 
 @dataclass(frozen=True, kw_only=True)
 class Call(Effect):
     """Run `function(samples, sample_rate)` on each clip: 1-D if it is mono, else channels × samples.
 
-    Its randomness is its own, so batches are no longer reproducible. It is called by one thread at a time.
+    It is called by one thread at a time. If it has a required parameter `rng`, that is a seeded NumPy generator;
+    any other randomness is its own, and makes batches irreproducible.
 
     Attributes:
         stretch: The most that it multiplies a clip's length by.
     """
 
     name = "call"
-    function: Callable[[Floats, int], Any] = field(kw_only=False)
+    function: Callable[..., Any] = field(kw_only=False)
     stretch: float = 1.0
 
     def __post_init__(self) -> None:
@@ -38,9 +40,13 @@ class Call(Effect):
     def max_stretch(self) -> float:
         return self.stretch
 
+    @functools.cached_property
+    def _takes_rng(self) -> bool:
+        return takes_rng(self.function)
+
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
         with lock_of(self.function):  # audiomentations keeps its draws on the transform.
-            result = self.function(values[0] if len(values) == 1 else values, int(rate))
+            result = seeded(self.function, drawn.get("rng"))(values[0] if len(values) == 1 else values, int(rate))
         name = checks.qualified_name(self.function)
         if result is None or isinstance(result, tuple):
             raise WavefeedError(f"{name} returned {type(result).__name__}. It must return the samples alone.")

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers
+from wavefeed.arrays import Floats, Integers
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.augment.ranges import Range
+from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.jit import kernel
 
@@ -33,11 +34,14 @@ class Codec(Effect):
         super().__post_init__()
         checks.choice("format", self.format, ("opus", "mp3", "mulaw"))
 
+    @property
+    def _is_native(self) -> bool:
+        return self.format == "mulaw" and type(self).apply is Codec.apply
+
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         if self.format != "mulaw":
             return super().apply(rows, drawn)
-        _quantise(rows.values, rows.lengths, drawn["applied"], mulaw_levels())
-        return rows
+        return rows.each(_quantise, mulaw_levels(), where=drawn["applied"])
 
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
         from wavefeed.media.codecs import round_trip  # FFmpeg is large, and most runs never need it.
@@ -54,11 +58,10 @@ def mulaw_levels() -> Floats:
 
 
 @kernel
-def _quantise(audio: Floats, lengths: Integers, applied: Flags, levels: Floats) -> None:
-    for row, length in enumerate(lengths):
-        for channel in range(audio.shape[1] if applied[row] else 0):
-            samples = audio[row, channel]
-            for index in range(length):
-                size = abs(samples[index])
-                step = np.uint32((size if size < 1 else np.float32(1)) * np.float32(_MULAW_STEPS))
-                samples[index] = np.copysign(levels[step], samples[index])
+def _quantise(turn: int, audio: Floats, lengths: Integers, levels: Floats) -> None:
+    _, clip, length = this_row(turn, audio, lengths)
+    for samples in clip:
+        for index in range(length):
+            size = abs(samples[index])
+            step = np.uint32((size if size < 1 else np.float32(1)) * np.float32(_MULAW_STEPS))
+            samples[index] = np.copysign(levels[step], samples[index])

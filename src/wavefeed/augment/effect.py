@@ -1,6 +1,7 @@
 """What an effect is: it draws its values, then applies them to a whole batch."""
 
 import dataclasses
+import functools
 import inspect
 import math
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags
+from wavefeed.arrays import Flags, Reals
+from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range, range_like
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
+from wavefeed.sampling.seeding import seeded, takes_rng
 
 WAVEFORM_DOMAINS = ("sample", "signal")
 DOMAINS = (*WAVEFORM_DOMAINS, "spectrogram", "features", "notes")
@@ -38,7 +41,7 @@ class Effect:
     domain = "sample"
     p: float = 1.0
 
-    _moves_time = False  # Whether a sound may end up at another time.
+    _is_group = False  # Whether its spec lists other effects.
     _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
@@ -67,17 +70,28 @@ class Effect:
         """The least that the effect multiplies a row's length by."""
         return 1.0
 
+    @property
+    def _is_native(self) -> bool:
+        """Whether `apply` only calls our row kernels, and so may be given rows that are still pending."""
+        return False
+
+    @property
+    def _folds_into(self) -> str | None:
+        """The neighbour that can do this effect's work on the way: `read` by `_gains`, or `features` by `_cover`."""
+        return None
+
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         """Arrays with an entry for each row; `applied` says which rows get the effect. It must not read the values."""
         drawn = {name: values.draw(dice, name) for name, values in self._ranges().items()}
-        return {"applied": self._applied(dice), **drawn}
+        return {"applied": self._applied(dice), **drawn} | ({"rng": dice.keys("rng")} if self._takes_rng else {})
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         """The batch after the effect. It may be changed in place, but only within each row's length."""
         parts = [rows.row(index) for index in range(len(rows.lengths))]
         for index in np.flatnonzero(drawn["applied"]).tolist():
             before = parts[index]
-            after = np.asarray(self.apply_row(before, rows.rate, {name: each[index] for name, each in drawn.items()}))
+            own = {name: each[index] for name, each in drawn.items()}
+            after = np.asarray(seeded(self.apply_row, own.get("rng"))(before, rows.rate, own))
             limit = math.ceil(before.shape[1] * max(1, self.max_stretch))
             if after.ndim != 2 or len(after) != len(before) or after.shape[1] > limit:
                 raise WavefeedError(
@@ -97,6 +111,22 @@ class Effect:
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
         """One row after the effect. `values` is channels or bins × time, without padding, at `rate` steps a second."""
         raise WavefeedError(f"Effect {self.name} does nothing. Give it an apply_row or an apply method.")
+
+    def _movement(self) -> Movement:
+        """How it moves the rows that it is applied to. An effect that changes their length moves time somehow."""
+        return Movement(None if self.min_stretch == 1 == self.max_stretch else unknown)
+
+    def _gains(self, drawn: Drawn) -> Reals:
+        """For an effect that only multiplies: its factors, as rows × channels or rows × 1."""
+        raise NotImplementedError
+
+    def _cover(self, bins: Rows, frames: Rows, drawn: Drawn) -> None:
+        """For an effect that only zeroes whole bins or frames: zero them in a column and in a line of ones."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _takes_rng(self) -> bool:
+        return takes_rng(self.apply_row)
 
     def _prepare(self, rate: int) -> None:
         """Load what the effect needs for audio at this rate, so that faults show before training."""
@@ -120,6 +150,26 @@ class Effect:
 
     def _fingerprint(self) -> str:
         return str(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NativeEffect(Effect):
+    """An effect whose `_run` calls row kernels. A user's subclass may still override `apply` or `apply_row`."""
+
+    @property
+    def _is_native(self) -> bool:
+        return (type(self).apply, type(self).apply_row) == (NativeEffect.apply, NativeEffect.apply_row)
+
+    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+        is_ours = type(self).apply_row is NativeEffect.apply_row
+        return self._run(rows, drawn) if is_ours else super().apply(rows, drawn)
+
+    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
+        own = {name: np.array([each]) for name, each in ({"applied": True} | drawn).items()}
+        return self._run(Rows.single(values, rate), own).row(0)
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        raise NotImplementedError
 
 
 def make_dataclass(effect: type[Effect]) -> None:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.ranges import Range
 from wavefeed.dsp.random import normals, survivors
+from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LANES, floats_at, load_first, maximum, multiply, multiply_add, splat, store_first
 from wavefeed.jit import kernel
@@ -18,7 +19,7 @@ _DROP, _ADD, _MULTIPLY = range(3)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Field(Effect):
+class _Field(NativeEffect):
     domain: str = "features"
 
     def __post_init__(self) -> None:
@@ -30,8 +31,7 @@ class _Field(Effect):
 
     def _changed(self, rows: Rows, drawn: Drawn, operation: int, amounts: Reals) -> Rows:
         lowest = 0.0 if self.domain == "spectrogram" else -np.inf  # Power cannot be negative.
-        _change_values(rows.values, rows.lengths, drawn["applied"], drawn["key"], operation, amounts, lowest)
-        return rows
+        return rows.each(_change_values, drawn["key"], operation, amounts, lowest, where=drawn["applied"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Dropout(_Field):
     rate: Range = Range(0.05, limits=(-1, 2))
     domain: str = "spectrogram"
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return self._changed(rows, drawn, _DROP, drawn["rate"])
 
 
@@ -53,7 +53,7 @@ class Add(_Field):
     name = "add"
     stddev: Range = Range(5, limits=(-1e6, 1e6))
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return self._changed(rows, drawn, _ADD, np.abs(drawn["stddev"]))
 
 
@@ -64,24 +64,23 @@ class Multiply(_Field):
     name = "multiply"
     stddev: Range = Range(5, limits=(-1e6, 1e6))
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return self._changed(rows, drawn, _MULTIPLY, np.abs(drawn["stddev"]))
 
 
 @kernel
 def _change_values(
-    values: Floats, lengths: Integers, applied: Flags, keys: Integers, operation: int, amounts: Reals, lowest: float
+    turn: int, values: Floats, lengths: Integers, keys: Integers, operation: int, amounts: Reals, lowest: float
 ) -> None:
-    for row, length in enumerate(lengths):
-        key, amount = keys[row], splat(amounts[row])
-        for line in range(values.shape[1] if applied[row] else 0):
-            target = floats_at(values[row, line].ctypes.data)
-            for index in range(0, length, LANES):
-                old = load_first(target, index, length - index)
-                if operation == _DROP:
-                    new = multiply(old, survivors(key, line, index, amount))
-                else:
-                    new = multiply_add(
-                        normals(key, line, index), amount if operation == _ADD else multiply(amount, old), old
-                    )
-                store_first(target, index, maximum(splat(lowest), new), length - index)
+    row, lines, length = this_row(turn, values, lengths)
+    key, amount = keys[row], splat(amounts[row])
+    for line in range(len(lines)):
+        target = floats_at(lines[line].ctypes.data)
+        for index in range(0, length, LANES):
+            old = load_first(target, index, length - index)
+            if operation == _DROP:
+                new = multiply(old, survivors(key, line, index, amount))
+            else:
+                deviation = amount if operation == _ADD else multiply(amount, old)
+                new = multiply_add(normals(key, line, index), deviation, old)
+            store_first(target, index, maximum(splat(lowest), new), length - index)

@@ -7,8 +7,9 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.ranges import Range
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.vector import floats_at
@@ -20,12 +21,10 @@ _HERTZ = (1, 1e6)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Filter(Effect):
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        sections = self._section_array(drawn, rows.rate)
-        scratch = rows.buffers.take("filter", (MATRIX_FLOATS + rows.values.shape[2],))
-        _filter_rows(rows.values, rows.lengths, drawn["applied"], sections, scratch)
-        return rows
+class _Filter(NativeEffect):
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        scratch = Scratch(MATRIX_FLOATS + rows.values.shape[2])
+        return rows.each(_filter, self._section_array(drawn, rows.rate), scratch, where=drawn["applied"])
 
     def _section_array(self, drawn: Drawn, rate: float) -> Reals:
         return np.stack(np.broadcast_arrays(*self._sections(drawn, rate)), axis=-1, dtype=float)
@@ -84,7 +83,7 @@ class Bandpass(_Butterworth):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if min(self.high._centre(end) - self.low._centre(end) for end in (0, 1)) <= self.low.radius + self.high.radius:
+        if any(self.high._bounds(clock)[0] <= self.low._bounds(clock)[1] for clock in (0, 1)):
             raise WavefeedError(f"low={self.low} can reach high={self.high}. Keep their ranges apart.")
 
     def _sections(self, drawn: Drawn, rate: float) -> tuple[Any, ...]:
@@ -151,8 +150,7 @@ def _refuse_beyond_band(name: str, hz: Range, rate: int) -> None:
 
 
 @kernel
-def _filter_rows(audio: Floats, lengths: Integers, applied: Flags, sections: Reals, scratch: Floats) -> None:
-    for row, length in enumerate(lengths):
-        for channel in range(audio.shape[1] if applied[row] else 0):
-            samples = floats_at(audio[row, channel].ctypes.data)
-            run_sections(sections[row], samples, length, floats_at(scratch.ctypes.data))
+def _filter(turn: int, audio: Floats, lengths: Integers, sections: Reals, scratch: Floats) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    for samples in clip:
+        run_sections(sections[row], floats_at(samples.ctypes.data), length, floats_at(scratch.ctypes.data))

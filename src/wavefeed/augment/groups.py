@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, Effect
+from wavefeed.augment.movement import NO_CHANGE, Movement, Rule
+from wavefeed.augment.spec import parse
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
@@ -19,9 +21,9 @@ class OneOf(Effect):
     name = "one_of"
     effects: Sequence[Any] = field(kw_only=False)
 
-    def __post_init__(self) -> None:
-        from wavefeed.augment.spec import parse  # The language knows this class, and this class reads the language.
+    _is_group = True
 
+    def __post_init__(self) -> None:
         listed = self.effects if isinstance(self.effects, list | tuple) else [self.effects]
         members = tuple(parse(member) for member in listed)
         if not sum(member.p for member in members):
@@ -29,12 +31,8 @@ class OneOf(Effect):
         domains = sorted({member.domain for member in members})
         if len(domains) > 1 and tuple(domains) != WAVEFORM_DOMAINS:
             raise WavefeedError(f"one_of mixes the domains {' and '.join(domains)}. Group effects of one domain.")
-        vars(self).update(
-            effects=members,
-            domain=domains[-1],
-            _moves_time=any(member._moves_time for member in members),
-            _keeps_token_count=any(member._keeps_token_count for member in members),
-        )
+        keeps_token_count = any(member._keeps_token_count for member in members)
+        vars(self).update(effects=members, domain=domains[-1], _keeps_token_count=keeps_token_count)
         super().__post_init__()
 
     def __str__(self) -> str:
@@ -47,6 +45,10 @@ class OneOf(Effect):
     @property
     def min_stretch(self) -> float:
         return float(min(member.min_stretch for member in self.effects))
+
+    @property
+    def _is_native(self) -> bool:
+        return type(self).apply is OneOf.apply and all(member._is_native for member in self.effects)
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         bounds = np.cumsum([member.p for member in self.effects])
@@ -61,6 +63,19 @@ class OneOf(Effect):
             if (own := self._of_member(drawn, number))["applied"].any():
                 rows = member.apply(rows, own)
         return rows
+
+    def _movement(self) -> Movement:
+        def chosen(rules: tuple[Rule | None, ...], no_change: float) -> Rule:
+            return lambda drawn, *rows: np.select(
+                [drawn["choice"] == number for number in range(len(rules))],
+                [
+                    rule(self._of_member(drawn, number), *rows) if rule else no_change
+                    for number, rule in enumerate(rules)
+                ],
+            )
+
+        by_field = zip(*(member._movement() for member in self.effects), strict=True)
+        return Movement(*(chosen(*each) if any(each[0]) else None for each in zip(by_field, NO_CHANGE, strict=True)))
 
     def _of_member(self, drawn: dict[str, Any], number: int) -> Drawn:
         return {**drawn[str(number)], "applied": drawn["applied"] & (drawn["choice"] == number)}

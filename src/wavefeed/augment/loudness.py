@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.ranges import Range
-from wavefeed.dsp.levels import amplify, energy
+from wavefeed.dsp.levels import amplify, energy_at
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
-from wavefeed.dsp.vector import advanced, floats_at
+from wavefeed.dsp.vector import advanced, floats_at, move
 from wavefeed.errors import WavefeedError
 from wavefeed.jit import kernel, subroutine
 
@@ -25,27 +26,19 @@ _SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loudness(Effect):
+class Loudness(NativeEffect):
     """Bring the gated loudness to `lufs`, without clipping. A clip below −70 LUFS throughout is left alone."""
 
     name = "loudness"
     lufs: Range = Range(-23, limits=(-200, 20))
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _, channels, width = rows.values.shape
-        step = round(rows.rate / STEPS_PER_SECOND)
-        _set_loudness(
-            rows.values,
-            rows.lengths,
-            drawn["applied"],
-            self._powers(drawn),
-            weighting(rows.rate),
-            channel_weights(channels),
-            step,
-            np.empty(width // step + 1),
-            rows.buffers.take("filter", (MATRIX_FLOATS + 2 * width,)),
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        (_, channels, width), step = rows.values.shape, round(rows.rate / STEPS_PER_SECOND)
+        meter = weighting(rows.rate), channel_weights(channels), step, np.empty(width // step + 1)
+        scratch = Scratch(MATRIX_FLOATS + 2 * width)
+        return rows.each(
+            _set_loudness, self._powers(drawn), meter, scratch, where=drawn["applied"] & (rows.lengths > 0)
         )
-        return rows
 
     def _powers(self, drawn: Drawn) -> Reals:
         return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))
@@ -80,37 +73,26 @@ def _mean_above(powers: Reals, gate: float) -> float:
 
 @kernel
 def _set_loudness(
-    audio: Floats,
-    lengths: Integers,
-    applied: Flags,
-    target_powers: Reals,
-    sections: Reals,
-    weights: Reals,
-    step: int,
-    powers: Reals,
-    scratch: Floats,
+    turn: int, audio: Floats, lengths: Integers, targets: Reals, meter: tuple[Reals, Reals, int, Reals], scratch: Floats
 ) -> None:
-    _, channels, stride = audio.shape
-    weighted = floats_at(scratch.ctypes.data)
-    for row, length in enumerate(lengths):
-        if not applied[row] or length == 0:
-            continue
-        # A clip shorter than the standard's block is measured as one.
-        size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
-        steps = length // size
+    """`meter` is the weighting filter, the channels' weights, the samples of a step, and room for each step's power."""
+    row, clip, length = this_row(turn, audio, lengths)
+    (sections, weights, step, powers), weighted = meter, floats_at(scratch.ctypes.data)
+    # A clip shorter than the standard's block is measured as one.
+    size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
+    steps = length // size
+    for index in range(steps):
+        powers[index] = 0
+    for channel in range(len(clip)):
+        move(floats_at(clip[channel].ctypes.data), weighted, length)
+        run_sections(sections, weighted, length, advanced(weighted, clip.shape[1]))
         for index in range(steps):
-            powers[index] = 0
-        for channel in range(channels):
-            for index in range(length):
-                weighted[index] = audio[row, channel, index]
-            run_sections(sections, weighted, length, advanced(weighted, stride))
-            for index in range(steps):
-                powers[index] += weights[channel] * energy(advanced(weighted, index * size), 1, 0, size)
-        blocks = powers[: steps - per_block + 1]
-        for index in range(len(blocks)):
-            for later in range(1, per_block):
-                powers[index] += powers[index + later]
-            powers[index] /= per_block * size
-        power = _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
-        if power > 0:
-            amplify(floats_at(audio[row].ctypes.data), channels, stride, length, math.sqrt(target_powers[row] / power))
+            powers[index] += weights[channel] * energy_at(advanced(weighted, index * size), size)
+    blocks = powers[: steps - per_block + 1]
+    for index in range(len(blocks)):
+        for later in range(1, per_block):
+            powers[index] += powers[index + later]
+        powers[index] /= per_block * size
+    power = _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
+    if power > 0:
+        amplify(clip, length, math.sqrt(targets[row] / power), math.inf)

@@ -6,16 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.ranges import Range
+from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.jit import brief_kernel, kernel
 from wavefeed.sampling.keys import Dice
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mask(Effect):
+class Mask(NativeEffect):
     """Zero `n` bands, each with a size and a place of its own. They may overlap, but none covers the whole axis."""
 
     along_time: ClassVar[bool]
@@ -27,18 +28,24 @@ class Mask(Effect):
         checks.choice("domain", self.domain, ["signal"] * self.along_time + ["spectrogram", "features"])
         super().__post_init__()
 
+    @property
+    def _folds_into(self) -> str | None:
+        return "features" if self._is_native and self.domain == "spectrogram" else None
+
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         most = max(0, int(self.n.highest))
         counts, sizes = self.n.draw(dice, "n"), self.size.draw(dice, "size", most)
         extents = rows.lengths if self.along_time else np.full_like(rows.lengths, rows.values.shape[1])
         steps = sizes * (rows.rate / 1000 if self.along_time else 1.0)
-        starts, widths = np.empty((2, *sizes.shape), np.int64)
+        starts, widths = np.empty(sizes.shape, np.int64), np.empty(sizes.shape, np.int64)
         _place_bands(counts, steps, dice.uniform("start", most), extents, starts, widths)
         return {"applied": self._applied(dice), "n": counts, "size": sizes, "start": starts, "width": widths}
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _zero_bands(rows.values, rows.lengths, drawn["applied"], drawn["start"], drawn["width"], self.along_time)
-        return rows
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_zero_bands, drawn["start"], drawn["width"], self.along_time, where=drawn["applied"])
+
+    def _cover(self, bins: Rows, frames: Rows, drawn: Drawn) -> None:
+        self._run(frames if self.along_time else bins, drawn)
 
     def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
         values = super()._explain(drawn, row, rate)
@@ -65,12 +72,7 @@ class TimeMask(Mask):
 
 @brief_kernel
 def _place_bands(
-    counts: Integers,
-    steps: Reals,
-    places: Reals,
-    extents: Integers,
-    starts: Integers,
-    widths: Integers,
+    counts: Integers, steps: Reals, places: Reals, extents: Integers, starts: Integers, widths: Integers
 ) -> None:
     for row in range(steps.shape[0]):
         for band in range(steps.shape[1]):
@@ -82,17 +84,12 @@ def _place_bands(
 
 @kernel
 def _zero_bands(
-    values: Floats,
-    lengths: Integers,
-    applied: Flags,
-    starts: Integers,
-    widths: Integers,
-    along_time: bool,
+    turn: int, values: Floats, lengths: Integers, starts: Integers, widths: Integers, along_time: bool
 ) -> None:
-    for row in range(len(lengths)):
-        for band in range(starts.shape[1] if applied[row] else 0):
-            first, end = starts[row, band], starts[row, band] + widths[row, band]
-            for index in range(values.shape[1]) if along_time else range(first, end):
-                run = values[row, index, first:end] if along_time else values[row, index, : lengths[row]]
-                for step in range(len(run)):
-                    run[step] = 0
+    row, lines, length = this_row(turn, values, lengths)
+    for band in range(starts.shape[1]):
+        first, end = starts[row, band], starts[row, band] + widths[row, band]
+        for index in range(len(lines)) if along_time else range(first, end):
+            run = lines[index, first:end] if along_time else lines[index, :length]
+            for step in range(len(run)):
+                run[step] = 0

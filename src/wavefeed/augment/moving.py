@@ -4,62 +4,63 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavefeed.arrays import Flags, Floats, Integers
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers
+from wavefeed.augment.effect import Drawn, NativeEffect
+from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import advanced, floats_at, move
 from wavefeed.jit import kernel
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shift(Effect):
+class Shift(NativeEffect):
     """Delay the clip by `ms` milliseconds, within its length. Silence comes in, or with `wrap` what goes out."""
 
     name = "shift"
     ms: Range = Range(0, radius=100, limits=(-1e9, 1e9))
     wrap: bool = False
 
-    _moves_time = True
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_shift, self._delays(drawn, rows.rate), self.wrap, Scratch(self.wrap * rows.values.shape[2]))
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        delays = self._delays(drawn, rows.rate)
-        _shift(rows.values, rows.lengths, delays, self.wrap, rows.buffers.take("shift", rows.values.shape[2:]))
-        return rows
+    def _movement(self) -> Movement:
+        if self.wrap:
+            return Movement(delay_seconds=unknown)
+        return Movement(delay_seconds=lambda drawn, rows, _: self._delays(drawn, rows.rate) / rows.rate)
 
     def _delays(self, drawn: Drawn, rate: float) -> Integers:
         return np.asarray(np.rint(drawn["ms"] * rate / 1000) * drawn["applied"], np.int64)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SwapChannels(Effect):
+class SwapChannels(NativeEffect):
     """Reverse the order of the channels."""
 
     name = "swap_channels"
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _reverse_channels(rows.values, rows.lengths, drawn["applied"])
-        return rows
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_reverse_channels, where=drawn["applied"])
 
 
 @kernel
-def _shift(audio: Floats, lengths: Integers, delays: Integers, wrap: bool, scratch: Floats) -> None:
-    spare = floats_at(scratch.ctypes.data)
-    for row, length in enumerate(lengths):
-        gap = abs(delays[row]) % max(length, 1) if wrap else min(abs(delays[row]), length)
-        source, target, leaving, entering = (0, gap, length - gap, 0) if delays[row] > 0 else (gap, 0, 0, length - gap)
-        for channel in range(audio.shape[1] if gap else 0):
-            samples = floats_at(audio[row, channel].ctypes.data)
-            for index in range(gap):
-                spare[index] = samples[leaving + index] if wrap else 0.0
-            move(advanced(samples, source), advanced(samples, target), length - gap)
-            move(spare, advanced(samples, entering), gap)
+def _shift(turn: int, audio: Floats, lengths: Integers, delays: Integers, wrap: bool, scratch: Floats) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    gap = abs(delays[row]) % max(length, 1) if wrap else min(abs(delays[row]), length)
+    source, target, leaving, entering = (0, gap, length - gap, 0) if delays[row] > 0 else (gap, 0, 0, length - gap)
+    for channel in range(len(clip) if gap else 0):
+        samples, spare = floats_at(clip[channel].ctypes.data), floats_at(scratch.ctypes.data)
+        move(advanced(samples, leaving), spare, gap * wrap)
+        move(advanced(samples, source), advanced(samples, target), length - gap)
+        for index in range(gap):
+            samples[entering + index] = spare[index] if wrap else np.float32(0)
 
 
 @kernel
-def _reverse_channels(audio: Floats, lengths: Integers, applied: Flags) -> None:
-    for row, length in enumerate(lengths):
-        for channel in range(audio.shape[1] // 2 if applied[row] else 0):
-            one, other = audio[row, channel], audio[row, audio.shape[1] - 1 - channel]
-            for index in range(length):
-                one[index], other[index] = other[index], one[index]
+def _reverse_channels(turn: int, audio: Floats, lengths: Integers) -> None:
+    _, clip, length = this_row(turn, audio, lengths)
+    for channel in range(len(clip) // 2):
+        one, other = clip[channel], clip[len(clip) - 1 - channel]
+        for index in range(length):
+            one[index], other[index] = other[index], one[index]

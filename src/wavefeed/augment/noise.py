@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.ranges import DECIBELS, Range
-from wavefeed.dsp.levels import add_scaled, energy
+from wavefeed.dsp.levels import energy, energy_at
 from wavefeed.dsp.random import normals
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.vector import LANES, advanced, floats_at, store_first
@@ -22,7 +23,7 @@ _LOWEST_HZ = 20.0  # The slope ends here, or the power would go to rumble that n
 
 
 @dataclass(frozen=True, kw_only=True)
-class Noise(Effect):
+class Noise(NativeEffect):
     """Add Gaussian noise whose power is `snr` dB below the clip's. Its `color` is white, pink or brown."""
 
     name = "noise"
@@ -36,12 +37,12 @@ class Noise(Effect):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         return super().draw(dice, rows) | {"key": dice.keys("key")}
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         _, channels, width = rows.values.shape
-        scratch = rows.buffers.take("noise", (MATRIX_FLOATS + (channels + 1) * width,))
-        ratios, sections = 10 ** (drawn["snr"] / -10), colouring(self.color, rows.rate)
-        _add_noise(rows.values, rows.lengths, drawn["applied"], drawn["key"], ratios, sections, scratch)
-        return rows
+        scratch, sections = Scratch(MATRIX_FLOATS + (channels + 1) * width), colouring(self.color, rows.rate)
+        return rows.each(
+            _add_noise, drawn["key"], 10 ** (drawn["snr"] / -10), sections, scratch, where=drawn["applied"]
+        )
 
 
 @functools.cache
@@ -61,24 +62,18 @@ def colouring(color: str, rate: float) -> Reals:
 
 @kernel
 def _add_noise(
-    audio: Floats,
-    lengths: Integers,
-    applied: Flags,
-    keys: Integers,
-    power_ratios: Reals,
-    sections: Reals,
-    room: Floats,
+    turn: int, audio: Floats, lengths: Integers, keys: Integers, power_ratios: Reals, sections: Reals, scratch: Floats
 ) -> None:
-    _, channels, stride = audio.shape
-    noise = floats_at(room.ctypes.data)
-    for row, length in enumerate(lengths):
-        if not applied[row]:
-            continue
-        for channel in range(channels):
-            line = advanced(noise, channel * stride)
-            for index in range(0, length, LANES):
-                store_first(line, index, normals(keys[row], channel, index), length - index)
-            run_sections(sections, line, length, advanced(noise, channels * stride))
-        clip = floats_at(audio[row].ctypes.data)
-        ratio = energy(clip, channels, stride, length) / max(energy(noise, channels, stride, length), 1e-30)
-        add_scaled(clip, noise, channels, stride, length, math.sqrt(ratio * power_ratios[row]))
+    row, clip, length = this_row(turn, audio, lengths)
+    noise, noise_energy = floats_at(scratch.ctypes.data), 0.0
+    for channel in range(len(clip)):
+        line = advanced(noise, channel * clip.shape[1])
+        for index in range(0, length, LANES):
+            store_first(line, index, normals(keys[row], channel, index), length - index)
+        run_sections(sections, line, length, advanced(noise, clip.size))
+        noise_energy += energy_at(line, length)
+    gain = np.float32(math.sqrt(energy(clip, length) / max(noise_energy, 1e-30) * power_ratios[row]))
+    for channel in range(len(clip)):
+        samples, line = clip[channel], advanced(noise, channel * clip.shape[1])
+        for index in range(length):
+            samples[index] += gain * line[index]

@@ -9,6 +9,7 @@ from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import as_float
+from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.store import BadRowsError
 from wavefeed.tables.tables import column
@@ -40,8 +41,8 @@ class NoiseStream:
         clip = int(self._bounds.searchsorted(position, "right")) - 1
         return self._ids[clip].as_py(), position - int(self._bounds[clip])
 
-    def locate(self, starts: Integers, counts: Integers, buffers: Buffers) -> tuple[Spans, Integers]:
-        """The spans that make up the windows, in order, and where each window's spans end. No count may be 0."""
+    def locate(self, starts: Integers, counts: Integers, buffers: Buffers) -> tuple[Spans, Integers, Integers]:
+        """The spans that make up the windows, each one's window, and where in that it begins. No count may be 0."""
         firsts, lasts = self._clip_numbers(starts), self._clip_numbers(starts + counts - 1)
         ends = np.cumsum(lasts - firsts + 1)
         windows = np.repeat(np.arange(len(starts)), lasts - firsts + 1)
@@ -50,7 +51,7 @@ class NoiseStream:
         offsets = np.maximum(begins, 0)
         sizes = np.minimum(begins + counts[windows], self.reader.lengths[clips]) - offsets
         try:
-            return self.reader.locate(clips, offsets, sizes, buffers), ends
+            return self.reader.locate(Cuts(clips, offsets, sizes), buffers), windows, offsets - begins
         except BadRowsError as error:
             raise bad_source(error) from error
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range
 from wavefeed.dsp.rows import Rows
 from wavefeed.sampling.keys import Dice
@@ -35,6 +36,9 @@ class Transpose(Effect):
         pitches += (drawn["semitones"] * drawn["applied"])[:, None] * pitched
         return rows
 
+    def _movement(self) -> Movement:
+        return Movement(semitones=lambda drawn, *_: drawn["semitones"])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stretch(Effect):
@@ -47,6 +51,9 @@ class Stretch(Effect):
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         rows.values[:, START : END + 1] *= np.where(drawn["applied"], drawn["factor"], 1)[:, None, None]
         return rows
+
+    def _movement(self) -> Movement:
+        return Movement(stretch=lambda drawn, *_: drawn["factor"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,3 +86,6 @@ class Jitter(Effect):
         seconds = drawn["deviations"] * (drawn["ms"] * drawn["applied"] / 1000)[:, None]
         rows.values[:, START : END + 1] += seconds[:, None]
         return rows
+
+    def _movement(self) -> Movement:
+        return Movement(delay_seconds=unknown)

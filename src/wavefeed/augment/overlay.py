@@ -9,20 +9,26 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.noise_stream import SILENCE, NoiseStream
 from wavefeed.augment.ranges import DECIBELS, Range
 from wavefeed.augment.source import SourceEffect
-from wavefeed.dsp.levels import add_scaled, amplify_and_clip, energy, peak
+from wavefeed.dsp.levels import amplify, energy_at, peak_at
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import place
-from wavefeed.dsp.vector import advanced, floats_at
-from wavefeed.jit import kernel
+from wavefeed.dsp.spans import Spans, place
+from wavefeed.dsp.vector import Value, advanced, floats_at
+from wavefeed.jit import kernel, subroutine
 from wavefeed.sampling.keys import Dice
+
+_BLOCK = 2048  # The noise is measured and added in blocks that stay in the first-level cache.
+
+# All rows' spans of noise, where in its row each begins, and where each row's spans begin.
+_Noise = tuple[NDArray[np.void], Integers, Integers]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Overlay(SourceEffect):
+class Overlay(SourceEffect, NativeEffect):
     """Add the sum of `layers` consecutive stretches of `source`, `snr` dB below the clip.
 
     With `measure=peak` peaks are compared, and the result keeps the clip's. With `rms` powers are, and the clip itself
@@ -42,29 +48,18 @@ class Overlay(SourceEffect):
         starts = dice.uniform("start") * self._loaded(rows.rate).length
         return super().draw(dice, rows) | {"start": starts.astype(np.int64)}
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        chosen = np.flatnonzero(drawn["applied"] & (drawn["layers"] > 0) & (rows.lengths > 0))
-        silent = self._mix(rows, drawn, chosen)
-        for row in silent:
-            drawn["start"][row] = self._loaded(rows.rate).next_sound(int(drawn["start"][row]))
-        self._mix(rows, drawn, silent)
-        return rows
-
-    def _mix(self, rows: Rows, drawn: Drawn, chosen: Integers) -> Integers:
-        """Returns the chosen rows that were left alone because their noise was silent."""
-        if len(chosen) == 0:
-            return chosen
-        layers = drawn["layers"][chosen]
-        targets = np.repeat(chosen, layers)
-        counts = rows.lengths[targets]
-        layer_numbers = np.arange(len(targets)) - np.repeat(np.cumsum(layers) - layers, layers)
-        starts = drawn["start"][targets] + layer_numbers * counts
-        spans, span_ends = self._loaded(rows.rate).locate(starts, counts, rows.buffers)
-        noise = rows.buffers.take("noise", rows.values.shape[1:])
-        silent = np.zeros(len(rows.lengths), bool)
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        layers = drawn["layers"] * (drawn["applied"] & (drawn["layers"] > 0) & (rows.lengths > 0))
+        if not layers.any():
+            return rows
+        stream, silent = self._loaded(rows.rate), layers > 0
+        spans, noise = _located(stream, drawn["start"], layers, rows)
+        _find_silent(rows.lengths, rows.values.shape[1], noise, np.empty(_BLOCK, np.float32), silent)
+        if silent.any():
+            drawn["start"][silent] = list(map(stream.next_sound, drawn["start"][silent].tolist()))
+            spans, noise = _located(stream, drawn["start"], layers, rows)
         ratios, by_rms = 10 ** (drawn["snr"] / -20), self.measure == "rms"
-        _overlay(rows.values, rows.lengths, targets, span_ends, spans.records, ratios, by_rms, noise, silent)
-        return np.flatnonzero(silent)
+        return rows.each(_overlay, noise, ratios, by_rms, Scratch(_BLOCK), where=layers > 0, keeping=spans)
 
     def _load(self, rate: int) -> NoiseStream:
         return NoiseStream(self._corpus, rate)
@@ -75,37 +70,71 @@ class Overlay(SourceEffect):
         return values | {"source_id": source_id, "start": start}
 
 
+def _located(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> tuple[Spans, _Noise]:
+    """A row's layers follow each other in the stream."""
+    owners = np.repeat(np.arange(len(layers)), layers)
+    counts, numbers = rows.lengths[owners], np.arange(len(owners)) - owners.searchsorted(owners)
+    spans, windows, offsets = stream.locate(starts[owners] + numbers * counts, counts, rows.buffers)
+    return spans, (spans.records, offsets, owners[windows].searchsorted(np.arange(len(layers) + 1)))
+
+
+@subroutine
+def _add_block(noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, out: Value) -> None:
+    """Add `count` samples of a row's noise, from `first`, to `out`."""
+    spans, offsets, bounds = noise
+    for index in range(bounds[row], bounds[row + 1]):
+        start, end = max(first, offsets[index]), min(first + count, offsets[index] + spans[index].count)
+        if start < end:
+            target = advanced(out, start - first)
+            place(spans[index], channel, channels, start - offsets[index], end - start, target, True)
+
+
+@subroutine
+def _block(noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, scratch: Floats) -> Value:
+    for index in range(count):
+        scratch[index] = 0
+    _add_block(noise, row, channel, channels, first, count, floats_at(scratch.ctypes.data))
+    return floats_at(scratch.ctypes.data)
+
+
+@kernel
+def _find_silent(lengths: Integers, channels: int, noise: _Noise, scratch: Floats, silent: Flags) -> None:
+    """Clear the flag of each row whose noise can be heard. Its first block nearly always shows that."""
+    for row, length in enumerate(lengths):
+        for first in range(0, length, _BLOCK):
+            for channel in range(channels if silent[row] else 0):
+                count = min(_BLOCK, length - first)
+                silent[row] &= peak_at(_block(noise, row, channel, channels, first, count, scratch), count) <= SILENCE
+
+
 @kernel
 def _overlay(
-    audio: Floats,
-    lengths: Integers,
-    targets: Integers,
-    span_ends: Integers,
-    spans: NDArray[np.void],
-    ratios: Reals,
-    by_rms: bool,
-    scratch: Floats,
-    silent: Flags,
+    turn: int, audio: Floats, lengths: Integers, noise: _Noise, ratios: Reals, by_rms: bool, scratch: Floats
 ) -> None:
-    """Layer i goes to row `targets[i]`, and is made of the spans up to `span_ends[i]`."""
-    _, channels, stride = audio.shape
-    noise = floats_at(scratch.ctypes.data)
-    for layer, row in enumerate(targets):
-        position = 0
-        for span in range(span_ends[layer - 1] if layer else 0, span_ends[layer]):
-            place(spans[span], advanced(noise, position), channels, stride, layer > 0 and targets[layer - 1] == row)
-            position += spans[span].count
-        if layer + 1 < len(targets) and targets[layer + 1] == row:
-            continue
-        noise_peak = peak(noise, channels, stride, lengths[row])
-        if noise_peak <= SILENCE:
-            silent[row] = True
-            continue
-        clip = floats_at(audio[row].ctypes.data)
-        if by_rms:
-            power_ratio = energy(clip, channels, stride, lengths[row]) / energy(noise, channels, stride, lengths[row])
-            add_scaled(clip, noise, channels, stride, lengths[row], ratios[row] * math.sqrt(power_ratio))
-            continue
-        clip_peak = peak(clip, channels, stride, lengths[row])
-        mixed_peak = add_scaled(clip, noise, channels, stride, lengths[row], ratios[row] * clip_peak / noise_peak)
-        amplify_and_clip(clip, channels, stride, lengths[row], clip_peak / max(mixed_peak, 1e-16), clip_peak)
+    row, clip, length = this_row(turn, audio, lengths)
+    clip_level = noise_level = mixed_peak = 0.0  # Levels are energies or peaks.
+    for channel in range(len(clip)):
+        for first in range(0, length, _BLOCK):
+            count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
+            block = _block(noise, row, channel, len(clip), first, count, scratch)
+            if by_rms:
+                clip_level, noise_level = clip_level + energy_at(samples, count), noise_level + energy_at(block, count)
+            else:
+                clip_level, noise_level = (
+                    max(clip_level, peak_at(samples, count)),
+                    max(noise_level, peak_at(block, count)),
+                )
+    if noise_level <= SILENCE ** (1 + by_rms):  # Its channels or layers cancel each other.
+        return
+    spans, _, bounds = noise
+    for index in range(bounds[row], bounds[row + 1]):
+        spans[index].scale *= ratios[row] * (
+            math.sqrt(clip_level / noise_level) if by_rms else clip_level / noise_level
+        )
+    for channel in range(len(clip)):
+        for first in range(0, length, _BLOCK):
+            count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
+            _add_block(noise, row, channel, len(clip), first, count, samples)
+            mixed_peak = 0.0 if by_rms else max(mixed_peak, peak_at(samples, count))
+    if not by_rms:
+        amplify(clip, length, clip_level / max(mixed_peak, 1e-16), clip_level)

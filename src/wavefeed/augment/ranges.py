@@ -27,6 +27,7 @@ class Range:
     Args:
         integer: Take whole numbers only, and round each draw half to even.
         limits: The lowest and the highest value that may be drawn.
+        choices: Draw one of these instead, each as likely. Text such as `0.9|1|1.1` sets them.
     """
 
     start: float
@@ -35,21 +36,28 @@ class Range:
     _: KW_ONLY
     integer: bool = False
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), compare=False)
+    choices: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         given = (self.start, self.start if self.end is None else self.end, self.radius)
-        start, end, radius = (checks.number("Each number of a range", number) for number in given)
-        vars(self).update(start=start, end=end, radius=radius)
-        if self.integer and not all(number.is_integer() for number in (start, end, radius)):
+        start, end, radius, *choices = (
+            checks.number("Each number of a range", each) for each in (*given, *self.choices)
+        )
+        vars(self).update(start=start, end=end, radius=radius, choices=tuple(choices))
+        if self.integer and not all(number.is_integer() for number in (start, end, radius, *choices)):
             raise WavefeedError(f"{self} must be made of whole numbers.")
+        if choices and (radius or self.scheduled):
+            raise WavefeedError(f"{self} is a list of choices, which has no radius or end. Leave those out.")
         if radius < 0:
             raise WavefeedError(f"{self} has a negative radius. Drop the sign after ~.")
         if self.lowest < self.limits[0] or self.highest > self.limits[1]:
             raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.")
 
     def __str__(self) -> str:
-        start, end, radius = (repr(number).removesuffix(".0") for number in (self.start, self.end, self.radius))
-        return start + f":{end}" * self.scheduled + f"~{radius}" * bool(self.radius)
+        start, end, radius, *choices = (
+            repr(number).removesuffix(".0") for number in (self.start, self.end, self.radius, *self.choices)
+        )
+        return "|".join(choices) or start + f":{end}" * self.scheduled + f"~{radius}" * bool(self.radius)
 
     @property
     def scheduled(self) -> bool:
@@ -57,21 +65,27 @@ class Range:
 
     @property
     def lowest(self) -> float:
-        return min(self._centre(0), self._centre(1)) - self.radius
+        return min(self._bounds(0)[0], self._bounds(1)[0])
 
     @property
     def highest(self) -> float:
-        return max(self._centre(0), self._centre(1)) + self.radius
+        return max(self._bounds(0)[1], self._bounds(1)[1])
 
     def draw(self, dice: Dice, name: str, count: int | None = None) -> NDArray[Any]:
         """A value for each row, or rows × `count` of them."""
-        if self.radius:
-            values = self._centre(dice.clock) + self.radius * (2 * dice.uniform(name, count) - 1)
+        if self.choices:
+            values = np.take(self.choices, (dice.uniform(name, count) * len(self.choices)).astype(np.int64))
+        elif self.radius:
+            values = dice.around(name, count, self._centre(dice.clock), self.radius)
         else:
-            values = np.full(
-                len(dice.examples) if count is None else (len(dice.examples), count), self._centre(dice.clock)
-            )
+            values = np.empty(len(dice.examples) if count is None else (len(dice.examples), count))
+            values.fill(self._centre(dice.clock))
         return np.rint(values).astype(np.int64) if self.integer else values
+
+    def _bounds(self, clock: float) -> tuple[float, float]:
+        """The lowest and the highest value that can be drawn at this clock."""
+        values = self.choices or (self._centre(clock) - self.radius, self._centre(clock) + self.radius)
+        return min(values), max(values)
 
     def _centre(self, clock: float) -> float:
         assert self.end is not None
@@ -83,10 +97,13 @@ def range_like(default: Range, value: Any) -> Range:
     numbers: list[Any]
     if isinstance(value, str):
         number = _WHOLE if default.integer else _DECIMAL
+        if re.fullmatch(rf"{number}(?:\|{number})+", value):
+            choices = tuple(map(float, value.split("|")))
+            return replace(default, start=choices[0], end=None, radius=0, choices=choices)
         if not (found := re.fullmatch(f"{number}(?::{number})?(?:~{number})?", value)):
             kind = "whole numbers" if default.integer else "numbers"
             raise WavefeedError(
-                f"{value!r} is not a range of {kind}. Write v, v~radius, start:end or start:end~radius."
+                f"{value!r} is not a range of {kind}. Write v, v~radius, start:end, start:end~radius or a|b|c."
             )
         numbers = [float(found[1]), float(found[2] or found[1]), float(found[3] or 0)]
     elif isinstance(value, Range):
@@ -95,4 +112,4 @@ def range_like(default: Range, value: Any) -> Range:
         numbers = [*value, 0]
     else:
         numbers = [value, value, 0]
-    return replace(default, start=numbers[0], end=numbers[1], radius=numbers[2])
+    return replace(default, start=numbers[0], end=numbers[1], radius=numbers[2], choices=getattr(value, "choices", ()))

@@ -1,22 +1,22 @@
 """Effects that resample."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from wavefeed.augment.effect import Effect
+from wavefeed.arrays import Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
+from wavefeed.augment.movement import Movement, length_ratio
 from wavefeed.augment.ranges import Range
-from wavefeed.media.resample import fit_length, resample
+from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pace(Effect):
+class Pace(NativeEffect):
     """An effect that divides a row's length by `factor`."""
 
     factor: Range = Range(1, radius=0.1, limits=(0.1, 10))
-
-    _moves_time = True
 
     @property
     def max_stretch(self) -> float:
@@ -26,9 +26,12 @@ class Pace(Effect):
     def min_stretch(self) -> float:
         return 1 / self.factor.highest
 
+    def _movement(self) -> Movement:
+        return Movement(length_ratio)
 
-def paced_length(length: int, factor: float) -> int:
-    return max(int(length / factor + 0.5), min(length, 1))
+
+def paced_lengths(lengths: Integers, factors: Reals) -> Integers:
+    return np.maximum((lengths / factors + 0.5).astype(np.int64), lengths > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +40,23 @@ class Speed(Pace):
 
     name = "speed"
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
-        return fit_length(resample(values, drawn["factor"], 1.0), paced_length(values.shape[1], drawn["factor"]))
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        factors = np.where(drawn["applied"], drawn["factor"], 1.0)
+        return resampled(rows, factors, paced_lengths(rows.lengths, factors))
+
+    def _movement(self) -> Movement:
+        return Movement(lambda drawn, *_: 1 / drawn["factor"], None, lambda drawn, *_: 12 * np.log2(drawn["factor"]))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Resample(Effect):
+class Resample(NativeEffect):
     """Resample to `rate` and back, which removes all above half of it. At or above the clip's rate, nothing changes."""
 
     name = "resample"
     rate: Range = Range(8000, integer=True, limits=(100, 1e6))
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
-        lower = min(rate, float(drawn["rate"]))
-        return fit_length(resample(resample(values, rate, lower), lower, rate), values.shape[1])
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        rate = int(rows.rate)
+        lower = np.where(drawn["applied"], np.minimum(drawn["rate"], rate), rate)
+        narrow = resampled(rows, rate / lower, resampled_length(rows.lengths, rate, lower))
+        return resampled(narrow, lower / rate, rows.lengths)

@@ -2,43 +2,25 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from wavefeed import checks
 from wavefeed.augment.call import Call
-from wavefeed.augment.codec import Codec
 from wavefeed.augment.effect import Effect
-from wavefeed.augment.fields import Add, Dropout, Multiply
-from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
-from wavefeed.augment.groups import OneOf
-from wavefeed.augment.impulse_response import ImpulseResponse
-from wavefeed.augment.level import Clip, Gain, Polarity, Volume
-from wavefeed.augment.loudness import Loudness
-from wavefeed.augment.masks import FrequencyMask, TimeMask
-from wavefeed.augment.moving import Shift, SwapChannels
-from wavefeed.augment.noise import Noise
-from wavefeed.augment.notes import Jitter, Stretch, Transpose, Velocity
-from wavefeed.augment.overlay import Overlay
-from wavefeed.augment.resampling import Resample, Speed
-from wavefeed.augment.reverb import Reverb
-from wavefeed.augment.stretch import PitchShift, TimeStretch
-from wavefeed.augment.warping import Pitch, Tempo, Warp
 from wavefeed.errors import WavefeedError
 from wavefeed.storage.places import located
 
-EFFECTS: dict[str, type[Effect]] = {
-    effect.name: effect
-    for effect in (
-        *(Volume, Gain, Loudness, Clip, Polarity, Overlay, Noise, Reverb, ImpulseResponse),
-        *(Lowpass, Highpass, Bandpass, Equalizer, Resample, Codec, Speed, TimeStretch, PitchShift, Shift, SwapChannels),
-        *(Pitch, Tempo, Warp, FrequencyMask, TimeMask, Dropout, Add, Multiply),
-        *(Transpose, Stretch, Velocity, Jitter, OneOf),
-    )
-}
+# By name. The package lists our own, and `wavefeed.register` adds users'.
+EFFECTS: dict[str, type[Effect]] = {}
 
 _SPEC = re.compile(r"\s*(\w+)\s*(?:\[(.*)\])?\s*", re.DOTALL)
 _DEEPEST_GROUP = 16
+
+
+class _BadSpecError(WavefeedError):
+    """Its message quotes the spec, or the member of a group, that is at fault."""
 
 
 def parse(spec: object, folder: Path | None = None) -> Effect:
@@ -53,16 +35,16 @@ def parse(spec: object, folder: Path | None = None) -> Effect:
         if not isinstance(spec, str) or not (found := _SPEC.fullmatch(spec)):
             raise WavefeedError("Write one effect to a string, as name or name[key=value,key=value].")
         effect = EFFECTS[checks.choice("effect", found[1], EFFECTS)]
-        if effect is OneOf:
-            return _group(found[2] or "", folder)
+        if effect._is_group:
+            return _group(effect, found[2] or "", folder)
         arguments = _arguments(effect, found[2].split(",") if (found[2] or "").strip() else [])
         if folder is not None and "source" in arguments:
             arguments["source"] = located(arguments["source"], folder)
         return effect(**arguments)
+    except _BadSpecError:
+        raise
     except WavefeedError as error:
-        if str(error).startswith("Bad effect"):  # A member of a group has said which part is bad.
-            raise
-        raise WavefeedError(f"Bad effect {spec!r}: {error}") from None
+        raise _BadSpecError(f"Bad effect {spec!r}: {error}") from None
 
 
 def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
@@ -83,7 +65,7 @@ def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _group(text: str, folder: Path | None) -> OneOf:
+def _group(group: Callable[..., Effect], text: str, folder: Path | None) -> Effect:
     parts, depth = [""], 0
     for character in text:
         depth += (character == "[") - (character == "]")
@@ -99,4 +81,4 @@ def _group(text: str, folder: Path | None) -> OneOf:
     options = _arguments(Effect, [part for part in parts if part not in members])
     if text.strip() and not all(map(str.strip, members)):
         raise WavefeedError("It has a comma too many. Remove it.")
-    return OneOf([parse(member, folder) for member in members if text.strip()], **options)
+    return group([parse(member, folder) for member in members if text.strip()], **options)

@@ -1,19 +1,19 @@
 """Changing a waveform's tempo or pitch alone, by overlap-add of similar segments (WSOLA)."""
 
-import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats
-from wavefeed.augment.effect import Effect
+from wavefeed.arrays import Floats, Integers
+from wavefeed.augment.effect import Drawn, NativeEffect
+from wavefeed.augment.movement import Movement
 from wavefeed.augment.ranges import Range
-from wavefeed.augment.resampling import Pace, paced_length
-from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
+from wavefeed.augment.resampling import Pace, paced_lengths
+from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, move, multiply_add, splat, store
 from wavefeed.jit import kernel, subroutine
-from wavefeed.media.resample import fit_channels, fit_length, resample
 
 _HOP_SECONDS = 0.02  # A segment is sought within half of this, which finds the period of any tone down to 50 Hz.
 _COMPARED_HZ = 8000  # Segments are compared at about this many samples a second.
@@ -26,40 +26,30 @@ class TimeStretch(Pace):
 
     name = "time_stretch"
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
-        return _stretched(values, rate, paced_length(values.shape[1], drawn["factor"]))
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return _stretched(rows, paced_lengths(rows.lengths, np.where(drawn["applied"], drawn["factor"], 1.0)))
 
 
 @dataclass(frozen=True, kw_only=True)
-class PitchShift(Effect):
+class PitchShift(NativeEffect):
     """Raise the pitch by `semitones`, and keep the length."""
 
     name = "pitch_shift"
     semitones: Range = Range(0, radius=2, limits=(-36, 36))
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
-        ratio = 2 ** (drawn["semitones"] / 12)
-        longer = _stretched(values, rate, paced_length(values.shape[1], 1 / ratio))
-        return fit_length(resample(longer, ratio, 1.0), values.shape[1])
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        ratios = 2 ** (drawn["semitones"] * drawn["applied"] / 12)
+        return resampled(_stretched(rows, paced_lengths(rows.lengths, 1 / ratios)), ratios, rows.lengths)
+
+    def _movement(self) -> Movement:
+        return Movement(semitones=lambda drawn, *_: drawn["semitones"])
 
 
-def _stretched(samples: Floats, rate: float, new_length: int) -> Floats:
-    channels, length = samples.shape
-    if new_length == length:
-        return samples
-    fade = _fade(max(1, min(round(_HOP_SECONDS * rate), length // 4)))
-    padded, out = (
-        fit_length(samples, length + 3 * len(fade) + _LAGS_AT_ONCE),
-        np.empty((channels, new_length), np.float32),
-    )
-    stride, scratch = max(1, int(rate // _COMPARED_HZ)), np.empty(2 * _LAGS_AT_ONCE, np.float32)
-    _overlap_add(np.ascontiguousarray(padded), length, fit_channels(padded, 1)[0], fade, stride, scratch, out)
-    return out
-
-
-@functools.lru_cache(maxsize=8)
-def _fade(length: int) -> Floats:
-    return np.square(np.sin(np.pi / 2 * (np.arange(length) + 0.5) / length)).astype(np.float32)
+def _stretched(rows: Rows, new_lengths: Integers) -> Rows:
+    (_, channels, width), hop = rows.values.shape, max(1, round(_HOP_SECONDS * rows.rate))
+    scratch = Scratch(2 * _LAGS_AT_ONCE + hop + (channels + 1) * (width + 3 * hop + _LAGS_AT_ONCE))
+    arguments = new_lengths, hop, max(1, int(rows.rate // _COMPARED_HZ)), scratch
+    return rows.into("stretched", (channels, int(new_lengths.max())), _stretch, *arguments, lengths=new_lengths)
 
 
 @subroutine
@@ -82,27 +72,52 @@ def _most_similar(mono: Value, model: int, first: int, last: int, hop: int, stri
     return best
 
 
+@subroutine
+def _pad_and_average(clip: Floats, length: int, width: int, padded: Value) -> Value:
+    """Copy the channels to lines of `width`, with zeros behind them. Returns their mean, in one more line if needed."""
+    for channel in range(len(clip)):
+        move(floats_at(clip[channel].ctypes.data), advanced(padded, channel * width), length)
+        for index in range(channel * width + length, (channel + 1) * width):
+            padded[index] = 0.0
+    if len(clip) == 1:
+        return padded
+    mean = advanced(padded, len(clip) * width)
+    move(padded, mean, width)
+    for channel in range(1, len(clip)):
+        divisor = np.float32(len(clip) if channel == len(clip) - 1 else 1)
+        for index in range(width):
+            mean[index] = (mean[index] + padded[channel * width + index]) / divisor
+    return mean
+
+
 @kernel
-def _overlap_add(
-    audio: Floats, length: int, mono: Floats, fade: Floats, stride: int, sums: Floats, out: Floats
+def _stretch(
+    turn: int, audio: Floats, lengths: Integers, out: Floats, new_lengths: Integers, hop: int, stride: int, room: Floats
 ) -> None:
-    """Each hop of `out` fades from where the last segment goes on to a like one near where the clip should be."""
-    hop, ongoing = len(fade), 0
-    latest = max(0, length - 2 * hop)
-    for start in range(0, out.shape[1], hop):
-        centre = min(latest, max(0, (start + hop // 2) * length // out.shape[1] - hop // 2))
+    """Each hop of the output fades from the last segment's continuation to a similar one near where it is due."""
+    row, clip, length = this_row(turn, audio, lengths)
+    result, new_length, hop = out[row % len(out)], new_lengths[row], max(1, min(hop, length // 4))
+    if new_length == length:
+        for channel in range(len(clip)):
+            move(floats_at(clip[channel].ctypes.data), floats_at(result[channel].ctypes.data), length)
+        return
+    sums, width = floats_at(room.ctypes.data), length + 3 * hop + _LAGS_AT_ONCE
+    fade, padded = advanced(sums, 2 * _LAGS_AT_ONCE), advanced(sums, 2 * _LAGS_AT_ONCE + hop)
+    for index in range(hop):
+        fade[index] = np.sin(np.pi / 2 * (index + 0.5) / hop) ** 2
+    mono, ongoing, latest = _pad_and_average(clip, length, width, padded), 0, max(0, length - 2 * hop)
+    for start in range(0, new_length, hop):
+        centre = min(latest, max(0, (start + hop // 2) * length // new_length - hop // 2))
         first, last = (max(0, centre - hop // 2), min(latest, centre + hop // 2)) if start else (0, 0)
-        left = out.shape[1] - start
+        left = new_length - start
         if left <= hop < start:
             first = last = ongoing
         elif start and left <= 2 * hop:  # The last segment holds the clip's very end, where a consonant may lie.
             first, last = max(0, length - left), max(0, length - left) + hop // 2
-        chosen = _most_similar(
-            floats_at(mono.ctypes.data), ongoing, first, last, hop, stride, floats_at(sums.ctypes.data)
-        )
-        for channel in range(len(out)):
-            samples, target = floats_at(audio[channel].ctypes.data), out[channel, start : start + hop]
-            old, new = advanced(samples, ongoing), advanced(samples, chosen)
+        chosen = _most_similar(mono, ongoing, first, last, hop, stride, sums)
+        for channel in range(len(clip)):
+            old, new = advanced(padded, channel * width + ongoing), advanced(padded, channel * width + chosen)
+            target = result[channel, start : start + min(hop, left)]
             for index in range(len(target)):
                 target[index] = old[index] + fade[index] * (new[index] - old[index])
         ongoing = chosen + hop

@@ -1,15 +1,17 @@
 """DeepSpeech's effects that stretch and bend the spectrogram."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
+from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range
 from wavefeed.augment.resampling import Pace
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.jit import kernel, subroutine
 from wavefeed.sampling.keys import Dice
@@ -18,16 +20,18 @@ CUBIC = -0.75  # The slope of TensorFlow's bicubic kernel at 1.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pitch(Effect):
+class Pitch(NativeEffect):
     """Stretch the bin axis by the factor `pitch`. The top is cut, or filled with zeros."""
 
     name = "pitch"
     domain = "spectrogram"
     pitch: Range = Range(1.075, radius=0.125, limits=(0, 10))
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        _stretch_bins(rows.values, rows.lengths, drawn["applied"], self._new_bins(drawn, rows.values.shape[1]))
-        return rows
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_stretch_bins, self._new_bins(drawn, rows.values.shape[1]), where=drawn["applied"])
+
+    def _movement(self) -> Movement:
+        return Movement(semitones=lambda drawn, *_: 12 * np.log2(drawn["pitch"].clip(1e-9)))
 
     def _new_bins(self, drawn: Drawn, bins: int) -> Integers:
         return _floor(bins * drawn["pitch"])
@@ -52,18 +56,22 @@ class Tempo(Pace):
         )
         return drawn | {"frames": frames * (rows.lengths > 0)}
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        frames = np.where(drawn["applied"], drawn["frames"], rows.lengths)
-        tails = rows.tails * (frames == rows.lengths)
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        frames, tails = self._lengths_and_tails(rows, drawn)
         width = int((frames + tails).max())
-        out = rows.buffers.take(self.name, (*rows.values.shape[:2], width))
-        places, shares = np.empty((2, width), np.uint32), np.empty(width, np.float32)
-        _stretch_frames(rows.values, rows.lengths + tails, frames + tails, places, shares, out)
-        return replace(rows, values=out, lengths=frames, tails=tails)
+        arguments = tails, frames + tails, np.empty((2, width), np.uint32), Scratch(width)
+        return rows.into(
+            self.name, (rows.values.shape[1], width), _stretch_frames, *arguments, lengths=frames, tails=tails
+        )
+
+    def _lengths_and_tails(self, rows: Rows, drawn: Drawn) -> tuple[Integers, Integers]:
+        """A row whose length changes loses its tail."""
+        frames = np.where(drawn["applied"], drawn["frames"], rows.lengths)
+        return frames, rows.tails * (frames == rows.lengths)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warp(Effect):
+class Warp(NativeEffect):
     """Bend the spectrogram smoothly, by normal shifts at the points of an `nt` × `nf` grid.
 
     Their deviations in time and in frequency are `wt` and `wf` times half the distance between the points.
@@ -84,18 +92,18 @@ class Warp(Effect):
             drawn[name] = dice.normal(name, grid[1] * grid[2]).reshape(grid) * deviations[:, None, None]
         return drawn
 
-    def apply(self, rows: Rows, drawn: Drawn) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         _, bins, width = rows.values.shape
-        _warp(
-            rows.values,
-            rows.lengths,
-            drawn["applied"],
-            np.stack([drawn["nt"], drawn["nf"]], axis=1),
-            np.stack([drawn["time_shifts"], drawn["bin_shifts"]], axis=1),
-            np.empty((drawn["time_shifts"].shape[1] + 2, width), np.float32),
+        grids = np.stack([drawn["nt"], drawn["nf"]], axis=1)
+        shifts = np.stack([drawn["time_shifts"], drawn["bin_shifts"]], axis=1)
+        scratch = (
+            np.empty((shifts.shape[2] + 2, width), np.float32),
             rows.buffers.take(self.name, (bins + 1, width + 1)),
         )
-        return rows
+        return rows.each(_warp, grids, shifts, *scratch, where=drawn["applied"] & (grids > 0).all(axis=1))
+
+    def _movement(self) -> Movement:
+        return Movement(delay_seconds=unknown, semitones=unknown if self.wf.lowest or self.wf.highest else None)
 
     def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
         values = super()._explain(drawn, row, rate)
@@ -108,34 +116,41 @@ def _floor(values: Reals) -> Integers:
 
 
 @kernel
-def _stretch_bins(power: Floats, lengths: Integers, applied: Flags, new_bins: Integers) -> None:
+def _stretch_bins(turn: int, power: Floats, lengths: Integers, new_bins: Integers) -> None:
     """In place, from the end at which no bin is overwritten before it is read."""
-    bins = power.shape[1]
-    for row, length in enumerate(lengths):
-        for turn in range(bins if applied[row] else 0):
-            index = bins - 1 - turn if new_bins[row] > bins else turn
-            place = index * bins / max(new_bins[row], 1)
-            below, kept = min(int(place), bins - 1), np.float32(index < new_bins[row])
-            upper_share = np.float32(place - int(place)) * kept
-            lower, upper, target = power[row, below], power[row, min(below + 1, bins - 1)], power[row, index]
-            for frame in range(length):
-                target[frame] = lower[frame] * (kept - upper_share) + upper[frame] * upper_share
+    row, lines, length = this_row(turn, power, lengths)
+    bins = len(lines)
+    for step in range(bins):
+        index = bins - 1 - step if new_bins[row] > bins else step
+        place = index * bins / max(new_bins[row], 1)
+        below, kept = min(int(place), bins - 1), np.float32(index < new_bins[row])
+        upper_share = np.float32(place - int(place)) * kept
+        lower, upper, target = lines[below], lines[min(below + 1, bins - 1)], lines[index]
+        for frame in range(length):
+            target[frame] = lower[frame] * (kept - upper_share) + upper[frame] * upper_share
 
 
 @kernel
 def _stretch_frames(
-    power: Floats, lengths: Integers, new_lengths: Integers, places: Any, shares: Floats, out: Floats
+    turn: int,
+    power: Floats,
+    lengths: Integers,
+    out: Floats,
+    tails: Integers,
+    ends: Integers,
+    places: Any,
+    shares: Floats,
 ) -> None:
-    for row, length in enumerate(lengths):
-        for frame in range(new_lengths[row]):
-            place = frame * length / new_lengths[row]
-            places[0, frame], places[1, frame] = int(place), min(int(place) + 1, length - 1)
-            shares[frame] = place - int(place)
-        for index in range(power.shape[1]):
-            source, target = power[row, index], out[row, index]
-            for frame in range(new_lengths[row]):
-                lower = source[places[0, frame]]
-                target[frame] = lower + shares[frame] * (source[places[1, frame]] - lower)
+    row, lines, length = this_row(turn, power, lengths)
+    for frame in range(ends[row]):
+        place = frame * (length + tails[row]) / ends[row]
+        places[0, frame], places[1, frame] = int(place), min(int(place) + 1, length + tails[row] - 1)
+        shares[frame] = place - int(place)
+    for index, source in enumerate(lines):
+        target = out[row % len(out), index]
+        for frame in range(ends[row]):
+            lower = source[places[0, frame]]
+            target[frame] = lower + shares[frame] * (source[places[1, frame]] - lower)
 
 
 @subroutine
@@ -149,41 +164,36 @@ def _line_weight(line: int, lines: int, position: int, extent: int) -> float:
 
 @kernel
 def _warp(
-    power: Floats, lengths: Integers, applied: Flags, grids: Integers, shifts: Reals, scratch: Floats, copy: Floats
+    turn: int, power: Floats, lengths: Integers, grids: Integers, shifts: Reals, scratch: Floats, copy: Floats
 ) -> None:
     """`scratch` holds each time line's weights, then one bin's two shifts. `copy` has a border for the last cells."""
-    bins, flows = power.shape[1], scratch[-2:]
-    for row, length in enumerate(lengths):
-        time_lines, bin_lines = grids[row, 0], grids[row, 1]
-        if not applied[row] or min(time_lines, bin_lines, length) <= 0:
-            continue
-        for index in range(bins + 1):
-            source = power[row, min(index, bins - 1)]
+    row, lines, length = this_row(turn, power, lengths)
+    bins, flows, time_lines, bin_lines = len(lines), scratch[-2:], grids[row, 0], grids[row, 1]
+    for index in range(bins + 1):
+        source = lines[min(index, bins - 1)]
+        for frame in range(length):
+            copy[index, frame] = source[frame]
+        copy[index, length] = 0
+    for line in range(time_lines):
+        for frame in range(length):
+            scratch[line, frame] = _line_weight(line, time_lines, frame, length)
+    for index in range(bins):
+        for axis in range(2):
+            flow = flows[axis]
             for frame in range(length):
-                copy[index, frame] = source[frame]
-            copy[index, length] = 0
-        for line in range(time_lines):
-            for frame in range(length):
-                scratch[line, frame] = _line_weight(line, time_lines, frame, length)
-        for index in range(bins):
-            for axis in range(2):
-                flow = flows[axis]
+                flow[frame] = index if axis else frame
+            for line in range(time_lines):
+                shift = np.float32(0)
+                for other in range(bin_lines):
+                    shift += np.float32(shifts[row, axis, line, other] * _line_weight(other, bin_lines, index, bins))
                 for frame in range(length):
-                    flow[frame] = index if axis else frame
-                for line in range(time_lines):
-                    shift = np.float32(0)
-                    for other in range(bin_lines):
-                        shift += np.float32(
-                            shifts[row, axis, line, other] * _line_weight(other, bin_lines, index, bins)
-                        )
-                    for frame in range(length):
-                        flow[frame] -= shift * scratch[line, frame]
-                for frame in range(length):
-                    flow[frame] = min(max(flow[frame], np.float32(0)), np.float32((bins if axis else length) - 1))
+                    flow[frame] -= shift * scratch[line, frame]
             for frame in range(length):
-                left, below = np.uint32(flows[0, frame]), np.uint32(flows[1, frame])
-                across, up = flows[0, frame] - np.float32(left), flows[1, frame] - np.float32(below)
-                right, above = left + np.uint32(1), below + np.uint32(1)
-                lower = copy[below, left] + across * (copy[below, right] - copy[below, left])
-                upper = copy[above, left] + across * (copy[above, right] - copy[above, left])
-                power[row, index, frame] = lower + up * (upper - lower)
+                flow[frame] = min(max(flow[frame], np.float32(0)), np.float32((bins if axis else length) - 1))
+        for frame in range(length):
+            left, below = np.uint32(flows[0, frame]), np.uint32(flows[1, frame])
+            across, up = flows[0, frame] - np.float32(left), flows[1, frame] - np.float32(below)
+            right, above = left + np.uint32(1), below + np.uint32(1)
+            lower = copy[below, left] + across * (copy[below, right] - copy[below, left])
+            upper = copy[above, left] + across * (copy[above, right] - copy[above, left])
+            lines[index, frame] = lower + up * (upper - lower)

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from wavefeed.cli.output import progress_bar
-from wavefeed.loader.loader import Loader, take_tally
+from wavefeed.loader.loader import Loader, feed_of
 
 
 def measure(loader: Loader, batches: int | None) -> dict[str, Any]:
@@ -12,7 +12,7 @@ def measure(loader: Loader, batches: int | None) -> dict[str, Any]:
     total = batches or len(loader)
     first = loader.batch(0)  # Untimed, since it loads or compiles the kernels.
     shapes = {key: list(getattr(value, "shape", [len(value)])) for key, value in first.items()}
-    take_tally(loader)
+    feed_of(loader).take_tally()
     done = rows = 0
     with progress_bar("Streaming") as progress:
         started = time.perf_counter()
@@ -21,7 +21,7 @@ def measure(loader: Loader, batches: int | None) -> dict[str, Any]:
                 done, rows = done + 1, rows + len(batch["ids"])
                 progress(done, total)
         wall_seconds = time.perf_counter() - started
-    tally = take_tally(loader)
+    tally = feed_of(loader).take_tally()
     return {
         "batches": done,
         "rows": rows,

@@ -218,8 +218,12 @@ def clips_of(corpus: Corpus) -> Clips:
     return corpus._clips
 
 
+def skips_bad_clips(corpus: Corpus) -> bool:
+    return corpus._on_error == "skip"
+
+
 def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
-    write_pack(corpus._clips, corpus.problems, pack_folder(out), skipping=corpus._on_error == "skip", **options)
+    write_pack(corpus._clips, corpus.problems, pack_folder(out), skipping=skips_bad_clips(corpus), **options)
     pack = Corpus.open(out, on_error=corpus._on_error)
     _log_skipped(pack.problems[len(corpus.problems) :])
     return pack
@@ -277,7 +281,7 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
         listed = [name for some in ids.slices() for name in some.to_pylist()]
         clips = clips.with_column("id", pa.array(tables.unique_ids(listed), pa.string()))
     problems = dict.fromkeys(problem for part in parts for problem in part.problems)
-    return Corpus(clips, list(problems), "skip" if all(part._on_error == "skip" for part in parts) else "raise")
+    return Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
 
 
 def _log_skipped(problems: list[Problem]) -> None:

@@ -1,88 +1,70 @@
-"""Peaks and gains of one row, for use inside kernels."""
+"""Peaks and gains of one row, for use inside kernels. A `clip` is channels × samples, of which `length` count."""
 
 import numpy as np
 
-from wavefeed.dsp.vector import (
-    LANES,
-    Value,
-    absolute,
-    add,
-    advanced,
-    lane_sum,
-    largest_lane,
-    load,
-    maximum,
-    multiply_add,
-    splat,
-    store,
-)
+from wavefeed.arrays import Floats
+from wavefeed.dsp import vector
+from wavefeed.dsp.vector import LANES, Value, absolute, add, floats_at, load, load_first, maximum, multiply_add, splat
 from wavefeed.jit import subroutine
 
 _RUN = 4096  # Samples that are summed in float32 before the sum goes on in float64.
+_STRIDE = 4 * LANES  # Four sums or maxima run side by side, so that none waits for its own last result.
 
 
 @subroutine
-def peak(row: Value, channels: int, channel_stride: int, length: int) -> Value:
-    """The largest magnitude in any channel."""
-    even = odd = splat(0.0)  # Two chains, so that one's latency hides behind the other.
-    rest = np.float32(0)
-    whole = length - length % (2 * LANES)
-    for channel in range(channels):
-        samples = advanced(row, channel * channel_stride)
-        for index in range(0, whole, 2 * LANES):
-            even = maximum(even, absolute(load(samples, index)))
-            odd = maximum(odd, absolute(load(samples, index + LANES)))
-        for index in range(whole, length):
-            rest = max(rest, abs(samples[index]))
-    return max(rest, largest_lane(maximum(even, odd)))
+def peak_at(samples: Value, count: int) -> Value:
+    a = b = c = d = splat(0.0)
+    whole = count - count % _STRIDE
+    for index in range(0, whole, _STRIDE):
+        a, b = maximum(a, absolute(load(samples, index))), maximum(b, absolute(load(samples, index + LANES)))
+        c = maximum(c, absolute(load(samples, index + 2 * LANES)))
+        d = maximum(d, absolute(load(samples, index + 3 * LANES)))
+    for index in range(whole, count, LANES):
+        a = maximum(a, absolute(load_first(samples, index, count - index)))
+    return vector.largest_lane(maximum(maximum(a, b), maximum(c, d)))
 
 
 @subroutine
-def add_scaled(row: Value, other: Value, channels: int, channel_stride: int, length: int, gain: float) -> Value:
-    """Add `gain` × `other` to the row, and return the peak of the sum."""
-    factor, highest, rest = np.float32(gain), splat(0.0), np.float32(0)
-    whole = length - length % LANES
-    for start in range(0, channels * channel_stride, max(channel_stride, 1)):
-        for index in range(start, start + whole, LANES):
-            mixed = multiply_add(splat(factor), load(other, index), load(row, index))
-            store(row, index, mixed)
-            highest = maximum(highest, absolute(mixed))
-        for index in range(start + whole, start + length):
-            row[index] += factor * other[index]
-            rest = max(rest, abs(row[index]))
-    return max(rest, largest_lane(highest))
-
-
-@subroutine
-def amplify(row: Value, channels: int, channel_stride: int, length: int, gain: float) -> None:
-    factor = np.float32(gain)
-    for channel in range(channels):
-        samples = advanced(row, channel * channel_stride)
-        for index in range(length):
-            samples[index] *= factor
-
-
-@subroutine
-def amplify_and_clip(row: Value, channels: int, channel_stride: int, length: int, gain: float, most: float) -> None:
-    factor, limit = np.float32(min(gain, 1e30)), np.float32(most)
-    for channel in range(channels):
-        samples = advanced(row, channel * channel_stride)
-        for index in range(length):
-            samples[index] = min(max(samples[index] * factor, -limit), limit)
-
-
-@subroutine
-def energy(row: Value, channels: int, channel_stride: int, length: int) -> float:
-    """The sum of squares over all channels."""
+def energy_at(samples: Value, count: int) -> float:
+    """The sum of squares."""
     total = 0.0
-    for channel in range(channels):
-        for first in range(0, length, _RUN):
-            samples, count = advanced(row, channel * channel_stride + first), min(_RUN, length - first)
-            even = odd = splat(0.0)
-            for index in range(0, count - count % (2 * LANES), 2 * LANES):
-                even = multiply_add(load(samples, index), load(samples, index), even)
-                odd = multiply_add(load(samples, index + LANES), load(samples, index + LANES), odd)
-            total += lane_sum(add(even, odd))
-            for index in range(count - count % (2 * LANES), count):
-                total += samples[index] ** 2
+    for first in range(0, count, _RUN):
+        a = b = c = d = splat(0.0)
+        end = min(count, first + _RUN)
+        for index in range(first, end - end % _STRIDE, _STRIDE):
+            w, x = load(samples, index), load(samples, index + LANES)
+            y, z = load(samples, index + 2 * LANES), load(samples, index + 3 * LANES)
+            a, b, c, d = multiply_add(w, w, a), multiply_add(x, x, b), multiply_add(y, y, c), multiply_add(z, z, d)
+        for index in range(end - end % _STRIDE, end, LANES):
+            w = load_first(samples, index, end - index)
+            a = multiply_add(w, w, a)
+        total += vector.lane_sum(add(add(a, b), add(c, d)))
     return total
+
+
+@subroutine
+def peak(clip: Floats, length: int) -> Value:
+    highest = np.float32(0)
+    for samples in clip:
+        highest = max(highest, peak_at(floats_at(samples.ctypes.data), length))
+    return highest
+
+
+@subroutine
+def energy(clip: Floats, length: int) -> float:
+    total = 0.0
+    for samples in clip:
+        total += energy_at(floats_at(samples.ctypes.data), length)
+    return total
+
+
+@subroutine
+def amplify(clip: Floats, length: int, gain: float, most: float) -> None:
+    """Multiply by `gain`, and clip at ±`most`, which may be infinite."""
+    factor, limit = np.float32(min(gain, 1e30)), np.float32(most)
+    for channel in range(len(clip)):
+        samples = floats_at(clip[channel].ctypes.data)
+        for index in range(length):
+            value = samples[index] * factor
+            value = limit if value > limit else value
+            samples[index] = -limit if value < -limit else value

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Flags, Floats, Integers
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.levels import energy
-from wavefeed.dsp.vector import floats_at
+from wavefeed.dsp.levels import energy_at
+from wavefeed.dsp.row_kernels import Pending, RowCall, Scratch, run_calls, this_row
+from wavefeed.dsp.vector import advanced, floats_at, move
 from wavefeed.jit import kernel
+
+_COPIED_AT_ONCE = 2048  # Few enough to be checked while they are in the first-level cache.
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,12 @@ class Rows:
 
     Attributes:
         values: Batch × channels or bins × time, contiguous and writable, or a tensor. What lies beyond a row's
-            length is arbitrary.
+            length is arbitrary. Between our own stages it may be `Pending`, which has only a shape.
         lengths: Each row's true length.
         rate: Steps of the time axis per second.
         buffers: Where new arrays of this size should come from.
-        filled: Short rows stand for clips that silence fills up to here. That part is never augmented.
-        tails: In a spectrogram of filled audio, how many frames after each row's length still hear the clip.
+        filled: Shorter rows count as filled with silence up to this length. That part is never augmented.
+        tails: In a spectrogram of filled audio, how many frames after each row's length still overlap the clip.
         token_counts: The length of each row's transcript, if it has one.
     """
 
@@ -40,13 +43,21 @@ class Rows:
 
     @property
     def extents(self) -> Integers:
-        """How many values of each row count."""
+        """Each row's length with its tail and its fill."""
         return np.asarray(np.maximum(self.lengths + self.tails, self.filled))
+
+    @property
+    def calls(self) -> list[RowCall]:
+        """What has yet to run before the values exist."""
+        return self.values.calls if type(self.values) is Pending else []
 
     @classmethod
     def single(cls, values: NDArray[Any], rate: float) -> "Rows":
-        """A batch of one, holding a copy of `values` (channels or bins × time)."""
-        return cls(np.array(values[None], order="C"), np.array([values.shape[1]], np.int64), rate, Buffers())
+        """A batch of one, holding a copy of `values` (channels or bins × time), which must be finite."""
+        source, copy = np.ascontiguousarray(values, np.float32), np.empty((1, *values.shape), np.float32)
+        if not math.isfinite(_copy_with_energy(source, copy)):
+            checks.finite_floats("Audio", source)
+        return cls(copy, np.array(values.shape[1:]), rate, Buffers())
 
     @classmethod
     def stacked(cls, parts: list[NDArray[Any]], rate: float, buffers: Buffers, purpose: str) -> "Rows":
@@ -59,32 +70,64 @@ class Rows:
     def row(self, index: int) -> NDArray[Any]:
         return np.asarray(self.values[index, :, : self.lengths[index]])
 
+    def each(self, row_kernel: Any, *arguments: Any, where: Flags | bool = True, keeping: object = None) -> "Rows":
+        """Change rows in place by `row_kernel(turn, values, lengths, *arguments)`, later if they are pending.
+
+        `keeping` stays alive until then, for a kernel that reads by address.
+        """
+        arguments = (self.values, self.lengths, *arguments)
+        if type(self.values) is Pending:
+            self.values.calls.append(RowCall(row_kernel, arguments, where, keeping))
+        elif len(self.lengths) > 1:
+            run_calls([RowCall(row_kernel, arguments, where)], len(self.lengths), self.buffers)
+        elif where:
+            row_kernel(0, *[np.empty(each[0], np.float32) if type(each) is Scratch else each for each in arguments])
+        return self
+
+    def into(self, purpose: str, shape: tuple[int, int], row_kernel: Any, *arguments: Any, **changes: Any) -> "Rows":
+        """New rows of `shape`, written by `row_kernel(turn, values, lengths, out, *arguments)`."""
+        pending = Pending(purpose, (len(self.lengths), *shape), self.calls)
+        out = pending if type(self.values) is Pending else pending.memory(self.buffers, whole=True)
+        return replace(self.each(row_kernel, out, *arguments), values=out, **changes)
+
+    def deferred(self) -> "Rows":
+        """The same rows, on which `each` and `into` only queue their work."""
+        is_pending = type(self.values) is Pending
+        return self if is_pending else replace(self, values=Pending("", self.values.shape, [], self.values))
+
+    def computed(self) -> "Rows":
+        """The same rows, after all that was queued has run."""
+        if type(self.values) is not Pending:
+            return self
+        values = self.values.memory(self.buffers, whole=True)
+        run_calls(self.values.calls, len(self.lengths), self.buffers)
+        return replace(self, values=values)
+
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""
-        shape = (*self.values.shape[:2], width)
-        out = self.values if shape == self.values.shape else self.buffers.take("padded", shape)
-        _pad(self.values, np.minimum(self.extents, width), fill, out)
-        return replace(self, values=out, lengths=np.minimum(self.lengths, width))
-
-
-def finite(name: str, values: Floats) -> Floats:
-    """`checks.finite_floats` for contiguous values, at a fraction of its cost."""
-    return values if math.isfinite(_energy_at(values.ctypes.data, values.size)) else checks.finite_floats(name, values)
+        ends, (_, height, own_width) = np.minimum(self.extents, width), self.values.shape
+        if width == own_width:
+            return self.each(_pad, self.values, ends, fill)
+        return self.into("padded", (height, width), _pad, ends, fill, lengths=np.minimum(self.lengths, width))
 
 
 @kernel
-def _energy_at(address: int, count: int) -> float:
-    return energy(floats_at(address), 1, 0, count)
+def _copy_with_energy(values: Floats, out: Floats) -> float:
+    """The energy is finite only if all values are."""
+    source, target, total = floats_at(values.ctypes.data), floats_at(out.ctypes.data), 0.0
+    for first in range(0, values.size, _COPIED_AT_ONCE):
+        count = min(_COPIED_AT_ONCE, values.size - first)
+        move(advanced(source, first), advanced(target, first), count)
+        total += energy_at(advanced(source, first), count)
+    return total
 
 
 @kernel
-def _pad(values: Floats, lengths: Integers, fill: float, out: Floats) -> None:
-    for row in range(out.shape[0]):
-        for channel in range(out.shape[1]):
-            source, target = values[row, channel], out[row, channel]
-            if values.shape[2] != out.shape[2]:
-                for index in range(lengths[row]):
-                    target[index] = source[index]
-            padding = target[lengths[row] :]
-            for index in range(len(padding)):
-                padding[index] = fill
+def _pad(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Integers, fill: float) -> None:
+    row, lines, _ = this_row(turn, values, lengths)
+    for number, target in enumerate(out[row % len(out)]):
+        if values.shape[2] != out.shape[2]:
+            move(floats_at(lines[number].ctypes.data), floats_at(target.ctypes.data), ends[row])
+        padding = target[ends[row] :]
+        for index in range(len(padding)):
+            padding[index] = fill

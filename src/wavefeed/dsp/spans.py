@@ -1,12 +1,16 @@
 """Runs of samples known by their address, so that one kernel call reads a batch from any number of mapped files."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.vector import Value, advanced, floats_at, shorts_at
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.row_kernels import Pending, this_row
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.vector import LINE, Value, floats_at, shorts_at
 from wavefeed.jit import kernel, subroutine
 
 SPAN = np.dtype(
@@ -38,11 +42,13 @@ def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float]
     return samples.ctypes.data, count, channels, channel_bytes // size, frame_bytes // size, size, scale
 
 
-def spans_of(batch: Floats, lengths: Integers) -> Spans:
-    """A span for each row of an array of batch × channels × frames."""
-    records = np.full(len(batch), np.array(span_of(batch[0]), SPAN))
-    records["address"] += np.arange(len(batch)) * batch.strides[0]
-    return Spans(narrow(records, np.zeros_like(lengths), lengths), [batch])
+def spans_of(rows: Rows) -> Spans:
+    """A span for each row. Those of pending rows may only be read by calls that run together with theirs."""
+    batch = rows.deferred().values.memory(rows.buffers, whole=False)
+    records = np.full(len(rows.lengths), np.array(span_of(batch[0]), SPAN))
+    records["address"] += np.arange(len(records)) % len(batch) * batch.strides[0]
+    records["count"] = rows.lengths
+    return Spans(records, [batch])
 
 
 def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDArray[np.void]:
@@ -53,19 +59,33 @@ def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDA
     return records
 
 
+def summed(parts: Sequence[Spans], channels: int, rate: float, buffers: Buffers, purpose: str) -> Rows:
+    """Pending rows, each the sum of its span from every part and as long as the longest of them."""
+    lengths = np.maximum.reduce([part.records["count"] for part in parts])
+    values = Pending(purpose, (len(lengths), channels, -(-int(lengths.max()) // LINE) * LINE), [])
+    rows = Rows(values, lengths, rate, buffers)
+    for number, part in enumerate(parts):
+        rows.each(_read, part.records, number > 0, keeping=part)
+    return rows
+
+
 @subroutine
 def _convert(source: Value, first: int, step: int, count: int, scale: Value, target: Value, adding: bool) -> None:
-    if adding:
+    # The compiler makes a vector loop for each case of `adding` and of a step that it knows.
+    if step == 1:
         for index in range(count):
-            target[index] += np.float32(source[first + index * step]) * scale
+            target[index] = np.float32(source[first + index]) * scale + (target[index] if adding else np.float32(0))
+    elif step == 2:
+        for index in range(count):
+            target[index] = np.float32(source[first + 2 * index]) * scale + (target[index] if adding else np.float32(0))
     else:
         for index in range(count):
-            target[index] = np.float32(source[first + index * step]) * scale
+            target[index] = np.float32(source[first + step * index]) * scale + (target[index] if adding else 0)
 
 
 @subroutine
-def place_part(span: Value, channel: int, channels: int, start: int, count: int, out: Value, adding: bool) -> None:
-    """`count` samples from `start` of one channel of `place`."""
+def place(span: Value, channel: int, channels: int, start: int, count: int, out: Value, adding: bool) -> None:
+    """Write or add `count` samples from `start`: the span's own `channel` if it has `channels`, else their mean."""
     merged = 1 if span.channels == channels else span.channels
     scale = np.float32(span.scale / merged)
     for part in range(merged):
@@ -76,23 +96,19 @@ def place_part(span: Value, channel: int, channels: int, start: int, count: int,
             _convert(floats_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
 
 
-@subroutine
-def place(span: Value, target: Value, channels: int, channel_stride: int, adding: bool) -> None:
-    """Write or add a span to `channels` channels: each to its own if the counts agree, else their mean to all."""
-    for channel in range(channels):
-        place_part(span, channel, channels, 0, span.count, advanced(target, channel * channel_stride), adding)
-
-
 @kernel
-def gather(records: NDArray[np.void], out: Floats) -> None:
-    """Write span i to the start of `out[i]` (channels × samples)."""
-    for row in range(len(records)):
-        place(records[row], floats_at(out[row].ctypes.data), out.shape[1], out.shape[2], False)
+def _read(turn: int, audio: Floats, lengths: Integers, spans: NDArray[np.void], adding: bool) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    for channel in range(len(clip)):
+        samples = floats_at(clip[channel].ctypes.data)
+        place(spans[row], channel, len(clip), 0, spans[row].count, samples, adding)
+        for index in range(length if adding else spans[row].count, length):
+            samples[index] = 0.0
 
 
 @kernel
 def gather_shorts(records: NDArray[np.void], out: NDArray[np.int16]) -> None:
-    """`gather` for 16-bit spans with the channels of `out`, unscaled, and with zeros behind them."""
+    """Copy 16-bit span i, which has the channels of `out`, to `out[i]`, with zeros behind it."""
     for row in range(len(records)):
         span = records[row]
         for channel in range(out.shape[1]):

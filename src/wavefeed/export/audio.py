@@ -15,18 +15,20 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
-from wavefeed.corpus.corpus import Corpus
+from wavefeed.corpus.corpus import Corpus, skips_bad_clips
 from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded
 from wavefeed.media.resample import resample
 from wavefeed.parallel.threads import usable_cores
+from wavefeed.pipeline.job import Batch
+from wavefeed.pipeline.runner import run_alone
 from wavefeed.sampling.keys import Dice
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
 from wavefeed.stores.store import BadRowsError
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch
+from wavefeed.tasks.task import pipeline_of
 
 FORMAT_VERSION = 1
 
@@ -108,14 +110,14 @@ def export_corpus(
         try:
             samples = resample(corpus.audio(row), rates[row], rate or rates[row])
         except BadRowsError as error:
-            if corpus._on_error == "raise":
+            if not skips_bad_clips(corpus):
                 raise
             logging.getLogger("wavefeed").warning("Skipped %s", error.problems[0])
             return {}
         if samples.size == 0:
             logging.getLogger("wavefeed").warning("Skipped %s, which is empty.", rows[row]["id"])
             return {}
-        samples = chain.apply_to_clip(samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
+        samples = run_alone(chain.steps(), samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
         return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
 
     def work(run: range) -> dict[str, Written]:
@@ -135,15 +137,16 @@ def export_task_audio(
     task: Speech, loader_options: dict[str, Any], out: AudioFiles, destination: Destination
 ) -> dict[str, Any]:
     """The waveforms of a task that gives them."""
-    if later := task._chain.steps("spectrogram", "features"):
+    pipeline = pipeline_of(task)
+    if later := pipeline.sizes.chain.steps("spectrogram", "features"):
         names = ", ".join(step.effect.name for step in later)
         logging.getLogger("wavefeed").warning("Audio files cannot hold the effects on spectra: %s.", names)
-    stems, rate = file_stems(task._clips.table), int(task._source.rate)
+    stems, rate = file_stems(pipeline.clips.table), int(pipeline.sizes.source.rate)
 
     def write(batch: Batch, row: int) -> Written:
         return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
 
-    out.begin(task._clips.table["path"].to_pylist())
+    out.begin(pipeline.clips.table["path"].to_pylist())
     return out.finish(
-        kept_columns(task._clips.table, task._crops), write_clips(task, loader_options, write, destination)
+        kept_columns(pipeline.clips.table, pipeline.is_cropped), write_clips(task, loader_options, write, destination)
     )

@@ -11,12 +11,12 @@ from wavefeed.errors import WavefeedError
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts.table import ALIASES
 from wavefeed.parallel.engine import Engine
+from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import PARTIAL_SUFFIX
 from wavefeed.storage.places import as_path
 from wavefeed.stores.packing import Progress
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch
 
 RUN_CLIPS = 512  # What one task on Ray writes.
 
@@ -71,7 +71,6 @@ def write_clips(
     """Call `write(batch, row)` for each clip. Returns each id's result."""
 
     def finish(batch: Batch) -> dict[str, Written]:
-        batch = task._with_own_keys(batch)
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
     files: dict[str, Written] = {}

@@ -10,20 +10,21 @@ from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts import exported
+from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch
+from wavefeed.tasks.task import pipeline_of
 
 
 def export_features(task: Speech, loader_options: dict[str, Any], destination: Destination) -> dict[str, Any]:
-    folder = destination.folder
-    if task.features is None or task._stored:
+    folder, pipeline = destination.folder, pipeline_of(task)
+    if task.features is None or pipeline.sizes.source.holds_features:
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
-    table = task._clips.table
+    table = pipeline.clips.table
     claim_folder(folder, exported.SETTINGS_NAME, table["path"].to_pylist())
-    columns = [name for name in ("text", "speaker") if name in kept_columns(table[:1], task._crops)[0]]
+    columns = [name for name in ("text", "speaker") if name in kept_columns(table[:1], pipeline.is_cropped)[0]]
     rows = {row["id"]: row for row in table.select(["id", "path", *columns]).to_pylist()}
     if clash := next((row for row in rows.values() if "|" in str(row.get("speaker"))), None):
         raise WavefeedError(f"{clash['path']}: its speaker's name holds a |, which a list cannot. Rename the speaker.")

@@ -22,11 +22,13 @@ from wavefeed.layouts import json_lines
 from wavefeed.layouts.layout import canonical_split
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.writing import midi_bytes
+from wavefeed.pipeline.job import Batch
+from wavefeed.pipeline.note_runs import NOTE_KEYS
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
 from wavefeed.tables.tables import CORE_COLUMNS
-from wavefeed.tasks.notes import NOTE_KEYS, Notes, TooFewNotesError
-from wavefeed.tasks.task import Batch
+from wavefeed.tasks.notes import Notes, TooFewNotesError
+from wavefeed.tasks.task import pipeline_of
 
 FORMAT_VERSION = 1
 
@@ -58,7 +60,7 @@ def export_notes(
     for earlier in ("data", "midi"):
         shutil.rmtree(folder / earlier, ignore_errors=True)
     write_header(folder / _MARKER, FORMAT_VERSION, {})
-    held = [task._parts.notes for task in tasks.values()]
+    held = [pipeline_of(task).windows.runs.notes for task in tasks.values()]
     lists = _LISTS | (
         _INSTRUMENT_LISTS if any(notes["is_drum"].any() or notes["program"].any() for notes in held) else {}
     )
@@ -66,7 +68,7 @@ def export_notes(
     for split, task in tasks.items():
         writing: dict[str, Any]
         if file_format == "mid":
-            write = functools.partial(_write_midi, file_stems(task._clips.table), folder / "midi" / split)
+            write = functools.partial(_write_midi, file_stems(pipeline_of(task).clips.table), folder / "midi" / split)
             writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
             writing = {
@@ -74,12 +76,12 @@ def export_notes(
                 "finish": functools.partial(_records, lists=lists, sources=sources),
                 "collect": functools.partial(_write_parquet, folder / "data", split),
             }
-        rows = max(1, _NOTES_PER_GROUP // task._length)
+        rows = max(1, _NOTES_PER_GROUP // pipeline_of(task).windows.length)
         for written in ordered_pass(task, loader_options, destination.engine, batch_size=rows, **writing):
             destination.progress(done := done + written, sum(counts.values()))
     if file_format != "mid":
         with atomic_write(folder / "README.md") as out:
-            out.write(_card(counts, next(iter(tasks.values())), lists).encode())
+            out.write(_card(counts, pipeline_of(task).settings(), lists).encode())
     return {"folder": str(folder), "windows": counts, "skipped": len(corpus.problems)}
 
 
@@ -91,7 +93,6 @@ def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
         try:
             name = re.sub(r"\W", "_", split)
             tasks[name] = Notes(corpus.filter([each == split for each in splits]), **options)
-            tasks[name]._seconds_type = np.float64
         except TooFewNotesError as error:
             faults[split] = error
     for split, fault in faults.items():
@@ -156,13 +157,8 @@ def _write_midi(stems: dict[str, str], folder: Path, batch: Batch) -> int:
     return len(batch["ids"])
 
 
-def _card(counts: dict[str, int], task: Notes, lists: dict[str, pa.DataType]) -> str:
+def _card(counts: dict[str, int], settings: dict[str, Any], lists: dict[str, pa.DataType]) -> str:
     files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in counts]
-    settings = {
-        name: value
-        for name, value in task._fingerprint().items()
-        if name not in ("task", "corpus", "windows", "tokenizer", "token_pad", "columns")
-    }
     return "\n".join(
         [
             *(
@@ -171,7 +167,7 @@ def _card(counts: dict[str, int], task: Notes, lists: dict[str, pa.DataType]) ->
                 "tags: [midi, music]",
                 "---",
             ),
-            *("", f"# Windows of {task._length} notes", ""),
+            *("", f"# Windows of {settings['length']} notes", ""),
             "Made with wavefeed. The licence and the credit of the performances that they were cut from apply.",
             *(
                 "",

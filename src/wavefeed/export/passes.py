@@ -3,19 +3,22 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from wavefeed.errors import Problem
-from wavefeed.loader.loader import Loader
+from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.parallel.engine import Engine
-from wavefeed.tasks.task import Batch, Task
+from wavefeed.pipeline.job import Batch, View
+from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.tasks.task import Task
 
 Finished = TypeVar("Finished")
 Result = TypeVar("Result")
 
 
 def ordered_pass(
-    task: Task,
+    task: Task[Pipeline],
     options: dict[str, Any],
     engine: Engine,
     *,
@@ -32,14 +35,13 @@ def ordered_pass(
     clock = options.get("clock", 0.0)
     clock = clock[0] if isinstance(clock, list) and clock else clock
     loader = Loader(task, batch_size=batch_size, shuffle=False, clock=clock, rank=0, world_size=1, **kept)
-    stream = loader._stream
+    feed = feed_of(loader)
+    stream, threads = replace(feed.stream, view=View(plain=True)), feed.threads
 
     def finished(problems: list[Problem], number: int) -> Finished:
         made = stream.make(number)
         problems += made.problems.values()
         return finish(made.batch)
-
-    threads = loader._threads
 
     def work(run: range) -> tuple[Result, list[Problem]]:
         problems: list[Problem] = []
@@ -48,5 +50,5 @@ def ordered_pass(
 
     with contextlib.closing(engine.runs(work, len(loader), run_batches)) as results:
         for result, problems in results:
-            loader._book(sorted(problems, key=str))
+            feed.book(sorted(problems, key=str))
             yield result

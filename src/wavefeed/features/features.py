@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.rows import Rows, finite
+from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
@@ -47,15 +47,15 @@ class Features(Settings):
         if is_tensor(audio):
             return self.from_spectrogram(self.spectrogram(audio))
         # NaN and infinity come through, and the features are fewer to check than the samples.
-        return finite("Audio", extractor_of(self).of_clip(self._mono(audio)))
+        return checks.finite_floats("Audio", extractor_of(self).of_clip(self._mono(audio)))
 
     def spectrogram(self, audio: Any) -> Any:
         """Mono samples to power, (1 + n_fft // 2) × frames."""
         if is_tensor(audio):
-            from wavefeed.features import tensors
+            from wavefeed.features.on_device import power_of_tensor
 
-            return tensors.power(extractor_of(self), audio)
-        return finite("Audio", extractor_of(self).power(self._mono(audio)).row(0))
+            return power_of_tensor(extractor_of(self), audio)
+        return checks.finite_floats("Audio", extractor_of(self).power(self._mono(audio)).row(0))
 
     def from_spectrogram(self, power: Any) -> Any:
         """Power, as `spectrogram` gives it, to features."""
@@ -64,13 +64,13 @@ class Features(Settings):
         if shape[-2:-1] != (extractor.bins,) or (len(shape) > 2 and not is_tensor(power)):
             raise WavefeedError(f"The spectrogram must be {extractor.bins} bins × frames, not of shape {shape}.")
         if is_tensor(power):
-            from wavefeed.features import tensors
+            from wavefeed.features.on_device import features_of_tensor
 
-            return tensors.features(extractor, power)
+            return features_of_tensor(extractor, power)
         values = checks.finite_floats("The spectrogram", power)
         if (values < 0).any():
             raise WavefeedError("The spectrogram has negative values. Give power, not decibels or logarithms.")
-        return extractor.filtered(Rows.single(values, self.rate / self.hop), shape[1]).row(0)
+        return extractor.filtered(Rows.single(values, self.rate / self.hop)).row(0)
 
     def _mono(self, audio: Any) -> Rows:
         samples = checks.floats("Audio", audio)

@@ -48,17 +48,25 @@ class Framing:
     def counts(self, samples: Count) -> Count:
         return (samples + self.slack) // self.hop * (samples + self.slack > 0)
 
-    def positions(self, samples: int) -> Integers:
-        """Which of a clip's samples stands at each place of the stretch that its frames cover."""
-        places = np.arange((self.counts(samples) - 1) * self.hop + self.span) - self.margin
-        period = 2 * samples if self.repeats_edge else max(1, 2 * samples - 2)
-        return np.minimum(places % period, period - self.repeats_edge - places % period)
+    def covered(self, frames: int) -> int:
+        """How many samples that many frames cover."""
+        return (frames - 1) * self.hop + self.span
+
+    def folded(self, places: Any, samples: Any) -> Any:
+        """For an array or a tensor of places from the first frame's start: which of a clip's samples stands there."""
+        period = 2 * samples if self.repeats_edge else 2 * samples - 2 + (samples == 1)
+        places = (places - self.margin) % period
+        return places.clip(max=period - int(self.repeats_edge) - places)
 
     def conditioned(self, frames: Any) -> Any:
         """An array or a tensor of … × span, ready for the window."""
         if self.remove_dc:
             frames = frames - frames.mean(-1)[..., None]
-        return frames - self.preemphasis * frames[..., [0, *range(self.span - 1)]] if self.preemphasis else frames
+        if not self.preemphasis:
+            return frames
+        emphasised = frames * (1 - self.preemphasis)  # This stays only for sample 0, which has none before it.
+        emphasised[..., 1:] = frames[..., 1:] - self.preemphasis * frames[..., :-1]
+        return emphasised
 
 
 def _weights(window_type: str, length: int) -> Reals:

@@ -13,6 +13,7 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.fft import Split, first_pass, second_pass
 from wavefeed.dsp.filter_bank import FilterBank, filter_block
+from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.vector import (
     LANES,
     LINE,
@@ -161,8 +162,10 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
     columns, groups, group_stride = split.second, split.groups, split.group_stride
 
     def analyse(
+        turn: int,
         audio: Floats,
         lengths: Integers,
+        out: Floats,
         extents: Integers,
         frame_counts: Integers,
         phasing: Phasing,
@@ -170,46 +173,45 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
         masks: Masks,
         scratch: Floats,
         sizes: tuple[int, int, int, int],
-        out: Floats,
     ) -> None:
+        row, samples, _ = this_row(turn, audio, lengths)
         align_stack()
         work = floats_at(scratch.ctypes.data)
         spectrum = advanced(work, sizes[0])
         phases = advanced(spectrum, sizes[1])
         edge = advanced(phases, sizes[2])
         lines_per_column = LANES * phasing.hop // (LINE * columns) + 1
-        for row in range(len(lengths)):
-            clip = floats_at(audio[row].ctypes.data)
-            for block in range(-phasing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
-                _add_phases(clip, lengths[row], extents[row], block + phasing.lead_blocks, phasing, phases, edge)
-                if block < 0:
-                    continue
-                frame = block * LANES
-                frames = advanced(phases, frame)
-                if phasing.conditioned:
-                    _condition(frames, phasing, spectrum)
-                    frames = spectrum
-                upcoming = advanced(clip, (block + phasing.lead_blocks + 1) * LANES * phasing.hop - phasing.margin)
-                for column in range(columns):
-                    for line in range(column * lines_per_column, (column + 1) * lines_per_column):
-                        prefetch(upcoming, line * LINE)
-                    run_first(
-                        frames,
-                        phasing.offsets[column].ctypes.data,
-                        floats_at(phasing.window[column].ctypes.data),
-                        floats_at(phasing.twiddles[column].ctypes.data),
-                        advanced(work, 2 * LANES * column),
-                    )
-                for group in range(groups):
-                    run_second(advanced(work, group * group_stride), group, spectrum)
-                count = frame_counts[row] - frame
-                if filtered:
-                    scale = _mask(spectrum, bins, masks, row, frame, count) if len(masks.bins) else splat(1.0)
-                    filter_block(spectrum, bank, scale, out[row], frame, count)
-                else:
-                    target = advanced(floats_at(out[row].ctypes.data), frame)
-                    for index in range(bins):
-                        store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
+        clip = floats_at(samples.ctypes.data)
+        for block in range(-phasing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
+            _add_phases(clip, lengths[row], extents[row], block + phasing.lead_blocks, phasing, phases, edge)
+            if block < 0:
+                continue
+            frame = block * LANES
+            frames = advanced(phases, frame)
+            if phasing.conditioned:
+                _condition(frames, phasing, spectrum)
+                frames = spectrum
+            upcoming = advanced(clip, (block + phasing.lead_blocks + 1) * LANES * phasing.hop - phasing.margin)
+            for column in range(columns):
+                for line in range(column * lines_per_column, (column + 1) * lines_per_column):
+                    prefetch(upcoming, line * LINE)
+                run_first(
+                    frames,
+                    phasing.offsets[column].ctypes.data,
+                    floats_at(phasing.window[column].ctypes.data),
+                    floats_at(phasing.twiddles[column].ctypes.data),
+                    advanced(work, 2 * LANES * column),
+                )
+            for group in range(groups):
+                run_second(advanced(work, group * group_stride), group, spectrum)
+            count = frame_counts[row] - frame
+            if filtered:
+                scale = _mask(spectrum, bins, masks, row, frame, count) if len(masks.bins) else splat(1.0)
+                filter_block(spectrum, bank, scale, out[row % len(out)], frame, count)
+            else:
+                target = advanced(floats_at(out[row % len(out)].ctypes.data), frame)
+                for index in range(bins):
+                    store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
 
     # The compile cache knows a closure by this name alone.
     analyse.__qualname__ = f"analyse_{split.first}x{split.second}_{bins}_{epsilon.hex()}_{magnitude}_{filtered}"
@@ -218,16 +220,21 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
 
 @kernel
 def filter_rows(
-    power: Floats, frame_counts: Integers, bank: FilterBank, magnitude: bool, scratch: Floats, out: Floats
+    turn: int,
+    power: Floats,
+    lengths: Integers,
+    out: Floats,
+    counts: Integers,
+    bank: FilterBank,
+    root: bool,
+    room: Floats,
 ) -> None:
-    """Power spectrograms to features. The scratch space holds `bank.spectrum_size` floats."""
-    spectrum = floats_at(scratch.ctypes.data)
-    for row in range(len(frame_counts)):
-        for frame in range(0, frame_counts[row], LANES):
-            count = frame_counts[row] - frame
-            for index in range(bank.bins):
-                source = advanced(floats_at(power[row, index].ctypes.data), frame)
-                values = load_first(source, 0, count)
-                store(spectrum, index * LANES, square_root(values) if magnitude else values)
-                prefetch(source, 2 * LINE)
-            filter_block(spectrum, bank, splat(1.0), out[row], frame, count)
+    """`counts` frames of power, or of its `root`, to features. `room` holds `bank.spectrum_size` floats."""
+    row, lines, _ = this_row(turn, power, lengths)
+    spectrum = floats_at(room.ctypes.data)
+    for frame in range(0, counts[row], LANES):
+        count = counts[row] - frame
+        for index in range(bank.bins):
+            values = load_first(floats_at(lines[index].ctypes.data), frame, count)
+            store(spectrum, index * LANES, square_root(values) if root else values)
+        filter_block(spectrum, bank, splat(1.0), out[row % len(out)], frame, count)

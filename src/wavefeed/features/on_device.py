@@ -1,24 +1,52 @@
-"""Spectrograms and features for whole batches in PyTorch, with each row framed by its own length."""
+"""Spectrograms and features in differentiable PyTorch, for a loader's batches and for users' tensors."""
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
+from wavefeed.errors import WavefeedError
 from wavefeed.extras import require
-from wavefeed.features import finishing
 from wavefeed.features.extractor import Extractor
-from wavefeed.gpu.transfers import put, resident, within
+from wavefeed.features.finishing import LEAST_DEVIATION, WHISPER_RANGE, WHISPER_SCALE
+from wavefeed.gpu.transfers import full_precision, put, resident, within
 
-_FRAME_STEP = 32  # cuFFT makes a plan for each shape, so shapes are kept few.
+_FRAME_STEP = 32  # cuFFT makes a plan for each shape, so a loader's shapes are kept few.
+
+
+def power_of_tensor(host: Extractor, audio: Any) -> Any:
+    """… × samples to … × bins × frames."""
+    if not audio.is_floating_point() or audio.ndim == 0 or audio.shape[-1] == 0:
+        raise WavefeedError(f"Features need floating-point samples, not {audio.dtype} of shape {tuple(audio.shape)}.")
+    framing = host.framing
+    if framing.counts(audio.shape[-1]) == 0:
+        raise WavefeedError(f"{audio.shape[-1]} samples make no frame. Give at least {framing.hop - framing.slack}.")
+    return _as_rows(host, audio[..., None, :], lambda own, rows: own.power(rows, frame_step=1))
+
+
+def features_of_tensor(host: Extractor, power: Any) -> Any:
+    return _as_rows(host, power, DeviceExtractor.filtered)
+
+
+def _as_rows(host: Extractor, values: Any, stage: Callable[["DeviceExtractor", Rows], Rows]) -> Any:
+    """Run a stage on … × lines × time, in at least float32: squares of samples overflow in half precision."""
+    if not (count := values.shape[:-2].numel()):
+        return _as_rows(host, values.new_zeros((1, *values.shape[-2:])), stage)[:0].unflatten(0, values.shape[:-2])
+    flat = values.reshape(count, *values.shape[-2:]).to(torch.promote_types(values.dtype, torch.float32))
+    with full_precision(values.device):
+        rows = Rows(flat, np.full(count, flat.shape[2]), 1, Buffers())
+        result = stage(extractor_on(host, values.device), rows).values
+    return result.reshape(*values.shape[:-2], *result.shape[1:])
 
 
 class DeviceExtractor:
-    """`Extractor`'s methods, for tensors."""
+    """`Extractor`'s methods, for tensors. Each row is framed by its own length."""
 
     def __init__(self, host: Extractor, device: Any) -> None:
         self._host, self._device, self._settings, self._framing = host, device, host.settings, host.framing
@@ -26,49 +54,36 @@ class DeviceExtractor:
         tables = (host.framing.window[: host.framing.span], host.filters[:, : self._bins], host.cosines)
         self._window, self._filters, self._cosines = (resident(table, device) for table in tables)
 
-    def features(self, audio: Rows, width: int) -> Rows:
-        filled = audio.filled and self._framing.counts(audio.filled)
+    def features(self, audio: Rows) -> Rows:
+        filled, settings = self._host.filled_frames(audio), self._settings
         can_run = self._device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
-        if os.environ.get("WAVEFEED_TRITON") == "1" and can_run and self._settings.mels and self._settings.mels <= 128:
+        if os.environ.get("WAVEFEED_TRITON") == "1" and can_run and settings.mels and settings.mels <= 128:
             outline = self._host.outline(audio)
-            return self._finished(
-                replace(outline, values=self._fused(audio, int(outline.extents.max()))), width, filled
-            )
-        return self.filtered(self.power(audio, self._bins), width, filled)
+            return self._finished(replace(outline, values=self._fused(audio, int(outline.extents.max()))), filled)
+        return self.filtered(self.power(audio, self._bins), filled)
 
-    def power(self, audio: Rows, bins: int | None = None) -> Rows:
+    def power(self, audio: Rows, bins: int | None = None, frame_step: int = _FRAME_STEP) -> Rows:
         framing, outline = self._framing, self._host.outline(audio)
-        count = (int(outline.extents.max()) // _FRAME_STEP + 1) * _FRAME_STEP
-        places = torch.arange(
-            (count - 1) * framing.hop + framing.span,
-            dtype=torch.int32,
-            device=self._device,
-        )
-        periods = put(np.maximum(1, 2 * audio.extents - 2 + 2 * framing.repeats_edge), self._device, np.int32)[:, None]
-        places = (places - framing.margin) % periods
-        places = torch.minimum(places, periods - int(framing.repeats_edge) - places)
+        count = -(-max(1, int(outline.extents.max())) // frame_step) * frame_step
+        extents, lengths = put([audio.extents.clip(1), audio.lengths], self._device, np.int32)[..., None]
+        places = framing.folded(torch.arange(framing.covered(count), dtype=torch.int32, device=self._device), extents)
         samples = audio.values[:, 0].gather(1, places.clamp(max=audio.values.shape[2] - 1).long())
-        frames = torch.where(places < put(audio.lengths, self._device)[:, None], samples, 0).unfold(
-            1, framing.span, framing.hop
-        )
-        if framing.remove_dc:
-            frames = frames - frames.mean(2, keepdim=True)
-        if framing.preemphasis:
-            frames = frames - framing.preemphasis * torch.cat([frames[..., :1], frames[..., :-1]], 2)
+        frames = framing.conditioned(torch.where(places < lengths, samples, 0).unfold(1, framing.span, framing.hop))
         spectrum = torch.fft.rfft(frames * self._window, len(framing.window))[..., :bins]
-        return replace(
-            outline, values=(spectrum.real.square() + spectrum.imag.square() + self._settings.epsilon).transpose(1, 2)
-        )
+        power = spectrum.real.square() + spectrum.imag.square() + self._settings.epsilon
+        return replace(outline, values=power.transpose(1, 2))
 
-    def filtered(self, power: Rows, width: int, filled: int = 0) -> Rows:
-        return self._finished(replace(power, values=self._summed(power.values)), width, filled)
+    def filtered(self, power: Rows, filled: int = 0) -> Rows:
+        return self._finished(replace(power, values=self._summed(power.values)), filled)
 
     def _summed(self, power: Any) -> Any:
-        values = power[:, : self._bins].sqrt() if self._settings.power == 1 else power[:, : self._bins]
-        return self._filters @ values if self._settings.mels else values
+        values = power[:, : self._bins]
+        if self._settings.power == 1:  # The root's slope is infinite at 0, which would make silence's gradient NaN.
+            values = values.clamp(min=torch.finfo(torch.float32).tiny).sqrt()
+        return self._filters.to(values.dtype) @ values if self._settings.mels else values
 
-    def _finished(self, sums: Rows, width: int, filled: int) -> Rows:
-        settings = self._settings
+    def _finished(self, sums: Rows, filled: int) -> Rows:
+        settings, width = self._settings, max(filled, int(sums.extents.max()))
         silence = self._summed(sums.values.new_full((1, self._bins, 1), settings.epsilon))
         values = torch.nn.functional.pad(sums.values, (0, width - sums.values.shape[2]))
         sounding = within(values, sums.extents)
@@ -76,25 +91,24 @@ class DeviceExtractor:
         if settings.log:
             values = values.clamp(min=settings.floor).log()
         if settings.mfcc:
-            values = self._cosines @ values
+            values = self._cosines.to(values.dtype) @ values
         if settings.log == "whisper":
-            values = (
-                values.maximum(values.amax((1, 2), keepdim=True) - finishing.WHISPER_RANGE) * finishing.WHISPER_SCALE
-                + 1
-            )
+            values = values.maximum(values.amax((1, 2), keepdim=True) - WHISPER_RANGE) * WHISPER_SCALE + 1
         if settings.normalize:
-            means, deviations = self._statistics(values, sums)
-            scaled = (values - means) / deviations.clamp(min=finishing.LEAST_DEVIATION)
-            values = torch.where(sounding | (deviations > finishing.LEAST_DEVIATION), scaled, 0)
+            centred, variances = self._centred(values, sums)
+            scaled = centred / variances.clamp(min=LEAST_DEVIATION**2).sqrt()
+            values = torch.where(sounding | (variances > LEAST_DEVIATION**2), scaled, 0)
         return replace(sums, values=values, filled=filled)
 
-    def _statistics(self, values: Any, rows: Rows) -> tuple[Any, Any]:
+    def _centred(self, values: Any, rows: Rows) -> tuple[Any, Any]:
+        """The values less each bin's mean, and each bin's variance."""
         if self._settings.normalize == "corpus":
             means, deviations = put([self._settings.mean, self._settings.std], self._device, np.float32)[..., None]
-            return means, deviations
-        weights = within(values, rows.lengths) / put(np.maximum(rows.lengths, 1), self._device)[:, None, None].double()
-        means = (values * weights).sum(2, keepdim=True)
-        return means.float(), ((values - means).square() * weights).sum(2, keepdim=True).sqrt().float()
+            return values - means, deviations.square()
+        weights = within(values, rows.lengths).to(values.dtype) / put(rows.lengths.clip(1), self._device)[:, None, None]
+        values = values - values[..., :1]  # So that a constant bin becomes exactly 0, whatever the sum's rounding.
+        centred = values - (values * weights).sum(2, keepdim=True)
+        return centred, (centred.square() * weights).sum(2, keepdim=True)
 
     def _fused(self, audio: Rows, width: int) -> Any:
         require("triton", "torch", "WAVEFEED_TRITON=1")

@@ -16,14 +16,15 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import Spans, gather, gather_shorts
+from wavefeed.dsp.spans import Spans, gather_shorts, summed
 
 _STREAMS = 4
 
 
 def full_precision(device: Any) -> Any:
-    """Or a batch that is made on the user's thread would follow their autocast."""
+    """A context that turns the user's autocast off."""
     return (
         torch.autocast(device.type, enabled=False)
         if torch.amp.is_autocast_available(device.type)
@@ -39,22 +40,22 @@ def put(values: Any, device: Any, dtype: Any = None) -> Any:
 
 def resident(values: Any, device: Any) -> Any:
     """For tensors that all streams read from then on. This copy is waited for."""
-    return torch.from_numpy(np.array(values, order="C")).to(device)
+    with torch.inference_mode(False):  # Or a table that was first needed in validation would be refused in training.
+        return torch.from_numpy(np.array(values, order="C")).to(device)
 
 
 def uploaded(rows: Rows, device: Any) -> Rows:
     return replace(rows, values=zeroed(put(rows.values, device), rows.extents))
 
 
-def upload_spans(spans: Spans, channels: int, width: int, device: Any) -> Any:
+def upload_spans(spans: Spans, channels: int, width: int, buffers: Buffers, device: Any) -> Any:
     """Rows × channels × `width`, with zeros after each span. 16-bit samples travel as they are, at half the size."""
     records = spans.records
-    as_stored = bool(((records["sample_bytes"] == 2) & (records["channels"] == channels)).all())
-    kind = torch.int16 if as_stored else torch.float32
-    staged = torch.empty((len(records), channels, width), dtype=kind, pin_memory=device.type == "cuda")
-    (gather_shorts if as_stored else gather)(records, staged.numpy())
-    values = staged.to(device, non_blocking=True)
-    return values * put(records["scale"], device)[:, None, None] if as_stored else zeroed(values, records["count"])
+    if not ((records["sample_bytes"] == 2) & (records["channels"] == channels)).all():
+        return put(summed([spans], channels, 1, buffers, "upload").padded(width, 0.0).computed().values, device)
+    staged = torch.empty((len(records), channels, width), dtype=torch.int16, pin_memory=device.type == "cuda")
+    gather_shorts(records, staged.numpy())
+    return staged.to(device, non_blocking=True) * put(records["scale"], device)[:, None, None]
 
 
 def within(values: Any, lengths: Any) -> Any:

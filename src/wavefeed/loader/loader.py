@@ -13,10 +13,13 @@ from wavefeed.loader import placement, state
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.read_ahead import reading_ahead
-from wavefeed.loader.stream import Made, Stream
+from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
 from wavefeed.parallel.threads import ordered_map
-from wavefeed.tasks.task import Batch, Tally, Task
+from wavefeed.pipeline.job import Batch
+from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.sampling.seeding import seeded, takes_rng
+from wavefeed.tasks.task import Task, pipeline_of
 
 
 class Loader:
@@ -35,7 +38,7 @@ class Loader:
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
         compute: Where the arithmetic runs: `host`, or in PyTorch on the `device`. `auto` means `host`.
-        transform: A function of each finished batch, which runs last, on the loader's threads.
+        transform: A function of each finished batch, which runs last, on the loader's threads. It may take `rng`.
         on_error: `skip` lets the bucket's next example stand in for an unreadable one, which goes into `problems`.
         max_skipped: The share of the examples that may be skipped.
         weights: Each corpus's share of the examples, or with `weigh_by` a dict by that column's values.
@@ -46,7 +49,7 @@ class Loader:
 
     def __init__(
         self,
-        task: Task,
+        task: Task[Pipeline],
         *,
         batch_size: int | None = None,
         batch_seconds: float | None = None,
@@ -61,7 +64,7 @@ class Loader:
         world_size: int | None = None,
         device: Any = None,
         compute: str = "auto",
-        transform: Callable[[Batch], Any] | None = None,
+        transform: Callable[..., Any] | None = None,
         on_error: str = "raise",
         max_skipped: float = 0.01,
         weights: Sequence[float] | Mapping[Any, float] | None = None,
@@ -79,36 +82,33 @@ class Loader:
         weighting = Weighting(weights, temperature, weigh_by)
         planning = Planning(seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
-        clock = _checked_clock(clock, epochs, task)
+        clock = _checked_clock(clock, epochs, pipeline_of(task))
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
-        self._threads = placement.default_threads() if threads is None else checks.whole("threads", threads, 0)
-        self._rank = checks.optional_whole("rank", rank, 0)
-        self._world_size = checks.optional_whole("world_size", world_size)
+        threads = placement.default_threads() if threads is None else checks.whole("threads", threads, 0)
+        rank, world_size = checks.optional_whole("rank", rank, 0), checks.optional_whole("world_size", world_size)
         if rank is not None and world_size is not None:
             placement.rank_and_world(rank, world_size)
-        self._device, self._transform = device, transform
+        self._device, self._transform, self._seeds_transform = device, transform, takes_rng(transform)
 
-        task, plan = planning.planned(task)
-        self._epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
-        self._ahead = self._threads + 2
-        clock_batches = epochs and epochs * self._epoch_batches
-        buffers = Buffers(spares=self._ahead + 2)
-        self._stream = Stream(task, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
-        length = {"batches_per_epoch": batches_per_epoch and self._epoch_batches, "clock": list(clock)}
-        self._fingerprint = task._fingerprint() | planning.fingerprint() | length
-        if planning.shuffle is True and task._clips.overflows_cache():
+        pipeline, plan = planning.planned(pipeline_of(task))
+        epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
+        self._ahead = threads + 2
+        clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
+        stream = Stream(pipeline, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
+        self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
+        length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
+        self._fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
+        if planning.shuffle is True and pipeline.clips.overflows_cache():
             logging.getLogger("wavefeed").warning(
                 'The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".'
             )
         self._epoch = self._cursor = 0
         self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
-        self._problems: dict[Problem, None] = {}
-        self._tally = Tally()
 
     def __len__(self) -> int:
         """This rank's steps in a whole epoch, also after a resume."""
-        return -(-self._epoch_batches // placement.rank_and_world(self._rank, self._world_size)[1])
+        return -(-self._feed.epoch_batches // placement.rank_and_world(self._feed.rank, self._feed.world_size)[1])
 
     def __iter__(self) -> Iterator[Any]:
         """The current epoch from its start, or from a state that was just loaded."""
@@ -124,7 +124,7 @@ class Loader:
     @property
     def problems(self) -> list[Problem]:
         """The examples that this rank has skipped so far."""
-        return list(self._problems)
+        return list(self._feed.problems)
 
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
@@ -134,7 +134,7 @@ class Loader:
 
     def explain(self, k: int) -> list[dict[str, Any]]:
         """For each row of batch k: its `id`, where it was read, and every value that was drawn."""
-        return self._stream.make(checks.whole("k", k, 0), explain=True).explanation or []
+        return self._feed.stream.make(checks.whole("k", k, 0), explain=True).explanation or []
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of an epoch, unless it is the current one."""
@@ -147,12 +147,12 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a saved position, with any number of threads and ranks."""
-        self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._epoch_batches)
+        self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._feed.epoch_batches)
         self._moved = True
 
     def _iterate(self) -> Generator[Any, None, None]:
-        rank, world_size = placement.rank_and_world(self._rank, self._world_size)
-        place, total = placement.Placement(self._device, self._compute), self._epoch_batches
+        rank, world_size = placement.rank_and_world(self._feed.rank, self._feed.world_size)
+        place, total = placement.Placement(self._device, self._compute), self._feed.epoch_batches
         while True:
             epoch, cursors = self._epoch, range(self._cursor, total, world_size)
             wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
@@ -173,36 +173,26 @@ class Loader:
                         raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
 
     def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
-        if self._stream.task._clips.is_remote:
-            wanted = reading_ahead(wanted, lambda turn: self._stream.downloads(turn.batch))
+        if self._feed.stream.pipeline.clips.is_remote:
+            wanted = reading_ahead(wanted, lambda turn: self._feed.stream.downloads(turn.batch))
         with contextlib.closing(wanted):
             finish = functools.partial(self._finished, place)
-            yield from ordered_map(finish, wanted, threads=self._threads, ahead=self._ahead)
+            yield from ordered_map(finish, wanted, threads=self._feed.threads, ahead=self._ahead)
 
     def _finished(self, place: placement.Placement, wanted: Turn) -> Made:
         with place.working() as receive:
             with place.computing():
-                made = self._stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
+                made = self._feed.stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
             made.batch, made.receive = place.handed_over(made.batch), receive
             if self._transform is not None:
-                made.batch = self._transform(made.batch)
+                made.batch = seeded(self._transform, made.key if self._seeds_transform else None)(made.batch)
         return made
 
     def _handed_out(self, made: Made) -> Batch:
-        """Book a batch. This happens on the user's thread, so that the books do not depend on what was prefetched."""
         if made.receive:
             made.receive(made.batch)
-        self._tally.add(made.tally)
-        self._book(list(made.problems.values()))
+        self._feed.book(made.problems.values(), made.tally)
         return made.batch
-
-    def _book(self, problems: list[Problem]) -> None:
-        for problem in problems:
-            if problem not in self._problems:
-                self._problems[problem] = None
-                logging.getLogger("wavefeed").warning("Skipped %s", problem)
-        if problems:
-            self._stream.check_losses(self.problems)
 
 
 class _Sampler:
@@ -210,16 +200,14 @@ class _Sampler:
         self.set_epoch = set_epoch
 
 
-def take_tally(loader: Loader) -> Tally:
-    """What the batches handed out since the last call held and cost."""
-    tally, loader._tally = loader._tally, Tally()
-    return tally
+def feed_of(loader: Loader) -> Feed:
+    return loader._feed
 
 
-def _checked_clock(clock: Any, epochs: int | None, task: Task) -> tuple[float, float]:
+def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[float, float]:
     ends = clock if isinstance(clock, list | tuple) and len(clock) == 2 else (clock, clock)
     start, end = (checks.number("clock", value, 0, 1) for value in ends)
-    if start != end and epochs is None and (scheduled := task._scheduled()):
+    if start != end and epochs is None and (scheduled := pipeline.scheduled()):
         raise WavefeedError(
             f"Effect {scheduled[0]} changes over training, but the loader does not know how long that is. "
             "Give it epochs=, or fix the clock, as in clock=0.5."

@@ -11,7 +11,7 @@ import numpy as np
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import torch_device
 from wavefeed.parallel.threads import usable_cores
-from wavefeed.tasks.task import Batch
+from wavefeed.pipeline.job import Batch
 
 _MOST_DEFAULT_THREADS = 8  # Each holds a batch or two of memory, and eight already outrun most training steps.
 

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.weighting import Weighting
+from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
 from wavefeed.sampling.buckets import Block, Bucket, by_length
-from wavefeed.sampling.order import Order
+from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
-from wavefeed.tasks.task import Task, Units
 
 _FEWEST_REMIXED_TRACKS = 4
 
@@ -56,54 +56,67 @@ class Planning:
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
-    def planned(self, task: Task) -> tuple[Task, Plan]:
-        """The task comes back as a copy if it draws in an order of its own."""
+    def planned(self, pipeline: Pipeline) -> tuple[Pipeline, Plan]:
+        """Remixing comes back as a copy, which holds an order for each stem."""
         units, in_order = None, False
-        if self.weighting or self._is_local(task):
-            task, units = task._arranged(functools.partial(self._order, task))
-            in_order = units is None
-        blocks = self._blocks(task, units) if units else [self._buckets(task, self._longest(task), Block(), None)]
-        plan = Plan(
-            blocks, len(task), seed=self.seed, shuffle=bool(self.shuffle), drop_last=self.drop_last, in_order=in_order
+        if self.weighting or self._is_local(pipeline):
+            windows, units = pipeline.windows.arranged(functools.partial(self._order, pipeline))
+            pipeline, in_order = replace(pipeline, windows=windows), units is None
+        blocks = (
+            self._blocks(pipeline, units)
+            if units
+            else [self._buckets(pipeline, self._longest(pipeline), Block(), None)]
         )
-        if any(bucket.rows % task._rows_multiple for bucket in plan.buckets):
+        plan = Plan(
+            blocks,
+            len(pipeline),
+            seed=self.seed,
+            shuffle=bool(self.shuffle),
+            drop_last=self.drop_last,
+            in_order=in_order,
+        )
+        if any(bucket.rows % pipeline.rows_multiple for bucket in plan.buckets):
             raise WavefeedError(
-                f"The conditional targets take turns, so batch_size must be a multiple of {task._rows_multiple}."
+                f"The conditional targets take turns, so batch_size must be a multiple of {pipeline.rows_multiple}."
             )
         if plan.batches_per_pass == 0:
-            raise WavefeedError(f"{len(task)} examples fill no whole batch. Make batches smaller, or unset drop_last.")
-        return task, plan
+            raise WavefeedError(
+                f"{len(pipeline)} examples fill no whole batch. Make batches smaller, or unset drop_last."
+            )
+        return pipeline, plan
 
-    def _is_local(self, task: Task) -> bool:
-        return self.shuffle == "shards" and task._reads_shards
+    def _is_local(self, pipeline: Pipeline) -> bool:
+        return self.shuffle == "shards" and pipeline.windows.reads_shards
 
-    def _longest(self, task: Task) -> Reals | None:
+    def _longest(self, pipeline: Pipeline) -> Reals | None:
         if self.batch_seconds is None:
             return None
-        seconds = task._longest_seconds()
+        seconds = pipeline.longest_seconds()
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
-                f"{task._describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
+                f"{pipeline.windows.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
                 f"batch_seconds={self.batch_seconds:g}. Raise that, or give the task seconds= to crop long "
                 "clips, or max_seconds= to leave them out."
             )
         return seconds
 
-    def _buckets(self, task: Task, seconds: Reals | None, block: Block, windows: Windows | None) -> list[Bucket]:
-        rows = self.batch_size or len(task)
+    def _buckets(
+        self, pipeline: Pipeline, seconds: Reals | None, block: Block, windows: Windows | None
+    ) -> list[Bucket]:
+        rows = self.batch_size or len(pipeline)
         if seconds is not None and self.batch_seconds is not None:
-            if len(seconds) == len(task):
+            if len(seconds) == len(pipeline):
                 return by_length(block, seconds, self.batch_seconds, self.batch_size, self.drop_last)
             rows = min(int(self.batch_seconds / seconds[0] + 1e-9), rows)
-        return [Bucket(len(task), rows) if block.units is None else Bucket.of(block, windows, rows)]
+        return [Bucket(len(pipeline), rows) if block.units is None else Bucket.of(block, windows, rows)]
 
-    def _blocks(self, task: Task, units: Units) -> list[list[Bucket]]:
+    def _blocks(self, pipeline: Pipeline, units: Units) -> list[list[Bucket]]:
         """They are the same in every pass, since an epoch's length depends on them."""
-        whole = self._whole(task._clips, units)
-        buckets = functools.partial(self._buckets, task, self._longest(task), windows=units.windows)
-        if not self._is_local(task):
+        whole = self._whole(pipeline.clips, units)
+        buckets = functools.partial(self._buckets, pipeline, self._longest(pipeline), windows=units.windows)
+        if not self._is_local(pipeline):
             return [buckets(whole)]
-        sharded = self._sharded(task._clips, units, whole)
+        sharded = self._sharded(pipeline.clips, units, whole)
         block_shards = self.block_shards or sharded.usual_block_shards
         while True:
             blocks = list(map(buckets, sharded.blocks(block_shards)))
@@ -111,12 +124,12 @@ class Planning:
                 return blocks
             block_shards *= 2  # A block without a whole batch would never be seen.
 
-    def _order(self, task: Task, units: Units) -> Order:
+    def _order(self, pipeline: Pipeline, units: Units) -> Order:
         assert units.windows is not None
-        whole = self._whole(task._clips, units)
-        if not self._is_local(task):
+        whole = self._whole(pipeline.clips, units)
+        if not self._is_local(pipeline):
             return Order(functools.partial(_unchanged, whole), units.windows, self.seed, units.pool)
-        sharded = self._sharded(task._clips, units, whole)
+        sharded = self._sharded(pipeline.clips, units, whole)
         blocks_of = functools.partial(sharded.blocks, self.block_shards or sharded.usual_block_shards)
         if units.remixed and not self.block_shards:
             tracks = len(units.windows.counts) / (count := len(blocks_of()))

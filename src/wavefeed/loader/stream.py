@@ -1,17 +1,19 @@
 """Batch k of the one global stream, as a pure function of k."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.sampling.keys import Dice
+from wavefeed.pipeline.job import BadExamplesError, Batch, Job, Tally, View
+from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.sampling.keys import Dice, key_of
 from wavefeed.sampling.plan import Plan
 from wavefeed.stores.shards import Download
-from wavefeed.tasks.task import BadExamplesError, Batch, Job, Tally, Task
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Made:
     problems: dict[int, Problem]
     tally: Tally
     explanation: list[dict[str, Any]] | None
+    key: int  # Seeds the generator of a `transform`.
     receive: Callable[[Any], None] | None = None  # Makes the batch safe to use on the calling thread's CUDA stream.
 
 
@@ -29,27 +32,33 @@ class Made:
 class Stream:
     """The clock moves from `clock[0]` to `clock[1]` over `clock_batches`. With no `max_skipped`, bad examples raise."""
 
-    task: Task
+    pipeline: Pipeline
     plan: Plan
     seed: int
     clock: tuple[float, float]
     clock_batches: int | None
     max_skipped: float | None
     buffers: Buffers
+    view: View = field(default_factory=View)
 
     def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
         start, end = self.clock
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
-        uses, repeat, count = self.plan.uses(slot), np.full(slot.count, filler), len(self.task)
-        stand_ins = self.plan.stand_ins(slot)
+        uses, repeat, count = self.plan.uses(slot), np.full(slot.count, filler), len(self.pipeline)
+        stand_ins, key = (
+            self.plan.stand_ins(slot),
+            key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first),
+        )
         problems: dict[int, Problem] = {}
         while True:
             explanation: Any = [{"clock": clock, "effects": []} for _ in uses] if explain else None
             dice = Dice((self.seed, slot.data_pass), uses, clock)
-            job = Job(dice, uses % count, repeat, self.buffers, explanation, device)
+            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.view)
             try:
-                return Made(self.task._make(job), problems, job.tally, explanation)
+                batch = self.pipeline.make(job)
+                job.lap("collate")
+                return Made(batch, problems, job.tally, explanation, key)
             except BadExamplesError as error:
                 if self.max_skipped is None:
                     raise WavefeedError(str(error)) from None
@@ -67,11 +76,39 @@ class Stream:
     def downloads(self, number: int) -> list[Download]:
         slot = self.plan.slot(number)
         dice = Dice((self.seed, slot.data_pass), self.plan.uses(slot), 0.0)
-        return self.task._clips.downloads(self.task._rows_read(dice))
+        return self.pipeline.clips.downloads(np.concatenate([cuts.rows for cuts in self.pipeline.windows.cuts(dice)]))
 
     def check_losses(self, problems: list[Problem]) -> None:
-        if (lost := self.task._losses(problems)) > (self.max_skipped or 0) * len(self.task):
+        if (lost := self.pipeline.windows.losses(problems)) > (self.max_skipped or 0) * len(self.pipeline):
             raise WavefeedError(
-                f"{lost} of {len(self.task)} examples are unreadable, which is over max_skipped="
+                f"{lost} of {len(self.pipeline)} examples are unreadable, which is over max_skipped="
                 f"{self.max_skipped:g}. Mend them or raise that share. The latest: {problems[-1]}"
             )
+
+
+@dataclass
+class Feed:
+    """What the preview, the exports and the commands need of a loader: its stream, its place, and its books."""
+
+    stream: Stream
+    epoch_batches: int
+    threads: int
+    rank: int | None
+    world_size: int | None
+    problems: dict[Problem, None] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+
+    def book(self, problems: Collection[Problem], tally: Tally | None = None) -> None:
+        """Call it on the user's thread, so that the books do not depend on what was prefetched."""
+        self.tally.add(tally or Tally())
+        for problem in problems:
+            if problem not in self.problems:
+                self.problems[problem] = None
+                logging.getLogger("wavefeed").warning("Skipped %s", problem)
+        if problems:
+            self.stream.check_losses(list(self.problems))
+
+    def take_tally(self) -> Tally:
+        """What the batches handed out since the last call held and cost."""
+        tally, self.tally = self.tally, Tally()
+        return tally

@@ -10,8 +10,8 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.sampling.order import Units
 from wavefeed.stores.clips import Clips
-from wavefeed.tasks.task import Units
 
 
 @dataclass

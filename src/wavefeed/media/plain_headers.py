@@ -1,4 +1,4 @@
-"""The headers of plain WAV and FLAC files, which libsndfile takes several times as long to open.
+"""The headers of plain WAV and FLAC files, and 16-bit WAV's samples: files that libsndfile is several times slower at.
 
 Anything unusual gives None, and is left to the decoders.
 """
@@ -6,6 +6,10 @@ Anything unusual gives None, and is left to the decoders.
 import os
 import struct
 
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
 
 _HEAD_BYTES = 512
@@ -13,18 +17,27 @@ _WAV_CODINGS = {(1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64)}  # PCM and 
 
 
 def probe(path: str) -> MediaInfo | None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        head, size = os.read(descriptor, _HEAD_BYTES), os.lseek(descriptor, 0, os.SEEK_END)
-    finally:
-        os.close(descriptor)
-    if len(head) < 44:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # pathlib would take as long as the reading.
+        head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+    found = _wav(head, size) or _flac(head)
+    return MediaInfo(*found[:3], "libsndfile") if found and all(found) else None
+
+
+def read_pcm16(path: str, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.int16] | None:
+    """A window as channels × frames, inside `room`."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        found = _wav(file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END))
+        if found is None or found[:4] != (*info[:3], 16):
+            return None
+        samples = room.view(np.int16)[: count * info.channels]
+        file.seek(found[4] + 2 * start * info.channels)
+        return samples.reshape(count, -1).T if file.readinto(samples.data) == samples.nbytes else None
+
+
+def _wav(head: bytes, size: int) -> tuple[int, int, int, int, int] | None:
+    """The rate, the channels, the frames, the bits of a sample, and the byte at which the samples start."""
+    if len(head) < 44 or head[:4] + head[8:16] != b"RIFFWAVEfmt ":
         return None
-    found = _wav(head, size) if head[:4] + head[8:16] == b"RIFFWAVEfmt " else _flac(head)
-    return MediaInfo(*found, "libsndfile") if found and all(found) else None
-
-
-def _wav(head: bytes, size: int) -> tuple[int, int, int] | None:
     chunk_bytes, coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<IHHIIHH", head, 16)
     if (coding, bits) not in _WAV_CODINGS or not 0 < frame_bytes == channels * bits // 8:
         return None
@@ -34,12 +47,16 @@ def _wav(head: bytes, size: int) -> tuple[int, int, int] | None:
         place += 8 + chunk_bytes
         if name == b"data":
             is_whole = place == size == 8 + int.from_bytes(head[4:8], "little")
-            return (rate, channels, chunk_bytes // frame_bytes) if is_whole else None
+            return (rate, channels, chunk_bytes // frame_bytes, bits, place - chunk_bytes) if is_whole else None
     return None
 
 
 def _flac(head: bytes) -> tuple[int, int, int] | None:
     fields = int.from_bytes(head[18:26], "big")
-    if head[:8] not in (b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22") or (fields >> 36 & 31) + 1 not in (16, 24):
+    if (
+        len(head) < 44
+        or head[:8] not in (b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22")
+        or (fields >> 36 & 31) + 1 not in (16, 24)
+    ):
         return None
     return fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1

@@ -1,25 +1,19 @@
 """Changing the rate and the channels of a clip."""
 
-from typing import TypeVar
-
 import numpy as np
-import soxr
 
-from wavefeed.arrays import Floats, Integers
-
-Count = TypeVar("Count", int, Integers)
-
-
-def resampled_length(frames: Count, from_rate: Count, to_rate: int) -> Count:
-    """frames · to / from, rounded half up as soxr does, in whole-number arithmetic."""
-    return (2 * frames * to_rate + from_rate) // (2 * from_rate)
+from wavefeed.arrays import Floats
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.rows import Rows
 
 
-def resample(samples: Floats, from_rate: float, to_rate: float) -> Floats:
+def resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
     """Band-limited resampling of channels × frames."""
     if from_rate == to_rate or samples.shape[1] == 0:
         return samples
-    return np.asarray(soxr.resample(samples.T, from_rate, to_rate, "HQ")).T
+    rows = Rows(np.require(samples[None], np.float32, ("C", "W")), np.array(samples.shape[1:]), from_rate, Buffers())
+    return resampled(rows, np.array([from_rate / to_rate]), resampled_length(rows.lengths, from_rate, to_rate)).row(0)
 
 
 def fit_length(samples: Floats, frames: int) -> Floats:

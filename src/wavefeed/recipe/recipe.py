@@ -19,11 +19,11 @@ from wavefeed.storage.places import PathLike, as_path, located
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.task import Task, pipeline_of
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
 
-_TASKS: dict[str, Callable[..., Task]] = {"speech": Speech, "mixtures": Mixtures, "notes": Notes}
+_TASKS: dict[str, Callable[..., Task[Any]]] = {"speech": Speech, "mixtures": Mixtures, "notes": Notes}
 
 
 class Recipe:
@@ -73,9 +73,10 @@ class _Bytesep:
     def __init__(self, index: IndexConfig, train: TrainConfig, gpus: int) -> None:
         self._index, self._train, self._gpus, self.document = index, train, gpus, train.document
 
-    def task(self, *, audio: bool = False) -> Task:
+    def task(self, *, audio: bool = False) -> Task[Any]:
         task = self._train.task(self._index)
-        task._fill_batches_of(self.document.value(checks.whole, "train", "batch_size"))
+        # bytesep goes round its segments again if they are fewer than one batch.
+        pipeline_of(task).windows.least_examples = self.document.value(checks.whole, "train", "batch_size")
         return task
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -102,7 +103,7 @@ class _Own:
         self._task = self._task_options(sections[self._kind])
         self._loader = document.mapping(("loader",), sections.get("loader"), _options(Loader, "task", "transform"))
 
-    def task(self, *, audio: bool = False) -> Task:
+    def task(self, *, audio: bool = False) -> Task[Any]:
         overrides = {"audio": True, "collate": "default"} if audio and self._kind == "speech" else {}
         corpora = {stem: list(map(self._opened, listed)) for stem, listed in self._corpora.items()}
         with self.document.blaming(self._kind):
@@ -179,7 +180,7 @@ def notes_of(recipe: Recipe) -> tuple[Corpus, dict[str, Any], dict[str, Any]] | 
     return reading.corpus(), options, reading.loader_options({})
 
 
-def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task, dict[str, Any]]:
+def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task[Any], dict[str, Any]]:
     """With `audio`, a speech task gives its waveforms too."""
     return recipe._reading.task(audio=audio), recipe._reading.loader_options({})
 

@@ -8,12 +8,13 @@ from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.loader.loader import Loader
+from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tracks import MIXTURE_NAMES
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Task
+from wavefeed.tasks.task import Task, pipeline_of
 
 _BATCH_SECONDS = 200
 _BATCH_SIZE = 8
@@ -25,12 +26,12 @@ def default_loader(corpus: Corpus, augment: Specs, preset: str | None, seed: int
     if "split" in clips_of(corpus).names:
         corpus = corpus.with_column("split", ["all"] * len(corpus))
     task = _task(corpus, augment, preset)
-    seconds = max(_BATCH_SECONDS, task._longest_seconds().max()) if isinstance(task, Speech) else None
+    seconds = max(_BATCH_SECONDS, pipeline_of(task).longest_seconds().max()) if isinstance(task, Speech) else None
     size = None if seconds else _BATCH_SIZE
     return Loader(task, batch_size=size, batch_seconds=seconds, seed=seed, clock=0, on_error=on_error, max_skipped=1)
 
 
-def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task:
+def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task[Pipeline]:
     clips = clips_of(corpus)
     channels, rates = clips.integers("channels"), clips.integers("rate")
     if len(clips) and clips.holds_notes().all():

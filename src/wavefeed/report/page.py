@@ -10,10 +10,11 @@ from xml.etree.ElementTree import Element
 
 from wavefeed.corpus.summary import counted, headline, length_histogram
 from wavefeed.errors import WavefeedError
-from wavefeed.loader.loader import Loader, take_tally
+from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.loader.placement import Turn
-from wavefeed.loader.stream import Made
+from wavefeed.loader.stream import Feed, Made
 from wavefeed.markup import Child, html_of, tag
+from wavefeed.pipeline.job import View
 from wavefeed.report import figures
 from wavefeed.report.draws import changing_draws, definitions, draws
 from wavefeed.report.panels import panels
@@ -50,15 +51,14 @@ def write_page(file: Path, sections: list[Element]) -> None:
 
 def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None) -> Element:
     """All rows of one `turn`, or else a few from each of the first batches, since one batch's rows are alike."""
-    stream, task = loader._stream, loader._stream.task
-    numbers = [turn.batch] if turn else range(min(_PADDING_BATCHES, loader._epoch_batches))
-    shown, plain = task._previewed(effects=True), task._previewed(effects=False)
+    feed = feed_of(loader)
+    stream, pipeline = feed.stream, feed.stream.pipeline
+    numbers = [turn.batch] if turn else range(min(_PADDING_BATCHES, feed.epoch_batches))
 
     @functools.lru_cache(maxsize=2 + len(_CLOCKS))
     def made(number: int, clock: float | None = None, effects: bool = True) -> Made:
-        variant = replace(
-            stream, task=shown if effects else plain, clock=stream.clock if clock is None else (clock, clock)
-        )
+        view = View(effects, audio=True, plain=True)
+        variant = replace(stream, view=view, clock=stream.clock if clock is None else (clock, clock))
         return variant.make(number, filler=bool(turn and turn.is_filler), explain=True)
 
     def example(place: int, number: int, row: int) -> Element:
@@ -67,37 +67,41 @@ def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: i
         versions = {"no effects": after.batch}
         if notes["effects"]:
             versions = {"before": made(number, effects=False).batch, "after": after.batch}
-        parts = [*_heading(after, number, row), *panels(shown, versions, row), draws(notes)]
-        if task._scheduled() and place < _EXAMPLES:
+        parts = [*_heading(after, number, row), *panels(pipeline, versions, row), draws(notes)]
+        if pipeline.scheduled() and place < _EXAMPLES:
             later = {label: made(number, clock) for label, clock in _CLOCKS.items()}
-            parts += [tag("h4", "Over training"), panels(shown, {at: each.batch for at, each in later.items()}, row)[0]]
+            parts += [
+                tag("h4", "Over training"),
+                panels(pipeline, {at: each.batch for at, each in later.items()}, row)[0],
+            ]
             parts.append(changing_draws({at: _notes(each, row) for at, each in later.items()}))
         return tag("article", *parts)
 
     places: list[tuple[int, int]] = []
     for number in numbers:
-        places += [(number, row) for row in range(len(loader._handed_out(made(number))["ids"]))]
+        feed.book(made(number).problems.values(), made(number).tally)
+        places += [(number, row) for row in range(len(made(number).batch["ids"]))]
     chosen = sorted(places, key=lambda place: place[1])[: examples or (None if turn else _EXAMPLES)]
     articles = [example(place, *at) for place, at in enumerate(sorted(chosen))]
-    return tag("section", tag("h2", title), _overview(loader, numbers), *articles)
+    return tag("section", tag("h2", title), _overview(feed, numbers), *articles)
 
 
-def _overview(loader: Loader, numbers: Sequence[int]) -> Element:
-    stream, task = loader._stream, loader._stream.task
+def _overview(feed: Feed, numbers: Sequence[int]) -> Element:
+    stream, pipeline = feed.stream, feed.stream.pipeline
     per_pass = counted(sum(bucket.size for bucket in stream.plan.buckets), "example")
     measured = f"batch {numbers[0]}" if len(numbers) == 1 else f"batches 0 to {numbers[-1]}"
     facts = [
-        ("Corpus", headline(task._clips)),
-        ("Epoch", f"{counted(loader._epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
-        ("Padding", f"{take_tally(loader).padding_share:.1%} of {measured}"),
+        ("Corpus", headline(pipeline.clips)),
+        ("Epoch", f"{counted(feed.epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
+        ("Padding", f"{feed.take_tally().padding_share:.1%} of {measured}"),
         (
             "Schedules",
-            "; ".join(dict.fromkeys(task._scheduled())) or "None, so an example is the same at clock 0, ½ and 1",
+            "; ".join(dict.fromkeys(pipeline.scheduled())) or "None, so an example is the same at clock 0, ½ and 1",
         ),
-        *(("Left out", f"{reason}: {count:,}") for reason, count in getattr(task, "left_out", {}).items()),
-        *(("Skipped", str(problem)) for problem in loader.problems),
+        *(("Left out", f"{reason}: {count:,}") for reason, count in pipeline.left_out.items()),
+        *(("Skipped", str(problem)) for problem in feed.problems),
     ]
-    lengths = figures.histogram(length_histogram(task._clips, _HISTOGRAM_BARS))
+    lengths = figures.histogram(length_histogram(pipeline.clips, _HISTOGRAM_BARS))
     return tag("article", definitions(facts), lengths, class_="line")
 
 
@@ -107,7 +111,7 @@ def _notes(made: Made, row: int) -> dict[str, Any]:
 
 
 def _heading(made: Made, number: int, row: int) -> list[Child]:
-    name, texts = made.batch["ids"][row], made.batch.get("text", made.batch.get("real_text"))
+    name, texts = made.batch["ids"][row], made.batch.get("text")
     name = name if isinstance(name, str) else " + ".join(clip for clips in name.values() for clip in clips)
     repeat = "; a filler or a stand-in" * bool(made.batch["repeat"][row])
     return [

@@ -9,11 +9,13 @@ import numpy as np
 from wavefeed.arrays import Floats
 from wavefeed.features.features import Features
 from wavefeed.markup import tag
+from wavefeed.pipeline.job import Batch
+from wavefeed.pipeline.note_runs import NOTE_KEYS
+from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
-from wavefeed.tasks.mixtures import Mixtures
-from wavefeed.tasks.notes import NOTE_KEYS, Notes
-from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Batch, Task
+from wavefeed.tasks.mixtures import MixturesPipeline
+from wavefeed.tasks.notes import NotesPipeline
+from wavefeed.tasks.speech import SpeechPipeline
 
 _MOST_SECONDS = 30
 
@@ -28,21 +30,25 @@ class Sound(NamedTuple):
     picture: Floats
 
 
-def panels(task: Task, versions: dict[str, Batch], row: int) -> list[Element]:
+def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Element]:
     """A line of figures for each signal of the example, with a figure for each version."""
-    if isinstance(task, Notes):
+    if isinstance(pipeline, NotesPipeline):
         return [_rolls(versions, row)]
-    if isinstance(task, Mixtures):
+    if isinstance(pipeline, MixturesPipeline):
         lines = [
             [
-                _sound(f"{stem}, {label}", batch[stem][row, :, : batch["audio_lengths"][row]], task.rate)
+                _sound(
+                    f"{stem}, {label}",
+                    batch[stem][row, :, : batch["audio_lengths"][row]],
+                    int(pipeline.windows.source.rate),
+                )
                 for label, batch in versions.items()
             ]
-            for stem in ("mixture", *task._stems)
+            for stem in ("mixture", *pipeline.stems)
         ]
     else:
-        assert isinstance(task, Speech)
-        lines = [[_utterance(task, label, task._with_own_keys(batch), row) for label, batch in versions.items()]]
+        assert isinstance(pipeline, SpeechPipeline)
+        lines = [[_utterance(pipeline, label, batch, row) for label, batch in versions.items()]]
     sounds = [sound for line in lines for sound in line]
     # The first version sets the colours, since a mask of zeros would wash them out.
     low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
@@ -58,13 +64,13 @@ def _sound(label: str, samples: Floats, rate: int) -> Sound:
     return Sound(label, samples.shape[1] / rate, shown, rate, picture)
 
 
-def _utterance(task: Speech, label: str, batch: Batch, row: int) -> Sound:
-    rate = int(task._source.rate)
-    if task.features is None:
+def _utterance(pipeline: SpeechPipeline, label: str, batch: Batch, row: int) -> Sound:
+    rate = int(pipeline.sizes.source.rate)
+    if pipeline.features is None:
         return _sound(label, batch["audio"][row, None, : batch["audio_lengths"][row]], rate)
-    frames, frame_rate = max(1, batch["feature_lengths"][row]), task.features.rate / task.features.hop
+    frames, frame_rate = max(1, batch["feature_lengths"][row]), pipeline.features.rate / pipeline.features.hop
     picture = batch["features"][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
-    if task.features.log is None and task.features.normalize is None:
+    if pipeline.features.log is None and pipeline.features.normalize is None:
         picture = np.log(np.maximum(picture, 1e-5))
     seconds = frames / frame_rate
     if "audio" not in batch:

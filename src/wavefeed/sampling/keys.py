@@ -4,7 +4,7 @@ Stored loader states replay these numbers, so the hashes here must never change.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,13 +33,19 @@ class Dice:
     clock: float
 
     def within(self, *parts: int | str) -> "Dice":
-        return replace(self, scope=self.scope + parts)
+        return Dice(self.scope + parts, self.examples, self.clock)
 
     def uniform(self, name: str, count: int | None = None) -> Reals:
         """A number in [0, 1) for each row, or rows × `count` of them."""
         out = np.empty((len(self.examples), 1 if count is None else count))
         _fill_uniform(key_of(*self.scope, name), self.examples, out)
         return out[:, 0] if count is None else out
+
+    def around(self, name: str, count: int | None, centre: float, radius: float) -> Reals:
+        """`uniform`, spread over `centre` ± `radius`."""
+        values = self.uniform(name, count)
+        _spread(values.reshape(-1), centre, radius)
+        return values
 
     def normal(self, name: str, count: int) -> Reals:
         """Rows × `count` standard normal numbers."""
@@ -78,6 +84,12 @@ def _fill_uniform(key: int, examples: Integers, out: Reals) -> None:
         state = _mixed(np.uint64(key), np.uint64(examples[row]))
         for column in range(out.shape[1]):
             out[row, column] = (_mixed(state, np.uint64(column)) >> np.uint64(11)) * 2.0**-53
+
+
+@brief_kernel
+def _spread(values: Reals, centre: float, radius: float) -> None:
+    for index in range(len(values)):
+        values[index] = centre + radius * (2 * values[index] - 1)
 
 
 @brief_kernel

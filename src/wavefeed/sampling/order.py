@@ -1,6 +1,7 @@
 """An endless order of single examples, for a task that draws from several pools."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,24 @@ from wavefeed.sampling.keys import key_of, permuted
 from wavefeed.sampling.windows import Windows
 
 _KEPT_PASSES = 4
+
+
+class Units(NamedTuple):
+    """What weights and shards apply to: the clips, tracks or runs of notes that examples are cut from.
+
+    Attributes:
+        rows: Each unit's row among the task's clips. None if unit n is row n.
+        windows: How many examples each unit gives. None if each gives one.
+        pool: Their name, such as `vocals`, if the task draws from several sets of units.
+        shard_rows: For each unit, the row whose shard it counts as lying in. None if unit n lies with row n.
+        remixed: Whether one example takes from several units.
+    """
+
+    rows: Integers | None = None
+    windows: Windows | None = None
+    pool: str = ""
+    shard_rows: Integers | None = None
+    remixed: bool = False
 
 
 class Order:

@@ -1,10 +1,25 @@
 """Windows as arithmetic: memory grows with the rows that they lie in, never with their number."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavefeed.arrays import Integers
+
+
+class Cuts(NamedTuple):
+    """For each row of a batch: which row of the corpus it reads, its first sample or note there, and how many."""
+
+    rows: Integers
+    starts: Integers
+    counts: Integers
+
+    @classmethod
+    def single(cls, row: int, start: int, count: int) -> "Cuts":
+        return cls(*np.array([[row], [start], [count]], np.int64))
+
+    def explained(self, place: int) -> dict[str, int]:
+        return {"start": int(self.starts[place]), "frames": int(self.counts[place])}
 
 
 class Windows:
@@ -21,6 +36,10 @@ class Windows:
 
     def firsts(self, rows: Any) -> Integers:
         return np.asarray(self._ends[rows] - self.counts[rows])
+
+
+def at_most(lengths: Integers, size: int | None) -> Integers:
+    return lengths if size is None else np.minimum(lengths, size)
 
 
 def window_counts(lengths: Integers, size: int, hops: Integers | int) -> Integers:

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.resampling import resampled_length
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
-from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
+from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers

@@ -1,37 +1,38 @@
 """Reading a corpus's clips at one rate, a batch at a time."""
 
-import math
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of
+from wavefeed.dsp.resampler import input_span
+from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of, spans_of, summed
 from wavefeed.errors import Problem
-from wavefeed.media.decode import as_float
-from wavefeed.media.resample import fit_channels, fit_length, resample, resampled_length
+from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
 
-_FILTER_REACH = 512  # soxr's filter has died away within this many samples of the lowest rate.
-
 
 class ClipReader:
-    """Windows of clips at `rate`. A `band_rate` below that and a clip's own rate is passed through on the way.
+    """Windows of clips at `rate`, which is 0 for stored features.
 
-    `mono` lets clips be averaged before resampling, which saves work.
+    Args:
+        mono: Average the channels before resampling, which saves work.
+        band_rate: Resample by way of this rate, where it is below both `rate` and the clip's own.
     """
 
     def __init__(self, clips: Clips, rate: int, *, mono: bool, band_rate: int | None = None) -> None:
-        self._clips, self._rate, self._mono, self._band_rate = clips, rate, mono, band_rate or rate
+        self.clips, self.rate, self._mono, self._band_rate = clips, rate, mono, band_rate or rate
         self._rates, self._frames = _compact(clips.integers("rate")), clips.integers("frames")
         self.channels = _compact(clips.integers("channels"))
-        self.lengths = (
-            self._frames if (self._rates == rate).all() else resampled_length(self._frames, self._rates, rate)
-        )
-        self._unchanged = (self._rates == rate) & (self._band_rate >= rate)
+        is_own_rate = self._rates == rate
+        self.lengths = self._frames if is_own_rate.all() else resampled_length(self._frames, self._rates, rate)
+        self._unchanged = is_own_rate & (self._band_rate >= rate)
         self._held: Spans | None = None
         self._held_limit_bytes = 0
 
@@ -44,65 +45,86 @@ class ClipReader:
             self.hold_in_memory(self._held_limit_bytes)
 
     def hold_in_memory(self, limit_bytes: int) -> None:
-        """Decode the clips once and keep them, unless they are mapped already or would exceed the limit."""
+        """Decode the clips once and keep them, unless they would exceed the limit. Mapped clips stay mapped."""
         self._held_limit_bytes = limit_bytes
-        rows = np.arange(len(self.lengths))
         if 4 * int((self.lengths * self.channels).sum()) <= limit_bytes:
-            self._held = self.locate(rows, np.zeros_like(rows), self.lengths, Buffers())
+            records, owners = np.empty(len(self.lengths), SPAN), []
+            # Those that are resampled go one by one, since together each would take the room of the longest.
+            for rows in (np.flatnonzero(self._unchanged), *np.flatnonzero(~self._unchanged)[:, None]):
+                records[rows], own = self.locate(Cuts(rows, np.zeros_like(rows), self.lengths[rows]), Buffers())
+                owners.append(own)
+            self._held = Spans(records, owners)
 
-    def locate(self, rows: Integers, starts: Integers, counts: Integers, buffers: Buffers) -> Spans:
-        """Where the windows lie in memory. Packed clips at the right rate cost no Python per row."""
+    def select(self, rows: Integers) -> "ClipReader":
+        return ClipReader(self.clips.select(rows), self.rate, mono=self._mono, band_rate=self._band_rate)
+
+    def locate(self, cuts: Cuts, buffers: Buffers) -> Spans:
+        """Where the cuts lie in memory. Packed clips cost no Python per row. Raises BadRowsError."""
         if self._held is not None:
-            return Spans(narrow(self._held.records[rows], starts, counts), self._held.owners)
-        spans = Spans(np.empty(len(rows), SPAN), [])
-        unmapped = np.ones(len(rows), bool)
-        store_numbers, slots = self._clips.sources(rows)
+            return Spans(narrow(self._held.records[cuts.rows], cuts.starts, cuts.counts), self._held.owners)
+        if (unchanged := self._unchanged[cuts.rows]).all():
+            return self._stored(cuts, buffers)
+        rates, needed = self._route(cuts)
+        spans = self._stored(needed[0], buffers)
+        owners = [spans.owners] * bool(unchanged.any())
+        channels = np.where(unchanged, 0, 1 if self._mono else self.channels[cuts.rows])
+        for count in set(channels[~unchanged].tolist()):
+            here = channels == count
+            rows = summed([Spans(spans.records[here], [])], count, self.rate, buffers, "unresampled")
+            for (rate, source), (new_rate, target) in itertools.pairwise(zip(rates, needed, strict=True)):
+                firsts = source.starts[here], target.starts[here]
+                rows = resampled(rows, (rate / new_rate)[here], target.counts[here], firsts)
+            spans.records[here], own = spans_of(rows.computed())
+            owners.append(own)
+        return Spans(spans.records, owners)
+
+    def window(self, row: int, start: int, count: int) -> NDArray[Any]:
+        """One window, channels × `count`, as float32 or int16."""
+        if self._unchanged[row]:
+            store, slot = self.clips.source(row)
+            return store.read(slot, start, count)
+        spans = self.locate(Cuts.single(row, start, count), Buffers())
+        rows: Rows = summed([spans], int(spans.records["channels"][0]), self.rate, Buffers(), "")
+        return rows.computed().row(0)
+
+    def _route(self, cuts: Cuts) -> tuple[list[Integers], list[Cuts]]:
+        """The rates that each clip passes through, from its own to ours, and the samples needed at each."""
+        own = self._rates[cuts.rows]
+        middle = [np.minimum(own, self._band_rate)] if self._band_rate < self.rate else []
+        rates, needed = [own, *middle, np.full_like(own, self.rate)], [cuts]
+        for rate, new_rate in reversed(list(itertools.pairwise(rates))):
+            span = input_span(rate / new_rate, needed[0].starts, needed[0].counts)
+            starts, ends = np.clip(span, 0, resampled_length(self._frames[cuts.rows], own, rate))
+            needed.insert(0, Cuts(cuts.rows, starts, ends - starts))
+        return rates, needed
+
+    def _stored(self, cuts: Cuts, buffers: Buffers) -> Spans:
+        """The cuts at each clip's own rate."""
+        spans, unmapped = Spans(np.empty(len(cuts.rows), SPAN), []), np.ones(len(cuts.rows), bool)
+        store_numbers, slots = self.clips.sources(cuts.rows)
         for number in set(store_numbers.tolist()):
-            here = (store_numbers == number) & self._unchanged[rows]
-            mapped = self._clips.stores[number].spans(slots[here])
-            if mapped is not None:
-                spans.records[here] = narrow(mapped.records, starts[here], counts[here])
+            here = store_numbers == number
+            if (mapped := self.clips.stores[number].spans(slots[here])) is not None:
+                spans.records[here] = narrow(mapped.records, cuts.starts[here], cuts.counts[here])
                 spans.owners.extend(mapped.owners)
                 unmapped &= ~here
-        if unmapped.any():
-            self._decode(np.flatnonzero(unmapped).tolist(), rows, starts, counts, buffers, spans)
-        return spans
-
-    def window(self, row: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        """One window, channels × `count`, as float32 or int16."""
-        store, slot = self._clips.source(row)
-        if self._unchanged[row]:
-            return store.read(slot, start, count, room)
-        own_rate = int(self._rates[row])
-        middle_rate = self._band_rate if self._band_rate < min(own_rate, self._rate) else own_rate
-        # Resampling a part gives the samples of the whole if it starts where all grids meet, well before the window.
-        ticks_per_second = math.gcd(own_rate, middle_rate, self._rate)
-        own_per_tick, per_tick = own_rate // ticks_per_second, self._rate // ticks_per_second
-        margin = -(-_FILTER_REACH * ticks_per_second // min(middle_rate, self._rate))
-        first_tick, end_tick = max(0, start // per_tick - margin), (start + count) // per_tick + 1 + margin
-        first, end = first_tick * own_per_tick, min(end_tick * own_per_tick, int(self._frames[row]))
-        samples = as_float(store.read(slot, first, end - first))
-        samples = fit_channels(samples, 1) if self._mono else samples
-        samples = resample(resample(samples, own_rate, middle_rate), middle_rate, self._rate)
-        return fit_length(samples[:, start - first_tick * per_tick :], count)
-
-    def _decode(
-        self, places: list[int], rows: Integers, starts: Integers, counts: Integers, buffers: Buffers, spans: Spans
-    ) -> None:
-        sizes = (counts * self.channels[rows] * self._unchanged[rows])[places]
-        room = buffers.take("decoded", (int(sizes.sum()),))
+        if not unmapped.any():
+            return spans
+        sizes = cuts.counts * self.channels[cuts.rows] * unmapped
+        rooms = np.split(buffers.take("decoded", (int(sizes.sum()),)), np.cumsum(sizes))
         problems: dict[int, Problem] = {}
-        for place, size in zip(places, sizes.tolist(), strict=True):
+        for place in np.flatnonzero(unmapped).tolist():
+            store, slot = self.clips.stores[store_numbers[place]], int(slots[place])
             try:
-                samples = self.window(int(rows[place]), int(starts[place]), int(counts[place]), room[:size])
+                samples = store.read(slot, int(cuts.starts[place]), int(cuts.counts[place]), rooms[place])
             except BadRowsError as error:
                 problems[place] = error.problems[0]
-                continue
-            room = room[size:]
-            spans.records[place] = span_of(samples)
-            spans.owners.append(samples)
+            else:
+                spans.records[place] = span_of(samples)
+                spans.owners.append(samples)
         if problems:
             raise BadRowsError(problems)
+        return spans
 
 
 def _compact(values: Integers) -> Integers:

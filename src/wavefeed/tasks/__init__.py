@@ -1,1 +1,1 @@
-"""Planned examples to a batch."""
+"""The public tasks. Each checks its options, and declares its examples, its signals and the keys of its batches."""

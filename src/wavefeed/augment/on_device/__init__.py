@@ -51,7 +51,7 @@ _VERSIONS: dict[type[Effect], Version] = {
 
 
 def suits_device(effect: Effect, rate: float) -> bool:
-    if isinstance(effect, OneOf):
+    if type(effect) is OneOf:
         return all(suits_device(member, rate) for member in effect.effects)
     if isinstance(effect, codec.Codec) and effect.format != "mulaw":
         return False
@@ -59,7 +59,7 @@ def suits_device(effect: Effect, rate: float) -> bool:
 
 
 def apply_on_device(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    if isinstance(effect, OneOf):
+    if type(effect) is OneOf:
         for number, member in enumerate(effect.effects):
             rows = apply_on_device(member, rows, effect._of_member(drawn, number))
         return rows

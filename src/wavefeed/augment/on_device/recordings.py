@@ -14,8 +14,9 @@ from wavefeed.augment.overlay import Overlay
 from wavefeed.augment.source import SourceEffect
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import gather
+from wavefeed.dsp.spans import summed
 from wavefeed.gpu.transfers import put, resident, within
+from wavefeed.sampling.windows import Cuts
 
 _MOST_SAMPLES = 1 << 28  # For each channel: 1 GB, or over three hours at 22050 Hz.
 _LOADING = threading.Lock()
@@ -75,11 +76,10 @@ def _kept(effect: Any, rows: Rows, load: Callable[[Any, int], tuple[Any, Any]]) 
 
 def _stream(source: Any, channels: int) -> tuple[Any, Any]:
     """Channels × samples, and where each silence begins and ends. The last goes on into the next round."""
-    parts, starts = [], np.cumsum(source.reader.lengths) - source.reader.lengths
-    for clip, length in enumerate(source.reader.lengths):
-        spans, _ = source.locate(starts[clip : clip + 1], np.array([max(length, 1)]), Buffers())
-        gather(spans.records[:1], part := np.empty((1, channels, max(length, 1)), np.float32))
-        parts.append(part[0, :, :length])
+    parts = []
+    for clip, length in enumerate(source.reader.lengths.tolist()):
+        spans = source.reader.locate(Cuts.single(clip, 0, length), Buffers())
+        parts.append(summed([spans], channels, 1, Buffers(), "").computed().row(0))
     samples = np.concatenate(parts, axis=1)
     silences = np.flatnonzero(np.diff(np.abs(samples).max(axis=0) <= SILENCE, prepend=False, append=False)).reshape(
         -1, 2

@@ -22,8 +22,7 @@ def pitch(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def tempo(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    frames = np.where(drawn["applied"], drawn["frames"], rows.lengths)
-    tails = rows.tails * (frames == rows.lengths)
+    frames, tails = effect._lengths_and_tails(rows, drawn)
     values = _stretched(rows.values, rows.lengths + tails, frames + tails, int((frames + tails).max()))
     return replace(rows, values=values, lengths=frames, tails=tails)
 

@@ -1,35 +1,39 @@
 """Where the segments of a mixture come from."""
 
 import functools
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.sampling.keys import Dice, key_of, permuted
-from wavefeed.sampling.order import Order
+from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.files import FileStore
+from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
-from wavefeed.tasks.task import Units
 
 _REDRAWS_PER_BLOCK = 8  # A whole block may be silent, as an instrumental's vocals are.
 
 
-class Part(NamedTuple):
+class StoredStem(NamedTuple):
     """The rows of one stored stem, and the hop in seconds for each."""
 
     rows: Integers
     hop_seconds: Any
 
 
-def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tuple[Clips, dict[str, dict[str, Part]]]:
+def gathered(
+    corpus: Any, stems: dict[str, list[str]], hop_seconds: Any
+) -> tuple[Clips, dict[str, dict[str, StoredStem]]]:
     """All clips that the stems need in one table, and each stem's parts within it."""
     by_stem = isinstance(corpus, Mapping)
     if by_stem:
@@ -37,15 +41,15 @@ def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tupl
     hop_of = per_stem("hop_seconds", hop_seconds, stems, 0.1)
     opened = functools.cache(one_split)
     pieces: list[Corpus] = []
-    groups: list[int] = []  # What weights count each store as.
-    result: dict[str, dict[str, Part]] = {}
+    groups: list[int] = []  # For each store, which of the listed corpora it counts as for `weights`.
+    result: dict[str, dict[str, StoredStem]] = {}
     for stem, parts in stems.items():
         hop = hop_of[next(iter(stems)) if stem == "mixture" else stem]
         if not by_stem or stem in corpus:
             sources = [(corpus[stem] if by_stem else corpus, parts, stem)]
         else:
             sources = [(corpus.get(part), [part], part) for part in parts]
-        found: dict[str, list[Part]] = {}
+        found: dict[str, list[StoredStem]] = {}
         for given, wanted, label in sources:
             if given is None:
                 raise WavefeedError(f"corpus has no entry for the stem {label!r}. Add one.")
@@ -58,11 +62,11 @@ def gathered(corpus: Any, stems: dict[str, list[str]], hop_seconds: Any) -> tupl
             for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
                 rows = sum(map(len, pieces)) + np.arange(len(piece))
                 found.setdefault(name, []).append(
-                    Part(rows, np.full(len(rows), checks.number("hop_seconds", hops[place])))
+                    StoredStem(rows, np.full(len(rows), checks.number("hop_seconds", hops[place])))
                 )
                 pieces.append(piece)
                 groups += [place if len(members) > 1 else own for own in clips_of(piece).members]
-        result[stem] = {name: Part(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
+        result[stem] = {name: StoredStem(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
     return Clips.joined(list(map(clips_of, pieces)), groups), result
 
 
@@ -109,12 +113,12 @@ def refuse_unknown(option: str, names: Any, stems: Any) -> None:
 
 @dataclass(frozen=True)
 class Pool:
-    """Tracks to draw segments from, for one stem or for several in step.
+    """Tracks to draw segments from: those of one stem, or of several stems that are cut at the same place.
 
     Attributes:
         rows: For each stem, tracks × parts of table rows.
         layers: How many segments an example takes.
-        order: That of the segments, if the loader weighs them or keeps to shards.
+        order: The segments' order, if the loader weighs them or shuffles by shards.
     """
 
     name: str
@@ -126,15 +130,8 @@ class Pool:
     order: Order | None = None
 
     @classmethod
-    def of(
-        cls,
-        table: pa.Table,
-        stems: dict[str, dict[str, Part]],
-        lengths: Integers,
-        rate: int,
-        size: int | None,
-        layers: int,
-    ) -> "Pool":
+    def of(cls, reader: ClipReader, stems: dict[str, dict[str, StoredStem]], size: int | None, layers: int) -> "Pool":
+        table, lengths, rate = reader.clips.table, reader.lengths, reader.rate
         parts = [(name, part) for each in stems.values() for name, part in each.items()]
         grid = (
             parts[0][1].rows[:, None]
@@ -174,7 +171,7 @@ class Pool:
         return (int(data_pass) * task_examples + dice.examples) * self.layers + layer
 
     def shuffled(self, dice: Dice, layer: int, task_examples: int) -> Integers:
-        """Each example's segment. A pool with fewer than the task has goes round, from a new place each time."""
+        """Each example's segment. A pool of 5 that serves 13 examples is gone through thrice, from three starts."""
         if self.order is not None:
             return self.order.examples(self._turns(dice, layer, task_examples))
         laps, places = np.divmod(dice.examples, self.examples)
@@ -186,6 +183,23 @@ class Pool:
         """Tracks and first samples."""
         track_numbers, places = self.windows.locate(segments)
         return track_numbers, places * self.hops[track_numbers]
+
+
+def pools_of(
+    reader: ClipReader,
+    stems: dict[str, dict[str, StoredStem]],
+    size: int | None,
+    layers: dict[str, int],
+    *,
+    apart: bool,
+) -> list[Pool]:
+    """One for each stem if they are drawn `apart`, or else one for all."""
+    clips, groups = reader.clips, [{stem: each} for stem, each in stems.items()] if apart else [stems]
+    from_files = clips.by_store([isinstance(store, FileStore) for store in clips.stores], bool)
+    unseekable = pc.match_substring_regex(clips.table["path"], r"(?i)\.(mp4|m4a|mp3|aac|webm)$")
+    if size and (from_files & np.asarray(unseekable) & (reader.lengths > 10 * size)).any():
+        logging.getLogger("wavefeed").warning("These tracks are decoded anew for each segment. Pack them first.")
+    return [Pool.of(reader, group, size, max(map(layers.__getitem__, group))) for group in groups]
 
 
 def ordered(pools: list[Pool], clips: Clips, order_of: Callable[[Units], Order]) -> list[Pool]:

@@ -1,4 +1,4 @@
-"""The plain options of `Speech`, checked."""
+"""The plain options of a task that makes one example of each clip, checked. `Speech` describes them."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from wavefeed.errors import WavefeedError
 
 
 @dataclass(kw_only=True)
-class SpeechOptions:
+class ClipOptions:
     input_rate: int | None = None
     seconds: float | None = None
     crop: str = "random"
@@ -24,6 +24,10 @@ class SpeechOptions:
     feature_pad: float = 0.0
     collate: str = "default"
     gate: bool = False
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "ClipOptions":
+        return cls(**{each.name: arguments[each.name] for each in dataclasses.fields(cls)})
 
     def __post_init__(self) -> None:
         values = vars(self)

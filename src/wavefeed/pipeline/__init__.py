@@ -1,0 +1,1 @@
+"""The stages that every task makes its batches with. docs/architecture.md follows a batch through them."""

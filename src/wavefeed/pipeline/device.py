@@ -1,0 +1,53 @@
+"""The stages' arithmetic in PyTorch."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from wavefeed.augment.chain import Step
+from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.on_device import apply_on_device, suits_device
+from wavefeed.dsp.rows import Rows
+from wavefeed.extras import is_tensor
+from wavefeed.features.extractor import Extractor
+from wavefeed.features.on_device import extractor_on
+from wavefeed.gpu.transfers import padded, put, upload_spans, zeroed
+from wavefeed.pipeline.host import Host, Summand
+
+
+class Device(Host):
+    def __init__(self, device: Any) -> None:
+        self._device, self.suffix = device, f" on {device.type}"
+
+    def suits(self, steps: Sequence[Step], rate: float) -> bool:
+        return all(suits_device(effect, rate) for effect, _ in steps)
+
+    def uploaded(self, signal: Summand, outline: Rows, width: int = 0) -> Rows:
+        """Stored spans are summed into rows like `outline`, and at least `width` wide."""
+        if isinstance(signal, Rows):
+            if is_tensor(signal.values):
+                return signal
+            return replace(signal, values=zeroed(put(signal.computed().values, self._device), signal.extents))
+        shape = outline.values.shape[1], max(1, width, *(int(part.records["count"].max()) for part in signal))
+        parts = (upload_spans(part, *shape, outline.buffers, self._device) for part in signal)
+        return replace(outline, values=functools.reduce(torch.add, parts))
+
+    def applied(self, effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
+        return apply_on_device(effect, rows, drawn)
+
+    def extractor(self, extractor: Extractor) -> Any:
+        return extractor_on(extractor, self._device)
+
+    def padded(self, rows: Rows, width: int, fill: float) -> Rows:
+        return padded(rows, width, fill)
+
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
+        def placed(part: Summand) -> Any:
+            values = self.uploaded(part, outline, width)
+            return (padded(values, width, 0.0) if isinstance(part, Rows) else values).values[..., :width].contiguous()
+
+        out = {name: functools.reduce(torch.add, map(placed, parts)) for name, parts in stems.items()}
+        return out, replace(outline, values=out["mixture"] if "mixture" in out else sum(out.values()))

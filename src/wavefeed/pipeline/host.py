@@ -1,0 +1,54 @@
+"""The stages' arithmetic in our own kernels. It is queued, and runs a row at a time when its result is needed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.dsp.mixing import mix
+from wavefeed.dsp.row_kernels import Pending
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, spans_of
+from wavefeed.features.extractor import Extractor
+from wavefeed.features.kernel import Masks
+
+Summand = Sequence[Spans] | Rows  # A signal that nothing has changed is still where it is stored.
+
+
+class Host:
+    """`Device` has the same methods."""
+
+    suffix = ""  # Of a stage's name in the tally.
+
+    def applied(self, effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
+        return effect.apply(rows.deferred() if effect._is_native else rows.computed(), drawn)
+
+    def extractor(self, extractor: Extractor) -> Any:
+        return extractor
+
+    def masked_features(self, extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:
+        """The feature kernel zeroes masked bins and frames on its way, so no spectrogram is formed."""
+        outline, count = extractor.outline(audio), len(audio.lengths)
+        bins = Rows(np.ones((count, extractor.bins, 1), np.float32), np.ones(count, np.int64), 1, audio.buffers)
+        frames = replace(outline, values=np.ones((count, 1, int(outline.extents.max())), np.float32))
+        for effect, drawn in masks:
+            effect._cover(bins, frames, drawn)
+        return extractor.features(audio, Masks(bins.values[:, :, 0], frames.values[:, 0], outline.lengths))
+
+    def padded(self, rows: Rows, width: int, fill: float) -> Rows:
+        return rows.deferred().padded(width, fill).computed()
+
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
+        """Each stem's sum, and the mixture: their total, unless it is among them. They exist once that is computed."""
+        shape = (*outline.values.shape[:2], width)
+        out = {name: outline.buffers.take(f"stem {name}", shape) for name in dict.fromkeys([*stems, "mixture"])}
+        calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
+        mixture = replace(outline, values=Pending("mixture", shape, calls, out["mixture"]))
+        spans = [
+            [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
+            for each in stems.values()
+        ]
+        mix(spans, list(out.values()), mixture)
+        return out, mixture

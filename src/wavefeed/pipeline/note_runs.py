@@ -1,0 +1,153 @@
+"""A corpus's notes in memory, divided at pauses."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed import checks
+from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.augment.notes import END, FIELDS, IS_DRUM, PITCH, PROGRAM, START, VELOCITY
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.rows import Rows
+from wavefeed.errors import WavefeedError
+from wavefeed.jit import brief_kernel
+from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.pipeline.job import Batch, Job
+from wavefeed.sampling.windows import Cuts
+from wavefeed.stores.clips import Clips
+
+_BYTE_FIELDS = ("pitch", "velocity", "program", "is_drum")
+_HELD = np.dtype([("start", "f8"), ("end", "f8"), ("number", "i4"), *((name, "u1") for name in _BYTE_FIELDS)])
+
+NOTE_KEYS = ("pitch", "velocity", "program", "start", "end", "duration", "is_drum")
+
+
+@dataclass
+class NoteSelection:
+    """Which notes are kept, and what ends a run of them. `Notes` describes these options."""
+
+    max_pause: float | None
+    pedal_threshold: int | None
+    programs: Any
+    drums: bool
+
+    def __post_init__(self) -> None:
+        self.max_pause, self.drums = (
+            checks.optional_number("max_pause", self.max_pause, 0),
+            checks.flag("drums", self.drums),
+        )
+        if self.programs is not None:
+            listed = (
+                self.programs if np.iterable(self.programs) and not isinstance(self.programs, str) else [self.programs]
+            )
+            self.programs = sorted(
+                {int(checks.number("A program", checks.whole("A program", n, 0), 0, 127)) for n in listed}
+            )
+
+    def keeps(self, notes: Any) -> Flags:
+        return np.where(notes["is_drum"], self.drums, self.programs is None or np.isin(notes["program"], self.programs))
+
+
+@dataclass(frozen=True)
+class NoteRuns:
+    """Runs of notes without a pause. Run i is `sizes[i]` notes of piece `rows[i]`, from its kept note `starts[i]`."""
+
+    notes: NDArray[np.void]
+    piece_firsts: Integers  # Where each piece begins in `notes`.
+    rows: Integers
+    starts: Integers
+    sizes: Integers
+
+    @classmethod
+    def of(cls, clips: Clips, selection: NoteSelection) -> "NoteRuns":
+        def held(row: int) -> NDArray[np.void]:
+            store, slot = clips.source(row)
+            piece = store.piece(slot)
+            notes = np.empty(len(piece.notes), _HELD)
+            for name in ("start", *_BYTE_FIELDS):
+                notes[name] = piece.notes[name]
+            notes["end"], notes["number"] = piece.sustained_ends(selection.pedal_threshold), np.arange(len(notes))
+            return notes.compress(selection.keeps(piece.notes))
+
+        notes, bounds, starts = np.empty(clips.integers("frames").sum(), _HELD), [0], []
+        max_pause = np.inf if selection.max_pause is None else selection.max_pause
+        with contextlib.closing(ordered_map(held, range(len(clips)), threads=usable_cores() - 1, ahead=16)) as pieces:
+            for own in pieces:
+                gaps = own["start"] - np.maximum.accumulate(np.append(-np.inf, own["end"]))[:-1]
+                starts.append(np.flatnonzero((gaps > max_pause) | (np.arange(len(own)) == 0)))
+                notes[bounds[-1] : bounds[-1] + len(own)] = own
+                bounds.append(bounds[-1] + len(own))
+        firsts, rows, joined = (
+            np.array(bounds),
+            np.repeat(np.arange(len(starts)), list(map(len, starts))),
+            np.concatenate(starts),
+        )
+        return cls(notes[: bounds[-1]], firsts, rows, joined, np.diff(firsts[rows] + joined, append=bounds[-1]))
+
+    def read(self, cuts: Cuts, buffers: Buffers) -> tuple[Rows, Batch]:
+        """Windows × fields × notes, each from time 0, and where in its piece each begins and ends."""
+        firsts, numbers = self.piece_firsts[cuts.rows] + cuts.starts, self.notes["number"]
+        origins = {  # Looking these up also checks the bounds, which the kernel does not.
+            "start_time": self.notes["start"][firsts],
+            "first_note": numbers[firsts].astype(np.int64),
+            "last_note": numbers[firsts + cuts.counts - 1].astype(np.int64),
+        }
+        _cut(
+            self.notes, firsts, values := buffers.take("notes", (len(firsts), len(FIELDS), cuts.counts[0]), np.float64)
+        )
+        return Rows(values, cuts.counts, 1.0, buffers), origins
+
+
+def tidied(windows: Rows, length: int) -> Rows:
+    """Whatever the effects did, notes are valid, in order, and start at time 0."""
+    values = windows.values
+    if (windows.lengths != length).any():
+        raise WavefeedError(f"An effect changed the number of notes. Each window must keep its {length}.")
+    if (np.diff(values[:, START]) < 0).any():
+        values = np.take_along_axis(values, values[:, START].argsort(kind="stable")[:, None], axis=2)
+    for field in (PITCH, VELOCITY, PROGRAM):
+        values[:, field] = np.rint(values[:, field]).clip(0, 127)
+    values[:, END] = np.maximum(values[:, START], values[:, END])
+    values[:, START : END + 1] -= values[:, START, None, :1].copy()
+    return replace(windows, values=np.ascontiguousarray(values))
+
+
+def note_arrays(windows: Rows, job: Job, *, exact: bool) -> Batch:
+    """An array for each of NOTE_KEYS, with times in float64 if `exact`."""
+    count, _, length = windows.values.shape
+    wholes, drums = job.buffers.take("wholes", (3, count, length), np.int64), np.empty((count, length), bool)
+    seconds = job.buffers.take(f"seconds {exact}", (3, count, length), np.float64 if exact else np.float32)
+    _convert(windows.values, wholes, seconds, drums)
+    job.tally.true_steps = job.tally.padded_steps = count * length
+    job.tally.audio_seconds = float(windows.values[:, END, -1].sum())
+    return dict(zip(NOTE_KEYS, (*wholes, *seconds, drums), strict=True))
+
+
+@brief_kernel
+def _cut(notes: NDArray[np.void], firsts: Integers, out: Reals) -> None:
+    for row, first in enumerate(firsts):
+        window, fields = notes[first : first + out.shape[2]], out[row]
+        origin = window[0].start
+        for index in range(len(window)):
+            note = window[index]
+            fields[PITCH, index], fields[VELOCITY, index] = note.pitch, note.velocity
+            fields[START, index], fields[END, index] = note.start - origin, note.end - origin
+            fields[PROGRAM, index], fields[IS_DRUM, index] = note.program, note.is_drum
+
+
+@brief_kernel
+def _convert(values: Reals, wholes: Integers, seconds: Floats, drums: Flags) -> None:
+    """Windows to pitch, velocity and program; to start, end and duration; and to is_drum."""
+    for row in range(len(values)):
+        fields = values[row]
+        for place, field in enumerate((PITCH, VELOCITY, PROGRAM)):
+            for index in range(values.shape[2]):
+                wholes[place, row, index] = np.int32(fields[field, index])
+        for index in range(values.shape[2]):
+            seconds[0, row, index], seconds[1, row, index] = fields[START, index], fields[END, index]
+        for index in range(values.shape[2]):
+            seconds[2, row, index] = fields[END, index] - fields[START, index]
+            drums[row, index] = fields[IS_DRUM, index] != 0

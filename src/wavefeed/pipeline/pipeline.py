@@ -1,0 +1,50 @@
+"""What a task is to the loader, the preview and the exports."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from wavefeed.arrays import Reals
+from wavefeed.augment.chain import Chain
+from wavefeed.pipeline.choosing import Chooser
+from wavefeed.pipeline.columns import Columns
+from wavefeed.pipeline.job import Batch, Job
+from wavefeed.stores.clips import Clips
+
+
+@dataclass(kw_only=True)
+class Pipeline(ABC):
+    """Its members are not part of the public interface; a user's task object only holds one.
+
+    Attributes:
+        windows: Says which examples exist, and what each of them reads.
+        chains: The effects of each signal, by its name.
+        left_out: How many clips each of the task's limits removed.
+        rows_multiple: What a batch's rows must be a multiple of.
+    """
+
+    clips: Clips
+    windows: Chooser
+    chains: dict[str, Chain]
+    columns: Columns
+    left_out: dict[str, int]
+    rows_multiple: int = 1
+
+    def __len__(self) -> int:
+        return self.windows.examples
+
+    @abstractmethod
+    def make(self, job: Job) -> Batch:
+        """The batch of `job.examples`: a pure function of the job, safe to call from many threads."""
+
+    @abstractmethod
+    def longest_seconds(self) -> Reals:
+        """The most room that each example can take in a batch, or one figure for all."""
+
+    @abstractmethod
+    def fingerprint(self) -> dict[str, Any]:
+        """Plain data on all that shapes batches. Options at their defaults are left out, so that more can be added."""
+
+    def scheduled(self) -> list[str]:
+        """The effects that change over training."""
+        return [effect for chain in self.chains.values() for effect in chain.scheduled()]

@@ -1,0 +1,196 @@
+"""Taking a signal through its stages: the one place that draws, applies, explains, times, and picks host or device."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.chain import Step
+from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, summed
+from wavefeed.errors import WavefeedError
+from wavefeed.features.extractor import Extractor
+from wavefeed.pipeline.host import Host, Summand
+from wavefeed.pipeline.job import Job
+from wavefeed.pipeline.sources import Samples
+from wavefeed.pipeline.time_map import TimeMap
+from wavefeed.sampling.keys import Dice
+from wavefeed.sampling.windows import Cuts, at_most
+
+_HOST = Host()
+
+
+@dataclass(slots=True)
+class Signal:
+    """One waveform or run of notes for each row of a batch. Speech has one; a mixture has one for each stem and layer.
+
+    Attributes:
+        cuts: What it is read from. Several are summed, as drums and bass are into an accompaniment.
+        scope: What sets its draws apart from those of the example's other signals. Stored states rest on it.
+        shared_scope: The scope for effects that move time or pitch, if signals have to move together.
+        labels: What `explain` calls it.
+    """
+
+    name: str
+    cuts: Sequence[Cuts]
+    steps: list[Step]
+    scope: tuple[int | str, ...] = ()
+    shared_scope: tuple[int | str, ...] | None = None
+    labels: Mapping[str, int | str] = field(default_factory=dict)
+
+
+class Runner:
+    """A signal's `rows` so far, and where in their clips they came from. Each stage returns the runner.
+
+    Stages run on the host up to the last effect that needs it, so that one upload is enough.
+    """
+
+    def __init__(self, job: Job, signal: Signal, rows: Rows, time: TimeMap, backend: Host = _HOST) -> None:
+        self.rows, self.time, self._job, self._signal, self._backend = rows, time, job, signal, backend
+        self._steps = list(signal.steps) if job.view.effects else []  # Those still to come.
+        self._stored: list[Spans] = []  # Where the samples lie, for as long as no stage has needed a copy.
+        self._sample_rate, self._token_counts = rows.rate, rows.token_counts
+
+    @classmethod
+    def read(cls, job: Job, signal: Signal, source: Samples, token_counts: Integers | int = 0) -> "Runner":
+        stored = [job.locate(source.reader, cuts) for cuts in signal.cuts]
+        rows = replace(
+            summed(stored, source.channels, source.rate, job.buffers, signal.name), token_counts=token_counts
+        )
+        runner = cls(job, signal, rows, TimeMap(signal.cuts[0].starts / source.rate))
+        runner._stored = stored
+        job.tally.audio_seconds += float(rows.lengths.sum()) / rows.rate
+        job.lap("read", rows.calls)
+        return runner
+
+    @classmethod
+    def of_notes(cls, job: Job, signal: Signal, rows: Rows, start_seconds: Reals) -> "Runner":
+        job.device = None  # Too little work to be worth a launch.
+        job.lap("read")
+        return cls(job, signal, rows, TimeMap(start_seconds))
+
+    @classmethod
+    def mix(cls, job: Job, signals: list[Signal], source: Samples, mixture: Signal, size: int | None) -> dict[str, Any]:
+        """Signals of one name are summed into a stem. Gives the stems, the `mixture` and their `audio_lengths`."""
+        backend = _backend_for(job, mixture.steps, source.rate)
+        job.device = None if backend is _HOST else job.device
+        runners = [cls.read(job, signal, source).effects(*WAVEFORM_DOMAINS) for signal in signals]
+        stems: dict[str, list[Summand]] = {}
+        for runner in runners:
+            stems.setdefault(runner._signal.name, []).append(runner._stored or runner.rows)
+        lengths = at_most(np.max([runner.rows.lengths for runner in runners], axis=0), size)
+        width = size or int(lengths.max())
+        out, rows = backend.mixed(stems, replace(runners[0].rows, lengths=lengths), width)
+        runner = cls(job, mixture, rows, runners[0].time, backend)._done("mix", rows).effects(*WAVEFORM_DOMAINS)
+        if not np.array_equal(runner.rows.lengths, lengths):
+            raise WavefeedError(
+                "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
+            )
+        job.tally.audio_seconds = float(lengths.sum()) / source.rate
+        values = runner.padded(width, 0.0, stage="mix").values
+        return {"mixture": None, **out} | {"mixture": values, "audio_lengths": lengths}
+
+    def effects(self, *domains: str) -> "Runner":
+        while self._steps and (effect := self._steps[0].effect).domain in domains:
+            if self._stored and effect._folds_into == "read":
+                drawn = self._drawn(self.rows)
+                for part in self._stored:
+                    part.records["scale"] *= effect._gains(drawn)[:, 0].astype(np.float32)
+                self._explain(drawn, self.rows)
+                self._job.lap(effect.name + _backend_for(self._job, self._steps, self._sample_rate).suffix)
+                continue
+            before = self._placed()
+            before = replace(before, token_counts=self._token_counts) if effect._keeps_token_count else before
+            drawn = self._drawn(before)
+            self._done(effect.name, after := self._backend.applied(effect, before, drawn))
+            self.time = self.time.moved(effect._movement(), drawn, before, after)
+            self._explain(drawn, before)  # Only now, since an effect may settle a draw as it applies it.
+        return self
+
+    def cut(self, size: int | None) -> "Runner":
+        """Longer rows end at `size` samples."""
+        self.rows = replace(self.rows, lengths=at_most(self.rows.lengths, size))
+        return self
+
+    def features(self, extractor: Extractor, filled: int | None) -> "Runner":
+        """Waveforms to features, by way of the spectrogram's effects. Rows count as `filled` with silence."""
+        audio = replace(self._placed(), filled=filled or 0)
+        placed, on_host = self._backend.extractor(extractor), self._backend is _HOST
+        steps = list(itertools.takewhile(lambda step: step.effect.domain == "spectrogram", self._steps))
+        if not steps:
+            return self._done("features", placed.features(audio.deferred() if on_host else audio))
+        if on_host and all(effect._folds_into == "features" for effect, _ in steps):
+            outline, masks = extractor.outline(audio), []
+            for effect, _ in steps:
+                masks.append((effect, self._drawn(outline)))
+                self._explain(masks[-1][1], outline)
+            return self._done("features", _HOST.masked_features(extractor, audio.deferred(), masks))
+        self._done("spectrogram", placed.power(audio.deferred() if on_host else audio)).effects("spectrogram")
+        power = self._placed()
+        return self._done(
+            "features", self._backend.extractor(extractor).filtered(power, extractor.filled_frames(audio))
+        )
+
+    def padded(self, width: int, fill: float, stage: str = "collate") -> Rows:
+        """The rows as they go into the batch: computed, and `width` wide."""
+        rows = self._placed()
+        self._done(stage, self._backend.padded(rows, width, fill))
+        self._job.tally.true_steps, self._job.tally.padded_steps = (
+            int(self.rows.lengths.sum()),
+            len(rows.lengths) * width,
+        )
+        return self.rows
+
+    def _placed(self) -> Rows:
+        """The rows, uploaded if all that is still to come can run on the device."""
+        if self._backend is _HOST and (device := _backend_for(self._job, self._steps, self._sample_rate)) is not _HOST:
+            self.rows, self._backend = device.uploaded(self._stored or self.rows, self.rows), device
+            self._job.lap("upload")
+        return self.rows
+
+    def _done(self, stage: str, rows: Rows) -> "Runner":
+        self.rows, self._stored = rows, []
+        self._job.lap(stage + self._backend.suffix, rows.calls)
+        return self
+
+    def _drawn(self, rows: Rows) -> Drawn:
+        """The draws of the next step."""
+        step, signal = self._steps[0], self._signal
+        return _draw(
+            step,
+            self._job.dice,
+            signal.shared_scope if any(step.movement) and signal.shared_scope else signal.scope,
+            rows,
+        )
+
+    def _explain(self, drawn: Drawn, rows: Rows) -> None:
+        """Note the draws of the next step, which is then done."""
+        effect, _ = self._steps.pop(0)
+        for row, notes in enumerate(self._job.explanation or ()):
+            notes["effects"].append(
+                {"effect": effect.name, **effect._explain(drawn, row, rows.rate), **self._signal.labels}
+            )
+
+
+def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floats:
+    """A copy of one clip, channels × samples, after waveform effects. It has no batch to explain, time or upload."""
+    rows = Rows.single(samples, rate)
+    for step in steps:
+        rows = step.effect.apply(rows, _draw(step, dice, (), rows))
+    return rows.row(0)
+
+
+def _draw(step: Step, dice: Dice, scope: tuple[int | str, ...], rows: Rows) -> Drawn:
+    return step.effect.draw(dice.within(*scope, step.effect.name, step.occurrence), rows)
+
+
+def _backend_for(job: Job, steps: Sequence[Step], rate: float) -> Any:
+    if job.device is None:
+        return _HOST
+    from wavefeed.pipeline.device import Device  # It imports PyTorch.
+
+    return device if (device := Device(job.device)).suits(steps, rate) else _HOST

@@ -1,0 +1,75 @@
+"""What signals are read from: waveforms, or features that were stored."""
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wavefeed.errors import WavefeedError
+from wavefeed.features.features import Features
+from wavefeed.features.settings import settings_of
+from wavefeed.layouts.exported import read_settings, settings_files
+from wavefeed.pipeline.clip_options import ClipOptions
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.reader import ClipReader
+
+
+class Samples(NamedTuple):
+    """A corpus's clips as `channels` lines of `rate` values a second. The lines of stored features are their bins."""
+
+    reader: ClipReader
+    channels: int
+    rate: float
+
+    @property
+    def holds_features(self) -> bool:
+        return self.reader.rate == 0
+
+
+def mono_source(clips: Clips, features: Features | None, rate: int | None, options: ClipOptions) -> Samples:
+    rates = sorted(clips.column("rate").distinct())
+    if features is not None and rate not in (None, features.rate):
+        raise WavefeedError(
+            f"rate={rate} differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
+            f'features: Features.preset("tacotron2", rate={rate}).'
+        )
+    if 0 in rates:
+        if len(rates) > 1:
+            raise WavefeedError("The corpus mixes audio with .npy features. List only one kind.")
+        if features is None or options.audio or options.seconds or options.input_rate:
+            raise WavefeedError(
+                "The corpus lists .npy features, not audio. Remove features=None, audio, seconds and input_rate."
+            )
+        if len(wrong := np.flatnonzero((bins := clips.integers("channels")) != features.bins)):
+            raise WavefeedError(
+                f"{clips.column('path')[wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
+                "Save arrays as bins × frames, or give the Features that made them."
+            )
+        return Samples(ClipReader(clips, 0, mono=False), features.bins, features.rate / features.hop)
+    if features is None and rate is None and len(rates) > 1:
+        raise WavefeedError(f"The clips have several sample rates ({', '.join(map(str, rates))}). Choose one as rate=.")
+    rate = features.rate if features else rate or rates[0]
+    if rates[0] < (band_rate := min(rate, options.input_rate or rate)):
+        low = np.flatnonzero((own := clips.integers("rate")) < band_rate)
+        logging.getLogger("wavefeed").warning(
+            "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
+            *(len(low), rate, clips.column("path")[low[0]], own[low[0]]),
+        )
+    return Samples(ClipReader(clips, rate, mono=True, band_rate=options.input_rate), 1, rate)
+
+
+def as_exported(features: Features, clips: Clips) -> Features:
+    """The features, with the corpus statistics that their export was normalised by. Other settings must agree."""
+    for file in settings_files(clips.table["path"].to_pylist()):
+        stored = read_settings(file)["features"]
+        if features.normalize == "corpus" and features.mean is None:
+            features = replace(features, mean=stored.get("mean"), std=stored.get("std"))
+        if stored != (wanted := settings_of(features)):
+            differences = ", ".join(
+                f"{name}={stored.get(name)!s:.40}" for name in stored | wanted if stored.get(name) != wanted.get(name)
+            )
+            raise WavefeedError(
+                f"{file}: these features were made with {differences}. Give the task those, or export again."
+            )
+    return features

@@ -1,0 +1,42 @@
+"""The mean and deviation of features over a corpus."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+
+from wavefeed.arrays import Reals
+from wavefeed.errors import WavefeedError
+from wavefeed.features.features import Features
+from wavefeed.media.decode import as_float
+from wavefeed.media.resample import fit_channels
+from wavefeed.parallel.threads import ordered_map, usable_cores
+from wavefeed.stores.reader import ClipReader
+from wavefeed.stores.store import BadRowsError
+
+_ROWS_PER_JOB = 32
+
+
+def with_corpus_statistics(features: Features, reader: ClipReader) -> Features:
+    """`features` with the `mean` and `std` of these clips, whole and not augmented."""
+    plain, threads = dataclasses.replace(features, normalize=None), usable_cores()
+
+    def sums_of(first: int) -> Reals:
+        """The count of frames, their sum, and the sum of their squares."""
+        sums = np.zeros((3, features.bins))
+        for row, length in enumerate(reader.lengths[first : first + _ROWS_PER_JOB].tolist(), first):
+            with contextlib.suppress(BadRowsError):  # The loader will raise or skip, as it was told to.
+                frames = plain(fit_channels(as_float(reader.window(row, 0, length)), 1)).astype(float)
+                sums += [
+                    np.full(len(frames), frames.shape[1]),
+                    frames.sum(axis=1),
+                    np.einsum("ij,ij->i", frames, frames),
+                ]
+        return sums
+
+    jobs = range(0, len(reader.lengths), _ROWS_PER_JOB)
+    count, total, squares = sum(ordered_map(sums_of, jobs, threads=threads, ahead=threads), np.zeros((3, 1)))
+    if not count[0]:
+        raise WavefeedError('normalize="corpus" found no clip to measure. Check that the clips decode.')
+    deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+    return dataclasses.replace(features, mean=(total / count).tolist(), std=deviation.tolist())
