@@ -9,7 +9,10 @@ from pathlib import Path
 
 from benchmarks.workload import Workload
 
-BENCHMARKS = ("mel", "speech", "startup", "presets", "effects", "stems", "scores", "notes", "opening", "scale", "gpu")
+BENCHMARKS = (
+    *("recogniser", "mel", "speech", "startup", "presets", "effects"),
+    *("stems", "scores", "notes", "opening", "scale", "gpu"),
+)
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:

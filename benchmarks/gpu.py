@@ -95,9 +95,7 @@ def _parts() -> None:
         "`torch.stft` + matmul": lambda _: (
             (filters @ torch.stft(audio, 1024, 256, window=window, return_complex=True).abs()).clamp(min=1e-5).log()
         ),
-        "wavefeed's log-mel in PyTorch": lambda _: extractor_on(host, audio.device).features(
-            rows, host.framing.counts(audio.shape[1])
-        ),
+        "wavefeed's log-mel in PyTorch": lambda _: extractor_on(host, audio.device).features(rows),
     }
     contenders = {name: functools.partial(_drain, range(_CALLS), call) for name, call in calls.items()}
     if _DEVICE == "cuda":

@@ -28,11 +28,11 @@ def run(workload: Workload) -> None:
         return wf.Loader(task, **BATCH_OPTIONS, threads=workers, device="cpu")
 
     batches = [[row_of[name] for name in batch["ids"]] for batch in ours(workload.pack, "features", 0)]
-    lhotse_batches = lhotse_peer.SpeechBatches(table["path"], table["text"], workload.noise_wavs, batches)
+    lhotse_batches = lhotse_peer.speech_batches(table["path"], table["text"], workload.noise_wavs, batches)
 
     def theirs(mask_domain: str, workers: int) -> DataLoader:
         dataset = torch_peer.SpeechDataset(table["path"], tokens, workload.noise_wavs, mask_domain)
-        return DataLoader(dataset, batch_sampler=batches, collate_fn=torch_peer.collate, **_workers(workers))
+        return DataLoader(dataset, batch_sampler=batches, collate_fn=torch_peer.collate, **worker_options(workers))
 
     rows = []
     for count in sorted({1, len(os.sched_getaffinity(0))}):
@@ -41,12 +41,12 @@ def run(workload: Workload) -> None:
             _PACK: ours(workload.pack, "features", workers),
             _TORCH: theirs("features", workers),
             _WAVS: ours(workload.wavs, "features", workers),
-            "Lhotse": DataLoader(lhotse_batches, batch_size=None, **_workers(workers)),
+            "Lhotse": DataLoader(lhotse_batches, batch_size=None, **worker_options(workers)),
             _MASKED: ours(workload.pack, "spectrogram", workers),
             "masked peer": theirs("spectrogram", workers),
         }
         with cores(count):
-            seconds = median_seconds({name: functools.partial(_first_epoch, each) for name, each in loaders.items()})
+            seconds = median_seconds({name: functools.partial(first_epoch, each) for name, each in loaders.items()})
         for name, peer in ((_PACK, _TORCH), (_PACK, "Lhotse"), (_WAVS, _TORCH), (_MASKED, "masked peer")):
             speeds = [f"{audio_seconds / seconds[side]:,.0f}" for side in (name, peer)]
             against = _TORCH if peer == "masked peer" else peer
@@ -54,11 +54,11 @@ def run(workload: Workload) -> None:
     print_table(["Cores", "Workload", "Against", "wavefeed, ×RT", "Peer, ×RT", "Ratio"], rows)
 
 
-def _workers(count: int) -> dict[str, object]:
+def worker_options(count: int) -> dict[str, object]:
     return {"num_workers": count, "persistent_workers": count > 0}
 
 
-def _first_epoch(loader: Iterable[object]) -> None:
+def first_epoch(loader: Iterable[object]) -> None:
     if isinstance(loader, wf.Loader):
         loader.set_epoch(0)
     for _ in loader:

@@ -1,4 +1,4 @@
-"""The speech workload in soundfile and PyTorch, written for speed."""
+"""The speech workloads in soundfile, soxr and PyTorch, written for speed."""
 
 import random
 from collections.abc import Sequence
@@ -7,12 +7,17 @@ from pathlib import Path
 import librosa
 import numpy as np
 import soundfile
+import soxr
 import torch
 
 from benchmarks.workload import RATE_HZ
 
 _WINDOW = torch.hann_window(1024)
 _FILTERS = torch.from_numpy(librosa.filters.mel(sr=RATE_HZ, n_fft=1024, n_mels=80, fmax=8000))
+_POVEY_WINDOW = torch.hann_window(400, periodic=False) ** 0.85
+_KALDI_FILTERS = torch.from_numpy(
+    librosa.filters.mel(sr=16000, n_fft=512, n_mels=80, fmin=20, fmax=7600, htk=True, norm=None)
+)
 
 
 def usual_log_mel(audio: torch.Tensor) -> torch.Tensor:
@@ -69,6 +74,27 @@ class SpeechDataset(torch.utils.data.Dataset):
         features = _filtered(magnitudes)
         if self._mask_domain == "features":
             _mask(features)
+        return features, self._tokens[index]
+
+
+class RecogniserDataset(SpeechDataset):
+    """It pre-emphasises the waveform once and leaves each frame's mean in, which is less work than Kaldi's."""
+
+    def __init__(self, paths: list[str], tokens: list[list[int]], noise: Sequence[Path]) -> None:
+        super().__init__(paths, tokens, noise, "features")
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        stored = soundfile.read(self._paths[index], dtype="int16")[0]
+        audio = soxr.resample(np.multiply(stored, np.float32(2**-15)), random.uniform(0.9, 1.1), 1.0, "HQ")
+        if random.random() < 0.5:
+            start = random.randrange(len(self._noise) - len(audio))
+            noise = self._noise[start : start + len(audio)]
+            audio += noise * (np.sqrt(audio @ audio / (noise @ noise)) * 10 ** (random.uniform(10, 20) / -20))
+        samples = torch.from_numpy(audio)
+        emphasised = torch.sub(samples[1:], samples[:-1], alpha=0.97)
+        parts = torch.view_as_real(torch.stft(emphasised, 512, 160, 400, _POVEY_WINDOW, return_complex=True)).square_()
+        features = (_KALDI_FILTERS @ (parts[..., 0] + parts[..., 1])).clamp_(min=2**-23).log_()
+        _mask(features)
         return features, self._tokens[index]
 
 

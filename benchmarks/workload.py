@@ -17,18 +17,23 @@ FILES = 2048
 class Workload:
     data: Path
     folder: Path
+    rate_hz: int = RATE_HZ
+
+    def at(self, rate_hz: int) -> "Workload":
+        (self.folder / str(rate_hz)).mkdir()
+        return Workload(self.data, self.folder / str(rate_hz), rate_hz)
 
     @functools.cached_property
     def wavs(self) -> wf.Corpus:
         """Distinct files, each an LJSpeech clip with its own trim and gain: too many for any processor cache."""
-        clips = wf.Corpus.open(self.data / "ljspeech")
+        clips = wf.Corpus.open(self.data / "ljspeech").pack(self.folder / "clips.pack", rate=self.rate_hz)
         random = np.random.default_rng(0)
         (self.folder / "speech" / "wavs").mkdir(parents=True)
         lines = []
         for number in range(FILES):
             row = number % len(clips)
             samples = clips.audio(row)[0, random.integers(2000) :] * random.uniform(0.5, 1)
-            soundfile.write(self.folder / "speech" / "wavs" / f"{number:04}.wav", samples, RATE_HZ, "PCM_16")
+            soundfile.write(self.folder / "speech" / "wavs" / f"{number:04}.wav", samples, self.rate_hz, "PCM_16")
             lines.append(f"{number:04}|{clips.table['text'][row]}\n")
         (self.folder / "speech" / "metadata.csv").write_text("".join(lines), "utf-8")
         return wf.Corpus.open(self.folder / "speech")
@@ -40,7 +45,7 @@ class Workload:
 
     @functools.cached_property
     def noise_pack(self) -> Path:
-        wf.Corpus.open(self.data / "noise" / "background").pack(self.folder / "noise.pack", rate=RATE_HZ, channels=1)
+        wf.Corpus.open(self.data / "noise" / "background").pack(self.folder / "noise.pack", rate=self.rate_hz, channels=1)
         return self.folder / "noise.pack"
 
     @functools.cached_property
@@ -49,7 +54,7 @@ class Workload:
         noise = wf.Corpus.open(self.noise_pack)
         files = [self.folder / f"noise{row}.wav" for row in range(len(noise))]
         for row, file in enumerate(files):
-            soundfile.write(file, noise.audio(row)[0], RATE_HZ, "PCM_16")
+            soundfile.write(file, noise.audio(row)[0], self.rate_hz, "PCM_16")
         return files
 
     def effects(self, mask_domain: str) -> list[str]:
