@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -45,7 +46,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         # Numba watches only the kernel's own file. It also hashes the closure by pickling it, which differs from
         # process to process; our closures carry their parameters in their names instead.
-        return signature, codegen.magic_tuple(), _shared_source_digest()
+        return signature, codegen.magic_tuple(), _shared_source_digest(), os.environ.get("WAVEFEED_LANES")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -6,6 +6,7 @@ kernels without that first argument. Offsets and strides count float32 values.
 
 import functools
 import math
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -15,9 +16,18 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
+from wavefeed.errors import WavefeedError
+
 Value: TypeAlias = Any  # An LLVM value while code is emitted; a vector or pointer inside a kernel.
 
-LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+_REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+# Any lane count runs on any processor, if more slowly, so one machine can test them all.
+_CHOSEN_LANES = os.environ.get("WAVEFEED_LANES") or str(_REGISTER_LANES)
+if _CHOSEN_LANES not in ("4", "8", "16"):
+    raise WavefeedError(f"The environment variable WAVEFEED_LANES is {_CHOSEN_LANES!r}. Use 4, 8 or 16, or unset it.")
+LANES = int(_CHOSEN_LANES)
+_USES_AVX512 = LANES == _REGISTER_LANES == 16
 LINE = 16  # Floats in a cache line.
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -85,7 +95,7 @@ def emit_splat(builder: Any, scalar: Value) -> Value:
 
 def emit_square_root(builder: Any, vector: Value) -> Value:
     """The square root within 2 units in the last place. That of 0 may come out as 1e-15."""
-    if LANES != 16:
+    if not _USES_AVX512:
         return emit_call(builder, "sqrt", vector)
     # AVX-512's estimate of 1/√x and one Newton step are several times quicker than its square root.
     vector = _larger(builder, constant(1e-30), vector)
@@ -98,7 +108,7 @@ def emit_square_root(builder: Any, vector: Value) -> Value:
 
 def emit_barrier(builder: Any, vectors: list[Value]) -> None:
     """Have `vectors` computed before any later load. LLVM otherwise starts all loads at once, and then spills them."""
-    if LANES == 16:
+    if _USES_AVX512:
         signature = ir.FunctionType(ir.VoidType(), [_FLOATS] * len(vectors))
         builder.asm(signature, "", "v," * len(vectors) + "~{memory}", vectors, side_effect=True)
 
