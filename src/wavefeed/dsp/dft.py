@@ -50,14 +50,14 @@ class Transformer:
         if size == 1:
             yield 0, inputs[0]()
             return
-        radix = next(radix for radix in RADICES if size % radix == 0)
-        parts = [dict(self.transform(inputs[first::radix])) for first in range(radix)]
+        # Radix 4 does two rounds of radix 2 on values that are in registers, which halves the spills.
+        radix = next(radix for radix in (4, *RADICES) if size % radix == 0)
+        parts = [self._part(inputs[first::radix]) for first in range(radix)]
         step = size // radix
         input_is_real = not any(part[0].imag.scale for part in parts)
         for first in range(step // 2 + 1 if input_is_real else step):
             turned = [self._turned(part[first], index * first / size) for index, part in enumerate(parts)]
             for k, value in zip(range(first, size, step), self._butterfly(turned), strict=True):
-                emit_barrier(self._builder, [part.vector for part in value if part.scale])
                 yield k, value
                 if input_is_real and 0 < 2 * first < step:
                     yield size - k, value.conjugate()
@@ -67,10 +67,24 @@ class Transformer:
             return constant(0)
         return number.vector if number.scale == 1 else self._builder.fmul(number.vector, constant(number.scale))
 
+    def _part(self, inputs: Sequence[Callable[[], Complex]]) -> dict[int, Complex]:
+        """A smaller transform, finished before the next one fetches its inputs."""
+        bins = dict(self.transform(inputs))
+        if len(bins) > 1:
+            # The upper half of a real input's bins mirrors the lower, and is never used.
+            for k in range(len(bins) if bins[0].imag.scale else len(bins) // 2 + 1):
+                emit_barrier(self._builder, [part.vector for part in bins[k] if part.scale])
+        return bins
+
     def _butterfly(self, inputs: list[Complex]) -> list[Complex]:
         size, head = len(inputs), inputs[0]
         if size == 2:
             return [self._mixed([(1, head), (sign, inputs[1])]) for sign in (1, -1)]
+        if size == 4:
+            even, odd = self._butterfly(inputs[::2]), self._butterfly(inputs[1::2])
+            zero, two = self._butterfly([even[0], odd[0]])
+            one, three = self._butterfly([even[1], self._turned(odd[1], 1 / 4)])
+            return [zero, one, two, three]
         # For an odd prime, inputs n and size − n share their cosines and sines.
         pairs = range(1, size // 2 + 1)
         sums = {n: self._mixed([(1, inputs[n]), (1, inputs[size - n])]) for n in pairs}

@@ -108,7 +108,7 @@ def emit_square_root(builder: Any, vector: Value) -> Value:
 
 def emit_barrier(builder: Any, vectors: list[Value]) -> None:
     """Have `vectors` computed before any later load. LLVM otherwise starts all loads at once, and then spills them."""
-    if _USES_AVX512:
+    if "+avx" in _FEATURES and LANES <= _REGISTER_LANES:  # "v" asks for an x86 vector register.
         signature = ir.FunctionType(ir.VoidType(), [_FLOATS] * len(vectors))
         builder.asm(signature, "", "v," * len(vectors) + "~{memory}", vectors, side_effect=True)
 
@@ -122,7 +122,7 @@ def align_stack(builder: Any) -> None:
 
 
 def emit_shuffle(builder: Any, left: Value, right: Value, lanes: list[int]) -> Value:
-    return builder.shuffle_vector(left, right, ir.Constant(INTEGERS, lanes))
+    return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(cgutils.int32_t, len(lanes)), lanes))
 
 
 def _larger(builder: Any, left: Value, right: Value) -> Value:
@@ -268,14 +268,24 @@ logarithm = primitive(VECTOR, returns=VECTOR)(emit_logarithm)
 @primitive(POINTER, INDEX, POINTER, INDEX)
 def transpose(builder: Any, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Copy a square of LANES × LANES values, with rows and columns swapped."""
-    rows = [emit_load(builder, source, builder.mul(source_stride, cgutils.intp_t(row))) for row in range(LANES)]
-    half = LANES // 2
-    zipped = [lane + side * LANES for lane in range(half) for side in (0, 1)]
-    for _ in range(LANES.bit_length() - 1):  # Each perfect shuffle rotates the bits of (row, column) by one.
-        rows = [
-            emit_shuffle(builder, rows[row], rows[row + half], [lane + start for lane in zipped])
-            for row in range(half)
-            for start in (0, half)
-        ]
-    for row, vector in enumerate(rows):
-        emit_store(builder, target, builder.mul(target_stride, cgutils.intp_t(row)), vector)
+
+    def loaded(rows: range, column: int) -> Value:
+        """Four values from each of the rows, end to end."""
+        if len(rows) == 1:
+            start = emit_offset(builder, source, builder.mul(source_stride, cgutils.intp_t(rows[0])))
+            return builder.load(emit_offset(builder, start, column), align=4, typ=ir.VectorType(ir.FloatType(), 4))
+        halves = loaded(rows[: len(rows) // 2], column), loaded(rows[len(rows) // 2 :], column)
+        return emit_shuffle(builder, *halves, list(range(4 * len(rows))))
+
+    # Shuffles are quick only within a group of four lanes, so the loads put each value in its final group.
+    zipped = [group + lane + side * LANES for group in range(0, LANES, 4) for lane in (0, 1) for side in (0, 1)]
+    for column in range(0, LANES, 4):
+        vectors = [loaded(range(row, LANES, 4), column) for row in range(4)]
+        for _ in range(2):  # Interleaving twice transposes each 4 × 4 square.
+            vectors = [
+                emit_shuffle(builder, vectors[row], vectors[row + 2], [lane + start for lane in zipped])
+                for row in (0, 1)
+                for start in (0, 2)
+            ]
+        for row, vector in enumerate(vectors, column):
+            emit_store(builder, target, builder.mul(target_stride, cgutils.intp_t(row)), vector)
