@@ -7,7 +7,6 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.vector import (
     LANES,
-    LINE,
     Value,
     advanced,
     floats_at,
@@ -16,7 +15,6 @@ from wavefeed.dsp.vector import (
     maximum,
     multiply,
     multiply_add,
-    prefetch,
     splat,
     store,
     store_first,
@@ -96,4 +94,3 @@ def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, f
     for line in range(len(out)):
         target = advanced(floats_at(out.ctypes.data), line * out.shape[1] + frame)
         store_first(target, 0, load(sums, line * LANES), count)
-        prefetch(target, 2 * LINE)

@@ -24,6 +24,7 @@ from wavefeed.dsp.vector import (
     floats_at,
     load,
     load_first,
+    multiply,
     multiply_add,
     prefetch,
     splat,
@@ -40,18 +41,18 @@ class Phasing(NamedTuple):
     """A framing in the form that the kernel reads."""
 
     hop: int
+    span: int
     margin: int
     repeats_edge: bool
     phase_count: int
     phase_stride: int
     lead_blocks: int  # Blocks of LANES hops that a block of frames reaches beyond its own.
-    sample_offsets: Integers  # Where each sample of a frame lies among the phases.
     offsets: Integers  # Where the FFT finds its inputs.
     window: Floats
     twiddles: Floats
     conditioned: bool  # Whether frames change before the window, and so have to be copied.
     preemphasis: float
-    mean_share: float  # Of a frame's sum, to be taken from each sample after pre-emphasis.
+    mean_share: float  # Of a frame's sum, to be taken from each sample.
 
     @classmethod
     def of(cls, split: Split, framing: Framing) -> "Phasing":
@@ -59,22 +60,21 @@ class Phasing(NamedTuple):
         lead_blocks = -(-((span - 1) // hop) // LANES)
         stride = ((lead_blocks + 1) | 1) * LANES  # An odd number of vectors spreads the phases over the cache.
         samples = np.minimum(np.arange(len(framing.window)), span - 1)  # Beyond the span, the window is zero.
-        sample_offsets = samples % hop * stride + samples // hop
         conditioned = bool(framing.preemphasis or framing.remove_dc)
         return cls(
             hop=hop,
+            span=span,
             margin=framing.margin,
             repeats_edge=framing.repeats_edge,
             phase_count=-(-min(hop, span) // LANES) * LANES,
             phase_stride=stride,
             lead_blocks=lead_blocks,
-            sample_offsets=sample_offsets[:span],
-            offsets=split.by_column(samples * LANES if conditioned else sample_offsets),
+            offsets=split.by_column(samples * LANES if conditioned else samples % hop * stride + samples // hop),
             window=split.by_column(framing.window),
             twiddles=split.twiddles(),
             conditioned=conditioned,
             preemphasis=framing.preemphasis,
-            mean_share=framing.remove_dc * (1 - framing.preemphasis) / span,
+            mean_share=framing.remove_dc / span,
         )
 
 
@@ -90,7 +90,7 @@ def scratch_sizes(split: Split, phasing: Phasing, bank: FilterBank, frames: int)
     """Floats needed for the work buffer, the spectrum, the phases and the edge of a clip."""
     return (
         split.groups * split.group_stride,
-        max(bank.spectrum_size(split.first * split.second // 2 + 1), len(phasing.sample_offsets) * LANES),
+        max(bank.spectrum_size(split.first * split.second // 2 + 1), phasing.span * LANES),
         phasing.phase_count * phasing.phase_stride + (frames // LANES + 1) * LANES,
         LANES * phasing.hop + phasing.phase_count,
     )
@@ -104,7 +104,7 @@ def _extend(clip: Value, length: int, extent: int, phasing: Phasing, start: int,
     for index in range(max(0, -start), min(count, length - start)):
         edge[index] = clip[start + index]
     period = max(1, 2 * extent if phasing.repeats_edge else 2 * extent - 2)
-    for first, last in ((start, 0), (extent, extent + len(phasing.sample_offsets))):
+    for first, last in ((start, 0), (extent, extent + phasing.span)):
         for position in range(max(first, start), min(last, start + count)):
             folded = position + period if position < 0 else position
             if not 0 <= folded < period:
@@ -137,13 +137,19 @@ def _add_phases(
 @subroutine
 def _condition(phases: Value, phasing: Phasing, frames: Value) -> None:
     """Copy a block of frames, less their means and with pre-emphasis. Sample 0 stands in for the one before it."""
-    total, previous, factor = splat(0.0), load(phases, 0), splat(-phasing.preemphasis)
-    for index, offset in enumerate(phasing.sample_offsets):
-        samples = load(phases, offset)
-        store(frames, index * LANES, multiply_add(previous, factor, samples))
-        total, previous = add(total, samples), samples
-    for index in range(0, len(phasing.sample_offsets) * LANES, LANES):
-        store(frames, index, multiply_add(total, splat(-phasing.mean_share), load(frames, index)))
+    span, hop, stride = phasing.span, phasing.hop, phasing.phase_stride
+    columns = (span + hop - 1) // hop
+    a = b = c = d = splat(0.0)  # Four sums take turns, so that no addition waits for the one before.
+    for column in range(columns):
+        for phase in range(min(hop, span - column * hop)):
+            a, b, c, d = b, c, d, add(a, load(phases, phase * stride + column))
+    minus_mean = multiply(add(add(a, b), add(c, d)), splat(-phasing.mean_share))
+    previous, factor = add(load(phases, 0), minus_mean), splat(-phasing.preemphasis)
+    for column in range(columns):
+        for phase in range(min(hop, span - column * hop)):
+            samples = add(load(phases, phase * stride + column), minus_mean)
+            store(frames, (column * hop + phase) * LANES, multiply_add(previous, factor, samples))
+            previous = samples
 
 
 @subroutine
@@ -174,16 +180,16 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
         scratch: Floats,
         sizes: tuple[int, int, int, int],
     ) -> None:
-        row, samples, _ = this_row(turn, audio, lengths)
+        row, samples, length = this_row(turn, audio, lengths)
         align_stack()
         work = floats_at(scratch.ctypes.data)
         spectrum = advanced(work, sizes[0])
         phases = advanced(spectrum, sizes[1])
         edge = advanced(phases, sizes[2])
         lines_per_column = LANES * phasing.hop // (LINE * columns) + 1
-        clip = floats_at(samples.ctypes.data)
+        clip, lines = floats_at(samples.ctypes.data), out[row % len(out)]
         for block in range(-phasing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
-            _add_phases(clip, lengths[row], extents[row], block + phasing.lead_blocks, phasing, phases, edge)
+            _add_phases(clip, length, extents[row], block + phasing.lead_blocks, phasing, phases, edge)
             if block < 0:
                 continue
             frame = block * LANES
@@ -203,13 +209,16 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
                     advanced(work, 2 * LANES * column),
                 )
             for group in range(groups):
+                # The output is not in cache. Asking for a few lines at a time hides the wait behind the FFT.
+                for line in range(group, len(lines), groups):
+                    prefetch(floats_at(lines[line].ctypes.data), frame + LINE)
                 run_second(advanced(work, group * group_stride), group, spectrum)
             count = frame_counts[row] - frame
             if filtered:
                 scale = _mask(spectrum, bins, masks, row, frame, count) if len(masks.bins) else splat(1.0)
-                filter_block(spectrum, bank, scale, out[row % len(out)], frame, count)
+                filter_block(spectrum, bank, scale, lines, frame, count)
             else:
-                target = advanced(floats_at(out[row % len(out)].ctypes.data), frame)
+                target = advanced(floats_at(lines.ctypes.data), frame)
                 for index in range(bins):
                     store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
 
@@ -236,5 +245,6 @@ def filter_rows(
         count = counts[row] - frame
         for index in range(bank.bins):
             values = load_first(floats_at(lines[index].ctypes.data), frame, count)
+            prefetch(floats_at(lines[index].ctypes.data), frame + 2 * LINE)
             store(spectrum, index * LANES, square_root(values) if root else values)
         filter_block(spectrum, bank, splat(1.0), out[row % len(out)], frame, count)
