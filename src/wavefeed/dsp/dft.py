@@ -2,7 +2,7 @@
 
 Each lane is a transform of its own. A number is held as `scale × vector`, with the scale known at compile time, so
 multiplying by a constant is free until the next addition takes it in as a fused multiply-add. Plain decimation in time
-then needs 388 instructions for 32 complex points, near the 372 of the best known scheme.
+then needs nearly as few instructions as the best known schemes.
 """
 
 import cmath
@@ -50,7 +50,7 @@ class Transformer:
         if size == 1:
             yield 0, inputs[0]()
             return
-        # Radix 4 does two rounds of radix 2 on values that are in registers, which halves the spills.
+        # Radix 4 does two rounds of radix 2 on values that are in registers, so fewer are spilled.
         radix = next(radix for radix in (4, *RADICES) if size % radix == 0)
         parts = [self._part(inputs[first::radix]) for first in range(radix)]
         step = size // radix

@@ -23,7 +23,7 @@ from wavefeed.jit import subroutine
 
 
 class FilterBank(NamedTuple):
-    """Filters in fours, whose sums hide each other's latency.
+    """Filters in groups of four, summed side by side so that no addition waits for the one before.
 
     Filter 4·g + i weighs the bins from `first_bins[g, i]` on by `weights[bounds[g] : bounds[g + 1], i]`.
     """
@@ -34,7 +34,7 @@ class FilterBank(NamedTuple):
     bins: int  # No filter reaches this bin.
     filters: int
     floor: float  # Of the logarithm; 0 for none.
-    cosines: Floats  # Coefficients, in fours, × filters; empty for none.
+    cosines: Floats  # The cosine transform: coefficients (padded to a multiple of 4) × filters. Empty for none.
 
     def spectrum_size(self, bins: int) -> int:
         """Floats for a block's bins, and for the sums and coefficients behind them."""
@@ -86,11 +86,14 @@ def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, f
             d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
         for index, total in enumerate((a, b, c, d)):
             store(sums, (4 * four + index) * LANES, multiply(total, scale))
-    if bank.floor > 0:
-        for index in range(0, bank.filters * LANES, LANES):
-            store(sums, index, logarithm(maximum(splat(bank.floor), load(sums, index))))
+    needs_logarithm = bank.floor > 0
     if len(bank.cosines):
+        for index in range(0, bank.filters * LANES if needs_logarithm else 0, LANES):
+            store(sums, index, logarithm(maximum(splat(bank.floor), load(sums, index))))
+        needs_logarithm = False
         sums = _transformed(sums, bank.cosines, advanced(sums, bank.first_bins.size * LANES))
     for line in range(len(out)):
-        target = advanced(floats_at(out.ctypes.data), line * out.shape[1] + frame)
-        store_first(target, 0, load(sums, line * LANES), count)
+        values = load(sums, line * LANES)
+        if needs_logarithm:  # Here, its arithmetic overlaps the slow stores.
+            values = logarithm(maximum(splat(bank.floor), values))
+        store_first(floats_at(out.ctypes.data), line * out.shape[1] + frame, values, count)
