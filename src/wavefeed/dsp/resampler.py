@@ -20,6 +20,10 @@ For a step of 2 or more, a block is D = floor(step) times as long, and is dealt 
 d, d + D, d + 2D and so on. The low bins of the long block are the mean of the phases' bins, each delayed by d/D of a
 sample, which is one more ramp. So transforms of one size serve every ratio.
 
+Common ratios take short cuts. At a step of 0.5 or a whole number, outputs fall on samples, so they are copied in place
+of step 4, and the ramp makes its shift. A whole step needs no doubling either: half of the bins are transformed back,
+and the real part is kept.
+
 Block b makes outputs b·hop to (b + 1)·hop − 1, whichever of them are asked for, and lanes never mix. A window of a clip
 therefore has the same bits as that part of the whole.
 """
@@ -35,6 +39,7 @@ from wavefeed.dsp.resampler_passes import (
     BINS,
     COLUMN_FLOATS,
     COLUMNS,
+    DOUBLING_TWIDDLES,
     FORWARD_TWIDDLES,
     INVERSE_TWIDDLES,
     ROW_FLOATS,
@@ -43,9 +48,11 @@ from wavefeed.dsp.resampler_passes import (
     SPECTRUM_ROWS,
     TAPS,
     as_integers,
+    copy_tile,
     gather_tile,
     interpolate_tile,
     invert_column,
+    invert_half_column,
     invert_row,
     next_power,
     opaque,
@@ -94,8 +101,10 @@ def _transition() -> Reals:
 _TRANSITION = _transition()
 _FREQUENCIES = np.abs(2 * BINS.ravel() / SIZE)  # As shares of a phase's Nyquist frequency.
 _THETAS = np.pi * BINS.ravel() / (2 * SIZE)
-# Each bin's gain apart from the filter: what doubles the rate, over what the FFTs and the taps multiply it by.
-_BOOSTS = 2 * np.cos(_THETAS + np.pi / 4) / (SIZE * TAPS / 2 * _kaiser_spectrum(_TAPS_BETA, TAPS * _THETAS))
+# Each bin's gain apart from the filter. Without doubling, a row of bins also stands in for its mirror, if it has one.
+_PLAIN_GAINS = np.repeat(np.where(2 * np.arange(ROWS) % ROWS, 2, 1), COLUMNS) / SIZE
+_DOUBLING_GAINS = 2 * np.cos(_THETAS + np.pi / 4) / SIZE
+_INTERPOLATING_GAINS = _DOUBLING_GAINS / (TAPS / 2 * _kaiser_spectrum(_TAPS_BETA, TAPS * _THETAS))
 # I0(beta·√u) as a polynomial in u, and the cosine and sine as polynomials in x², highest power first.
 _BESSEL_SERIES = np.array([(_TAPS_BETA / 2) ** (2 * n) / math.factorial(n) ** 2 for n in range(19, -1, -1)], np.float32)
 _COSINE_SERIES = np.array([(-1) ** n / math.factorial(2 * n) for n in range(3, -1, -1)], np.float32)
@@ -124,7 +133,8 @@ def _blocking(step: Any) -> tuple[Any, Any, Any]:
     """A block's phases, its input samples before the first output, and its outputs (the hop). Also for arrays."""
     phases = np.maximum(np.floor(step), 1.0)
     margin = np.ceil(_REACH_SAMPLES * np.maximum(step, 1.0))
-    hop = np.minimum(np.floor((SIZE * phases - 2 * margin) / (step * LINE)) * LINE, _LONGEST_HOP)
+    clean_samples = SIZE * phases - 1 - 2 * margin - 1  # The first output lies up to one sample past the margin.
+    hop = np.minimum(np.floor((clean_samples / step + 1) / LINE) * LINE, _LONGEST_HOP)
     return np.int64(phases), np.int64(margin), np.int64(hop)
 
 
@@ -158,25 +168,28 @@ def _polynomial(coefficients: Floats, x: Value) -> Value:
 
 
 @subroutine
-def _make_tables(step: float, phases: int, margin: int, hop: int, room: Value) -> None:
+def _make_tables(
+    step: float, phases: int, margin: int, hop: int, doubles: bool, interpolates: bool, room: Value
+) -> None:
     """Fill in each bin's gain, and where each output of a block finds its taps and how it weighs them."""
     stretch, share = max(step, 1.0) / phases, 1 / phases
+    gains = _INTERPOLATING_GAINS if interpolates else _DOUBLING_GAINS if doubles else _PLAIN_GAINS
     for index in range(SIZE):
         place = (_FREQUENCIES[index] * stretch - _PASSBAND) * (_TRANSITION_POINTS / (1 - _PASSBAND))
         place = min(max(place, 0.0), float(_TRANSITION_POINTS))
         point = int(place)
         response = _TRANSITION[point] + (place - point) * (_TRANSITION[point + 1] - _TRANSITION[point])
-        room[_GAINS + index] = response * _BOOSTS[index] * share
+        room[_GAINS + index] = response * gains[index] * share
     for index in range(0, ROW_FLOATS, LANES):
         store(room, _ZEROS + index, splat(0.0))
     offsets = as_integers(advanced(room, _OFFSETS))
     for tile in range(0, hop, LANES):
         for output in range(tile, tile + LANES):
-            position = 2 * (margin + output * step) * share + 0.5  # At the doubled rate, with the quarter-sample shift.
-            first_tap = int(position) - (TAPS // 2 - 1)
+            position = 2 * (margin + output * step) / phases + (0.5 if interpolates else 0)  # At the doubled rate.
+            first_tap = int(position) - (TAPS // 2 - 1 if interpolates else 0)
             offsets[output] = first_tap // (2 * COLUMNS) * ROW_FLOATS + first_tap % (2 * COLUMNS) * LANES
             room[_FRACTIONS + output - tile] = position - int(position)
-        for tap in range(TAPS):
+        for tap in range(TAPS if interpolates else 0):
             distance = multiply(add(load(room, _FRACTIONS), splat(TAPS // 2 - 1 - tap)), splat(2 / TAPS))
             height = multiply_add(multiply(distance, splat(-1.0)), distance, splat(1.0))
             store(room, _WEIGHTS + tile * TAPS + tap * LANES, _polynomial(_BESSEL_SERIES, height))
@@ -195,14 +208,14 @@ def _make_ramp(angles: Value, ramp: Value) -> None:
 
 
 @subroutine
-def _filter_blocks(source: Value, held_count: int, phases: int, room: Value) -> None:
-    """Leave LANES blocks in the work matrix, shifted, filtered and at twice the rate."""
+def _filter_blocks(source: Value, held_count: int, phases: int, doubles: bool, room: Value) -> None:
+    """Leave LANES blocks in the work matrix, shifted and filtered. Odd samples are made only if it `doubles`."""
     align_stack()
     starts, samples = as_integers(advanced(room, _STARTS)), advanced(room, _SAMPLES)
     work, sums = advanced(room, _WORK), advanced(room, _SUMS)
     row_ramps, column_ramps = advanced(room, _ROW_RAMPS), advanced(room, _COLUMN_RAMPS)
     forward_twiddles = opaque(floats_at(FORWARD_TWIDDLES.ctypes.data))
-    inverse_twiddles = opaque(floats_at(INVERSE_TWIDDLES.ctypes.data))
+    inverse_twiddles = opaque(floats_at((DOUBLING_TWIDDLES if doubles else INVERSE_TWIDDLES).ctypes.data))
     # A tile is LANES samples in a row, so it holds no more phases than that.
     at_once, tile_stride = min(phases, LANES), max(phases, LANES)
     tiles = COLUMNS * at_once // LANES
@@ -229,7 +242,7 @@ def _filter_blocks(source: Value, held_count: int, phases: int, room: Value) -> 
             transform_row(bins, advanced(row_ramps, 2 * LANES * row), column_ramps, addends, total)
             if is_last:
                 # The mirror comes first, because the row itself overwrites its bins.
-                for mirrored in range(1 if 0 < 2 * row < ROWS else 0, -1, -1):
+                for mirrored in range(1 if doubles and 0 < 2 * row < ROWS else 0, -1, -1):
                     target = ROWS - row if mirrored else row
                     invert_row(
                         bins,
@@ -238,7 +251,10 @@ def _filter_blocks(source: Value, held_count: int, phases: int, room: Value) -> 
                         advanced(work, target * ROW_FLOATS),
                     )
     for column in range(COLUMNS):
-        invert_column(advanced(work, 2 * LANES * column))
+        if doubles:
+            invert_column(advanced(work, 2 * LANES * column))
+        else:
+            invert_half_column(advanced(work, 2 * LANES * column))
     for row_start in range(ROW_FLOATS, ROWS * ROW_FLOATS, ROW_FLOATS):  # Each row ends with the start of the next.
         for offset in range(row_start, row_start + TAPS * LANES, LANES):
             store(work, offset - TAPS * LANES, load(work, offset))
@@ -266,22 +282,26 @@ def resample_channel(
     if count == 0:
         return
     phases, margin, hop = _compiled_blocking(step)
+    doubles = step != phases
+    interpolates = doubles and step != 0.5
     memory = floats_at(room.ctypes.data)
     header, step_bits = as_integers(memory), np.float64(step).view(np.int64)
     if header[0] != step_bits:
-        _make_tables(step, phases, margin, hop, memory)
+        _make_tables(step, phases, margin, hop, doubles, interpolates, memory)
         header[0] = step_bits
-    starts = as_integers(advanced(memory, _STARTS))
+    starts, work = as_integers(advanced(memory, _STARTS)), advanced(memory, _WORK)
     for group in range(first // hop * hop, first + count, LANES * hop):
         for lane in range(LANES):
             position = (group + lane * hop) * step
             starts[lane] = math.floor(position) - margin - held_first
-            memory[_FRACTIONS + lane] = position - math.floor(position)
-        _filter_blocks(source, held_count, phases, memory)
+            memory[_FRACTIONS + lane] = position - math.floor(position) + (0.25 if step == 0.5 else 0)
+        _filter_blocks(source, held_count, phases, doubles, memory)
         for tile in range(0, hop, LANES):
-            weights = advanced(memory, _WEIGHTS + tile * TAPS)
-            tile_offsets = as_integers(advanced(memory, _OFFSETS + 2 * tile))
-            interpolate_tile(advanced(memory, _WORK), tile_offsets, weights, out, count, group + tile - first, hop)
+            offsets, start = as_integers(advanced(memory, _OFFSETS + 2 * tile)), group + tile - first
+            if interpolates:
+                interpolate_tile(work, offsets, advanced(memory, _WEIGHTS + tile * TAPS), out, count, start, hop)
+            else:
+                copy_tile(work, offsets, out, count, start, hop)
 
 
 @kernel

@@ -17,7 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from wavefeed.dsp.dft import Complex, Real, Transformer
+from wavefeed.dsp.dft import ZERO, Complex, Real, Transformer
 from wavefeed.dsp.vector import (
     INDEX,
     LANES,
@@ -51,8 +51,9 @@ _SIDES = np.where(_SIGNED_ROWS < 0, -1, 1)[:, None]
 # The frequency, in cycles per block, of each value that `invert_row` reads.
 BINS = _SIGNED_ROWS[:, None] + _SIDES * ROWS * _SIGNED_COLUMNS
 FORWARD_TWIDDLES = np.exp(-2j * np.pi * _TURNS[:SPECTRUM_ROWS].T).astype(np.complex64, order="C")
-# The eighth of a turn is part of the factor that doubles the rate.
-INVERSE_TWIDDLES = np.exp(2j * np.pi * (_TURNS + _SIDES / 8)).astype(np.complex64)
+INVERSE_TWIDDLES = np.exp(2j * np.pi * _TURNS[:SPECTRUM_ROWS]).astype(np.complex64)
+# The eighth of a turn is the constant part of the factor that doubles the rate.
+DOUBLING_TWIDDLES = np.exp(2j * np.pi * (_TURNS + _SIDES / 8)).astype(np.complex64)
 
 Pair = tuple[Value, Value]
 
@@ -95,6 +96,8 @@ def _transform(
 ) -> Iterator[tuple[int, Pair]]:
     """(k, bin k) of the DFT of `fetch(0)`, `fetch(1)`, …, which are all read before the first bin is given.
 
+    An input is two vectors, one if it is real, or none if it is zero.
+
     It takes two rounds of transforms that fit in 16 registers, with the stack between them. Left to itself, LLVM
     interleaves them all and spills three times as much. Of a real input, only bins up to size/2 are given.
     """
@@ -105,7 +108,7 @@ def _transform(
     scales: dict[int, list[float]] = {}
 
     def fetched(index: int) -> Complex:
-        return Complex(*(Real(1, vector) for vector in fetch(index)))
+        return Complex(*[Real(1, vector) for vector in fetch(index)] or [ZERO])
 
     def reloaded(part: int, k: int) -> Complex:
         offset = 2 * LANES * (k * parts + part)
@@ -182,6 +185,17 @@ def invert_column(builder: Any, column: Value) -> None:
         _store_pair(builder, column, -k % ROWS * ROW_FLOATS, pair)
 
 
+@primitive(POINTER)
+def invert_half_column(builder: Any, column: Value) -> None:
+    """Transform a column back in place as if its rows beyond ROWS/2 were zero, and write only the real parts."""
+
+    def fetch(row: int) -> Sequence[Value]:
+        return _load_pair(builder, column, row * ROW_FLOATS) if row < SPECTRUM_ROWS else ()
+
+    for k, (real, _) in _transform(builder, ROWS, fetch):
+        emit_store(builder, column, -k % ROWS * ROW_FLOATS, real)
+
+
 def _transposed(builder: Any, vectors: list[Value]) -> list[Value]:
     """Rows for columns. Two of the rounds stay within groups of four lanes, where shuffles are cheapest."""
 
@@ -251,6 +265,11 @@ def _store_within(builder: Any, out: Value, position: Value, count: Value, vecto
     )
 
 
+def _scatter(builder: Any, outputs: list[Value], out: Value, count: Value, start: Value, hop: Value) -> None:
+    for lane, vector in enumerate(_transposed(builder, outputs)):
+        _store_within(builder, out, builder.add(start, builder.mul(hop, hop.type(lane))), count, vector)
+
+
 @primitive(POINTER, returns=_INTEGER_POINTER)
 def as_integers(builder: Any, pointer: Value) -> Value:
     return builder.bitcast(pointer, cgutils.intp_t.as_pointer())
@@ -278,8 +297,14 @@ def interpolate_tile(
             weight = _broadcast(builder, weights, tap * LANES + index)
             total = emit_call(builder, "fmuladd", emit_load(builder, taps, tap * LANES), weight, total)
         outputs.append(total)
-    for lane, vector in enumerate(_transposed(builder, outputs)):
-        _store_within(builder, out, builder.add(start, builder.mul(hop, hop.type(lane))), count, vector)
+    _scatter(builder, outputs, out, count, start, hop)
+
+
+@primitive(POINTER, _INTEGER_POINTER, POINTER, INDEX, INDEX, INDEX)
+def copy_tile(builder: Any, work: Value, offsets: Value, out: Value, count: Value, start: Value, hop: Value) -> None:
+    """As `interpolate_tile`, for outputs that fall on samples."""
+    outputs = [emit_load(builder, work, builder.load(emit_offset(builder, offsets, index))) for index in range(LANES)]
+    _scatter(builder, outputs, out, count, start, hop)
 
 
 @primitive(POINTER, POINTER, INDEX)
