@@ -6,7 +6,14 @@ from typing import Any
 
 import lhotse
 import torch
-from lhotse.dataset import PerturbSpeed, CutMix, K2SpeechRecognitionDataset, OnTheFlyFeatures, PerturbVolume, SpecAugment
+from lhotse.dataset import (
+    CutMix,
+    K2SpeechRecognitionDataset,
+    OnTheFlyFeatures,
+    PerturbSpeed,
+    PerturbVolume,
+    SpecAugment,
+)
 
 from benchmarks.workload import RATE_HZ
 

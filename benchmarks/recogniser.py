@@ -72,6 +72,8 @@ def _speed_alone(clips: list[np.ndarray]) -> None:
             soxr.resample(clip[0], random.uniform(0.9, 1.1), 1.0, "HQ")
 
     with cores(1):
-        ours, theirs = median_seconds({"ours": lambda: effect.apply(batch, effect.draw(dice, batch)), "": with_soxr}).values()
+        ours, theirs = median_seconds(
+            {"ours": lambda: effect.apply(batch, effect.draw(dice, batch)), "": with_soxr}
+        ).values()
     times = [f"{1e6 * seconds / len(clips):,.0f}" for seconds in (ours, theirs)]
     print_table(["`speed` alone, µs a clip", "soxr HQ, µs", "Ratio"], [[*times, f"{theirs / ours:.1f}×"]])

@@ -45,7 +45,9 @@ class Workload:
 
     @functools.cached_property
     def noise_pack(self) -> Path:
-        wf.Corpus.open(self.data / "noise" / "background").pack(self.folder / "noise.pack", rate=self.rate_hz, channels=1)
+        wf.Corpus.open(self.data / "noise" / "background").pack(
+            self.folder / "noise.pack", rate=self.rate_hz, channels=1
+        )
         return self.folder / "noise.pack"
 
     @functools.cached_property

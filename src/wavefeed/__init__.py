@@ -9,46 +9,25 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from wavefeed import effects, metrics
-    from wavefeed.augment.effect import Effect
-    from wavefeed.augment.ranges import Range
-    from wavefeed.corpus.corpus import Corpus
-    from wavefeed.errors import WavefeedError
-    from wavefeed.evaluate.scoring import score
-    from wavefeed.evaluate.separator import Separator
-    from wavefeed.features.features import Features
-    from wavefeed.layouts.layout import Layout
-    from wavefeed.loader.loader import Loader
-    from wavefeed.pipeline.single_clips import Augment
-    from wavefeed.recipe.recipe import Recipe
-    from wavefeed.registry import register
-    from wavefeed.tasks.mixtures import Mixtures
-    from wavefeed.tasks.notes import Notes
-    from wavefeed.tasks.speech import Speech
-    from wavefeed.text.note_tokens import NoteTokenizer
-    from wavefeed.text.text import Text
-
-__all__ = [
-    "Augment",
-    "Corpus",
-    "Effect",
-    "Features",
-    "Layout",
-    "Loader",
-    "Mixtures",
-    "NoteTokenizer",
-    "Notes",
-    "Range",
-    "Recipe",
-    "Separator",
-    "Speech",
-    "Text",
-    "WavefeedError",
-    "effects",
-    "metrics",
-    "register",
-    "score",
-]
+    from wavefeed import effects as effects
+    from wavefeed import metrics as metrics
+    from wavefeed.augment.effect import Effect as Effect
+    from wavefeed.augment.ranges import Range as Range
+    from wavefeed.corpus.corpus import Corpus as Corpus
+    from wavefeed.errors import WavefeedError as WavefeedError
+    from wavefeed.evaluate.scoring import score as score
+    from wavefeed.evaluate.separator import Separator as Separator
+    from wavefeed.features.features import Features as Features
+    from wavefeed.layouts.layout import Layout as Layout
+    from wavefeed.loader.loader import Loader as Loader
+    from wavefeed.pipeline.single_clips import Augment as Augment
+    from wavefeed.recipe.recipe import Recipe as Recipe
+    from wavefeed.registry import register as register
+    from wavefeed.tasks.mixtures import Mixtures as Mixtures
+    from wavefeed.tasks.notes import Notes as Notes
+    from wavefeed.tasks.speech import Speech as Speech
+    from wavefeed.text.note_tokens import NoteTokenizer as NoteTokenizer
+    from wavefeed.text.text import Text as Text
 
 # Imported on first use, so that `import wavefeed` loads no heavy library.
 _MODULES = {
@@ -71,6 +50,7 @@ _MODULES = {
     "score": "evaluate.scoring",
 }
 _SUBMODULES = ("effects", "metrics")
+__all__ = sorted([*_MODULES, *_SUBMODULES])
 
 
 def __getattr__(name: str) -> Any:

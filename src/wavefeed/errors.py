@@ -1,12 +1,26 @@
 """What goes wrong, in words that a user can act on."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+warn = logging.getLogger("wavefeed").warning
 
 
 class WavefeedError(Exception):
     """Any error that a user can cause. The message names the place, the cause and the remedy."""
+
+
+class OptionError(WavefeedError):
+    """An option's value is wrong. A recipe uses the option's name to point at its line."""
+
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(option, message)
+        self.option = option
+
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 @dataclass(frozen=True)
@@ -23,6 +37,10 @@ class Problem:
 
     def error(self) -> WavefeedError:
         return WavefeedError(f'{self} To leave bad items out, use on_error="skip" (--on-error skip).')
+
+
+class BadFileError(WavefeedError):
+    """Its one argument is the `Problem`, for a caller that may skip the file."""
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
@@ -29,11 +29,13 @@ def torch_device(device: Any) -> Any:
     try:
         target = torch.device(device)
     except (RuntimeError, TypeError) as error:
-        raise WavefeedError(
-            f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
+        raise OptionError(
+            "device", f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
         ) from error
     if target.type == "cuda":
         if (target.index or 0) >= torch.cuda.device_count():
-            raise WavefeedError(f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".')
+            raise OptionError(
+                "device", f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".'
+            )
         target = torch.device("cuda", torch.cuda.current_device() if target.index is None else target.index)
     return target

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import logging
 import os
 import pickle
 from collections.abc import Callable
@@ -12,6 +11,8 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+
+from wavefeed.errors import warn
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +34,11 @@ def brief_kernel(function: Callable[P, R]) -> Callable[P, R]:
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only kernels call. It must live in their file or in `dsp/`."""
     return cast(Callable[P, R], numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def inlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A subroutine that becomes part of its caller, and so is compiled only once and may return an array's view."""
+    return cast(Callable[P, R], numba.njit(function, inline="always", **_OPTIONS))
 
 
 def _cached(function: Callable[P, R], *, nogil: bool) -> Callable[P, R]:
@@ -67,6 +73,4 @@ def _shared_source_digest() -> str:
 
 @functools.cache
 def _announce_compiling() -> None:
-    logging.getLogger("wavefeed").warning(
-        "wavefeed is compiling its kernels for this processor. That takes some seconds; later runs reuse them."
-    )
+    warn("wavefeed is compiling its kernels for this processor. That takes some seconds; later runs reuse them.")

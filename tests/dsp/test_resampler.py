@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.resampler import input_span, resample, resample_channel, room_for
+from wavefeed.dsp.resampler import input_span, resample_channel, room_for
+from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import floats_at
 from wavefeed.jit import kernel
 
@@ -35,6 +37,10 @@ def window(held, held_first, step, first, count, room=None):
     assert np.isnan(out[-GUARD:]).all()
     assert np.isfinite(out[GUARD:-GUARD]).all()
     return out[GUARD:-GUARD]
+
+
+def resample(clip, step, count):
+    return resampled(Rows.single(clip, 1), np.array([step], float), np.array([count])).row(0)
 
 
 def span(step, first, count):

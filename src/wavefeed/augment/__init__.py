@@ -2,6 +2,7 @@
 
 from wavefeed.augment.call import Call
 from wavefeed.augment.codec import Codec
+from wavefeed.augment.effect import make_dataclass
 from wavefeed.augment.fields import Add, Dropout, Multiply
 from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
 from wavefeed.augment.groups import OneOf
@@ -20,40 +21,13 @@ from wavefeed.augment.stretch import PitchShift, TimeStretch
 from wavefeed.augment.warping import Pitch, Tempo, Warp
 
 __all__ = [
-    "Add",
-    "Bandpass",
-    "Call",
-    "Clip",
-    "Codec",
-    "Dropout",
-    "Equalizer",
-    "FrequencyMask",
-    "Gain",
-    "Highpass",
-    "ImpulseResponse",
-    "Jitter",
-    "Loudness",
-    "Lowpass",
-    "Multiply",
-    "Noise",
-    "OneOf",
-    "Overlay",
-    "Pitch",
-    "PitchShift",
-    "Polarity",
-    "Resample",
-    "Reverb",
-    "Shift",
-    "Speed",
-    "Stretch",
-    "SwapChannels",
-    "Tempo",
-    "TimeMask",
-    "TimeStretch",
-    "Transpose",
-    "Velocity",
-    "Volume",
-    "Warp",
-]
+    "Add", "Bandpass", "Call", "Clip", "Codec", "Dropout", "Equalizer", "FrequencyMask", "Gain", "Highpass",
+    "ImpulseResponse", "Jitter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay", "Pitch", "PitchShift",
+    "Polarity", "Resample", "Reverb", "Shift", "Speed", "Stretch", "SwapChannels", "Tempo", "TimeMask", "TimeStretch",
+    "Transpose", "Velocity", "Volume", "Warp",
+]  # fmt: skip
 
-EFFECTS.update({effect.name: effect for effect in map(globals().__getitem__, __all__) if effect is not Call})
+for _effect in map(globals().__getitem__, __all__):
+    make_dataclass(_effect)
+    if _effect is not Call:  # No spec can name a function.
+        EFFECTS[_effect.name] = _effect

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from wavefeed.parallel.threads import lock_of
 from wavefeed.sampling.seeding import seeded, takes_rng
 
 
-@dataclass(frozen=True, kw_only=True)
 class Call(Effect):
     """Run `function(samples, sample_rate)` on each clip: 1-D if it is mono, else channels × samples.
 

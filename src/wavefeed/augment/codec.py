@@ -1,7 +1,6 @@
 """The marks that lossy coding leaves."""
 
 import functools
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ _MULAW_STEPS = 1 << 13  # G.711 takes a sign and 13 bits.
 _MULAW_BIAS = 33
 
 
-@dataclass(frozen=True, kw_only=True)
 class Codec(Effect):
     """Clip to full scale, encode as `opus`, `mp3` or `mulaw`, and decode. Length and timing are kept.
 

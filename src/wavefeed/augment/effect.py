@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ DOMAINS = (*WAVEFORM_DOMAINS, "spectrogram", "features", "notes")
 Drawn = dict[str, NDArray[Any]]
 
 
+@dataclass_transform(kw_only_default=True, field_specifiers=(dataclasses.field,), frozen_default=True)
 @dataclass(frozen=True, kw_only=True)
 class Effect:
     """An immutable augmentation. Subclass it, decorate the class with `wavefeed.register`, and write `apply_row`.
@@ -152,7 +153,6 @@ class Effect:
         return str(self)
 
 
-@dataclass(frozen=True, kw_only=True)
 class NativeEffect(Effect):
     """An effect whose `_run` calls row kernels. A user's subclass may still override `apply` or `apply_row`."""
 

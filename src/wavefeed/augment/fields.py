@@ -1,7 +1,5 @@
 """Effects that change every value independently."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed import checks
@@ -18,7 +16,6 @@ from wavefeed.sampling.keys import Dice
 _DROP, _ADD, _MULTIPLY = range(3)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Field(NativeEffect):
     domain: str = "features"
 
@@ -34,7 +31,6 @@ class _Field(NativeEffect):
         return rows.each(_change_values, drawn["key"], operation, amounts, lowest, where=drawn["applied"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dropout(_Field):
     """Zero each value with the chance `rate`. The others stay as they are."""
 
@@ -46,7 +42,6 @@ class Dropout(_Field):
         return self._changed(rows, drawn, _DROP, drawn["rate"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Add(_Field):
     """Add normal noise of deviation `stddev` to each value."""
 
@@ -57,7 +52,6 @@ class Add(_Field):
         return self._changed(rows, drawn, _ADD, np.abs(drawn["stddev"]))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Multiply(_Field):
     """Multiply each value by a normal draw of mean 1 and deviation `stddev`."""
 

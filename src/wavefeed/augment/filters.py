@@ -1,6 +1,5 @@
 """Causal filters: Butterworth's, and the bands of an equalizer."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from wavefeed.sampling.keys import Dice
 _HERTZ = (1, 1e6)
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Filter(NativeEffect):
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         scratch = Scratch(MATRIX_FLOATS + rows.values.shape[2])
@@ -34,7 +32,6 @@ class _Filter(NativeEffect):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Butterworth(_Filter):
     order: Range = Range(4, integer=True, limits=(1, 16))
 
@@ -44,7 +41,6 @@ class _Butterworth(_Filter):
         return 1j * np.exp(0.5j * np.pi * odd / order), odd <= order, odd == order
 
 
-@dataclass(frozen=True, kw_only=True)
 class Lowpass(_Butterworth):
     """Cut above `cutoff` hertz, by 6 dB an octave for each `order`. From half the rate on, nothing is cut."""
 
@@ -58,7 +54,6 @@ class Lowpass(_Butterworth):
         return _warped(cutoff, rate) * (used & (cutoff < rate / 2)), -2 * poles.real, 0, real, 1
 
 
-@dataclass(frozen=True, kw_only=True)
 class Highpass(_Butterworth):
     """Cut below `cutoff` hertz, by 6 dB an octave for each `order`."""
 
@@ -73,7 +68,6 @@ class Highpass(_Butterworth):
         _refuse_beyond_band("cutoff", self.cutoff, rate)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Bandpass(_Butterworth):
     """Keep the band from `low` to `high` hertz. Each side falls by 6 dB an octave for each `order`."""
 
@@ -104,7 +98,6 @@ class Bandpass(_Butterworth):
         _refuse_beyond_band("high", self.high, rate)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Equalizer(_Filter):
     """`n` bands, each with its own `center` in hertz, `gain` in decibels and `q`, shaped as peaks or shelves."""
 

@@ -1,7 +1,7 @@
 """Choosing among effects."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from wavefeed.errors import WavefeedError
 from wavefeed.sampling.keys import Dice
 
 
-@dataclass(frozen=True, kw_only=True)
 class OneOf(Effect):
     """Give each row one of `effects`. Their own `p` values serve as weights."""
 

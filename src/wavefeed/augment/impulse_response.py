@@ -1,7 +1,6 @@
 """Convolution with recorded or simulated rooms."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,6 @@ _LONGEST_SECONDS = 60
 _SMALLEST_FFT = 2048
 
 
-@dataclass(frozen=True, kw_only=True)
 class ImpulseResponse(SourceEffect):
     """Convolve with one clip of `source`, whose peak counts as the direct sound. Timing, length and power are kept.
 

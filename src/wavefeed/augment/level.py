@@ -1,7 +1,5 @@
 """Effects that change the level."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
@@ -16,7 +14,6 @@ from wavefeed.sampling.keys import Dice
 _FULL_SCALE_DBFS = 3.0103  # On DeepSpeech's scale a full-scale sine's RMS is 0 dBFS, so its peak reads this.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Volume(NativeEffect):
     """Bring the peak to `dbfs`. Above 3.0103, which is full scale, the clip is clipped."""
 
@@ -30,7 +27,6 @@ class Volume(NativeEffect):
         return np.asarray(10 ** ((drawn["dbfs"] - _FULL_SCALE_DBFS) / 20))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Scaling(NativeEffect):
     """An effect that only multiplies, by factors that it draws."""
 
@@ -42,7 +38,6 @@ class Scaling(NativeEffect):
         return rows.each(_scale, self._gains(drawn))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gain(Scaling):
     """Amplify by `db`, without clipping."""
 
@@ -53,7 +48,6 @@ class Gain(Scaling):
         return np.where(drawn["applied"], 10 ** (drawn["db"] / 20), 1.0)[:, None]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Polarity(Scaling):
     """Negate every sample. With `per_channel`, each channel is negated with a chance of one half."""
 
@@ -72,7 +66,6 @@ class Polarity(Scaling):
         return np.where(drawn["applied"][:, None] & drawn.get("negated", True), -1.0, 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Clip(NativeEffect):
     """Cut samples off at ±`threshold`: an amplitude, or with `relative` a share of the clip's peak."""
 

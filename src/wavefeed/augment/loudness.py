@@ -1,7 +1,6 @@
 """Loudness normalisation by ITU-R BS.1770."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +24,6 @@ STEPS_PER_SECOND, STEPS_PER_BLOCK = 10, 4
 _SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Loudness(NativeEffect):
     """Bring the gated loudness to `lufs`, without clipping. A clip below −70 LUFS throughout is left alone."""
 

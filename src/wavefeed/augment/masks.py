@@ -1,6 +1,5 @@
 """Effects that zero bands of frequency or time, as in SpecAugment."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,6 @@ from wavefeed.jit import brief_kernel, kernel
 from wavefeed.sampling.keys import Dice
 
 
-@dataclass(frozen=True, kw_only=True)
 class Mask(NativeEffect):
     """Zero `n` bands, each with a size and a place of its own. They may overlap, but none covers the whole axis."""
 
@@ -52,7 +50,6 @@ class Mask(NativeEffect):
         return values | {name: values[name][: max(0, values["n"])] for name in ("size", "start", "width")}
 
 
-@dataclass(frozen=True, kw_only=True)
 class FrequencyMask(Mask):
     """Zero `n` bands of `size` bins."""
 
@@ -61,7 +58,6 @@ class FrequencyMask(Mask):
     size: Range = Range(2, integer=True, limits=(-1e9, 1e9))
 
 
-@dataclass(frozen=True, kw_only=True)
 class TimeMask(Mask):
     """Zero `n` stretches of `size` milliseconds, within the clip's true length."""
 

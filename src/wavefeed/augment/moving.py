@@ -1,7 +1,5 @@
 """Effects that move samples and leave their values alone."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
@@ -14,7 +12,6 @@ from wavefeed.dsp.vector import advanced, floats_at, move
 from wavefeed.jit import kernel
 
 
-@dataclass(frozen=True, kw_only=True)
 class Shift(NativeEffect):
     """Delay the clip by `ms` milliseconds, within its length. Silence comes in, or with `wrap` what goes out."""
 
@@ -34,7 +31,6 @@ class Shift(NativeEffect):
         return np.asarray(np.rint(drawn["ms"] * rate / 1000) * drawn["applied"], np.int64)
 
 
-@dataclass(frozen=True, kw_only=True)
 class SwapChannels(NativeEffect):
     """Reverse the order of the channels."""
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,7 +21,6 @@ from wavefeed.sampling.keys import Dice
 _LOWEST_HZ = 20.0  # The slope ends here, or the power would go to rumble that nobody hears.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Noise(NativeEffect):
     """Add Gaussian noise whose power is `snr` dB below the clip's. Its `color` is white, pink or brown."""
 

@@ -1,7 +1,5 @@
 """Effects on windows of notes. Their values are batch × the six fields below × notes, in float64."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed import checks
@@ -14,7 +12,6 @@ from wavefeed.sampling.keys import Dice
 PITCH, VELOCITY, START, END, PROGRAM, IS_DRUM = FIELDS = range(6)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Transpose(Effect):
     """Move all but the drums by `semitones`, or by as many of them as keep the window within `low` and `high`."""
 
@@ -40,7 +37,6 @@ class Transpose(Effect):
         return Movement(semitones=lambda drawn, *_: drawn["semitones"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Stretch(Effect):
     """Multiply all times by `factor`."""
 
@@ -56,7 +52,6 @@ class Stretch(Effect):
         return Movement(stretch=lambda drawn, *_: drawn["factor"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Velocity(Effect):
     """Multiply velocities by `scale` and add `shift`, within 1 and 127."""
 
@@ -71,7 +66,6 @@ class Velocity(Effect):
         return rows
 
 
-@dataclass(frozen=True, kw_only=True)
 class Jitter(Effect):
     """Move each note by its own normal draw, of deviation `ms` milliseconds. Durations are kept."""
 

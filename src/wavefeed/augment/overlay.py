@@ -1,7 +1,6 @@
 """Mixing in recorded noise."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ _BLOCK = 2048  # The noise is measured and added in blocks that stay in the firs
 _Noise = tuple[NDArray[np.void], Integers, Integers]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Overlay(SourceEffect, NativeEffect):
     """Add the sum of `layers` consecutive stretches of `source`, `snr` dB below the clip.
 

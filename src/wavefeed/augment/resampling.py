@@ -1,7 +1,5 @@
 """Effects that resample."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
@@ -12,7 +10,6 @@ from wavefeed.dsp.resampling import resampled, resampled_length
 from wavefeed.dsp.rows import Rows
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pace(NativeEffect):
     """An effect that divides a row's length by `factor`."""
 
@@ -34,7 +31,6 @@ def paced_lengths(lengths: Integers, factors: Reals) -> Integers:
     return np.maximum((lengths / factors + 0.5).astype(np.int64), lengths > 0)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Speed(Pace):
     """Play `factor` times as fast, as a tape would: pitch and tempo change together."""
 
@@ -48,7 +44,6 @@ class Speed(Pace):
         return Movement(lambda drawn, *_: 1 / drawn["factor"], None, lambda drawn, *_: 12 * np.log2(drawn["factor"]))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Resample(NativeEffect):
     """Resample to `rate` and back, which removes all above half of it. At or above the clip's rate, nothing changes."""
 

@@ -1,7 +1,5 @@
 """DeepSpeech's reverb."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
@@ -18,7 +16,6 @@ _COMB_PRIMES = np.array([17, 19, 23, 29, 31])
 _SHORTEST_DELAY = 16  # Also lets a whole vector of samples be made at once.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reverb(NativeEffect):
     """Add five feedback combs, the first with `delay` milliseconds, that lose `decay` dB an echo. The peak is kept."""
 

@@ -1,17 +1,15 @@
 """What the effects that draw on recordings share."""
 
 import functools
-import logging
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from wavefeed.augment.effect import Effect, spec_text
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.stores.store import BadRowsError
 
 
-@dataclass(frozen=True, kw_only=True)
 class SourceEffect(Effect):
     source: CorpusLike = field(kw_only=False)
 
@@ -36,9 +34,7 @@ class SourceEffect(Effect):
         if not clips_of(corpus).integers("rate").all():
             raise WavefeedError("The source lists features or notes. Give it audio.")
         if clips_of(corpus).overflows_cache():
-            logging.getLogger("wavefeed").warning(
-                "An effect's source is larger than the cache, so it will be fetched again and again. Copy it to disk."
-            )
+            warn("An effect's source is larger than the cache, so it will be fetched again and again. Copy it to disk.")
         return corpus
 
     @functools.cached_property

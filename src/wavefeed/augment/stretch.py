@@ -1,7 +1,5 @@
 """Changing a waveform's tempo or pitch alone, by overlap-add of similar segments (WSOLA)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
@@ -20,7 +18,6 @@ _COMPARED_HZ = 8000  # Segments are compared at about this many samples a second
 _LAGS_AT_ONCE = 2 * LANES
 
 
-@dataclass(frozen=True, kw_only=True)
 class TimeStretch(Pace):
     """Play `factor` times as fast, at the same pitch."""
 
@@ -30,7 +27,6 @@ class TimeStretch(Pace):
         return _stretched(rows, paced_lengths(rows.lengths, np.where(drawn["applied"], drawn["factor"], 1.0)))
 
 
-@dataclass(frozen=True, kw_only=True)
 class PitchShift(NativeEffect):
     """Raise the pitch by `semitones`, and keep the length."""
 

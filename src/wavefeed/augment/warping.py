@@ -1,7 +1,7 @@
 """DeepSpeech's effects that stretch and bend the spectrogram."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from wavefeed.sampling.keys import Dice
 CUBIC = -0.75  # The slope of TensorFlow's bicubic kernel at 1.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pitch(NativeEffect):
     """Stretch the bin axis by the factor `pitch`. The top is cut, or filled with zeros."""
 
@@ -37,7 +36,6 @@ class Pitch(NativeEffect):
         return _floor(bins * drawn["pitch"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Tempo(Pace):
     """Divide the frame count by `factor`, and cap it at `max_time` milliseconds. A frame is left for each token."""
 
@@ -59,10 +57,9 @@ class Tempo(Pace):
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         frames, tails = self._lengths_and_tails(rows, drawn)
         width = int((frames + tails).max())
-        arguments = tails, frames + tails, np.empty((2, width), np.uint32), Scratch(width)
-        return rows.into(
-            self.name, (rows.values.shape[1], width), _stretch_frames, *arguments, lengths=frames, tails=tails
-        )
+        extents, scratch = (rows.lengths + tails, frames + tails), (np.empty((2, width), np.uint32), Scratch(width))
+        stretched = rows.into(self.name, (rows.values.shape[1], width), _stretch_frames, extents, *scratch)
+        return replace(stretched, lengths=frames, tails=tails)
 
     def _lengths_and_tails(self, rows: Rows, drawn: Drawn) -> tuple[Integers, Integers]:
         """A row whose length changes loses its tail."""
@@ -70,7 +67,6 @@ class Tempo(Pace):
         return frames, rows.tails * (frames == rows.lengths)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Warp(NativeEffect):
     """Bend the spectrogram smoothly, by normal shifts at the points of an `nt` × `nf` grid.
 
@@ -132,23 +128,18 @@ def _stretch_bins(turn: int, power: Floats, lengths: Integers, new_bins: Integer
 
 @kernel
 def _stretch_frames(
-    turn: int,
-    power: Floats,
-    lengths: Integers,
-    out: Floats,
-    tails: Integers,
-    ends: Integers,
-    places: Any,
-    shares: Floats,
+    turn: int, power: Floats, lengths: Integers, out: Floats, extents: Any, places: Any, shares: Floats
 ) -> None:
-    row, lines, length = this_row(turn, power, lengths)
-    for frame in range(ends[row]):
-        place = frame * (length + tails[row]) / ends[row]
-        places[0, frame], places[1, frame] = int(place), min(int(place) + 1, length + tails[row] - 1)
+    """`extents` are the rows' frames before and after."""
+    row, lines, _ = this_row(turn, power, lengths)
+    count, new_count = extents[0][row], extents[1][row]
+    for frame in range(new_count):
+        place = frame * count / new_count
+        places[0, frame], places[1, frame] = int(place), min(int(place) + 1, count - 1)
         shares[frame] = place - int(place)
     for index, source in enumerate(lines):
         target = out[row % len(out), index]
-        for frame in range(ends[row]):
+        for frame in range(new_count):
             lower = source[places[0, frame]]
             target[frame] = lower + shares[frame] * (source[places[1, frame]] - lower)
 

@@ -14,7 +14,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.layouts.manifests import open_files
 from wavefeed.media.decode import as_float
@@ -68,11 +68,15 @@ class Corpus:
         if not paths or len(layouts) != len(paths):
             raise WavefeedError(f"Got {len(paths)} paths and {len(layouts)} layouts. Give one layout, or one per path.")
         if not isinstance(columns, Mapping | None):
-            raise WavefeedError(f'columns must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.')
+            raise OptionError(
+                "columns", f'columns must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.'
+            )
         try:
             "".encode(encoding)
         except (LookupError, TypeError) as error:
-            raise WavefeedError(f'Unknown encoding {encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".') from error
+            raise OptionError(
+                "encoding", f'Unknown encoding {encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".'
+            ) from error
         split = None if split is None else canonical_split(str(split))
         root = None if audio_root is None else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))

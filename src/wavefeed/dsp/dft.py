@@ -56,8 +56,8 @@ class Transformer:
         step = size // radix
         input_is_real = not any(part[0].imag.scale for part in parts)
         for first in range(step // 2 + 1 if input_is_real else step):
-            turned = [self._turned(part[first], index * first / size) for index, part in enumerate(parts)]
-            for k, value in zip(range(first, size, step), self._butterfly(turned), strict=True):
+            twiddled = [self.turned(part[first], index * first / size) for index, part in enumerate(parts)]
+            for k, value in zip(range(first, size, step), self._butterfly(twiddled), strict=True):
                 yield k, value
                 if input_is_real and 0 < 2 * first < step:
                     yield size - k, value.conjugate()
@@ -81,9 +81,9 @@ class Transformer:
         if size == 2:
             return [self._mixed([(1, head), (sign, inputs[1])]) for sign in (1, -1)]
         if size == 4:
-            even, odd = self._butterfly(inputs[::2]), self._butterfly(inputs[1::2])
-            zero, two = self._butterfly([even[0], odd[0]])
-            one, three = self._butterfly([even[1], self._turned(odd[1], 1 / 4)])
+            evens, odds = self._butterfly(inputs[::2]), self._butterfly(inputs[1::2])
+            zero, two = self._butterfly([evens[0], odds[0]])
+            one, three = self._butterfly([evens[1], self.turned(odds[1], 1 / 4)])
             return [zero, one, two, three]
         # For an odd prime, inputs n and size − n share their cosines and sines.
         pairs = range(1, size // 2 + 1)
@@ -92,11 +92,11 @@ class Transformer:
         outputs = {0: self._mixed([(1, head), *((1, sums[n]) for n in pairs)])}
         for k in pairs:
             even = self._mixed([(1, head), *((math.cos(math.tau * n * k / size), sums[n]) for n in pairs)])
-            odd = self._turned(self._mixed([(math.sin(math.tau * n * k / size), differences[n]) for n in pairs]), 1 / 4)
+            odd = self.turned(self._mixed([(math.sin(math.tau * n * k / size), differences[n]) for n in pairs]), 1 / 4)
             outputs[k], outputs[size - k] = self._butterfly([even, odd])
         return [outputs[k] for k in range(size)]
 
-    def _turned(self, number: Complex, turns: float) -> Complex:
+    def turned(self, number: Complex, turns: float) -> Complex:
         factor = cmath.exp(-1j * math.tau * turns)
         return Complex(
             self._sum(number.real.times(factor.real), number.imag.times(-factor.imag)),

@@ -1,10 +1,11 @@
 """Spans to stems and their sum, in one pass through the cache."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.levels import energy_at
+from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, place
@@ -22,14 +23,7 @@ def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows) -> None:
     records = np.stack([spans.records for stem in stems for spans in stem])
     assert all(out.shape == rows.values.shape and out.flags.c_contiguous for out in outputs)
     addresses, bounds = np.array([out.ctypes.data for out in outputs], np.int64), np.cumsum([0, *map(len, stems)])
-    rows.each(_mix, records, bounds, addresses, Scratch(2 * _BLOCK), keeping=(stems, outputs))
-
-
-def mean_powers(parts: list[Spans], channels: int, counts: Integers) -> Reals:
-    """The mean square of each row's sum of spans, over its first `counts` samples."""
-    out = np.zeros(len(counts))
-    _energies(np.stack([spans.records for spans in parts]), channels, counts, np.empty(_BLOCK, np.float32), out)
-    return np.asarray(out / np.maximum(counts * channels, 1))
+    rows.each(_mix, (records, bounds), addresses, Scratch(2 * _BLOCK), keeping=(stems, outputs))
 
 
 @subroutine
@@ -46,16 +40,10 @@ def _sum_block(spans: NDArray[np.void], channel: int, channels: int, first: int,
 
 
 @kernel
-def _mix(
-    turn: int,
-    like: Floats,
-    lengths: Integers,
-    spans: NDArray[np.void],
-    bounds: Integers,
-    outputs: Integers,
-    room: Floats,
-) -> None:
+def _mix(turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: Integers, room: Floats) -> None:
+    """`stem_spans` is the spans, parts × rows, and where each stem's parts begin. `outputs` are addresses."""
     row, clip, _ = this_row(turn, like, lengths)
+    spans, bounds = stem_spans
     (channels, width), stems, total = clip.shape, len(bounds) - 1, floats_at(room.ctypes.data)
     block = advanced(total, _BLOCK)
     for channel in range(channels):
@@ -72,13 +60,3 @@ def _mix(
             if len(outputs) > stems:
                 stream(total, advanced(floats_at(outputs[stems]), line_start + first), count)
     fence()
-
-
-@kernel
-def _energies(records: NDArray[np.void], channels: int, counts: Integers, scratch: Floats, out: Reals) -> None:
-    block = floats_at(scratch.ctypes.data)
-    for row, length in enumerate(counts):
-        for channel in range(channels):
-            for first in range(0, length, _BLOCK):
-                _sum_block(records[:, row], channel, channels, first, min(_BLOCK, length - first), block)
-                out[row] += energy_at(block, min(_BLOCK, length - first))

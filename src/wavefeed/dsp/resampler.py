@@ -74,7 +74,7 @@ from wavefeed.dsp.vector import (
     splat,
     store,
 )
-from wavefeed.jit import kernel, subroutine
+from wavefeed.jit import inlined, subroutine
 
 _PASSBAND = 0.9137  # Of the lower Nyquist frequency. This and the next are fitted to soxr's response.
 _FILTER_BETA = 13.3
@@ -260,7 +260,7 @@ def _filter_blocks(source: Value, held_count: int, phases: int, doubles: bool, r
             store(work, offset - TAPS * LANES, load(work, offset))
 
 
-@subroutine
+@inlined
 def resample_channel(
     source: Value, held_first: int, held_count: int, step: float, first: int, count: int, out: Value, room: Floats
 ) -> None:
@@ -302,17 +302,3 @@ def resample_channel(
                 interpolate_tile(work, offsets, advanced(memory, _WEIGHTS + tile * TAPS), out, count, start, hop)
             else:
                 copy_tile(work, offsets, out, count, start, hop)
-
-
-@kernel
-def _resample_rows(samples: Floats, step: float, room: Floats, out: Floats) -> None:
-    for row in range(len(out)):
-        source, target = floats_at(samples[row].ctypes.data), floats_at(out[row].ctypes.data)
-        resample_channel(source, 0, samples.shape[1], step, 0, out.shape[1], target, room)
-
-
-def resample(samples: Floats, step: float, count: int) -> Floats:
-    """The first `count` outputs of each channel of a clip (channels × frames)."""
-    out = np.empty((len(samples), count), np.float32)
-    _resample_rows(np.ascontiguousarray(samples, np.float32), float(step), room_for(np.array([step]), Buffers()), out)
-    return out

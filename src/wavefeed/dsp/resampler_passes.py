@@ -113,7 +113,7 @@ def _transform(
     def reloaded(part: int, k: int) -> Complex:
         offset = 2 * LANES * (k * parts + part)
         value = Complex(*map(Real, scales[offset], _load_pair(builder, stack, offset)))
-        return transformer._turned(value, part * k / size)
+        return transformer.turned(value, part * k / size)
 
     for part in range(parts):
         for k, value in transformer.transform([functools.partial(fetched, n) for n in range(part, size, parts)]):

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.vector import INDEX, Value, primitive
-from wavefeed.jit import kernel
+from wavefeed.jit import inlined, kernel
 
 _RECORD_BYTES = 2048
 _REPLAY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)  # It takes a record's address and a row's number.
@@ -82,7 +82,7 @@ def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     calls.clear()
 
 
-@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+@inlined
 def this_row(turn: int, values: Floats, lengths: Integers) -> tuple[int, Floats, int]:
     """The row's number, its values with their padding, and its length."""
     _record_and_return_if_negative(turn)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Floats, Integers
+from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.levels import energy_at
+from wavefeed.dsp.levels import energy, energy_at
 from wavefeed.dsp.row_kernels import Pending, RowCall, Scratch, run_calls, this_row
 from wavefeed.dsp.vector import advanced, floats_at, move
 from wavefeed.jit import kernel
@@ -103,6 +103,12 @@ class Rows:
         run_calls(self.values.calls, len(self.lengths), self.buffers)
         return replace(self, values=values)
 
+    def mean_powers(self) -> Reals:
+        """Each row's mean square."""
+        energies = np.zeros(len(self.lengths))
+        run_calls(self.deferred().each(_measure_energy, energies).calls, len(energies), self.buffers)
+        return np.asarray(energies / np.maximum(self.lengths * self.values.shape[1], 1))
+
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""
         ends, (_, height, own_width) = np.minimum(self.extents, width), self.values.shape
@@ -120,6 +126,12 @@ def _copy_with_energy(values: Floats, out: Floats) -> float:
         move(advanced(source, first), advanced(target, first), count)
         total += energy_at(advanced(source, first), count)
     return total
+
+
+@kernel
+def _measure_energy(turn: int, values: Floats, lengths: Integers, energies: Reals) -> None:
+    row, lines, length = this_row(turn, values, lengths)
+    energies[row] = energy(lines, length)
 
 
 @kernel

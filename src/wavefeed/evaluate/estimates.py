@@ -1,6 +1,5 @@
 """Scoring estimates that were saved as files."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.scoring import Scores, summary, track_scores
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.media.resample import fit_length
@@ -31,9 +30,7 @@ def score_files(
         if len(references.filter(shared)):
             references, estimates = references.filter(shared), estimates.filter(shared)
     if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
-        logging.getLogger("wavefeed").warning(
-            "The scores mix the splits %s. Choose one with --split.", ", ".join(splits)
-        )
+        warn("The scores mix the splits %s. Choose one with --split.", ", ".join(splits))
     stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
     theirs, ours = TrackAudio(references, stems, None, None), TrackAudio(estimates, stems, None, None)
     if (theirs.rate, theirs.channels) != (ours.rate, ours.channels):

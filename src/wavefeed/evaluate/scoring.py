@@ -1,6 +1,5 @@
 """Scores of whole tracks, and their aggregates."""
 
-import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Floats, Reals
 from wavefeed.corpus.corpus import CorpusLike, one_split
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate import ratios
 from wavefeed.evaluate.bss_eval import bss_eval
 from wavefeed.evaluate.track_audio import TrackAudio
@@ -142,9 +141,7 @@ def summary(tracks: dict[str, TrackScores]) -> Scores:
             ],
         }
     if left_out := max((each["left_out"] for each in result.values()), key=len):
-        logging.getLogger("wavefeed").warning(
-            "Left %d stem(s) out of the scores. The first: %s", len(left_out), left_out[0]
-        )
+        warn("Left %d stem(s) out of the scores. The first: %s", len(left_out), left_out[0])
     return result
 
 

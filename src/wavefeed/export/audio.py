@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from wavefeed.arrays import Floats
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import Corpus, skips_bad_clips
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded
 from wavefeed.media.resample import resample
@@ -32,7 +31,7 @@ from wavefeed.tasks.task import pipeline_of
 
 FORMAT_VERSION = 1
 
-Written = dict[str, Any]
+AudioFile = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class AudioFiles:
             (self.folder / f"manifest.{suffix}").unlink(missing_ok=True)
         write_header(self.folder / AUDIO_EXPORT_NAME, FORMAT_VERSION, {})
 
-    def write(self, stem: str, samples: Floats, rate: int) -> Written:
+    def write(self, stem: str, samples: Floats, rate: int) -> AudioFile:
         full_scale, content = 1 << (self.bits - 1), io.BytesIO()
         whole = np.rint(samples.T * np.float64(full_scale)).clip(-full_scale, full_scale - 1).astype(np.int32)
         try:
@@ -70,7 +69,7 @@ class AudioFiles:
         clipped = bool(np.abs(samples).max(initial=0) > 1)
         return {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "clipped": clipped}
 
-    def finish(self, rows: list[dict[str, Any]], files: dict[str, Written]) -> dict[str, Any]:
+    def finish(self, rows: list[dict[str, Any]], files: dict[str, AudioFile]) -> dict[str, Any]:
         records = [self._record(row, files[row["id"]]) for row in rows if row["id"] in files]
         text = io.StringIO()
         if self.manifest == "jsonl":
@@ -81,12 +80,10 @@ class AudioFiles:
         with atomic_write(manifest) as out:
             out.write(text.getvalue().encode())
         if clipped := sum(file["clipped"] for file in files.values()):
-            logging.getLogger("wavefeed").warning(
-                "%d clip(s) went over full scale. End with `volume` to avoid it.", clipped
-            )
+            warn("%d clip(s) went over full scale. End with `volume` to avoid it.", clipped)
         return {"list": str(manifest), "clips": len(files), "skipped": len(rows) - len(files), "clipped": clipped}
 
-    def _record(self, row: dict[str, Any], file: Written) -> dict[str, Any]:
+    def _record(self, row: dict[str, Any], file: AudioFile) -> dict[str, Any]:
         """With the names that DeepSpeech reads from a CSV, and NeMo from JSON Lines."""
         if self.manifest == "jsonl":
             record = {"audio_filepath": file["path"], "duration": file["seconds"]}
@@ -106,27 +103,27 @@ def export_corpus(
     for each in {rate} if rate else set(rates):
         chain.prepare(each)
 
-    def written(row: int) -> dict[str, Written]:
+    def written(row: int) -> dict[str, AudioFile]:
         try:
             samples = resample(corpus.audio(row), rates[row], rate or rates[row])
         except BadRowsError as error:
             if not skips_bad_clips(corpus):
                 raise
-            logging.getLogger("wavefeed").warning("Skipped %s", error.problems[0])
+            warn("Skipped %s", error.problems[0])
             return {}
         if samples.size == 0:
-            logging.getLogger("wavefeed").warning("Skipped %s, which is empty.", rows[row]["id"])
+            warn("Skipped %s, which is empty.", rows[row]["id"])
             return {}
         samples = run_alone(chain.steps(), samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
         return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
 
-    def work(run: range) -> dict[str, Written]:
+    def work(run: range) -> dict[str, AudioFile]:
         with engine.within_job(written, run, threads=usable_cores()) as results:
             return {name: file for result in results for name, file in result.items()}
 
     engine = destination.engine
     out.begin(corpus.table["path"].to_pylist())
-    files: dict[str, Written] = {}
+    files: dict[str, AudioFile] = {}
     for result in engine.runs(work, len(rows), RUN_CLIPS):
         files |= result
         destination.progress(len(files), len(rows))
@@ -140,10 +137,10 @@ def export_task_audio(
     pipeline = pipeline_of(task)
     if later := pipeline.sizes.chain.steps("spectrogram", "features"):
         names = ", ".join(step.effect.name for step in later)
-        logging.getLogger("wavefeed").warning("Audio files cannot hold the effects on spectra: %s.", names)
+        warn("Audio files cannot hold the effects on spectra: %s.", names)
     stems, rate = file_stems(pipeline.clips.table), int(pipeline.sizes.source.rate)
 
-    def write(batch: Batch, row: int) -> Written:
+    def write(batch: Batch, row: int) -> AudioFile:
         return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
 
     out.begin(pipeline.clips.table["path"].to_pylist())

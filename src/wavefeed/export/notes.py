@@ -3,7 +3,6 @@
 import functools
 import itertools
 import json
-import logging
 import re
 import shutil
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import Destination, claim_folder, file_stems
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts import json_lines
@@ -98,7 +97,7 @@ def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
     for split, fault in faults.items():
         if not tasks:
             raise fault
-        logging.getLogger("wavefeed").warning("Left out the split %s. %s", split, fault)
+        warn("Left out the split %s. %s", split, fault)
     return tasks
 
 

@@ -1,6 +1,5 @@
 """Saving what a separator makes of audio files."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 import soundfile
 
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.scoring import separated
 from wavefeed.export.clips import claim_folder, safe_path
 from wavefeed.media.decode import as_float
@@ -34,7 +33,7 @@ class Separation:
             (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
             grouped = corpus.filter(pc.field("stem").is_valid()).table
             tracks.rows_by_track(grouped, [(mixture, tracks.stem_rows(grouped, mixture))], tracks.track_names(grouped))
-            logging.getLogger("wavefeed").warning(
+            warn(
                 "The files look like stems, so only each track's %s is separated. For all, give --layout folder.",
                 mixture,
             )

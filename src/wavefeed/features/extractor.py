@@ -1,7 +1,6 @@
 """Spectrograms and features for whole batches on the host."""
 
 import functools
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from wavefeed.dsp.fft import Split
 from wavefeed.dsp.filter_bank import FilterBank
 from wavefeed.dsp.row_kernels import Scratch
 from wavefeed.dsp.rows import Rows
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.finishing import finish
 from wavefeed.features.framing import Framing
 from wavefeed.features.kernel import Masks, Phasing, analyser, filter_rows, scratch_sizes
@@ -46,7 +45,7 @@ class Extractor:
             else np.eye(self.bins, dtype=np.float32)
         )
         if empty := int((~self.filters.any(axis=1)).sum()):
-            logging.getLogger("wavefeed").warning(
+            warn(
                 "%d of %d mel filters catch no bin, and stay constant. Lower mels, or raise n_fft.",
                 empty,
                 settings.mels,

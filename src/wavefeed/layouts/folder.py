@@ -9,7 +9,7 @@ from wavefeed.layouts.walking import SPLIT_FOLDERS, name_of, places_in, track_an
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
 
-class Folder(Layout):
+class AudioFolder(Layout):
     name = "folder"
 
     def recognises(self, source: Source) -> bool:

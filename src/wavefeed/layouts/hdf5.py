@@ -6,7 +6,7 @@ from wavefeed.errors import Problem
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.walking import files_in, first_file, track_and_split
 from wavefeed.media.info import BadMediaError
-from wavefeed.media.sources import Stream
+from wavefeed.media.sources import SideBySide
 
 _SUFFIXES = frozenset({".h5", ".hdf5"})
 
@@ -29,4 +29,4 @@ class Hdf5(Layout):
                 continue
             for stem in stems:
                 row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
-                yield row | {"_content": Stream(file.absolute(), stem), "_decoder": "hdf5"}
+                yield row | {"_content": SideBySide(file.absolute(), stem), "_decoder": "hdf5"}

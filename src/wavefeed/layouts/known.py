@@ -3,7 +3,7 @@
 from wavefeed.layouts.commonvoice import CommonVoice
 from wavefeed.layouts.exported import ExportedFeatures
 from wavefeed.layouts.filelist import Filelist
-from wavefeed.layouts.folder import Folder
+from wavefeed.layouts.folder import AudioFolder
 from wavefeed.layouts.hdf5 import Hdf5
 from wavefeed.layouts.kaldi import Kaldi
 from wavefeed.layouts.layout import Layout
@@ -22,7 +22,7 @@ from wavefeed.layouts.webdataset import WebDataset
 LAYOUTS: dict[str, Layout] = {
     layout.name: layout
     for layout in (
-        Folder(),
+        AudioFolder(),
         Sidecars(),
         LibriTTS(),
         Vctk(),

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem, WavefeedError
 from wavefeed.layouts.walking import children, first_file
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
 
@@ -123,10 +123,8 @@ class Source:
     def all_lines(self, manifest: Path) -> list[str]:
         lines = _LINE_BREAK.split(self.text(manifest))
         if len(longest := max(lines, key=len)) > _MOST_LINE_CHARACTERS:
-            raise WavefeedError(
-                f"{manifest}:{lines.index(longest) + 1}: has over {_MOST_LINE_CHARACTERS:,} characters, the limit for "
-                "a line. Write one clip to a line."
-            )
+            cause = f"has over {_MOST_LINE_CHARACTERS:,} characters, the limit for a line. Write one clip to a line."
+            raise BadFileError(Problem(str(manifest), lines.index(longest) + 1, cause))
         return lines
 
     def text(self, manifest: Path) -> str:
@@ -134,10 +132,9 @@ class Source:
             return _content(manifest).decode(self.encoding)
         except UnicodeDecodeError as error:
             line = len(_LINE_BREAK.split(error.object[: error.start].decode(self.encoding, "replace")))
-            raise WavefeedError(
-                f"{manifest}:{line}: is not {self.encoding} text ({error.reason}). "
-                'Name the encoding that it was saved in, such as encoding="cp1252" or "utf-16".'
-            ) from error
+            remedy = 'Name the encoding that it was saved in, such as encoding="cp1252" or "utf-16".'
+            cause = f"is not {self.encoding} text ({error.reason}). {remedy}"
+            raise BadFileError(Problem(str(manifest), line, cause)) from error
 
     def first_lines(self, manifest: Path) -> Iterator[tuple[int, str]]:
         """Some of `lines`, for recognising a layout; none if there is no such file."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.walking import files_in, track_and_split
-from wavefeed.media.sources import Stream
+from wavefeed.media.sources import SideBySide
 
 _STEMS = ("mixture", "drums", "bass", "other", "vocals")
 STEM_FILE_ENDINGS = (".stem.mp4", ".stem.m4a")
@@ -22,4 +22,4 @@ class Musdb(Layout):
             name = written[: -len(".stem")]
             for number, stem in enumerate(_STEMS):
                 row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
-                yield row | {"_content": Stream(file.absolute(), number), "_decoder": "ffmpeg"}
+                yield row | {"_content": SideBySide(file.absolute(), number), "_decoder": "ffmpeg"}

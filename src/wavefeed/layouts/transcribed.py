@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.walking import files_in, track_and_split
 from wavefeed.media.decode import AUDIO_SUFFIXES
@@ -106,8 +106,8 @@ def _reader_of(file: Path, numbers: list[str]) -> Row:
 def _text_of(source: Source, file: Path) -> str | None:
     try:
         lines = [line.strip() for _, line in source.lines(file)]
-    except WavefeedError as error:
-        source.report(Problem(str(file), None, str(error).removeprefix(str(file)).partition(": ")[2]))
+    except BadFileError as error:
+        source.report(error.args[0])
         return None
     if lines and all(map(_TIMED_LINE.match, lines)) and (len(lines) > 1 or "\t" in lines[0]):
         source.reject(file, 1, 'holds timed labels, not a transcript. Open the audio with layout="folder".')

@@ -2,13 +2,12 @@
 
 import contextlib
 import functools
-import logging
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.loader import placement, state
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
@@ -75,10 +74,10 @@ class Loader:
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
         if transform is not None and not callable(transform):
-            raise WavefeedError(f"transform must be a function of the batch, not {transform!r}.")
+            raise OptionError("transform", f"transform must be a function of the batch, not {transform!r}.")
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
-            raise WavefeedError('compute="device" needs one. Give device="cuda".')
+            raise OptionError("compute", 'compute="device" needs one. Give device="cuda".')
         weighting = Weighting(weights, temperature, weigh_by)
         planning = Planning(seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
@@ -100,9 +99,7 @@ class Loader:
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         self._fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
         if planning.shuffle is True and pipeline.clips.overflows_cache():
-            logging.getLogger("wavefeed").warning(
-                'The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".'
-            )
+            warn('The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".')
         self._epoch = self._cursor = 0
         self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
 

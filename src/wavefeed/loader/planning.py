@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.loader.weighting import Weighting
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
@@ -41,12 +40,12 @@ class Planning:
         self.batch_seconds = checks.optional_number("batch_seconds", self.batch_seconds, 0)
         self.block_shards = checks.optional_whole("block_shards", self.block_shards)
         if not isinstance(self.shuffle, bool | np.bool_) and self.shuffle != "shards":
-            raise WavefeedError(f'shuffle must be true, false or "shards", not {self.shuffle!r}.')
+            raise OptionError("shuffle", f'shuffle must be true, false or "shards", not {self.shuffle!r}.')
         self.shuffle = "shards" if self.shuffle == "shards" else bool(self.shuffle)
         if self.batch_size is None and self.batch_seconds is None:
             raise WavefeedError("The loader needs batch_size, batch_seconds or both.")
         if self.block_shards and self.shuffle != "shards":
-            raise WavefeedError('block_shards goes with shuffle="shards". Set that too, or leave it out.')
+            raise OptionError("block_shards", 'block_shards goes with shuffle="shards". Set that too, or leave it out.')
         self._digests: dict[str, str] = {}
 
     def fingerprint(self) -> dict[str, Any]:
@@ -134,7 +133,7 @@ class Planning:
         if units.remixed and not self.block_shards:
             tracks = len(units.windows.counts) / (count := len(blocks_of()))
             if count > 1 and tracks < _FEWEST_REMIXED_TRACKS:
-                logging.getLogger("wavefeed").warning(
+                warn(
                     "A block of shards holds only about %.0f track(s) of %s to remix. Raise block_shards.",
                     tracks,
                     units.pool,

@@ -9,20 +9,20 @@ from wavefeed.parallel.threads import thread_pool
 from wavefeed.storage import cache
 from wavefeed.stores.shards import Download
 
-Step = TypeVar("Step")
+Item = TypeVar("Item")
 
 _HORIZON_STEPS = 512
 _LOOKS_PER_STEP = 4  # The view widens gradually, so that the first batch is not kept waiting.
 _CONNECTIONS = 4
 
 
-def reading_ahead(steps: Iterable[Step], needs: Callable[[Step], list[Download]]) -> Generator[Step, None, None]:
+def reading_ahead(steps: Iterable[Item], needs: Callable[[Item], list[Download]]) -> Generator[Item, None, None]:
     """The same steps. What the coming ones need is fetched meanwhile, as long as it fits in half of the cache.
 
     A failure here is dropped: the batch that needs the shard tries again, and raises in its turn.
     """
     unseen = ((step, needs(step)) for step in steps)
-    window: deque[tuple[Step, list[Download]]] = deque()
+    window: deque[tuple[Item, list[Download]]] = deque()
     users: Counter[str] = Counter()
     room_bytes, stopped = cache.limit_bytes() // 2, threading.Event()
     following = next(unseen, None)

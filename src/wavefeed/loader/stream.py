@@ -1,6 +1,5 @@
 """Batch k of the one global stream, as a pure function of k."""
 
-import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import Problem, WavefeedError, warn
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job, Tally, View
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import Dice, key_of
@@ -104,7 +103,7 @@ class Feed:
         for problem in problems:
             if problem not in self.problems:
                 self.problems[problem] = None
-                logging.getLogger("wavefeed").warning("Skipped %s", problem)
+                warn("Skipped %s", problem)
         if problems:
             self.stream.check_losses(list(self.problems))
 

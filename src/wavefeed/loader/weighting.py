@@ -9,7 +9,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.order import Units
 from wavefeed.stores.clips import Clips
 
@@ -25,9 +25,11 @@ class Weighting:
     def __post_init__(self) -> None:
         self.temperature = checks.optional_number("temperature", self.temperature, 0.1)
         if self.weights is not None and self.temperature is not None:
-            raise WavefeedError("weights and temperature both set the shares. Give one of them.")
+            raise OptionError("weights", "weights and temperature both set the shares. Give one of them.")
         if self.weigh_by is not None and not self:
-            raise WavefeedError("weigh_by names the groups that weights or temperature mix. Give one of those too.")
+            raise OptionError(
+                "weigh_by", "weigh_by names the groups that weights or temperature mix. Give one of those too."
+            )
         if self.weights is not None:
             self.weights = _checked_weights(self.weights, self.weigh_by)
 
@@ -74,18 +76,20 @@ class Weighting:
             return np.array(self.weights)
         if unknown := [name for name in self.weights.keys() - set(names) if self.weights[name]]:
             name = min(unknown)
-            raise WavefeedError(
-                f"weights names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
+            raise OptionError(
+                "weights", f"weights names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
             )
         if lacking := set(names) - self.weights.keys():
-            raise WavefeedError(f"weights lacks the {self.weigh_by} {min(lacking)!r}. Add it; 0 leaves it out.")
+            raise OptionError(
+                "weights", f"weights lacks the {self.weigh_by} {min(lacking)!r}. Add it; 0 leaves it out."
+            )
         return np.array([self.weights[name] for name in names])
 
 
 def _checked_weights(weights: Any, weigh_by: str | None) -> list[float] | dict[str, float]:
     if not isinstance(weights, list | tuple | np.ndarray if weigh_by is None else Mapping):
-        raise WavefeedError(
-            f"weights must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
+        raise OptionError(
+            "weights", f"weights must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
         )
     listed = weights.values() if isinstance(weights, Mapping) else weights
     values = [checks.number("A weight", each, 0) for each in listed]

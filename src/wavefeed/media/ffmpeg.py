@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
-from wavefeed.media.sources import Media, Stream, opened
+from wavefeed.media.sources import Media, SideBySide, opened
 
 # Without both lists, a playlist under an audio file's name would make FFmpeg read other files.
 _ONE_FILE_ONLY = {
@@ -26,7 +26,7 @@ def probe(media: Media) -> MediaInfo:
     with _audio_stream(media) as stream:
         container_format = stream.container.format.name
         declared = round((stream.duration or 0) * stream.time_base * stream.rate)
-        if isinstance(media, Stream) and declared:  # Decoding all of MUSDB18 would take minutes.
+        if isinstance(media, SideBySide) and declared:  # Decoding all of MUSDB18 would take minutes.
             if (frames := min(_count_frames(stream), declared)) + 2 * stream.codec_context.frame_size < declared:
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         elif container_format == "mp3":
@@ -66,7 +66,7 @@ def _audio_stream(media: Media) -> Iterator[Any]:
     with opened(media) as file:
         try:
             with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
-                streams = container.streams.audio[int(media.name) if isinstance(media, Stream) else 0 :]
+                streams = container.streams.audio[int(media.name) if isinstance(media, SideBySide) else 0 :]
                 if not streams or streams[0].codec_context is None or not streams[0].rate:
                     raise BadMediaError.damaged("an audio stream is missing, or cannot be decoded")
                 yield streams[0]

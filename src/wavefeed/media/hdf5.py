@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import HDF5_SCALE, BadMediaError, MediaInfo
-from wavefeed.media.sources import Stream
+from wavefeed.media.sources import SideBySide
 
 
 def stem_names(path: Path) -> list[str]:
@@ -21,11 +21,11 @@ def stem_names(path: Path) -> list[str]:
         return list(file)
 
 
-def probe(media: Stream) -> MediaInfo:
+def probe(media: SideBySide) -> MediaInfo:
     return _described(media, media.path.stat().st_ctime_ns)[0]
 
 
-def decode(media: Stream, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
+def decode(media: SideBySide, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
     stored = np.empty((info.channels, count), np.int16)
     with media() as file:
         found, offset = _described(media, os.fstat(file.fileno()).st_ctime_ns)
@@ -46,7 +46,7 @@ def decode(media: Stream, info: MediaInfo, start: int, count: int, room: Floats)
 
 
 @functools.lru_cache(maxsize=1 << 17)
-def _described(media: Stream, changed_ns: int) -> tuple[MediaInfo, int | None]:
+def _described(media: SideBySide, changed_ns: int) -> tuple[MediaInfo, int | None]:
     """With the byte at which the samples start, if they are stored plainly."""
     with _opened(media.path) as file:
         if not isinstance(file.get(media.name, getlink=True), h5py.HardLink):

@@ -24,7 +24,7 @@ class Embedded(NamedTuple):
         return io.BufferedReader(_Part(self.path.open("rb", buffering=0), self.offset, self.size))
 
 
-class Stream(NamedTuple):
+class SideBySide(NamedTuple):
     """One of several clips that a file holds side by side: an audio stream by number, or a dataset by name."""
 
     path: Path

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from wavefeed import checks
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import require
-from wavefeed.parallel.threads import Job, Result, ordered_map
+from wavefeed.parallel.threads import Item, Result, ordered_map
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Engine:
             yield from results
 
     def within_job(
-        self, function: Callable[[Job], Result], jobs: Iterable[Job], *, threads: int
+        self, function: Callable[[Item], Result], jobs: Iterable[Item], *, threads: int
     ) -> contextlib.closing[Generator[Result, None, None]]:
         threads = 0 if self.name == "ray" else threads  # A task on Ray has one core.
         return contextlib.closing(ordered_map(function, jobs, threads=threads, ahead=2 * threads))
 
     def map(
-        self, function: Callable[[Job], Result], jobs: Iterable[Job], *, threads: int
+        self, function: Callable[[Item], Result], jobs: Iterable[Item], *, threads: int
     ) -> contextlib.closing[Generator[Result, None, None]]:
         """Results in the order of the jobs. On Ray a job may run twice, and all three must pickle."""
         if self.name == "threads":

@@ -15,14 +15,14 @@ import ray.cloudpickle
 import ray.data
 
 from wavefeed.errors import WavefeedError
-from wavefeed.parallel.threads import Job, Result, watching_work
+from wavefeed.parallel.threads import Item, Result, watching_work
 
 _ATTEMPTS = 3
 _pickled: Callable[[object], bytes] = ray.cloudpickle.dumps
 
 
 def ray_map(
-    function: Callable[[Job], Result], jobs: Iterable[Job], address: str | None
+    function: Callable[[Item], Result], jobs: Iterable[Item], address: str | None
 ) -> Generator[Result, None, None]:
     items = [{"number": number, "job": _pickled(job)} for number, job in enumerate(jobs)]
     with _connected(address):

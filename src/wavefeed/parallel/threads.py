@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
 
-Job = TypeVar("Job")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_PREFIX = "wavefeed"
@@ -43,7 +43,7 @@ def usable_cores() -> int:
 
 
 def ordered_map(
-    function: Callable[[Job], Result], jobs: Iterable[Job], *, threads: int, ahead: int
+    function: Callable[[Item], Result], jobs: Iterable[Item], *, threads: int, ahead: int
 ) -> Generator[Result, None, None]:
     """Results in the order of the jobs, with at most `ahead` jobs begun beyond the one last handed out.
 

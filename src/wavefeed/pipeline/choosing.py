@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.augment.chain import Chain
-from wavefeed.dsp.mixing import mean_powers
+from wavefeed.dsp.spans import summed
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.pipeline.job import Job
 from wavefeed.pipeline.note_runs import NoteRuns
@@ -179,8 +179,9 @@ class Segments(Chooser):
         for layer in layers:
             parts = [job.locate(self.source.reader, cuts, places) for cuts in layer.cuts]
             if layer.stem in self.min_dbfs:
-                counts = at_most(np.max([cuts.counts for cuts in layer.cuts], axis=0), self.size)
-                quiet |= mean_powers(parts, self.source.channels, counts) < 10 ** (self.min_dbfs[layer.stem] / 10)
+                rows = summed(parts, self.source.channels, self.source.rate, job.buffers, layer.stem)
+                powers = replace(rows, lengths=at_most(rows.lengths, self.size)).mean_powers()
+                quiet |= powers < 10 ** (self.min_dbfs[layer.stem] / 10)
         return quiet
 
 

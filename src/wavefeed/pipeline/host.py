@@ -23,22 +23,13 @@ class Host:
     suffix = ""  # Of a stage's name in the tally.
 
     def applied(self, effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
-        return effect.apply(rows.deferred() if effect._is_native else rows.computed(), drawn)
+        return effect.apply(rows if effect._is_native else rows.computed(), drawn)
 
     def extractor(self, extractor: Extractor) -> Any:
         return extractor
 
-    def masked_features(self, extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:
-        """The feature kernel zeroes masked bins and frames on its way, so no spectrogram is formed."""
-        outline, count = extractor.outline(audio), len(audio.lengths)
-        bins = Rows(np.ones((count, extractor.bins, 1), np.float32), np.ones(count, np.int64), 1, audio.buffers)
-        frames = replace(outline, values=np.ones((count, 1, int(outline.extents.max())), np.float32))
-        for effect, drawn in masks:
-            effect._cover(bins, frames, drawn)
-        return extractor.features(audio, Masks(bins.values[:, :, 0], frames.values[:, 0], outline.lengths))
-
     def padded(self, rows: Rows, width: int, fill: float) -> Rows:
-        return rows.deferred().padded(width, fill).computed()
+        return rows.padded(width, fill).computed()
 
     def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
         """Each stem's sum, and the mixture: their total, unless it is among them. They exist once that is computed."""
@@ -52,3 +43,13 @@ class Host:
         ]
         mix(spans, list(out.values()), mixture)
         return out, mixture
+
+
+def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:
+    """The feature kernel zeroes masked bins and frames on its way, so no spectrogram is formed."""
+    outline, count = extractor.outline(audio), len(audio.lengths)
+    bins = Rows(np.ones((count, extractor.bins, 1), np.float32), np.ones(count, np.int64), 1, audio.buffers)
+    frames = replace(outline, values=np.ones((count, 1, int(outline.extents.max())), np.float32))
+    for effect, drawn in masks:
+        effect._cover(bins, frames, drawn)
+    return extractor.features(audio, Masks(bins.values[:, :, 0], frames.values[:, 0], outline.lengths))

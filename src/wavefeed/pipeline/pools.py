@@ -1,7 +1,6 @@
 """Where the segments of a mixture come from."""
 
 import functools
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
 from wavefeed.sampling.keys import Dice, key_of, permuted
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
@@ -56,7 +55,9 @@ def gathered(
             members = list(map(opened, given if isinstance(given, list | tuple) else [given]))
             hops = hop if isinstance(hop, list | tuple) else [hop] * len(members)
             if len(hops) != len(members):
-                raise WavefeedError(f"hop_seconds lists {len(hops)} hops for {len(members)} corpora. Give one each.")
+                raise OptionError(
+                    "hop_seconds", f"hop_seconds lists {len(hops)} hops for {len(members)} corpora. Give one each."
+                )
             if len(members) > 1:
                 one_split([member for member in members if "split" in member.table.column_names] or members[0])
             for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
@@ -108,7 +109,9 @@ def per_stem(option: str, value: Any, stems: Any, default: Any) -> dict[str, Any
 
 def refuse_unknown(option: str, names: Any, stems: Any) -> None:
     if unknown := [name for name in names if name not in stems]:
-        raise WavefeedError(f"{option} names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}")
+        raise OptionError(
+            option, f"{option} names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,9 @@ class Pool:
         for _, part in parts:
             hops[part.rows] = np.rint(part.hop_seconds * rate)
         if hops[grid].min() < 1 or (hops[grid] != hops[grid[:, :1]]).any():
-            raise WavefeedError(f"hop_seconds must be at least one sample, 1/{rate} s, and equal for aligned stems.")
+            raise OptionError(
+                "hop_seconds", f"hop_seconds must be at least one sample, 1/{rate} s, and equal for aligned stems."
+            )
         lengths, hops = lengths[grid].max(axis=1), hops[grid[:, 0]]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)
@@ -198,7 +203,7 @@ def pools_of(
     from_files = clips.by_store([isinstance(store, FileStore) for store in clips.stores], bool)
     unseekable = pc.match_substring_regex(clips.table["path"], r"(?i)\.(mp4|m4a|mp3|aac|webm)$")
     if size and (from_files & np.asarray(unseekable) & (reader.lengths > 10 * size)).any():
-        logging.getLogger("wavefeed").warning("These tracks are decoded anew for each segment. Pack them first.")
+        warn("These tracks are decoded anew for each segment. Pack them first.")
     return [Pool.of(reader, group, size, max(map(layers.__getitem__, group))) for group in groups]
 
 

@@ -1,6 +1,5 @@
 """Taking a signal through its stages: the one place that draws, applies, explains, times, and picks host or device."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +13,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, summed
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
-from wavefeed.pipeline.host import Host, Summand
+from wavefeed.pipeline.host import Host, Summand, masked_features
 from wavefeed.pipeline.job import Job
 from wavefeed.pipeline.sources import Samples
 from wavefeed.pipeline.time_map import TimeMap
@@ -58,11 +57,9 @@ class Runner:
     @classmethod
     def read(cls, job: Job, signal: Signal, source: Samples, token_counts: Integers | int = 0) -> "Runner":
         stored = [job.locate(source.reader, cuts) for cuts in signal.cuts]
-        rows = replace(
-            summed(stored, source.channels, source.rate, job.buffers, signal.name), token_counts=token_counts
-        )
+        rows = summed(stored, source.channels, source.rate, job.buffers, signal.name)
         runner = cls(job, signal, rows, TimeMap(signal.cuts[0].starts / source.rate))
-        runner._stored = stored
+        runner._stored, runner._token_counts = stored, token_counts
         job.tally.audio_seconds += float(rows.lengths.sum()) / rows.rate
         job.lap("read", rows.calls)
         return runner
@@ -119,38 +116,32 @@ class Runner:
     def features(self, extractor: Extractor, filled: int | None) -> "Runner":
         """Waveforms to features, by way of the spectrogram's effects. Rows count as `filled` with silence."""
         audio = replace(self._placed(), filled=filled or 0)
-        placed, on_host = self._backend.extractor(extractor), self._backend is _HOST
-        steps = list(itertools.takewhile(lambda step: step.effect.domain == "spectrogram", self._steps))
-        if not steps:
-            return self._done("features", placed.features(audio.deferred() if on_host else audio))
-        if on_host and all(effect._folds_into == "features" for effect, _ in steps):
+        effects = [effect for effect, _ in self._steps if effect.domain == "spectrogram"]
+        if not effects:
+            return self._done("features", self._backend.extractor(extractor).features(audio))
+        if self._backend is _HOST and all(effect._folds_into == "features" for effect in effects):
             outline, masks = extractor.outline(audio), []
-            for effect, _ in steps:
-                masks.append((effect, self._drawn(outline)))
-                self._explain(masks[-1][1], outline)
-            return self._done("features", _HOST.masked_features(extractor, audio.deferred(), masks))
-        self._done("spectrogram", placed.power(audio.deferred() if on_host else audio)).effects("spectrogram")
-        power = self._placed()
-        return self._done(
-            "features", self._backend.extractor(extractor).filtered(power, extractor.filled_frames(audio))
-        )
+            for effect in effects:
+                masks.append((effect, drawn := self._drawn(outline)))
+                self._explain(drawn, outline)
+            return self._done("features", masked_features(extractor, audio, masks))
+        self._done("spectrogram", self._backend.extractor(extractor).power(audio)).effects("spectrogram")
+        power, filled_frames = self._placed(), extractor.filled_frames(audio)
+        return self._done("features", self._backend.extractor(extractor).filtered(power, filled_frames))
 
     def padded(self, width: int, fill: float, stage: str = "collate") -> Rows:
         """The rows as they go into the batch: computed, and `width` wide."""
-        rows = self._placed()
-        self._done(stage, self._backend.padded(rows, width, fill))
-        self._job.tally.true_steps, self._job.tally.padded_steps = (
-            int(self.rows.lengths.sum()),
-            len(rows.lengths) * width,
-        )
-        return self.rows
+        rows, tally = self._placed(), self._job.tally
+        rows = self._done(stage, self._backend.padded(rows, width, fill)).rows
+        tally.true_steps, tally.padded_steps = int(rows.lengths.sum()), len(rows.lengths) * width
+        return rows
 
     def _placed(self) -> Rows:
-        """The rows, uploaded if all that is still to come can run on the device."""
+        """The rows for the next stage: uploaded if all that is to come can run on the device, and else pending."""
         if self._backend is _HOST and (device := _backend_for(self._job, self._steps, self._sample_rate)) is not _HOST:
             self.rows, self._backend = device.uploaded(self._stored or self.rows, self.rows), device
             self._job.lap("upload")
-        return self.rows
+        return self.rows.deferred() if self._backend is _HOST else self.rows
 
     def _done(self, stage: str, rows: Rows) -> "Runner":
         self.rows, self._stored = rows, []
@@ -160,20 +151,15 @@ class Runner:
     def _drawn(self, rows: Rows) -> Drawn:
         """The draws of the next step."""
         step, signal = self._steps[0], self._signal
-        return _draw(
-            step,
-            self._job.dice,
-            signal.shared_scope if any(step.movement) and signal.shared_scope else signal.scope,
-            rows,
-        )
+        shared_scope = signal.shared_scope if any(step.movement) else None
+        return _draw(step, self._job.dice, shared_scope or signal.scope, rows)
 
     def _explain(self, drawn: Drawn, rows: Rows) -> None:
         """Note the draws of the next step, which is then done."""
         effect, _ = self._steps.pop(0)
         for row, notes in enumerate(self._job.explanation or ()):
-            notes["effects"].append(
-                {"effect": effect.name, **effect._explain(drawn, row, rows.rate), **self._signal.labels}
-            )
+            values = effect._explain(drawn, row, rows.rate)
+            notes["effects"].append({"effect": effect.name, **values, **self._signal.labels})
 
 
 def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floats:

@@ -1,6 +1,5 @@
 """How long clips can get through their effects, which of them that leaves out, and how wide their batches are."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.framing import Framing
@@ -67,7 +66,7 @@ class Sizes:
             return self, left_out
         if not kept.any():
             raise WavefeedError(f"All {len(kept)} clips were left out ({counts}). Loosen those limits.")
-        logging.getLogger("wavefeed").warning("Left out %d of %d clips (%s).", (~kept).sum(), len(kept), counts)
+        warn("Left out %d of %d clips (%s).", (~kept).sum(), len(kept), counts)
         source = self.source._replace(reader=self.source.reader.select(rows := np.flatnonzero(kept)))
         return replace(self, source=source, tokens=self.tokens and self.tokens.select(rows)), left_out
 

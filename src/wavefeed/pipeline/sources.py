@@ -1,12 +1,11 @@
 """What signals are read from: waveforms, or features that were stored."""
 
-import logging
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts.exported import read_settings, settings_files
@@ -30,9 +29,10 @@ class Samples(NamedTuple):
 def mono_source(clips: Clips, features: Features | None, rate: int | None, options: ClipOptions) -> Samples:
     rates = sorted(clips.column("rate").distinct())
     if features is not None and rate not in (None, features.rate):
-        raise WavefeedError(
+        raise OptionError(
+            "rate",
             f"rate={rate} differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
-            f'features: Features.preset("tacotron2", rate={rate}).'
+            f'features: Features.preset("tacotron2", rate={rate}).',
         )
     if 0 in rates:
         if len(rates) > 1:
@@ -52,7 +52,7 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
     rate = features.rate if features else rate or rates[0]
     if rates[0] < (band_rate := min(rate, options.input_rate or rate)):
         low = np.flatnonzero((own := clips.integers("rate")) < band_rate)
-        logging.getLogger("wavefeed").warning(
+        warn(
             "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
             *(len(low), rate, clips.column("path")[low[0]], own[low[0]]),
         )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.parallel.threads import lock_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
@@ -39,7 +39,7 @@ class Tokens:
         if (row := self.texts.first_missing()) is not None:
             raise WavefeedError(f"{self._paths[row]}: has no transcript. Filter such clips out, or set text=None.")
         if not (pa.types.is_string(self.texts.type) or pa.types.is_large_string(self.texts.type)):
-            raise WavefeedError(f"The text column holds {self.texts.type}. Make it strings, or set text=None.")
+            raise OptionError("text", f"The text column holds {self.texts.type}. Make it strings, or set text=None.")
         self._kept: dict[int, bytes] = {}
         self._room_bytes = _KEPT_BYTES
 

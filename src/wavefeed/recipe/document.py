@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 
 _MOST_BYTES, _DEEPEST, _MOST_VALUES = 1 << 20, 32, 100_000
 
@@ -22,6 +22,10 @@ class NumberLoader(yaml.SafeLoader):
 NumberLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9]+(?:\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
 )
+
+
+class _RecipeError(WavefeedError):
+    """Its message names a YAML file and a line already."""
 
 
 class Document:
@@ -48,7 +52,7 @@ class Document:
         line = next(
             (self._lines[place[:depth]] for depth in range(len(place), 0, -1) if place[:depth] in self._lines), 1
         )
-        return WavefeedError(f"{self.path}:{line}: {message}")
+        return _RecipeError(f"{self.path}:{line}: {message}")
 
     def mapping(self, place: Place, value: Any, known: Collection[str]) -> dict[str, Any]:
         """A copy of `value`, which must be a mapping of known keys, or be left empty."""
@@ -74,14 +78,13 @@ class Document:
 
     @contextlib.contextmanager
     def blaming(self, *place: str | int) -> Iterator[None]:
-        """Put this file and a line before errors: the line of the key that the message names first, or of `place`."""
+        """Put this file and a line before errors: that of the option at fault, or else of `place`."""
         try:
             yield
+        except _RecipeError:
+            raise
         except WavefeedError as error:
-            if re.match(r".*\.ya?ml:\d+: ", str(error)) or str(error).startswith(f"{self.path}:"):
-                raise
-            named = [word for word in re.findall(r"\w+", str(error))[:2] if (*place, word) in self._lines]
-            raise self.error((*place, *named[:1]), str(error)) from error
+            raise self.error((*place, error.option) if isinstance(error, OptionError) else place, str(error)) from error
 
     def _index(self, node: yaml.Node | None, place: Place, seen: set[int]) -> None:
         if id(node) in seen:  # An alias.

@@ -6,16 +6,16 @@ from xml.etree.ElementTree import Element
 
 from wavefeed.markup import tag
 
-Notes = dict[str, Any]
+Explanation = dict[str, Any]
 
 
-def draws(notes: Notes) -> Element:
+def draws(notes: Explanation) -> Element:
     reads = notes.get("reads", [_without(notes, "id", "repeat", "clock", "effects")])
     origin = [*(("read", _shown(read)) for read in reads), ("clock", _shown(notes["clock"]))]
     return definitions([*origin, *((drawn["effect"], _values(drawn)) for drawn in notes["effects"])])
 
 
-def changing_draws(notes_at: dict[str, Notes]) -> Element:
+def changing_draws(notes_at: dict[str, Explanation]) -> Element:
     """The effects whose values differ between the clocks."""
     by_effect = zip(*(notes["effects"] for notes in notes_at.values()), strict=True)
     changing = [versions for versions in by_effect if any(each != versions[0] for each in versions)]
@@ -30,7 +30,7 @@ def definitions(entries: Iterable[tuple[str, str]]) -> Element:
     return tag("dl", *(part for name, text in entries for part in (tag("dt", name), tag("dd", text))))
 
 
-def _values(drawn: Notes) -> str:
+def _values(drawn: Explanation) -> str:
     if isinstance(chosen := drawn.get("choice"), dict):
         place = _without(drawn, "effect", "choice")
         return f"{chosen['effect']}: {_values(chosen | place)}"
@@ -40,7 +40,7 @@ def _values(drawn: Notes) -> str:
     return f"not applied ({values})" if values else "not applied"
 
 
-def _without(values: Notes, *names: str) -> Notes:
+def _without(values: Explanation, *names: str) -> Explanation:
     return {name: value for name, value in values.items() if name not in names}
 
 

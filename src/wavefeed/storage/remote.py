@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -97,10 +98,8 @@ class RemoteFolder(Folder):
             except Exception as error:  # Each store's client has its own errors for a lost connection.
                 if isinstance(error, FileNotFoundError) and missing_ok:
                     raise
-                hopeless = (
-                    isinstance(error, FileNotFoundError | PermissionError) or "Credentials" in type(error).__name__
-                )
-                if hopeless or not pauses:
+                no_credentials = getattr(sys.modules.get("botocore.exceptions"), "NoCredentialsError", PermissionError)
+                if isinstance(error, (FileNotFoundError, PermissionError, no_credentials)) or not pauses:
                     raise WavefeedError(
                         f"{self.place(name)}: cannot be reached ({type(error).__name__}: {error}). "
                         "Check the bucket's name, your credentials and the connection."

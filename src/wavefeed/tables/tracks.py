@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.tables.tables import column, integers
 
 StemChoice = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
@@ -26,8 +26,9 @@ def named_stems(choice: StemChoice) -> dict[str, list[str]]:
         stems = {name: [parts or name] if isinstance(parts, str | None) else parts for name, parts in given.items()}
         if len(stems) == len(names) and all(_distinct_names(parts) for parts in stems.values()):
             return {name: list(parts) for name, parts in stems.items()}
-    raise WavefeedError(
-        f'stems must be a list of different names, or a dict such as {{"backing": ["drums", "bass"]}}, not {choice!r}.'
+    raise OptionError(
+        "stems",
+        f'stems must be a list of different names, or a dict such as {{"backing": ["drums", "bass"]}}, not {choice!r}.',
     )
 
 

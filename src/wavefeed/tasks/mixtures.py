@@ -1,7 +1,6 @@
 """Segments of stems, and their mixture."""
 
 import hashlib
-import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.pipeline.choosing import Layer, Segments
 from wavefeed.pipeline.collating import joined_targets
 from wavefeed.pipeline.columns import ColumnChoice, Columns
@@ -156,7 +155,7 @@ class Mixtures(Task[MixturesPipeline]):
         self.channels = tracks.shared_value(clips.table, "channels", checks.optional_whole("channels", channels))
         size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
         if size == 0:
-            raise WavefeedError(f"seconds={seconds} is less than one sample. Make it longer.")
+            raise OptionError("seconds", f"seconds={seconds} is less than one sample. Make it longer.")
         source = Samples(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
         pools = pools_of(source.reader, parts, size, layers, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
@@ -184,7 +183,7 @@ def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:
         if step.movement.moves_time:
             raise WavefeedError(f"Effect {step.effect} would move the mixture against its stems. Put it on the stems.")
         if step.movement.semitones:
-            logging.getLogger("wavefeed").warning(
+            warn(
                 "Effect %s changes the mixture's pitch, so it no longer fits its stems. Put it on the stems.",
                 step.effect,
             )

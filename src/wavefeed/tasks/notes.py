@@ -1,6 +1,5 @@
 """Windows of a fixed number of notes."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.pipeline.choosing import NoteWindows
 from wavefeed.pipeline.columns import ColumnChoice, Columns
@@ -163,6 +162,4 @@ class Notes(Task[NotesPipeline]):
                 "Lower length, or check programs and drums."
             )
         if unused:
-            logging.getLogger("wavefeed").warning(
-                "Left out %d of %d pieces, which have too few notes.", unused, len(clips)
-            )
+            warn("Left out %d of %d pieces, which have too few notes.", unused, len(clips))

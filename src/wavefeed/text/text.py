@@ -1,7 +1,6 @@
 """Text to symbol ids and back."""
 
 import itertools
-import logging
 import re
 import string
 import threading
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from wavefeed import checks
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.text.cleaners import CLEANERS
 
 _VOWELS = ("AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW")
@@ -102,7 +101,7 @@ class Text:
             new = sorted(set(unknown) - self.dropped.keys())
             self.dropped.update(unknown)
         if new:
-            logging.getLogger("wavefeed").warning(
+            warn(
                 "Dropping %s, which the alphabet lacks (first in %.80r). To keep such symbols, give Text an alphabet.",
                 ", ".join(map(repr, new)),
                 text,
@@ -111,10 +110,12 @@ class Text:
 
 def _checked_alphabet(alphabet: Any) -> Sequence[str]:
     if not isinstance(alphabet, str | list | tuple) or not alphabet:
-        raise WavefeedError(f"The alphabet must be a string or a list of characters, not {alphabet!r}.")
+        raise OptionError("alphabet", f"The alphabet must be a string or a list of characters, not {alphabet!r}.")
     for symbol in alphabet:
         if not isinstance(symbol, str) or len(symbol) != 1:
-            raise WavefeedError(f"The alphabet's {symbol!r} is not one character. For longer symbols use a tokenizer.")
+            raise OptionError(
+                "alphabet", f"The alphabet's {symbol!r} is not one character. For longer symbols use a tokenizer."
+            )
     if repeated := [symbol for symbol, count in Counter(alphabet).items() if count > 1]:
-        raise WavefeedError(f"The alphabet has {repeated[0]!r} more than once. List each character once.")
+        raise OptionError("alphabet", f"The alphabet has {repeated[0]!r} more than once. List each character once.")
     return alphabet
