@@ -1,9 +1,12 @@
 import runpy
 from pathlib import Path
 
+import pytest
 import transformers
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_recogniser_learns_the_clips_that_it_trains_on(shared):

@@ -98,6 +98,7 @@ def test_bytesep_s_folders(tmp_path):
     assert next(tmp_path.rglob("statistics_earlier*")).read_text() == "from bytesep"
 
 
+@pytest.mark.slow
 def test_the_example_beats_any_constant_gain(shared, tmp_path):
     example = runpy.run_path(str(EXAMPLE))
     example["main"]([str(shared / "data/stems/musdb18"), str(tmp_path), "--epochs", "2"])
@@ -125,6 +126,7 @@ def small_run(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crash_at", [4, 7], ids=["at an epoch's end", "in mid-epoch"])
 def test_the_example_resumes_with_the_same_batches(small_run, crash_at):
     main, whole = runpy.run_path(str(EXAMPLE))["main"], Recorder()
@@ -140,6 +142,7 @@ def test_the_example_resumes_with_the_same_batches(small_run, crash_at):
     assert resumed.batches == {step: whole.batches[step] for step in range(crash_at // 2 * 2, 12)}
 
 
+@pytest.mark.slow
 def test_the_example_runs_as_two_processes(small_run, tmp_path):
     loopback = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run(

@@ -104,12 +104,23 @@ def test_damaged_containers(shared, tmp_path, name):
 
 @settings(max_examples=400)
 @given(
-    st.sampled_from([*every_effect("x"), "gain[db=-3:2~1]", "lowpass[cutoff=900,order=2]", "transpose[low=3]"]), EDITS
+    st.sampled_from(
+        [
+            *every_effect("x"),
+            "gain[db=-3:2~1]",
+            "lowpass[cutoff=900,order=2]",
+            "transpose[low=3]",
+            "speed[factor=0.9|1]",
+        ]
+    ),
+    EDITS,
 )
 def test_damaged_specs(spec, edits):
-    with contextlib.suppress(wf.WavefeedError):
+    try:
         effect = parse(edited(spec.encode(), edits).decode(errors="replace"))
-        assert parse(str(effect)) == effect
+    except wf.WavefeedError:
+        return
+    assert parse(str(effect)) == effect
 
 
 def test_limits(tmp_path):

@@ -12,8 +12,8 @@ from wavefeed.errors import OptionError, suggestion
 
 
 def whole(name: str, value: Any, minimum: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise OptionError(name, f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or int(value) < minimum:
+        raise OptionError(name, f"must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
 
 
@@ -22,11 +22,11 @@ def optional_whole(name: str, value: Any, minimum: int = 1) -> int | None:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
-        raise OptionError(name, f"{name} must be a finite number, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not math.isfinite(value):
+        raise OptionError(name, f"must be a finite number, not {value!r}.")
     if not low <= float(value) <= high:
         limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise OptionError(name, f"{name} must be {limits}, not {value!r}.")
+        raise OptionError(name, f"must be {limits}, not {value!r}.")
     return float(value)
 
 
@@ -36,29 +36,27 @@ def optional_number(name: str, value: Any, low: float = -math.inf) -> float | No
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise OptionError(name, f"{name} must be true or false, not {value!r}.")
+        raise OptionError(name, f"must be true or false, not {value!r}.")
     return bool(value)
 
 
 def choice(name: str, value: Any, known: Collection[str]) -> str:
     if not isinstance(value, str) or value not in known:
-        raise OptionError(name, f"Unknown {name} {value!r}. {suggestion(value, known)}")
+        raise OptionError(name, f"{value!r}. {suggestion(value, known)}", "Unknown")
     return value
 
 
 def floats(name: str, values: Any) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind != "f":
-        raise OptionError(
-            name, f"{name} must be floating point, not {array.dtype}. Divide 16-bit samples by 32768 first."
-        )
+        raise OptionError(name, f"must be floating point, not {array.dtype}. Divide 16-bit samples by 32768 first.")
     return np.asarray(array, np.float32)
 
 
 def finite_floats(name: str, values: Any) -> Floats:
     array = floats(name, values)
     if not np.isfinite(array).all():
-        raise OptionError(name, f"{name} holds NaN or infinity. Replace those values first.")
+        raise OptionError(name, "holds NaN or infinity. Replace those values first.")
     return array
 
 

@@ -13,14 +13,15 @@ class WavefeedError(Exception):
 
 
 class OptionError(WavefeedError):
-    """An option's value is wrong. A recipe uses the option's name to point at its line."""
+    """Its arguments are the option, as in `rate` or `rate=8000`, the complaint, and any word that goes before both."""
 
-    def __init__(self, option: str, message: str) -> None:
-        super().__init__(option, message)
-        self.option = option
+    @property
+    def option(self) -> str:
+        """A recipe points at this key's line."""
+        return str(self.args[0]).partition("=")[0]
 
     def __str__(self) -> str:
-        return str(self.args[1])
+        return " ".join([*self.args[2:], *self.args[:2]])
 
 
 @dataclass(frozen=True)

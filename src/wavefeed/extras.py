@@ -30,12 +30,12 @@ def torch_device(device: Any) -> Any:
         target = torch.device(device)
     except (RuntimeError, TypeError) as error:
         raise OptionError(
-            "device", f'Unknown device {device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.'
+            "device", f'{device!r}. Use None for NumPy, or "cpu" or "cuda" for tensors.', "Unknown"
         ) from error
     if target.type == "cuda":
         if (target.index or 0) >= torch.cuda.device_count():
             raise OptionError(
-                "device", f'device={device!r}, but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".'
+                f"device={device!r},", f'but PyTorch finds {torch.cuda.device_count()} GPU(s). Use "cpu".'
             )
         target = torch.device("cuda", torch.cuda.current_device() if target.index is None else target.index)
     return target

@@ -53,6 +53,19 @@ def test_whole_numbers_round_the_real_draw():
     np.testing.assert_allclose(np.bincount(draws) / 40000, [0, 0, 0.25, 0.5, 0.25], atol=0.01)
 
 
+def test_each_choice_is_as_likely_and_sizes_allow_for_the_slowest(clips):
+    effect = parse("speed[factor=0.8 | 1|1.1]")
+    assert (str(effect), effect) == ("speed[factor=0.8|1|1.1]", wf.effects.Speed(factor="0.8|1|1.1"))
+    values, counts = np.unique(effect.factor.draw(Dice((), np.arange(30000), 0.0), "factor"), return_counts=True)
+    assert (values.tolist(), counts / 30000) == ([0.8, 1, 1.1], pytest.approx([1 / 3] * 3, abs=0.01))
+    loader = wf.Loader(wf.Speech(clips, features=None, augment=effect), batch_seconds=2)
+    for k, batch in enumerate(loader):
+        lengths = [int(row["frames"] / row["effects"][0]["factor"] + 0.5) for row in loader.explain(k)]
+        assert batch["audio_lengths"].tolist() == lengths
+        assert batch["audio"].size <= 2 * 22050
+    assert set(parse("time_mask[n=0|2]").n.draw(Dice((), np.arange(99), 0.0), "n").tolist()) == {0, 2}
+
+
 @pytest.mark.parametrize(
     ("spec", "fragments"),
     [
@@ -63,6 +76,10 @@ def test_whole_numbers_round_the_real_draw():
         ("volume[p=nan]", ["p", "finite"]),
         ("volume[dbfs=-3,0.5]", ["'0.5' should read key=value"]),
         ("speed[factor=0.5~0.5]", ["factor", "within 0.1 and 10"]),
+        ("speed[factor=1|20]", ["factor", "1|20", "within 0.1 and 10"]),
+        ("speed[factor=1|1.1~0.1]", ["factor", "a|b|c"]),
+        ("time_mask[n=1|2.5]", ["whole numbers"]),
+        ("bandpass[low=300|3500]", ["can reach high"]),
         ("frequency_mask[domain=signal]", ["domain 'signal'"]),
         ("time_mask[n=2.5]", ["n: '2.5'", "whole numbers"]),
         ("noise[color=pnk]", ["Did you mean 'pink'"]),

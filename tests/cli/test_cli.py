@@ -8,6 +8,7 @@ from helpers import FIXTURES, bits, noise, refused, whole_batch, write_corpus, w
 import wavefeed as wf
 
 
+@pytest.mark.slow
 def test_the_demo_runs_without_pytorch(tmp_path):
     code = "import sys; sys.modules['torch'] = None; from wavefeed.cli.main import main; main()"
     output = subprocess.run(

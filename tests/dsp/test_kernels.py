@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 import wavefeed
@@ -51,6 +52,7 @@ def test_a_buffer_is_reused_only_when_nothing_refers_to_it():
         assert buffers.take("a", (3, 100)).ctypes.data == address
 
 
+@pytest.mark.slow
 def test_the_cache_is_announced_reused_mended_and_never_stale(tmp_path):
     package = shutil.copytree(Path(wavefeed.__file__).parent, tmp_path / "wavefeed", ignore=lambda *_: ["__pycache__"])
     variables = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
@@ -65,12 +67,13 @@ def test_the_cache_is_announced_reused_mended_and_never_stale(tmp_path):
     assert run(MEL, **variables).stdout != first.stdout
 
 
-def test_a_processor_without_avx512_gives_the_same_features(tmp_path):
+@pytest.mark.slow
+def test_a_processor_without_avx_gives_the_same_features(tmp_path):
     code = f"{MEL}; from wavefeed.dsp.vector import LANES; print(LANES)"
     total, lanes = run(
         code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", NUMBA_CACHE_DIR=str(tmp_path)
     ).stdout.split()
-    assert lanes == "8"
+    assert lanes == "4"
     np.testing.assert_allclose(float(total), float(run(MEL).stdout), rtol=1e-4)
 
 

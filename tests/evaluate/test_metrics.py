@@ -52,6 +52,7 @@ def test_museval_s_published_scores(shared):
         np.testing.assert_allclose(np.array(ours)[:, source], expected, rtol=0, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "split", "count"), [("musdb18_wav", "test", 4), ("musdb18_wav", "train", 2)])
 def test_real_stems_match_a_live_museval(shared, folder, split, count):
     stems = musdb(shared, folder, split)

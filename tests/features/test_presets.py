@@ -60,6 +60,7 @@ def test_whisper_matches_transformers(tmp_path, librispeech, preset, mels):
     assert batch["feature_lengths"].tolist() == [len(clip) // 160 for clip in clips]
 
 
+@pytest.mark.slow
 def test_whisper_tiny_transcribes_our_batches_as_its_own(librispeech):
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
@@ -134,3 +135,16 @@ def test_corpus_normalisation_is_measured_once_and_carries_over(librispeech):
 def test_empty_filters_are_reported(caplog):
     wf.Features(n_fft=256, mels=128)(noise(999))
     assert "26 of 128 mel filters catch no bin" in caplog.text
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_autocast_changes_neither_a_tensors_features_nor_their_gradient(preset, half):
+    features = wf.Features.preset(preset, normalize="utterance")
+    audio = torch.tensor(np.pad(noise((2, 3000)), ((0, 0), (0, 2000))), requires_grad=True)
+    with torch.inference_mode():  # As in a validation that comes first.
+        expected = features(audio.detach())
+    with torch.autocast("cpu", half):
+        values = features(audio)
+    torch.testing.assert_close(values, expected, rtol=0, atol=0)
+    assert torch.autograd.grad(values.abs().sum(), audio)[0].isfinite().all()

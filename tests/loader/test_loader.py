@@ -256,6 +256,9 @@ def test_python_calls_do_not_grow_with_the_rows(tmp_path, noise_folder, domain, 
     """Python for each row would hold the GIL, and end thread scaling at about four cores."""
     corpus = wf.Corpus.open(write_corpus(tmp_path / "clips", range(2000, 2128))).pack(tmp_path / "pack")
     specs = [
+        "speed",
+        "pitch_shift[p=0.5]",
+        "resample[p=0.5]",
         f"overlay[source={noise_folder},p=0.9]",
         "volume",
         f"time_mask[domain={domain}]",

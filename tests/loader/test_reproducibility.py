@@ -42,6 +42,7 @@ def steps(loaders):
         yield [bits(batch) for batch in batches if not batch["repeat"].any()], states[0]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(OPTIONS)
 def test_threads_change_no_bit(task, options):
@@ -51,6 +52,7 @@ def test_threads_change_no_bit(task, options):
         assert epochs(wf.Loader(task, **options, threads=threads), 2) == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(OPTIONS)
 def test_ranks_change_no_bit(task, options):
@@ -61,6 +63,7 @@ def test_ranks_change_no_bit(task, options):
         assert [batch for _ in range(2) for batches, _ in steps(loaders) for batch in batches] == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(OPTIONS, st.integers(1, 5), st.integers(1, 5), st.sampled_from([0, 1, 4]), st.data())
 def test_any_resume_changes_no_bit(task, options, world_before, world_after, threads, data):

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import wavefeed as wf
 
 EXAMPLE = Path(__file__).parents[2] / "examples/train_torchrun.py"
+
+pytestmark = pytest.mark.slow
 
 
 def batches_by_rank(processes, *arguments):

@@ -16,6 +16,8 @@ from wavefeed.export import clips as export_clips
 from wavefeed.stores import packing
 from wavefeed.stores.files import FileStore
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def loopback_only(tmp_path_factory):

@@ -78,13 +78,13 @@ def test_each_effect(device, pack, songs, noise_folder, spec):
         device,
         1e-4 if effect.domain != "sample" else 0.02,
     )
-    assert (effect.name in stages) == suits or effect.name.endswith("_mask")
+    assert (effect.name in stages) == suits
     if effect.domain in ("sample", "signal"):
         task = wf.Mixtures(
             songs, stems=["vocals", "accompaniment"], seconds=0.6, hop_seconds=0.01, layers=2, augment=effect
         )
         stages = compare(task, device, 2e-5)
-        assert (effect.name in stages) == suits or (effect.name in ("gain", "polarity") and stages == ["mix"])
+        assert (effect.name in stages) == suits
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -192,6 +192,7 @@ assert "wavefeed.gpu.mel_kernel" in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_the_triton_kernel(device, tmp_path):
     """In a process of its own, since Triton chooses its interpreter when it is imported."""
     write_corpus(tmp_path, [800, 18000])

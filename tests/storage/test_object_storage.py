@@ -22,6 +22,8 @@ from wavefeed.storage import remote
 from wavefeed.storage.files import locked
 from wavefeed.stores import packing
 
+pytestmark = pytest.mark.slow
+
 
 class Server:
     def __init__(self):

@@ -12,7 +12,7 @@ from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
 from wavefeed.parallel.threads import lock_of
-from wavefeed.sampling.seeding import seeded, takes_rng
+from wavefeed.sampling.seeding import takes_rng
 
 
 class Call(Effect):
@@ -43,9 +43,9 @@ class Call(Effect):
     def _takes_rng(self) -> bool:
         return takes_rng(self.function)
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
+    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any], **seeding: Any) -> NDArray[Any]:
         with lock_of(self.function):  # audiomentations keeps its draws on the transform.
-            result = seeded(self.function, drawn.get("rng"))(values[0] if len(values) == 1 else values, int(rate))
+            result = self.function(values[0] if len(values) == 1 else values, int(rate), **seeding)
         name = checks.qualified_name(self.function)
         if result is None or isinstance(result, tuple):
             raise WavefeedError(f"{name} returned {type(result).__name__}. It must return the samples alone.")

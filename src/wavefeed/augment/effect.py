@@ -83,8 +83,10 @@ class Effect:
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         """Arrays with an entry for each row; `applied` says which rows get the effect. It must not read the values."""
-        drawn = {name: values.draw(dice, name) for name, values in self._ranges().items()}
-        return {"applied": self._applied(dice), **drawn} | ({"rng": dice.keys("rng")} if self._takes_rng else {})
+        drawn: Drawn = {"applied": self._applied(dice)}
+        for name, values in self._ranges.items():
+            drawn[name] = values.draw(dice, name)
+        return drawn | {"rng": dice.keys("rng")} if self._takes_rng else drawn
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         """The batch after the effect. It may be changed in place, but only within each row's length."""
@@ -92,7 +94,7 @@ class Effect:
         for index in np.flatnonzero(drawn["applied"]).tolist():
             before = parts[index]
             own = {name: each[index] for name, each in drawn.items()}
-            after = np.asarray(seeded(self.apply_row, own.get("rng"))(before, rows.rate, own))
+            after = np.asarray(seeded(self.apply_row, own["rng"] if self._takes_rng else None)(before, rows.rate, own))
             limit = math.ceil(before.shape[1] * max(1, self.max_stretch))
             if after.ndim != 2 or len(after) != len(before) or after.shape[1] > limit:
                 raise WavefeedError(
@@ -133,16 +135,17 @@ class Effect:
         """Load what the effect needs for audio at this rate, so that faults show before training."""
 
     def _applied(self, dice: Dice) -> Flags:
-        return np.ones(len(dice.examples), bool) if self.p == 1 else dice.uniform("p") < self.p
+        return dice.uniform("p") < self.p if self.p < 1 else dice.constant(True)
 
     def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
         return {name: values[row].tolist() for name, values in drawn.items()}
 
+    @functools.cached_property
     def _ranges(self) -> dict[str, Range]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Range)}
 
     def _scheduled(self) -> bool:
-        return any(values.scheduled for values in self._ranges().values())
+        return any(values.scheduled for values in self._ranges.values())
 
     def _settings(self) -> dict[str, Any]:
         """The parameters that differ from their defaults, so that a new parameter changes no stored fingerprint."""
@@ -158,7 +161,7 @@ class NativeEffect(Effect):
 
     @property
     def _is_native(self) -> bool:
-        return (type(self).apply, type(self).apply_row) == (NativeEffect.apply, NativeEffect.apply_row)
+        return type(self).apply is NativeEffect.apply and type(self).apply_row is NativeEffect.apply_row
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         is_ours = type(self).apply_row is NativeEffect.apply_row

@@ -65,13 +65,11 @@ class OneOf(Effect):
 
     def _movement(self) -> Movement:
         def chosen(rules: tuple[Rule | None, ...], no_change: float) -> Rule:
-            return lambda drawn, *rows: np.select(
-                [drawn["choice"] == number for number in range(len(rules))],
-                [
-                    rule(self._of_member(drawn, number), *rows) if rule else no_change
-                    for number, rule in enumerate(rules)
-                ],
-            )
+            def rule(drawn: Any, *rows: Rows) -> Any:
+                values = [own(self._of_member(drawn, n), *rows) if own else no_change for n, own in enumerate(rules)]
+                return np.select([drawn["choice"] == number for number in range(len(rules))], values)
+
+            return rule
 
         by_field = zip(*(member._movement() for member in self.effects), strict=True)
         return Movement(*(chosen(*each) if any(each[0]) else None for each in zip(by_field, NO_CHANGE, strict=True)))

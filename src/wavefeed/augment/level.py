@@ -1,5 +1,7 @@
 """Effects that change the level."""
 
+import math
+
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
@@ -12,6 +14,8 @@ from wavefeed.jit import kernel
 from wavefeed.sampling.keys import Dice
 
 _FULL_SCALE_DBFS = 3.0103  # On DeepSpeech's scale a full-scale sine's RMS is 0 dBFS, so its peak reads this.
+_NEPERS_PER_DB = math.log(10) / 20
+_SIGNS = np.array([1.0, -1.0])
 
 
 class Volume(NativeEffect):
@@ -32,7 +36,7 @@ class Scaling(NativeEffect):
 
     @property
     def _folds_into(self) -> str | None:
-        return "read" if self._is_native else None
+        return "read" if type(self) in (Gain, Polarity) else None  # A user's subclass may do something else.
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_scale, self._gains(drawn))
@@ -45,7 +49,7 @@ class Gain(Scaling):
     db: Range = Range(0, radius=6, limits=DECIBELS)
 
     def _gains(self, drawn: Drawn) -> Reals:
-        return np.where(drawn["applied"], 10 ** (drawn["db"] / 20), 1.0)[:, None]
+        return np.asarray(np.exp(drawn["db"] * drawn["applied"] * _NEPERS_PER_DB))[:, None]
 
 
 class Polarity(Scaling):
@@ -63,7 +67,9 @@ class Polarity(Scaling):
         return None if self.per_channel else super()._folds_into  # The read has one factor for all channels.
 
     def _gains(self, drawn: Drawn) -> Reals:
-        return np.where(drawn["applied"][:, None] & drawn.get("negated", True), -1.0, 1.0)
+        return _SIGNS.take(
+            drawn["applied"][:, None] & drawn["negated"] if self.per_channel else drawn["applied"][:, None]
+        )
 
 
 class Clip(NativeEffect):

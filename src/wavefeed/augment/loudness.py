@@ -11,7 +11,8 @@ from wavefeed.dsp.levels import amplify, energy_at
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
-from wavefeed.dsp.vector import advanced, floats_at, move
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import advanced, floats_at
 from wavefeed.errors import WavefeedError
 from wavefeed.jit import kernel, subroutine
 
@@ -33,10 +34,8 @@ class Loudness(NativeEffect):
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         (_, channels, width), step = rows.values.shape, round(rows.rate / STEPS_PER_SECOND)
         meter = weighting(rows.rate), channel_weights(channels), step, np.empty(width // step + 1)
-        scratch = Scratch(MATRIX_FLOATS + 2 * width)
-        return rows.each(
-            _set_loudness, self._powers(drawn), meter, scratch, where=drawn["applied"] & (rows.lengths > 0)
-        )
+        scratch, wanted = Scratch(MATRIX_FLOATS + 2 * width), drawn["applied"] & (rows.lengths > 0)
+        return rows.each(_set_loudness, self._powers(drawn), meter, scratch, where=wanted)
 
     def _powers(self, drawn: Drawn) -> Reals:
         return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))

@@ -33,10 +33,9 @@ class Mask(NativeEffect):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         most = max(0, int(self.n.highest))
         counts, sizes = self.n.draw(dice, "n"), self.size.draw(dice, "size", most)
-        extents = rows.lengths if self.along_time else np.full_like(rows.lengths, rows.values.shape[1])
-        steps = sizes * (rows.rate / 1000 if self.along_time else 1.0)
         starts, widths = np.empty(sizes.shape, np.int64), np.empty(sizes.shape, np.int64)
-        _place_bands(counts, steps, dice.uniform("start", most), extents, starts, widths)
+        steps_per_unit, bins = (rows.rate / 1000, 0) if self.along_time else (1.0, rows.values.shape[1])
+        _place_bands(counts, sizes, steps_per_unit, dice.uniform("start", most), rows.lengths, bins, starts, widths)
         return {"applied": self._applied(dice), "n": counts, "size": sizes, "start": starts, "width": widths}
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
@@ -68,14 +67,15 @@ class TimeMask(Mask):
 
 @brief_kernel
 def _place_bands(
-    counts: Integers, steps: Reals, places: Reals, extents: Integers, starts: Integers, widths: Integers
+    counts: Integers, sizes: Any, unit: float, places: Reals, lengths: Integers, bins: int, starts: Any, widths: Any
 ) -> None:
-    for row in range(steps.shape[0]):
-        for band in range(steps.shape[1]):
-            wanted = max(1, int(steps[row, band] + 1e-9))  # 290 ms at 100 frames a second must not floor to 28.
-            width = max(0, min(wanted, extents[row] - 1)) if band < counts[row] and steps[row, band] > 0 else 0
-            widths[row, band] = width
-            starts[row, band] = int(places[row, band] * (extents[row] - width + 1))
+    """A size counts `unit` steps. Bands lie within `bins`, or if that is 0 within each row's length."""
+    for row in range(sizes.shape[0]):
+        for band in range(sizes.shape[1]):
+            steps, extent = sizes[row, band] * unit, bins or lengths[row]
+            wanted = max(1, int(steps + 1e-9))  # 290 ms at 100 frames a second must not floor to 28.
+            widths[row, band] = max(0, min(wanted, extent - 1)) if band < counts[row] and steps > 0 else 0
+            starts[row, band] = int(places[row, band] * (extent - widths[row, band] + 1))
 
 
 @kernel

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.vector import advanced, floats_at, move
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import advanced, floats_at
 from wavefeed.jit import kernel
 
 
@@ -20,7 +21,8 @@ class Shift(NativeEffect):
     wrap: bool = False
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        return rows.each(_shift, self._delays(drawn, rows.rate), self.wrap, Scratch(self.wrap * rows.values.shape[2]))
+        spare = Scratch(rows.values.shape[2] if self.wrap else 0)
+        return rows.each(_shift, drawn["ms"], float(rows.rate), self.wrap, spare, where=drawn["applied"])
 
     def _movement(self) -> Movement:
         if self.wrap:
@@ -41,10 +43,11 @@ class SwapChannels(NativeEffect):
 
 
 @kernel
-def _shift(turn: int, audio: Floats, lengths: Integers, delays: Integers, wrap: bool, scratch: Floats) -> None:
+def _shift(turn: int, audio: Floats, lengths: Integers, ms: Reals, rate: float, wrap: bool, scratch: Floats) -> None:
     row, clip, length = this_row(turn, audio, lengths)
-    gap = abs(delays[row]) % max(length, 1) if wrap else min(abs(delays[row]), length)
-    source, target, leaving, entering = (0, gap, length - gap, 0) if delays[row] > 0 else (gap, 0, 0, length - gap)
+    delay = round(ms[row] * rate / 1000)
+    gap = abs(delay) % max(length, 1) if wrap else min(abs(delay), length)
+    source, target, leaving, entering = (0, gap, length - gap, 0) if delay > 0 else (gap, 0, 0, length - gap)
     for channel in range(len(clip) if gap else 0):
         samples, spare = floats_at(clip[channel].ctypes.data), floats_at(scratch.ctypes.data)
         move(advanced(samples, leaving), spare, gap * wrap)

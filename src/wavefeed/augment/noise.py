@@ -37,10 +37,9 @@ class Noise(NativeEffect):
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         _, channels, width = rows.values.shape
-        scratch, sections = Scratch(MATRIX_FLOATS + (channels + 1) * width), colouring(self.color, rows.rate)
-        return rows.each(
-            _add_noise, drawn["key"], 10 ** (drawn["snr"] / -10), sections, scratch, where=drawn["applied"]
-        )
+        scratch = Scratch(MATRIX_FLOATS + (channels + 1) * width)
+        ratios, sections = 10 ** (drawn["snr"] / -10), colouring(self.color, rows.rate)
+        return rows.each(_add_noise, drawn["key"], ratios, sections, scratch, where=drawn["applied"])
 
 
 @functools.cache

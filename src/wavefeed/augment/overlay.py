@@ -95,6 +95,12 @@ def _block(noise: _Noise, row: int, channel: int, channels: int, first: int, cou
     return floats_at(scratch.ctypes.data)
 
 
+@subroutine
+def _level(so_far: float, samples: Value, count: int, by_rms: bool) -> float:
+    """The peak, or the root of the energy, after `count` more samples."""
+    return math.sqrt(so_far**2 + energy_at(samples, count)) if by_rms else max(so_far, peak_at(samples, count))
+
+
 @kernel
 def _find_silent(lengths: Integers, channels: int, noise: _Noise, scratch: Floats, silent: Flags) -> None:
     """Clear the flag of each row whose noise can be heard. Its first block nearly always shows that."""
@@ -110,25 +116,18 @@ def _overlay(
     turn: int, audio: Floats, lengths: Integers, noise: _Noise, ratios: Reals, by_rms: bool, scratch: Floats
 ) -> None:
     row, clip, length = this_row(turn, audio, lengths)
-    clip_level = noise_level = mixed_peak = 0.0  # Levels are energies or peaks.
+    clip_level = noise_level = mixed_peak = 0.0
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):
             count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
             block = _block(noise, row, channel, len(clip), first, count, scratch)
-            if by_rms:
-                clip_level, noise_level = clip_level + energy_at(samples, count), noise_level + energy_at(block, count)
-            else:
-                clip_level, noise_level = (
-                    max(clip_level, peak_at(samples, count)),
-                    max(noise_level, peak_at(block, count)),
-                )
-    if noise_level <= SILENCE ** (1 + by_rms):  # Its channels or layers cancel each other.
+            clip_level = _level(clip_level, samples, count, by_rms)
+            noise_level = _level(noise_level, block, count, by_rms)
+    if noise_level <= SILENCE:  # Its channels or layers cancel each other.
         return
     spans, _, bounds = noise
     for index in range(bounds[row], bounds[row + 1]):
-        spans[index].scale *= ratios[row] * (
-            math.sqrt(clip_level / noise_level) if by_rms else clip_level / noise_level
-        )
+        spans[index].scale *= ratios[row] * clip_level / noise_level
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):
             count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,10 +40,8 @@ class Range:
     choices: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        given = (self.start, self.start if self.end is None else self.end, self.radius)
-        start, end, radius, *choices = (
-            checks.number("Each number of a range", each) for each in (*given, *self.choices)
-        )
+        given = (self.start, self.start if self.end is None else self.end, self.radius, *self.choices)
+        start, end, radius, *choices = (checks.number("Each number of a range", each) for each in given)
         vars(self).update(start=start, end=end, radius=radius, choices=tuple(choices))
         if self.integer and not all(number.is_integer() for number in (start, end, radius, *choices)):
             raise WavefeedError(f"{self} must be made of whole numbers.")
@@ -54,32 +53,31 @@ class Range:
             raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.")
 
     def __str__(self) -> str:
-        start, end, radius, *choices = (
-            repr(number).removesuffix(".0") for number in (self.start, self.end, self.radius, *self.choices)
-        )
+        numbers = self.start, self.end, self.radius, *self.choices
+        start, end, radius, *choices = (repr(number).removesuffix(".0") for number in numbers)
         return "|".join(choices) or start + f":{end}" * self.scheduled + f"~{radius}" * bool(self.radius)
 
     @property
     def scheduled(self) -> bool:
         return self.start != self.end
 
-    @property
+    @cached_property
     def lowest(self) -> float:
         return min(self._bounds(0)[0], self._bounds(1)[0])
 
-    @property
+    @cached_property
     def highest(self) -> float:
         return max(self._bounds(0)[1], self._bounds(1)[1])
 
     def draw(self, dice: Dice, name: str, count: int | None = None) -> NDArray[Any]:
         """A value for each row, or rows × `count` of them."""
+        centre = self._centre(dice.clock)
         if self.choices:
             values = np.take(self.choices, (dice.uniform(name, count) * len(self.choices)).astype(np.int64))
         elif self.radius:
-            values = dice.around(name, count, self._centre(dice.clock), self.radius)
+            values = dice.uniform(name, count, centre, self.radius)
         else:
-            values = np.empty(len(dice.examples) if count is None else (len(dice.examples), count))
-            values.fill(self._centre(dice.clock))
+            return dice.constant(round(centre) if self.integer else centre, count)
         return np.rint(values).astype(np.int64) if self.integer else values
 
     def _bounds(self, clock: float) -> tuple[float, float]:

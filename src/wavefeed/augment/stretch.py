@@ -10,7 +10,8 @@ from wavefeed.augment.resampling import Pace, paced_lengths
 from wavefeed.dsp.resampling import resampled
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, move, multiply_add, splat, store
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.jit import kernel, subroutine
 
 _HOP_SECONDS = 0.02  # A segment is sought within half of this, which finds the period of any tone down to 50 Hz.

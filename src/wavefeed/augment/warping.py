@@ -92,11 +92,9 @@ class Warp(NativeEffect):
         _, bins, width = rows.values.shape
         grids = np.stack([drawn["nt"], drawn["nf"]], axis=1)
         shifts = np.stack([drawn["time_shifts"], drawn["bin_shifts"]], axis=1)
-        scratch = (
-            np.empty((shifts.shape[2] + 2, width), np.float32),
-            rows.buffers.take(self.name, (bins + 1, width + 1)),
-        )
-        return rows.each(_warp, grids, shifts, *scratch, where=drawn["applied"] & (grids > 0).all(axis=1))
+        weights = np.empty((shifts.shape[2] + 2, width), np.float32)
+        copy = rows.buffers.take(self.name, (bins + 1, width + 1))
+        return rows.each(_warp, grids, shifts, weights, copy, where=drawn["applied"] & (grids > 0).all(axis=1))
 
     def _movement(self) -> Movement:
         return Movement(delay_seconds=unknown, semitones=unknown if self.wf.lowest or self.wf.highest else None)

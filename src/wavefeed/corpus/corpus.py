@@ -69,14 +69,12 @@ class Corpus:
             raise WavefeedError(f"Got {len(paths)} paths and {len(layouts)} layouts. Give one layout, or one per path.")
         if not isinstance(columns, Mapping | None):
             raise OptionError(
-                "columns", f'columns must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.'
+                "columns", f'must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.'
             )
         try:
             "".encode(encoding)
         except (LookupError, TypeError) as error:
-            raise OptionError(
-                "encoding", f'Unknown encoding {encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".'
-            ) from error
+            raise OptionError("encoding", f'{encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".', "Unknown") from error
         split = None if split is None else canonical_split(str(split))
         root = None if audio_root is None else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))

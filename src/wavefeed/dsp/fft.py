@@ -18,21 +18,9 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
+from wavefeed.dsp import vector
 from wavefeed.dsp.dft import RADICES, Complex, Real, Transformer
-from wavefeed.dsp.vector import (
-    INDEX,
-    LANES,
-    POINTER,
-    Value,
-    constant,
-    emit_call,
-    emit_load,
-    emit_offset,
-    emit_splat,
-    emit_square_root,
-    emit_store,
-    primitive,
-)
+from wavefeed.dsp.vector import INDEX, LANES, POINTER, Value, constant, primitive
 
 _LONGEST_PASS = 64
 
@@ -83,11 +71,13 @@ def first_pass(split: Split) -> Callable[..., None]:
         offsets = builder.inttoptr(offsets_address, cgutils.intp_t.as_pointer())
 
         def entry(table: Value, index: int) -> Value:
-            return builder.load(emit_offset(builder, table, index))
+            return builder.load(vector.emit_offset(builder, table, index))
 
         def windowed(n1: int) -> Complex:
-            samples = emit_load(builder, frames, entry(offsets, n1))
-            return Complex(Real(1, builder.fmul(samples, emit_splat(builder, entry(window, n1)), flags=["contract"])))
+            samples = vector.emit_load(builder, frames, entry(offsets, n1))
+            return Complex(
+                Real(1, builder.fmul(samples, vector.emit_splat(builder, entry(window, n1)), flags=["contract"]))
+            )
 
         transformer = Transformer(builder)
         for k1, value in transformer.transform([functools.partial(windowed, n1) for n1 in range(split.first)]):
@@ -95,13 +85,13 @@ def first_pass(split: Split) -> Callable[..., None]:
                 continue
             real, imag = map(transformer.vector, value)
             if k1:
-                cosine, sine = (emit_splat(builder, entry(twiddles, 2 * k1 + part)) for part in (0, 1))
+                cosine, sine = (vector.emit_splat(builder, entry(twiddles, 2 * k1 + part)) for part in (0, 1))
                 real, imag = (
-                    emit_call(builder, "fmuladd", real, cosine, builder.fneg(builder.fmul(imag, sine))),
-                    emit_call(builder, "fmuladd", real, sine, builder.fmul(imag, cosine)),
+                    vector.emit_call(builder, "fmuladd", real, cosine, builder.fneg(builder.fmul(imag, sine))),
+                    vector.emit_call(builder, "fmuladd", real, sine, builder.fmul(imag, cosine)),
                 )
-            emit_store(builder, work, k1 * split.group_stride, real)
-            emit_store(builder, work, k1 * split.group_stride + LANES, imag)
+            vector.emit_store(builder, work, k1 * split.group_stride, real)
+            vector.emit_store(builder, work, k1 * split.group_stride + LANES, imag)
 
     return run
 
@@ -113,17 +103,19 @@ def second_pass(split: Split, bins: int, magnitude: bool, epsilon: float) -> Cal
     @primitive(POINTER, INDEX, POINTER)
     def run(builder: Any, group: Value, k1: Value, out: Value) -> None:
         def fetched(n2: int) -> Complex:
-            return Complex(*(Real(1, emit_load(builder, group, (2 * n2 + part) * LANES)) for part in (0, 1)))
+            return Complex(*(Real(1, vector.emit_load(builder, group, (2 * n2 + part) * LANES)) for part in (0, 1)))
 
         transformer = Transformer(builder)
-        rising, falling = (emit_offset(builder, out, builder.mul(k1, k1.type(step))) for step in (LANES, -LANES))
+        rising, falling = (vector.emit_offset(builder, out, builder.mul(k1, k1.type(step))) for step in (LANES, -LANES))
         half = (split.second + 1) // 2
         for k2, value in transformer.transform([functools.partial(fetched, n2) for n2 in range(split.second)]):
             base, k = (rising, split.first * k2) if k2 < half else (falling, size - split.first * k2)
             if (k if k2 < half else k - split.first // 2) < bins:
                 real, imag = (transformer.vector(Real(abs(part.scale), part.vector)) for part in value)
-                power = emit_call(builder, "fmuladd", imag, imag, constant(epsilon))
-                power = emit_call(builder, "fmuladd", real, real, power)
-                emit_store(builder, base, k * LANES, emit_square_root(builder, power) if magnitude else power)
+                power = vector.emit_call(builder, "fmuladd", imag, imag, constant(epsilon))
+                power = vector.emit_call(builder, "fmuladd", real, real, power)
+                vector.emit_store(
+                    builder, base, k * LANES, vector.emit_square_root(builder, power) if magnitude else power
+                )
 
     return run

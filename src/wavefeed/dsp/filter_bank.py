@@ -5,20 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.vector import (
-    LANES,
-    Value,
-    advanced,
-    floats_at,
-    load,
-    logarithm,
-    maximum,
-    multiply,
-    multiply_add,
-    splat,
-    store,
-    store_first,
-)
+from wavefeed.dsp import vector
+from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.jit import subroutine
 
 
@@ -85,15 +73,15 @@ def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, f
             c = multiply_add(splat(weight[2]), load(source, firsts[2] * LANES), c)
             d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
         for index, total in enumerate((a, b, c, d)):
-            store(sums, (4 * four + index) * LANES, multiply(total, scale))
+            store(sums, (4 * four + index) * LANES, vector.multiply(total, scale))
     needs_logarithm = bank.floor > 0
     if len(bank.cosines):
         for index in range(0, bank.filters * LANES if needs_logarithm else 0, LANES):
-            store(sums, index, logarithm(maximum(splat(bank.floor), load(sums, index))))
+            store(sums, index, vector.logarithm(vector.maximum(splat(bank.floor), load(sums, index))))
         needs_logarithm = False
         sums = _transformed(sums, bank.cosines, advanced(sums, bank.first_bins.size * LANES))
     for line in range(len(out)):
         values = load(sums, line * LANES)
         if needs_logarithm:  # Here, its arithmetic overlaps the slow stores.
-            values = logarithm(maximum(splat(bank.floor), values))
-        store_first(floats_at(out.ctypes.data), line * out.shape[1] + frame, values, count)
+            values = vector.logarithm(vector.maximum(splat(bank.floor), values))
+        vector.store_first(floats_at(out.ctypes.data), line * out.shape[1] + frame, values, count)

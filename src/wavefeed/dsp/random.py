@@ -6,19 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from wavefeed.dsp.vector import (
-    INDEX,
-    INTEGERS,
-    LANES,
-    VECTOR,
-    Value,
-    constant,
-    emit_call,
-    emit_logarithm,
-    emit_splat,
-    emit_square_root,
-    primitive,
-)
+from wavefeed.dsp import vector
+from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, VECTOR, Value, constant, primitive
 
 ANGLE_BITS = 12  # The other 20 give the radius, which so reaches 5.4 deviations.
 LINE_STEP, POSITION_STEP = 0x9E3779B97F4A7C15, 0x9E3779B9
@@ -33,7 +22,7 @@ def _bits(builder: Any, key: Value, line: Value, position: Value) -> Value:
     """MurmurHash3's finaliser over a Weyl sequence, with half of the line's key going in before each round."""
     line_key = builder.add(key, builder.mul(line, line.type(LINE_STEP)))
     low, high, first = (
-        emit_splat(builder, builder.trunc(value, cgutils.int32_t))
+        vector.emit_splat(builder, builder.trunc(value, cgutils.int32_t))
         for value in (line_key, builder.lshr(line_key, line.type(32)), position)
     )
     bits = builder.mul(builder.add(first, ir.Constant(INTEGERS, list(range(LANES)))), _whole(POSITION_STEP))
@@ -46,7 +35,7 @@ def _bits(builder: Any, key: Value, line: Value, position: Value) -> Value:
 def _within_one(builder: Any, numbers: Value, bits: int, start: float = 0.0) -> Value:
     """Numbers of that many bits, as the middles of equal steps from `start` to `start` + 1."""
     floats = builder.sitofp(numbers, constant(0).type)
-    return emit_call(builder, "fmuladd", floats, constant(2.0**-bits), constant(start + 2.0 ** -(bits + 1)))
+    return vector.emit_call(builder, "fmuladd", floats, constant(2.0**-bits), constant(start + 2.0 ** -(bits + 1)))
 
 
 @primitive(INDEX, INDEX, INDEX, VECTOR, returns=VECTOR)
@@ -61,10 +50,10 @@ def normals(builder: Any, key: Value, line: Value, position: Value) -> Value:
     """Standard normal values, by Box and Muller's transform. Half a turn of the sine takes all its values."""
     bits = _bits(builder, key, line, position)
     uniform = _within_one(builder, builder.lshr(bits, _whole(ANGLE_BITS)), 32 - ANGLE_BITS)
-    radius = emit_square_root(builder, builder.fmul(emit_logarithm(builder, uniform), constant(-2)))
+    radius = vector.emit_square_root(builder, builder.fmul(vector.emit_logarithm(builder, uniform), constant(-2)))
     half_turns = _within_one(builder, builder.and_(bits, _whole(2**ANGLE_BITS - 1)), ANGLE_BITS, -0.5)
     squared, series = builder.fmul(half_turns, half_turns), None
     for power in range(11, 0, -2):
         term = constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))
-        series = term if series is None else emit_call(builder, "fmuladd", series, squared, term)
+        series = term if series is None else vector.emit_call(builder, "fmuladd", series, squared, term)
     return builder.fmul(builder.fmul(radius, half_turns), series)

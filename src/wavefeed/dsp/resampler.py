@@ -34,6 +34,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler_passes import (
     BINS,
@@ -59,21 +60,8 @@ from wavefeed.dsp.resampler_passes import (
     transform_column,
     transform_row,
 )
-from wavefeed.dsp.vector import (
-    LANES,
-    LINE,
-    Value,
-    add,
-    advanced,
-    align_stack,
-    floats_at,
-    load,
-    move,
-    multiply,
-    multiply_add,
-    splat,
-    store,
-)
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.jit import inlined, subroutine
 
 _PASSBAND = 0.9137  # Of the lower Nyquist frequency. This and the next are fitted to soxr's response.
@@ -190,19 +178,19 @@ def _make_tables(
             offsets[output] = first_tap // (2 * COLUMNS) * ROW_FLOATS + first_tap % (2 * COLUMNS) * LANES
             room[_FRACTIONS + output - tile] = position - int(position)
         for tap in range(TAPS if interpolates else 0):
-            distance = multiply(add(load(room, _FRACTIONS), splat(TAPS // 2 - 1 - tap)), splat(2 / TAPS))
-            height = multiply_add(multiply(distance, splat(-1.0)), distance, splat(1.0))
+            distance = vector.multiply(add(load(room, _FRACTIONS), splat(TAPS // 2 - 1 - tap)), splat(2 / TAPS))
+            height = multiply_add(vector.multiply(distance, splat(-1.0)), distance, splat(1.0))
             store(room, _WEIGHTS + tile * TAPS + tap * LANES, _polynomial(_BESSEL_SERIES, height))
 
 
 @subroutine
 def _make_ramp(angles: Value, ramp: Value) -> None:
     """Write exp(i·n·angle) for n below _RAMP_POINTS. The series are exact to float32 for angles up to 0.25."""
-    squares = multiply(angles, angles)
+    squares = vector.multiply(angles, angles)
     store(ramp, 0, splat(1.0))
     store(ramp, LANES, splat(0.0))
     store(ramp, 2 * LANES, _polynomial(_COSINE_SERIES, squares))
-    store(ramp, 3 * LANES, multiply(_polynomial(_SINE_SERIES, squares), angles))
+    store(ramp, 3 * LANES, vector.multiply(_polynomial(_SINE_SERIES, squares), angles))
     for exponent in range(2, _RAMP_POINTS):
         next_power(ramp, advanced(ramp, 2 * LANES), exponent)
 
@@ -210,7 +198,7 @@ def _make_ramp(angles: Value, ramp: Value) -> None:
 @subroutine
 def _filter_blocks(source: Value, held_count: int, phases: int, doubles: bool, room: Value) -> None:
     """Leave LANES blocks in the work matrix, shifted and filtered. Odd samples are made only if it `doubles`."""
-    align_stack()
+    vector.align_stack()
     starts, samples = as_integers(advanced(room, _STARTS)), advanced(room, _SAMPLES)
     work, sums = advanced(room, _WORK), advanced(room, _SUMS)
     row_ramps, column_ramps = advanced(room, _ROW_RAMPS), advanced(room, _COLUMN_RAMPS)
@@ -226,9 +214,9 @@ def _filter_blocks(source: Value, held_count: int, phases: int, doubles: bool, r
                     offset = phase + row * COLUMNS * phases + tile * tile_stride
                     columns = advanced(samples, (tile * COLUMN_FLOATS + row) * LANES)
                     gather_tile(source, held_count, starts, offset, columns)
-        angles = multiply(add(load(room, _FRACTIONS), splat(-phase)), splat(math.tau / (SIZE * phases)))
+        angles = vector.multiply(add(load(room, _FRACTIONS), splat(-phase)), splat(math.tau / (SIZE * phases)))
         _make_ramp(angles, row_ramps)
-        _make_ramp(multiply(angles, splat(ROWS)), column_ramps)
+        _make_ramp(vector.multiply(angles, splat(ROWS)), column_ramps)
         for column in range(COLUMNS):
             transform_column(
                 advanced(samples, (column * at_once + phase % LANES) * COLUMN_FLOATS),
@@ -269,7 +257,7 @@ def resample_channel(
     `source` holds `held_count` input samples, from number `held_first`; all others count as zero. `room` comes from
     `room_for`, and keeps the tables of the latest step.
     """
-    align_stack()
+    vector.align_stack()
     if step == 1:
         skipped = first - held_first
         start, end = min(max(-skipped, 0), count), max(min(held_count - skipped, count), 0)

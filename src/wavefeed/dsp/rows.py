@@ -9,16 +9,18 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
+from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.levels import energy, energy_at
+from wavefeed.dsp.levels import energy
 from wavefeed.dsp.row_kernels import Pending, RowCall, Scratch, run_calls, this_row
-from wavefeed.dsp.vector import advanced, floats_at, move
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
 from wavefeed.jit import kernel
 
-_COPIED_AT_ONCE = 2048  # Few enough to be checked while they are in the first-level cache.
+_UNPOOLED = Buffers()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Rows:
     """Waveforms, spectrograms or features, with time last.
 
@@ -52,12 +54,12 @@ class Rows:
         return self.values.calls if type(self.values) is Pending else []
 
     @classmethod
-    def single(cls, values: NDArray[Any], rate: float) -> "Rows":
-        """A batch of one, holding a copy of `values` (channels or bins × time), which must be finite."""
-        source, copy = np.ascontiguousarray(values, np.float32), np.empty((1, *values.shape), np.float32)
-        if not math.isfinite(_copy_with_energy(source, copy)):
+    def single(cls, values: NDArray[Any], rate: float, gain: float = 1.0) -> "Rows":
+        """A batch of one, holding `gain` × `values` (channels or bins × time), which must be finite."""
+        source, lengths = np.ascontiguousarray(values, np.float32), np.empty(1, np.int64)
+        if not _copy_finite(source, gain, copy := np.empty((1, *values.shape), np.float32), lengths):
             checks.finite_floats("Audio", source)
-        return cls(copy, np.array(values.shape[1:]), rate, Buffers())
+        return cls(copy, lengths, rate, _UNPOOLED)
 
     @classmethod
     def stacked(cls, parts: list[NDArray[Any]], rate: float, buffers: Buffers, purpose: str) -> "Rows":
@@ -68,7 +70,7 @@ class Rows:
         return cls(values, lengths, rate, buffers)
 
     def row(self, index: int) -> NDArray[Any]:
-        return np.asarray(self.values[index, :, : self.lengths[index]])
+        return np.asarray(self.values[index, :, : self.lengths.item(index)])
 
     def each(self, row_kernel: Any, *arguments: Any, where: Flags | bool = True, keeping: object = None) -> "Rows":
         """Change rows in place by `row_kernel(turn, values, lengths, *arguments)`, later if they are pending.
@@ -118,14 +120,21 @@ class Rows:
 
 
 @kernel
-def _copy_with_energy(values: Floats, out: Floats) -> float:
-    """The energy is finite only if all values are."""
-    source, target, total = floats_at(values.ctypes.data), floats_at(out.ctypes.data), 0.0
-    for first in range(0, values.size, _COPIED_AT_ONCE):
-        count = min(_COPIED_AT_ONCE, values.size - first)
-        move(advanced(source, first), advanced(target, first), count)
-        total += energy_at(advanced(source, first), count)
-    return total
+def _copy_finite(values: Floats, gain: float, out: Floats, lengths: Integers) -> bool:
+    """Returns False if there may be a NaN or an infinity, either of which spoils the sum."""
+    source, target, total = floats_at(values.ctypes.data), floats_at(out.ctypes.data), splat(0.0)
+    quarter, lengths[0] = values.size // (4 * LANES) * LANES, values.shape[1]
+    for first in range(0, quarter, LANES):
+        step_sum = splat(0.0)
+        for part in range(4):  # Memory delivers four streams sooner than one.
+            samples = load(source, first + part * quarter)
+            store(target, first + part * quarter, vector.multiply(samples, splat(gain)))
+            step_sum = add(step_sum, samples)
+        total = add(total, step_sum)
+    rest = vector.lane_sum(total)
+    for index in range(4 * quarter, values.size):
+        target[index], rest = source[index] * np.float32(gain), rest + source[index]
+    return math.isfinite(rest)
 
 
 @kernel

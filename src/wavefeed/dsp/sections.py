@@ -13,24 +13,8 @@ from typing import Any
 from numba.core import cgutils
 
 from wavefeed.arrays import Reals
-from wavefeed.dsp.vector import (
-    INDEX,
-    LANES,
-    POINTER,
-    VECTOR,
-    Value,
-    advanced,
-    constant,
-    emit_call,
-    emit_flushed,
-    emit_load,
-    emit_offset,
-    emit_shuffle,
-    emit_splat,
-    emit_store,
-    primitive,
-    store,
-)
+from wavefeed.dsp import vector
+from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, advanced, constant, primitive, store
 from wavefeed.jit import subroutine
 
 MATRIX_FLOATS = LANES * LANES
@@ -40,22 +24,22 @@ _STEP = LANES - 2
 @primitive(POINTER, POINTER, POINTER, INDEX, returns=VECTOR)
 def _run_blocks(builder: Any, matrix: Value, source: Value, target: Value, blocks: Value) -> Value:
     """Returns the last block, which ends in the states."""
-    columns = [emit_load(builder, matrix, index * LANES) for index in range(LANES)]
+    columns = [vector.emit_load(builder, matrix, index * LANES) for index in range(LANES)]
     last = cgutils.alloca_once_value(builder, constant(0))
     with cgutils.for_range(builder, blocks) as loop:
         start = builder.mul(loop.index, loop.index.type(_STEP))
-        samples, before = emit_offset(builder, source, start), builder.load(last)
+        samples, before = vector.emit_offset(builder, source, start), builder.load(last)
         sums = [constant(0)] * 2
         for index in range(_STEP):
-            sample = emit_splat(builder, builder.load(emit_offset(builder, samples, index)))
-            sums[index % 2] = emit_call(builder, "fmuladd", columns[index], sample, sums[index % 2])
+            sample = vector.emit_splat(builder, builder.load(vector.emit_offset(builder, samples, index)))
+            sums[index % 2] = vector.emit_call(builder, "fmuladd", columns[index], sample, sums[index % 2])
         block = builder.fadd(*sums)
         for index in (_STEP, _STEP + 1):
-            state = emit_shuffle(builder, before, before, [index] * LANES)
-            block = emit_call(builder, "fmuladd", columns[index], state, block)
-        block = emit_flushed(builder, block)
+            state = vector.emit_shuffle(builder, before, before, [index] * LANES)
+            block = vector.emit_call(builder, "fmuladd", columns[index], state, block)
+        block = vector.emit_flushed(builder, block)
         builder.store(block, last)
-        emit_store(builder, target, start, block)  # The next block overwrites the states.
+        vector.emit_store(builder, target, start, block)  # The next block overwrites the states.
     return builder.load(last)
 
 

@@ -1,4 +1,4 @@
-"""Writing around the cache. A plain store first reads its line, which doubles the traffic for a large output."""
+"""Copying runs of samples, for use inside kernels."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, emit_offset, load, primitive
+from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, emit_offset, load, primitive, store
 from wavefeed.jit import subroutine
 
 
@@ -31,6 +31,7 @@ def fence(builder: Any) -> None:
 
 @subroutine
 def stream(source: Value, target: Value, count: int) -> None:
+    """Copy around the cache. A plain store first reads its line, which doubles the traffic for a large output."""
     head = min(count, -(_address(target) // 4) % LANES)
     end = count - (count - head) % LANES
     for index in range(head):
@@ -39,3 +40,19 @@ def stream(source: Value, target: Value, count: int) -> None:
         _store_around_cache(target, head + step * LANES, load(source, head + step * LANES))
     for index in range(end, count):
         target[index] = source[index]
+
+
+@subroutine
+def move(source: Value, target: Value, count: int) -> None:
+    """Copy between places that may overlap. The C library takes up to five times as long at some distances."""
+    rest = count % LANES
+    if _address(target) < _address(source):
+        for step in range(count // LANES):
+            store(target, step * LANES, load(source, step * LANES))
+        for index in range(count - rest, count):
+            target[index] = source[index]
+    else:
+        for step in range(1, count // LANES + 1):
+            store(target, count - step * LANES, load(source, count - step * LANES))
+        for index in range(rest - 1, -1, -1):
+            target[index] = source[index]

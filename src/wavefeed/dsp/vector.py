@@ -182,12 +182,6 @@ def shorts_at(builder: Any, address: Value) -> Value:
     return builder.inttoptr(address, ir.IntType(16).as_pointer())
 
 
-@primitive(POINTER, POINTER, INDEX)
-def move(builder: Any, source: Value, target: Value, count: Value) -> None:
-    """Copy values between places that may overlap."""
-    cgutils.raw_memmove(builder, target, source, count, 4, align=4)
-
-
 @primitive(POINTER, INDEX)
 def prefetch(builder: Any, pointer: Value, offset: Value) -> None:
     """Start bringing a line into the second-level cache. Any address is safe."""

@@ -2,11 +2,10 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Floats
 from wavefeed.dsp.fft import Split
 from wavefeed.dsp.filter_bank import FilterBank
 from wavefeed.dsp.row_kernels import Scratch
@@ -65,16 +64,6 @@ class Extractor:
             power.row(row)[...] *= masks.bins[row, :, None] * masks.frames[row, :length]
         return self.filtered(power, filled)
 
-    def of_clip(self, audio: Rows) -> Floats:
-        """The features of one whole row. The book-keeping of a batch would cost a tenth as much as the kernel."""
-        if self._layout is None:
-            return self.features(audio).row(0)
-        count = self.framing.counts(audio.values.size)
-        counts, out = np.array([count], np.int64), np.empty((1, self.settings.bins, count), np.float32)
-        kernel, arguments = self._kernel(audio, audio.lengths, counts, _NO_MASKS, count, filtered=True)
-        audio.each(kernel, out, *arguments)
-        return self._finished(Rows(out, counts, 1, audio.buffers), 0).row(0)
-
     def power(self, audio: Rows) -> Rows:
         if self._layout is not None:
             return self._analysed(audio, _NO_MASKS, 0, filtered=False)
@@ -107,19 +96,14 @@ class Extractor:
         outline = self.outline(audio)
         width = max(least_width, int((counts := outline.extents).max()))
         purpose, height = ("features", self.settings.bins) if filtered else ("power", self.bins)
-        kernel, arguments = self._kernel(audio, audio.extents, counts, masks, width, filtered=filtered)
-        return replace(outline, values=audio.into(purpose, (height, width), kernel, *arguments).values)
-
-    def _kernel(
-        self, audio: Rows, extents: Integers, counts: Integers, masks: Masks, width: int, *, filtered: bool
-    ) -> tuple[Any, tuple[Any, ...]]:
         assert self._layout is not None
         split, phasing = self._layout
         # Rounded up, so that similar filter banks share one compiled kernel.
         bins = min(self.bins, -(-self._bank.bins // 64) * 64) if filtered else self.bins
         sizes, magnitude = scratch_sizes(split, phasing, self._bank, width), filtered and self.settings.power == 1
         kernel = analyser(split, bins, self.settings.epsilon, magnitude=magnitude, filtered=filtered)
-        return kernel, (extents, counts, phasing, self._bank, masks, audio.buffers.take("fft", (sum(sizes),)), sizes)
+        arguments = audio.extents, counts, phasing, self._bank, masks, Scratch(sum(sizes)), sizes
+        return replace(outline, values=audio.into(purpose, (height, width), kernel, *arguments).values)
 
     def _through_bank(self, power: Rows, least_width: int) -> Rows:
         shape = self.settings.bins, max(least_width, int(power.extents.max()))

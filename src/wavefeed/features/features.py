@@ -47,7 +47,7 @@ class Features(Settings):
         if is_tensor(audio):
             return self.from_spectrogram(self.spectrogram(audio))
         # NaN and infinity come through, and the features are fewer to check than the samples.
-        return checks.finite_floats("Audio", extractor_of(self).of_clip(self._mono(audio)))
+        return checks.finite_floats("Audio", extractor_of(self).features(self._mono(audio)).row(0))
 
     def spectrogram(self, audio: Any) -> Any:
         """Mono samples to power, (1 + n_fft // 2) × frames."""

@@ -6,33 +6,16 @@ consecutive frames is then the vector at `phases[n % hop][t + n // hop]`, and ea
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp import vector
 from wavefeed.dsp.fft import Split, first_pass, second_pass
 from wavefeed.dsp.filter_bank import FilterBank, filter_block
 from wavefeed.dsp.row_kernels import this_row
-from wavefeed.dsp.vector import (
-    LANES,
-    LINE,
-    Value,
-    add,
-    advanced,
-    align_stack,
-    floats_at,
-    load,
-    load_first,
-    multiply,
-    multiply_add,
-    prefetch,
-    splat,
-    square_root,
-    store,
-    store_first,
-    transpose,
-)
+from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.features.framing import Framing
 from wavefeed.jit import kernel, subroutine
 
@@ -131,7 +114,7 @@ def _add_phases(
         source = edge
     for phase in range(0, phasing.phase_count, LANES):
         target = advanced(phases, phase * phasing.phase_stride + block * LANES)
-        transpose(advanced(source, phase), phasing.hop, target, phasing.phase_stride)
+        vector.transpose(advanced(source, phase), phasing.hop, target, phasing.phase_stride)
 
 
 @subroutine
@@ -143,7 +126,7 @@ def _condition(phases: Value, phasing: Phasing, frames: Value) -> None:
     for column in range(columns):
         for phase in range(min(hop, span - column * hop)):
             a, b, c, d = b, c, d, add(a, load(phases, phase * stride + column))
-    minus_mean = multiply(add(add(a, b), add(c, d)), splat(-phasing.mean_share))
+    minus_mean = vector.multiply(add(add(a, b), add(c, d)), splat(-phasing.mean_share))
     previous, factor = add(load(phases, 0), minus_mean), splat(-phasing.preemphasis)
     for column in range(columns):
         for phase in range(min(hop, span - column * hop)):
@@ -157,8 +140,8 @@ def _mask(spectrum: Value, bins: int, masks: Masks, row: int, frame: int, count:
     """Zero the block's masked bins, and return its frames' gains."""
     for index in range(bins):
         if masks.bins[row, index] == 0:
-            store_first(spectrum, index * LANES, splat(0.0), masks.frame_counts[row] - frame)
-    return load_first(floats_at(masks.frames[row].ctypes.data), frame, count)
+            vector.store_first(spectrum, index * LANES, splat(0.0), masks.frame_counts[row] - frame)
+    return vector.load_first(floats_at(masks.frames[row].ctypes.data), frame, count)
 
 
 @functools.cache
@@ -181,7 +164,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
         sizes: tuple[int, int, int, int],
     ) -> None:
         row, samples, length = this_row(turn, audio, lengths)
-        align_stack()
+        vector.align_stack()
         work = floats_at(scratch.ctypes.data)
         spectrum = advanced(work, sizes[0])
         phases = advanced(spectrum, sizes[1])
@@ -200,7 +183,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
             upcoming = advanced(clip, (block + phasing.lead_blocks + 1) * LANES * phasing.hop - phasing.margin)
             for column in range(columns):
                 for line in range(column * lines_per_column, (column + 1) * lines_per_column):
-                    prefetch(upcoming, line * LINE)
+                    vector.prefetch(upcoming, line * LINE)
                 run_first(
                     frames,
                     phasing.offsets[column].ctypes.data,
@@ -211,7 +194,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
             for group in range(groups):
                 # The output is not in cache. Asking for a few lines at a time hides the wait behind the FFT.
                 for line in range(group, len(lines), groups):
-                    prefetch(floats_at(lines[line].ctypes.data), frame + LINE)
+                    vector.prefetch(floats_at(lines[line].ctypes.data), frame + LINE)
                 run_second(advanced(work, group * group_stride), group, spectrum)
             count = frame_counts[row] - frame
             if filtered:
@@ -220,7 +203,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
             else:
                 target = advanced(floats_at(lines.ctypes.data), frame)
                 for index in range(bins):
-                    store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
+                    vector.store_first(target, index * out.shape[2], load(spectrum, index * LANES), count)
 
     # The compile cache knows a closure by this name alone.
     analyse.__qualname__ = f"analyse_{split.first}x{split.second}_{bins}_{epsilon.hex()}_{magnitude}_{filtered}"
@@ -229,14 +212,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
 
 @kernel
 def filter_rows(
-    turn: int,
-    power: Floats,
-    lengths: Integers,
-    out: Floats,
-    counts: Integers,
-    bank: FilterBank,
-    root: bool,
-    room: Floats,
+    turn: int, power: Floats, lengths: Integers, out: Floats, counts: Integers, bank: Any, root: bool, room: Floats
 ) -> None:
     """`counts` frames of power, or of its `root`, to features. `room` holds `bank.spectrum_size` floats."""
     row, lines, _ = this_row(turn, power, lengths)
@@ -244,7 +220,7 @@ def filter_rows(
     for frame in range(0, counts[row], LANES):
         count = counts[row] - frame
         for index in range(bank.bins):
-            values = load_first(floats_at(lines[index].ctypes.data), frame, count)
-            prefetch(floats_at(lines[index].ctypes.data), frame + 2 * LINE)
-            store(spectrum, index * LANES, square_root(values) if root else values)
+            values = vector.load_first(floats_at(lines[index].ctypes.data), frame, count)
+            vector.prefetch(floats_at(lines[index].ctypes.data), frame + 2 * LINE)
+            store(spectrum, index * LANES, vector.square_root(values) if root else values)
         filter_block(spectrum, bank, splat(1.0), out[row % len(out)], frame, count)

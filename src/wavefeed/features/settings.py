@@ -50,7 +50,7 @@ class Settings:
         n_fft = checks.whole("n_fft", self.n_fft, 2)
         window = checks.optional_whole("window", self.window, 2) or n_fft
         if window > n_fft:
-            raise OptionError("window", f"window={window} is longer than n_fft={n_fft}. Shorten it, or raise n_fft.")
+            raise OptionError(f"window={window}", f"is longer than n_fft={n_fft}. Shorten it, or raise n_fft.")
         checks.choice("framing", self.framing, FRAMINGS)
         checks.choice("window_type", self.window_type, WINDOW_TYPES)
         vars(self).update(
@@ -69,17 +69,17 @@ class Settings:
         fmax += self.rate / 2 * (fmax <= 0)
         if mels and not fmin < fmax <= self.rate / 2:
             raise OptionError(
-                "fmax",
-                f"fmax={fmax:g} must be above fmin={fmin:g} and at most half the rate, {self.rate / 2:g} Hz. "
+                f"fmax={fmax:g}",
+                f"must be above fmin={fmin:g} and at most half the rate, {self.rate / 2:g} Hz. "
                 "Set fmax=None to reach half the rate.",
             )
         if checks.whole("power", self.power) > 2:
-            raise OptionError("power", f"power must be 1 for magnitudes or 2 for their squares, not {self.power}.")
+            raise OptionError("power", f"must be 1 for magnitudes or 2 for their squares, not {self.power}.")
         checks.choice("mel_scale", self.mel_scale, MEL_SCALES)
         if self.log is not None:
             checks.choice("log", self.log, ("natural", "whisper"))
         if mfcc and (mfcc > (mels or 0) or self.log != "natural"):
-            raise OptionError("mfcc", f'mfcc={mfcc} needs at least as many mels, and log="natural".')
+            raise OptionError(f"mfcc={mfcc}", 'needs at least as many mels, and log="natural".')
         floor = checks.number("floor", self.floor, 1e-30, 1e30)
         vars(self).update(mels=mels, mfcc=mfcc, fmin=fmin, fmax=fmax, power=int(self.power), floor=floor)
 
@@ -89,14 +89,12 @@ class Settings:
         if self.mean is None and self.std is None:
             return
         if self.normalize == "utterance":
-            raise OptionError(
-                "normalize", 'normalize="utterance" measures each clip. Leave it out, or leave out mean and std.'
-            )
+            raise OptionError('normalize="utterance"', "measures each clip. Leave it out, or leave out mean and std.")
         vars(self)["normalize"] = "corpus"
         for name, lowest in (("mean", -1e30), ("std", 0)):
             values = getattr(self, name)
             if not hasattr(values, "__len__") or len(values) != self.bins:
-                raise OptionError(name, f"{name} must be a list of {self.bins} numbers, one for each bin.")
+                raise OptionError(name, f"must be a list of {self.bins} numbers, one for each bin.")
             vars(self)[name] = tuple(checks.number(f"Each {name}", value, lowest) for value in values)
 
 

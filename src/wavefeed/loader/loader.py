@@ -74,14 +74,16 @@ class Loader:
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
         if transform is not None and not callable(transform):
-            raise OptionError("transform", f"transform must be a function of the batch, not {transform!r}.")
+            raise OptionError("transform", f"must be a function of the batch, not {transform!r}.")
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
-            raise OptionError("compute", 'compute="device" needs one. Give device="cuda".')
+            raise OptionError('compute="device"', 'needs one. Give device="cuda".')
         weighting = Weighting(weights, temperature, weigh_by)
-        planning = Planning(seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting)
+        planning = Planning(
+            pipeline_of(task), seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting
+        )
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
-        clock = _checked_clock(clock, epochs, pipeline_of(task))
+        clock = _checked_clock(clock, epochs, planning.pipeline)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
         threads = placement.default_threads() if threads is None else checks.whole("threads", threads, 0)
@@ -90,7 +92,7 @@ class Loader:
             placement.rank_and_world(rank, world_size)
         self._device, self._transform, self._seeds_transform = device, transform, takes_rng(transform)
 
-        pipeline, plan = planning.planned(pipeline_of(task))
+        plan, pipeline = planning.plan(), planning.pipeline
         epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
         self._ahead = threads + 2
         clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
@@ -125,9 +127,8 @@ class Loader:
 
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
-        return self._handed_out(
-            self._finished(placement.Placement(self._device, self._compute), Turn(checks.whole("k", k, 0), False))
-        )
+        place = placement.Placement(self._device, self._compute)
+        return self._handed_out(self._finished(place, Turn(checks.whole("k", k, 0), False)))
 
     def explain(self, k: int) -> list[dict[str, Any]]:
         """For each row of batch k: its `id`, where it was read, and every value that was drawn."""

@@ -45,10 +45,8 @@ class Stream:
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
         uses, repeat, count = self.plan.uses(slot), np.full(slot.count, filler), len(self.pipeline)
-        stand_ins, key = (
-            self.plan.stand_ins(slot),
-            key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first),
-        )
+        stand_ins = self.plan.stand_ins(slot)
+        key = key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first)
         problems: dict[int, Problem] = {}
         while True:
             explanation: Any = [{"clock": clock, "effects": []} for _ in uses] if explain else None

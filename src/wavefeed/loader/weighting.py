@@ -25,11 +25,9 @@ class Weighting:
     def __post_init__(self) -> None:
         self.temperature = checks.optional_number("temperature", self.temperature, 0.1)
         if self.weights is not None and self.temperature is not None:
-            raise OptionError("weights", "weights and temperature both set the shares. Give one of them.")
+            raise OptionError("weights", "and temperature both set the shares. Give one of them.")
         if self.weigh_by is not None and not self:
-            raise OptionError(
-                "weigh_by", "weigh_by names the groups that weights or temperature mix. Give one of those too."
-            )
+            raise OptionError("weigh_by", "names the groups that weights or temperature mix. Give one of those too.")
         if self.weights is not None:
             self.weights = _checked_weights(self.weights, self.weigh_by)
 
@@ -77,19 +75,17 @@ class Weighting:
         if unknown := [name for name in self.weights.keys() - set(names) if self.weights[name]]:
             name = min(unknown)
             raise OptionError(
-                "weights", f"weights names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
+                "weights", f"names {name!r}, which no clip has as {self.weigh_by}. {suggestion(name, names)}"
             )
         if lacking := set(names) - self.weights.keys():
-            raise OptionError(
-                "weights", f"weights lacks the {self.weigh_by} {min(lacking)!r}. Add it; 0 leaves it out."
-            )
+            raise OptionError("weights", f"lacks the {self.weigh_by} {min(lacking)!r}. Add it; 0 leaves it out.")
         return np.array([self.weights[name] for name in names])
 
 
 def _checked_weights(weights: Any, weigh_by: str | None) -> list[float] | dict[str, float]:
     if not isinstance(weights, list | tuple | np.ndarray if weigh_by is None else Mapping):
         raise OptionError(
-            "weights", f"weights must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
+            "weights", f"must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
         )
     listed = weights.values() if isinstance(weights, Mapping) else weights
     values = [checks.number("A weight", each, 0) for each in listed]

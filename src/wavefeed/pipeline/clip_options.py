@@ -46,13 +46,9 @@ class ClipOptions:
 
     def check_needs(self, *, has_text: bool) -> None:
         if not has_text and (self.collate == "tacotron2" or self.max_tokens):
-            raise OptionError(
-                "collate", 'collate="tacotron2" and max_tokens need transcripts. Remove them, or text=None.'
-            )
+            raise OptionError('collate="tacotron2"', "and max_tokens need transcripts. Remove them, or text=None.")
         if self.fixed_size and not ((self.max_frames or self.seconds) and (self.max_tokens or not has_text)):
-            raise OptionError(
-                "fixed_size", "fixed_size needs the sizes. Give max_frames (or seconds), and max_tokens with text."
-            )
+            raise OptionError("fixed_size", "needs the sizes. Give max_frames (or seconds), and max_tokens with text.")
 
     def changed(self) -> dict[str, Any]:
         return {

@@ -20,9 +20,7 @@ class Columns:
 
     def __init__(self, clips: Clips, choice: ColumnChoice, taken_keys: Collection[str]) -> None:
         if not isinstance(choice, str | list | tuple | Mapping | None):
-            raise OptionError(
-                "columns", f"columns must be a list of names, or a dict of name to classes, not {choice!r}."
-            )
+            raise OptionError("columns", f"must be a list of names, or a dict of name to classes, not {choice!r}.")
         names = [choice] if isinstance(choice, str) else choice or ()
         classes = names if isinstance(names, Mapping) else dict.fromkeys(map(str, names))
         if clashes := [name for name in classes if name in taken_keys]:

@@ -35,17 +35,12 @@ class NoteSelection:
     drums: bool
 
     def __post_init__(self) -> None:
-        self.max_pause, self.drums = (
-            checks.optional_number("max_pause", self.max_pause, 0),
-            checks.flag("drums", self.drums),
-        )
-        if self.programs is not None:
-            listed = (
-                self.programs if np.iterable(self.programs) and not isinstance(self.programs, str) else [self.programs]
-            )
-            self.programs = sorted(
-                {int(checks.number("A program", checks.whole("A program", n, 0), 0, 127)) for n in listed}
-            )
+        self.max_pause = checks.optional_number("max_pause", self.max_pause, 0)
+        self.drums = checks.flag("drums", self.drums)
+        if (given := self.programs) is not None:
+            listed = given if np.iterable(given) and not isinstance(given, str) else [given]
+            wholes = [checks.whole("A program", each, 0) for each in listed]
+            self.programs = sorted({int(checks.number("A program", each, 0, 127)) for each in wholes})
 
     def keeps(self, notes: Any) -> Flags:
         return np.where(notes["is_drum"], self.drums, self.programs is None or np.isin(notes["program"], self.programs))
@@ -80,11 +75,8 @@ class NoteRuns:
                 starts.append(np.flatnonzero((gaps > max_pause) | (np.arange(len(own)) == 0)))
                 notes[bounds[-1] : bounds[-1] + len(own)] = own
                 bounds.append(bounds[-1] + len(own))
-        firsts, rows, joined = (
-            np.array(bounds),
-            np.repeat(np.arange(len(starts)), list(map(len, starts))),
-            np.concatenate(starts),
-        )
+        firsts, joined = np.array(bounds), np.concatenate(starts)
+        rows = np.repeat(np.arange(len(starts)), list(map(len, starts)))
         return cls(notes[: bounds[-1]], firsts, rows, joined, np.diff(firsts[rows] + joined, append=bounds[-1]))
 
     def read(self, cuts: Cuts, buffers: Buffers) -> tuple[Rows, Batch]:
@@ -95,9 +87,8 @@ class NoteRuns:
             "first_note": numbers[firsts].astype(np.int64),
             "last_note": numbers[firsts + cuts.counts - 1].astype(np.int64),
         }
-        _cut(
-            self.notes, firsts, values := buffers.take("notes", (len(firsts), len(FIELDS), cuts.counts[0]), np.float64)
-        )
+        values = buffers.take("notes", (len(firsts), len(FIELDS), cuts.counts[0]), np.float64)
+        _cut(self.notes, firsts, values)
         return Rows(values, cuts.counts, 1.0, buffers), origins
 
 

@@ -12,7 +12,7 @@ from wavefeed.pipeline.job import Batch, Job
 from wavefeed.stores.clips import Clips
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Pipeline(ABC):
     """Its members are not part of the public interface; a user's task object only holds one.
 
@@ -20,7 +20,6 @@ class Pipeline(ABC):
         windows: Says which examples exist, and what each of them reads.
         chains: The effects of each signal, by its name.
         left_out: How many clips each of the task's limits removed.
-        rows_multiple: What a batch's rows must be a multiple of.
     """
 
     clips: Clips
@@ -28,7 +27,6 @@ class Pipeline(ABC):
     chains: dict[str, Chain]
     columns: Columns
     left_out: dict[str, int]
-    rows_multiple: int = 1
 
     def __len__(self) -> int:
         return self.windows.examples
@@ -44,6 +42,10 @@ class Pipeline(ABC):
     @abstractmethod
     def fingerprint(self) -> dict[str, Any]:
         """Plain data on all that shapes batches. Options at their defaults are left out, so that more can be added."""
+
+    def rows_multiple(self) -> int:
+        """What a batch's rows must be a multiple of."""
+        return 1
 
     def scheduled(self) -> list[str]:
         """The effects that change over training."""

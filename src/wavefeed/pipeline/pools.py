@@ -55,9 +55,7 @@ def gathered(
             members = list(map(opened, given if isinstance(given, list | tuple) else [given]))
             hops = hop if isinstance(hop, list | tuple) else [hop] * len(members)
             if len(hops) != len(members):
-                raise OptionError(
-                    "hop_seconds", f"hop_seconds lists {len(hops)} hops for {len(members)} corpora. Give one each."
-                )
+                raise OptionError("hop_seconds", f"lists {len(hops)} hops for {len(members)} corpora. Give one each.")
             if len(members) > 1:
                 one_split([member for member in members if "split" in member.table.column_names] or members[0])
             for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
@@ -109,9 +107,7 @@ def per_stem(option: str, value: Any, stems: Any, default: Any) -> dict[str, Any
 
 def refuse_unknown(option: str, names: Any, stems: Any) -> None:
     if unknown := [name for name in names if name not in stems]:
-        raise OptionError(
-            option, f"{option} names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}"
-        )
+        raise OptionError(option, f"names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}")
 
 
 @dataclass(frozen=True)
@@ -145,9 +141,7 @@ class Pool:
         for _, part in parts:
             hops[part.rows] = np.rint(part.hop_seconds * rate)
         if hops[grid].min() < 1 or (hops[grid] != hops[grid[:, :1]]).any():
-            raise OptionError(
-                "hop_seconds", f"hop_seconds must be at least one sample, 1/{rate} s, and equal for aligned stems."
-            )
+            raise OptionError("hop_seconds", f"must be at least one sample, 1/{rate} s, and equal for aligned stems.")
         lengths, hops = lengths[grid].max(axis=1), hops[grid[:, 0]]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)

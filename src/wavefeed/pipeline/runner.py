@@ -21,6 +21,7 @@ from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.windows import Cuts, at_most
 
 _HOST = Host()
+_NO_ROWS: Any = None  # An effect that is folded into the read draws nothing from the rows.
 
 
 @dataclass(slots=True)
@@ -164,7 +165,13 @@ class Runner:
 
 def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floats:
     """A copy of one clip, channels × samples, after waveform effects. It has no batch to explain, time or upload."""
-    rows = Rows.single(samples, rate)
+    gain = 1.0
+    if steps and (effect := steps[0].effect)._folds_into == "read":
+        gain, steps = (
+            effect._gains(_draw(steps[0], dice, (), _NO_ROWS)).item(),
+            steps[1:],
+        )
+    rows = Rows.single(samples, rate, gain)
     for step in steps:
         rows = step.effect.apply(rows, _draw(step, dice, (), rows))
     return rows.row(0)

@@ -24,14 +24,16 @@ class Augment:
 
     def __init__(self, specs: Specs) -> None:
         self._chain = Chain(specs, WAVEFORM_DOMAINS, "Augment makes waveforms only")
+        self._steps, self._prepared_rate = self._chain.steps(), 0
 
     def __call__(self, audio: Any, rate: int, *, seed: int, clock: float = 0.0) -> Floats:
         """A new array with the effects applied to `audio`, which is samples or channels × samples."""
         samples = checks.floats("Audio", audio)
         if samples.ndim not in (1, 2) or (samples.ndim == 2 and not 0 < len(samples) <= max(samples.shape[1], 8)):
             raise WavefeedError(f"Audio must be samples or channels × samples, not {samples.shape}. Transpose it?")
-        self._chain.prepare(rate := checks.whole("rate", rate))
+        if (rate := checks.whole("rate", rate)) != self._prepared_rate:
+            self._chain.prepare(rate)
+            self._prepared_rate = rate
         dice = Dice((checks.whole("seed", seed, 0),), _EXAMPLE, checks.number("clock", clock))
-        if samples.ndim == 2:
-            return run_alone(self._chain.steps(), samples, rate, dice)
-        return run_alone(self._chain.steps(), samples[None], rate, dice)[0]  # type: ignore[no-any-return]
+        result = run_alone(self._steps, samples if samples.ndim == 2 else samples[None], rate, dice)
+        return result if samples.ndim == 2 else result[0]

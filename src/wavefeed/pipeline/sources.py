@@ -30,8 +30,8 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
     rates = sorted(clips.column("rate").distinct())
     if features is not None and rate not in (None, features.rate):
         raise OptionError(
-            "rate",
-            f"rate={rate} differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
+            f"rate={rate}",
+            f"differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
             f'features: Features.preset("tacotron2", rate={rate}).',
         )
     if 0 in rates:

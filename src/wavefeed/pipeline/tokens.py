@@ -39,7 +39,7 @@ class Tokens:
         if (row := self.texts.first_missing()) is not None:
             raise WavefeedError(f"{self._paths[row]}: has no transcript. Filter such clips out, or set text=None.")
         if not (pa.types.is_string(self.texts.type) or pa.types.is_large_string(self.texts.type)):
-            raise OptionError("text", f"The text column holds {self.texts.type}. Make it strings, or set text=None.")
+            raise OptionError("text", f"column holds {self.texts.type}. Make it strings, or set text=None.", "The")
         self._kept: dict[int, bytes] = {}
         self._room_bytes = _KEPT_BYTES
 
@@ -87,9 +87,8 @@ class Tokens:
     def _drawn(self, row: int, key: int, max_tokens: int | None) -> bytes:
         """A draw that is too long is made again. The last resort is the fixed draw by which the clip was let in."""
         draws = (self._encode(row, key + attempt) for attempt in range(_MOST_DRAWS))
-        return next((ids for ids in draws if len(ids) <= _ID_BYTES * (max_tokens or len(ids))), b"") or self._encode(
-            row
-        )
+        fitting = (ids for ids in draws if max_tokens is None or len(ids) <= _ID_BYTES * max_tokens)
+        return next(fitting, b"") or self._encode(row)
 
     def _encode(self, row: int, key: int = 0) -> bytes:
         with lock_of(self.encoder):

@@ -28,7 +28,7 @@ def named_stems(choice: StemChoice) -> dict[str, list[str]]:
             return {name: list(parts) for name, parts in stems.items()}
     raise OptionError(
         "stems",
-        f'stems must be a list of different names, or a dict such as {{"backing": ["drums", "bass"]}}, not {choice!r}.',
+        f'must be a list of different names, or a dict such as {{"backing": ["drums", "bass"]}}, not {choice!r}.',
     )
 
 

@@ -28,7 +28,7 @@ from wavefeed.tasks.task import Task
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
 
 
-@dataclass(kw_only=True)
+@dataclass
 class MixturesPipeline(Pipeline):
     windows: Segments
     stems: dict[str, list[str]]
@@ -49,6 +49,9 @@ class MixturesPipeline(Pipeline):
 
     def longest_seconds(self) -> Reals:
         return self.windows.longest(self.chains) / self.windows.source.rate
+
+    def rows_multiple(self) -> int:
+        return len(self.targets) if self.conditional else 1
 
     def fingerprint(self) -> dict[str, Any]:
         segments, rate = self.windows, self.windows.source.rate
@@ -155,22 +158,13 @@ class Mixtures(Task[MixturesPipeline]):
         self.channels = tracks.shared_value(clips.table, "channels", checks.optional_whole("channels", channels))
         size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
         if size == 0:
-            raise OptionError("seconds", f"seconds={seconds} is less than one sample. Make it longer.")
+            raise OptionError(f"seconds={seconds}", "is less than one sample. Make it longer.")
         source = Samples(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
         pools = pools_of(source.reader, parts, size, layers, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
-        self._pipeline = MixturesPipeline(
-            clips=clips,
-            windows=Segments(source, size, input_lengths, layers, levels, pools),
-            chains=chains,
-            columns=Columns(clips.select(pools[0].first_rows), columns, [*taken, *read]),
-            left_out={},
-            rows_multiple=len(targets) if conditional else 1,
-            stems=stems,
-            mix=mix,
-            targets=targets,
-            conditional=conditional,
-        )
+        segments = Segments(source, size, input_lengths, layers, levels, pools)
+        copied = Columns(clips.select(pools[0].first_rows), columns, [*taken, *read])
+        self._pipeline = MixturesPipeline(clips, segments, chains, copied, {}, stems, mix, targets, conditional)
         for chain in chains.values():
             chain.prepare(self.rate)
 

@@ -30,7 +30,7 @@ class TooFewNotesError(WavefeedError):
     """No window fits."""
 
 
-@dataclass(kw_only=True)
+@dataclass
 class NotesPipeline(Pipeline):
     windows: NoteWindows
     selection: NoteSelection
@@ -58,16 +58,12 @@ class NotesPipeline(Pipeline):
 
     def fingerprint(self) -> dict[str, Any]:
         tokenizer = self.tokenizer
-        if tokenizer is not None:
-            tokenizer = (
-                dict(vars(tokenizer)) if isinstance(tokenizer, NoteTokenizer) else checks.qualified_name(tokenizer)
-            )
-        whole = {"task": "notes", "corpus": self.clips.digest(), "windows": len(self)}
-        return (
-            whole
-            | self.settings()
-            | {"tokenizer": tokenizer, "token_pad": self.token_pad, "columns": self.columns.fingerprint}
-        )
+        if isinstance(tokenizer, NoteTokenizer):
+            tokenizer = dict(vars(tokenizer))
+        elif tokenizer is not None:
+            tokenizer = checks.qualified_name(tokenizer)
+        batching = {"tokenizer": tokenizer, "token_pad": self.token_pad, "columns": self.columns.fingerprint}
+        return {"task": "notes", "corpus": self.clips.digest(), "windows": len(self)} | self.settings() | batching
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the notes of each window."""
@@ -124,38 +120,25 @@ class Notes(Task[NotesPipeline]):
         length, step = checks.whole("length", length), checks.whole("step", step)
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
-        token_pad, chain = (
-            checks.whole("token_pad", token_pad, -(2**63)),
-            Chain(augment, ["notes"], "this task has no audio"),
-        )
-        if not (
-            isinstance(tokenizer, NoteTokenizer | None) or (callable(tokenizer) and not isinstance(tokenizer, type))
-        ):
+        token_pad = checks.whole("token_pad", token_pad, -(2**63))
+        chain = Chain(augment, ["notes"], "this task has no audio")
+        is_function = callable(tokenizer) and not isinstance(tokenizer, type)
+        if not (is_function or isinstance(tokenizer, NoteTokenizer | None)):
             checks.choice("tokenizer", tokenizer, ["default"])
             tokenizer = NoteTokenizer()
         self.tokenizer: Any = tokenizer
 
         clips = clips_of(one_split(corpus))
         if len(clips) == 0 or not (are_notes := clips.holds_notes()).all():
-            found = (
-                f"{clips.column('path')[are_notes.argmin()]}: holds no notes" if len(clips) else "The corpus is empty"
-            )
+            found = f"{clips.table['path'][are_notes.argmin()]}: holds no notes" if clips else "The corpus is empty"
             raise WavefeedError(f'{found}. Open MIDI files; among audio, ask for them with layout="midi".')
         runs = NoteRuns.of(clips, selection)
         windows = Windows(window_counts(runs.sizes, length, step))
         unused = len(clips) - len(np.unique(runs.rows[windows.counts > 0]))
         self.left_out = {"too few notes": unused} if unused else {}
-        self._pipeline = NotesPipeline(
-            clips=clips,
-            windows=NoteWindows(runs, windows, length, step, placement),
-            chains={"notes": chain},
-            columns=Columns(clips, columns, _KEYS),
-            left_out=self.left_out,
-            selection=selection,
-            ids=np.array(clips.table["id"].to_pylist(), object),
-            tokenizer=tokenizer,
-            token_pad=token_pad,
-        )
+        chooser, copied = NoteWindows(runs, windows, length, step, placement), Columns(clips, columns, _KEYS)
+        shared = clips, chooser, {"notes": chain}, copied, self.left_out
+        self._pipeline = NotesPipeline(*shared, selection, np.array(clips.table["id"], object), tokenizer, token_pad)
         if unused == len(clips):
             raise TooFewNotesError(
                 f"No piece has {length} notes without a pause; the most is {runs.sizes.max(initial=0)}. "

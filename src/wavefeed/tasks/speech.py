@@ -28,7 +28,7 @@ from wavefeed.tasks.task import Task
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_KEYS.values()} - {"paths"}
 
 
-@dataclass(kw_only=True)
+@dataclass
 class SpeechPipeline(Pipeline):
     sizes: Sizes
     features: Features | None  # With any statistics of the corpus, unlike those that `sizes` has.
@@ -149,13 +149,5 @@ class Speech(Task[SpeechPipeline]):
         copied = Columns(clips, columns, _KEYS - {"text"} if text is None else _KEYS)
         if sizes.framing and features and features.normalize == "corpus" and features.mean is None:
             self.features = with_corpus_statistics(features, sizes.source.reader)
-        self._pipeline = SpeechPipeline(
-            clips=clips,
-            windows=sizes.crops(),
-            chains={"audio": chain},
-            columns=copied,
-            left_out=self.left_out,
-            sizes=sizes,
-            features=self.features,
-            is_cropped=is_cropped,
-        )
+        shared = clips, sizes.crops(), {"audio": chain}, copied, self.left_out
+        self._pipeline = SpeechPipeline(*shared, sizes, self.features, is_cropped)

@@ -40,9 +40,7 @@ class NoteTokenizer:
         checks.number("time_step", self.time_step, 1e-4)
         checks.whole("time_bins", self.time_bins, 2)
         if 128 % checks.whole("velocity_bins", self.velocity_bins):
-            raise OptionError(
-                "velocity_bins", f"velocity_bins must be a power of two up to 128, not {self.velocity_bins}."
-            )
+            raise OptionError("velocity_bins", f"must be a power of two up to 128, not {self.velocity_bins}.")
 
     def __len__(self) -> int:
         return int(self._firsts[-1])

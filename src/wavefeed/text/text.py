@@ -110,12 +110,12 @@ class Text:
 
 def _checked_alphabet(alphabet: Any) -> Sequence[str]:
     if not isinstance(alphabet, str | list | tuple) or not alphabet:
-        raise OptionError("alphabet", f"The alphabet must be a string or a list of characters, not {alphabet!r}.")
+        raise OptionError("alphabet", f"must be a string or a list of characters, not {alphabet!r}.", "The")
     for symbol in alphabet:
         if not isinstance(symbol, str) or len(symbol) != 1:
             raise OptionError(
-                "alphabet", f"The alphabet's {symbol!r} is not one character. For longer symbols use a tokenizer."
+                "alphabet's", f"{symbol!r} is not one character. For longer symbols use a tokenizer.", "The"
             )
     if repeated := [symbol for symbol, count in Counter(alphabet).items() if count > 1]:
-        raise OptionError("alphabet", f"The alphabet has {repeated[0]!r} more than once. List each character once.")
+        raise OptionError("alphabet", f"has {repeated[0]!r} more than once. List each character once.", "The")
     return alphabet

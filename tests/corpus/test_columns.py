@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pytest
 from helpers import refused
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,8 +30,8 @@ def test_a_column_reads_like_a_list(chunks, data):
 
 
 def test_an_expression_picks_the_rows_that_a_mask_does(clips, monkeypatch):
-    for module in ("clips", "column"):
-        monkeypatch.setattr(f"wavefeed.corpus.{module}.SLICE_ROWS", 5)
+    for module in ("stores.clips", "tables.column"):
+        monkeypatch.setattr(f"wavefeed.{module}.SLICE_ROWS", 5)
     values = [None if row % 7 == 0 else row % 4 for row in range(37)]
     corpus = clips.with_column("n", values)
     rows = list(zip(clips.table["id"].to_pylist(), values, strict=True))
@@ -55,6 +56,7 @@ print(len(loader.batch(0)["notes"][0]), peak_bytes, pa.total_allocated_bytes())
 """
 
 
+@pytest.mark.slow
 def test_filtering_and_feeding_leave_the_strings_mapped(clips, tmp_path):
     """In a new process, since Arrow's peak cannot be reset."""
     clips.with_column("notes", ["x" * 500_000] * len(clips)).pack(tmp_path)
