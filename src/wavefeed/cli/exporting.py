@@ -19,25 +19,19 @@ def export(
     source: Annotated[str, typer.Argument(help="A YAML recipe, a ready one such as basic-mid, or a corpus.")],
     out: Annotated[Path, typer.Argument(help="A new folder.")],
     file_format: Annotated[str | None, typer.Option("--format", help=_FORMAT_HELP)] = None,
-    manifest: Annotated[str, typer.Option(metavar="TEXT", help="The audio's manifest: csv or jsonl.")] = "csv",
-    bits: Annotated[int, typer.Option(metavar="N", help="The audio's depth: 16 or 24.")] = 16,
-    augment: options.Augment = None,
+    manifest: Annotated[str, options.text("The audio's manifest: csv or jsonl.")] = "csv",
+    bits: Annotated[int, options.number("The audio's depth: 16 or 24.")] = 16,
+    augment: options.EffectSpecs = None,
     seed: options.Seed = 0,
-    rate: Annotated[int | None, typer.Option(metavar="N", min=1, help="Resample audio to this many hertz.")] = None,
-    features: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The preset for npy files; tacotron2 by default.")
-    ] = None,
-    base: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="For a ready recipe: the corpus that gives all splits.")
-    ] = None,
-    extra: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="For a ready recipe: a corpus that joins train.")
-    ] = None,
-    engine: options.Engine = "threads",
+    rate: Annotated[int | None, options.number("Resample audio to this many hertz.", least=1)] = None,
+    features: Annotated[str | None, options.text("The preset for npy files; tacotron2 by default.")] = None,
+    base: Annotated[str | None, options.text("For a ready recipe: the corpus that gives all splits.")] = None,
+    extra: Annotated[list[str] | None, options.text("For a ready recipe: a corpus that joins train.")] = None,
+    engine: options.EngineName = "threads",
     ray_address: options.RayAddress = None,
-    layout: options.Layout = None,
-    split: options.Split = None,
-    columns: options.Columns = None,
+    layout: options.LayoutName = None,
+    split: options.SplitName = None,
+    columns: options.ColumnMapping = None,
     audio_root: options.AudioRoot = None,
     encoding: options.Encoding = "utf-8-sig",
     on_error: options.OnError = "raise",
@@ -102,13 +96,12 @@ def _export_speech(given: Any, asked: dict[str, Any], destination: Any) -> dict[
             return export_features(task, loading, destination)
         return export_task_audio(task, loading, files(), destination)
     if (file_format or ("wav" if augment and not features else "npy")) == "npy":
-        most = WHISPER_SECONDS if str(features).startswith("whisper") else None  # Rather than crop unasked.
-        task = Speech(
-            given, features=features or "tacotron2", rate=asked["rate"], text=None, augment=augment, max_seconds=most
-        )
-        result = export_features(
-            task, {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}, destination
-        )
+        # Whisper's features would crop a longer clip, so it is left out instead.
+        most = WHISPER_SECONDS if str(features).startswith("whisper") else None
+        preset = features or "tacotron2"
+        task = Speech(given, features=preset, rate=asked["rate"], text=None, augment=augment, max_seconds=most)
+        loading = {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}
+        result = export_features(task, loading, destination)
     elif features:
         raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
     else:

@@ -30,7 +30,7 @@ app = typer.Typer(
 
 @app.command()
 def demo(
-    keep: Annotated[Path | None, typer.Option(metavar="PATH", help="Keep the demo's files in this new folder.")] = None,
+    keep: Annotated[Path | None, options.path("Keep the demo's files in this new folder.")] = None,
     page: options.Page = Path("wavefeed-demo.html"),
     as_json: options.Json = False,
 ) -> None:
@@ -57,17 +57,15 @@ def pack(
     context: typer.Context,
     sources: Annotated[list[str], typer.Argument(help="Folders, manifests or packs.")],
     out: Annotated[str, typer.Argument(help="The pack's folder, or a URL such as s3://bucket/speech.")],
-    rate: Annotated[int | None, typer.Option(metavar="N", help="Resample to this many hertz.")] = None,
-    channels: Annotated[
-        int | None, typer.Option(metavar="N", help="1 averages the channels; more copies mono.")
-    ] = None,
-    storage: Annotated[str, typer.Option(metavar="TEXT", help="int16 or float32.")] = "int16",
+    rate: Annotated[int | None, options.number("Resample to this many hertz.")] = None,
+    channels: Annotated[int | None, options.number("1 averages the channels; more copies mono.")] = None,
+    storage: Annotated[str, options.text("int16 or float32.")] = "int16",
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a pack of other clips.")] = False,
-    engine: options.Engine = "threads",
+    engine: options.EngineName = "threads",
     ray_address: options.RayAddress = None,
-    layout: options.Layout = None,
-    split: options.Split = None,
-    columns: options.Columns = None,
+    layout: options.LayoutName = None,
+    split: options.SplitName = None,
+    columns: options.ColumnMapping = None,
     audio_root: options.AudioRoot = None,
     encoding: options.Encoding = "utf-8-sig",
     on_error: options.OnError = "raise",
@@ -90,35 +88,25 @@ def pack(
         )
     skipped = [str(problem) for problem in packed.problems]
     summary = f"Packed {headline(clips_of(packed))}, into {out}; {len(skipped)} skipped"
-    show(
-        {"pack": out, "clips": len(packed), "audio_seconds": audio_seconds(clips_of(packed)), "skipped": skipped},
-        [*skipped, summary],
-        as_json,
-    )
+    result = {"pack": out, "clips": len(packed), "audio_seconds": audio_seconds(clips_of(packed)), "skipped": skipped}
+    show(result, [*skipped, summary], as_json)
 
 
 @app.command()
 def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
-    batches: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many batches; one epoch by default.")
-    ] = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Override the recipe's threads.")] = None,
-    device: Annotated[str | None, typer.Option(metavar="TEXT", help="Override its device, as with cuda.")] = None,
-    compute: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Override where it computes: host or device.")
-    ] = None,
+    batches: Annotated[int | None, options.number("How many batches; one epoch by default.", least=1)] = None,
+    threads: Annotated[int | None, options.number("Override the recipe's threads.")] = None,
+    device: Annotated[str | None, options.text("Override its device, as with cuda.")] = None,
+    compute: Annotated[str | None, options.text("Override where it computes: host or device.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Stream a recipe and time it. It prints the speed, the padding share and the time per stage."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.recipe.recipe import Recipe
 
-    overrides = {
-        name: value
-        for name, value in (("threads", threads), ("device", device), ("compute", compute))
-        if value is not None
-    }
+    given = {"threads": threads, "device": device, "compute": compute}
+    overrides = {name: value for name, value in given.items() if value is not None}
     result = measure(Recipe.load(recipe).loader(**overrides), batches)
     show(result, report(result), as_json)
 

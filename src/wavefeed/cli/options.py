@@ -7,26 +7,31 @@ import typer
 
 from wavefeed.errors import WavefeedError
 
+
+def text(description: str) -> Any:
+    return typer.Option(metavar="TEXT", help=description)
+
+
+def path(description: str) -> Any:
+    return typer.Option(metavar="PATH", help=description)
+
+
+def number(description: str, least: int | None = None) -> Any:
+    return typer.Option(metavar="N", min=least, help=description)
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Layout = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="The layout, such as folder or kaldi, if it is not recognised.")
-]
-Split = Annotated[str | None, typer.Option(metavar="TEXT", help="Take only this split.")]
-Columns = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Our columns and theirs, as in path=0,speaker=1,text=2.")
-]
-AudioRoot = Annotated[Path | None, typer.Option(metavar="PATH", help="Where the manifest's relative paths start.")]
-Encoding = Annotated[str, typer.Option(metavar="TEXT", help="The manifest's text encoding.")]
-OnError = Annotated[str, typer.Option(metavar="TEXT", help="raise, or skip to leave bad clips out and list them.")]
-Engine = Annotated[str, typer.Option(metavar="TEXT", help="threads, or ray to share the work out on a cluster.")]
-RayAddress = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="The cluster's address. Without it, Ray starts on this machine.")
-]
+LayoutName = Annotated[str | None, text("The layout, such as folder or kaldi, if it is not recognised.")]
+SplitName = Annotated[str | None, text("Take only this split.")]
+ColumnMapping = Annotated[str | None, text("Our columns and theirs, as in path=0,speaker=1,text=2.")]
+AudioRoot = Annotated[Path | None, path("Where the manifest's relative paths start.")]
+Encoding = Annotated[str, text("The manifest's text encoding.")]
+OnError = Annotated[str, text("raise, or skip to leave bad clips out and list them.")]
+EngineName = Annotated[str, text("threads, or ray to share the work out on a cluster.")]
+RayAddress = Annotated[str | None, text("The cluster's address. Without it, Ray starts on this machine.")]
 Page = Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")]
-Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Decides what the effects draw.")]
-Augment = Annotated[
-    list[str] | None, typer.Option(metavar="TEXT", help="An effect, as in 'gain[db=0~6]'. Repeat it for more.")
-]
+Seed = Annotated[int, number("Decides what the effects draw.", least=0)]
+EffectSpecs = Annotated[list[str] | None, text("An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
 
 
 def corpus_options(context: typer.Context) -> dict[str, Any]:
@@ -42,17 +47,13 @@ def corpus_options(context: typer.Context) -> dict[str, Any]:
     return options | {"columns": mapping}
 
 
-def is_recipe(path: str) -> bool:
-    return path.lower().endswith((".yaml", ".yml"))
+def is_recipe(source: str) -> bool:
+    return source.lower().endswith((".yaml", ".yml"))
 
 
 def refuse_all_but(context: typer.Context, source: str, *allowed: str) -> None:
-    """Other options would be ignored for this kind of source."""
+    """Refuse the options that this kind of source would silently ignore."""
     for parameter in context.command.params:
-        given = context.params.get(str(parameter.name))
-        if (
-            parameter.opts[0].startswith("-")
-            and parameter.name not in (*allowed, "as_json")
-            and given not in (parameter.default, (), [])
-        ):
+        is_given = context.params.get(str(parameter.name)) not in (parameter.default, (), [])
+        if is_given and parameter.opts[0].startswith("-") and parameter.name not in (*allowed, "as_json"):
             raise WavefeedError(f"{parameter.opts[0]} does not go with {source}.")

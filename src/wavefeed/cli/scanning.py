@@ -12,24 +12,19 @@ from wavefeed.cli import options
 from wavefeed.cli.output import aligned, progress_bar, show
 
 _BAR_WIDTH = 40
+_TEXT_HELP = "The cleaner to check the alphabet after; none to skip."
 
 
 def scan(
     context: typer.Context,
     paths: Annotated[list[str], typer.Argument(help="Folders, manifests or packs.")],
-    clean: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Write the rows without errors to this new CSV or JSONL.")
-    ] = None,
+    clean: Annotated[Path | None, options.path("Write the rows without errors to this new CSV or JSONL.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
-    text: Annotated[
-        str, typer.Option(help="The cleaner to check the alphabet after; none to skip.")
-    ] = "english_cleaners",
-    alphabet: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Your characters, in place of Tacotron 2's.")
-    ] = None,
-    layout: options.Layout = None,
-    split: options.Split = None,
-    columns: options.Columns = None,
+    text: Annotated[str, typer.Option(help=_TEXT_HELP)] = "english_cleaners",
+    alphabet: Annotated[str | None, options.text("Your characters, in place of Tacotron 2's.")] = None,
+    layout: options.LayoutName = None,
+    split: options.SplitName = None,
+    columns: options.ColumnMapping = None,
     audio_root: options.AudioRoot = None,
     encoding: options.Encoding = "utf-8-sig",
     as_json: options.Json = False,
@@ -45,14 +40,11 @@ def scan(
         logging.getLogger("wavefeed.skipped").disabled = True  # Every one is listed below.
         corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
         cleaned = CleanedManifest(corpus, clean) if clean else None
-        findings = audit.scan(
-            corpus, [Path(path) for path in paths if Path(path).is_dir() and not split], encoder, progress
-        )
+        folders = [Path(path) for path in paths if Path(path).is_dir() and not split]
+        findings = audit.scan(corpus, folders, encoder, progress)
     errors = [each for each in findings if strict or each.severity == "error"]
-    result: dict[str, Any] = audit.overview(corpus) | {
-        "errors": len(errors),
-        "warnings": len(findings) - len(errors),
-    }
+    result = audit.overview(corpus)
+    result |= {"errors": len(errors), "warnings": len(findings) - len(errors)}
     result["problems"] = [
         {"severity": each.severity, "kind": each.kind, **dataclasses.asdict(each.problem)} for each in findings
     ]
@@ -68,27 +60,19 @@ def scan(
 
 
 def _overview(result: dict[str, Any]) -> list[str]:
-    hours = f"{result['hours']:.2f} hours ({3600 * result['hours']:,.0f} s)"
-    lines = [
-        ", ".join(
-            [
-                f"{result['clips']:,} clips",
-                *[hours] * bool(result["hours"]),
-                *[f"{result['speakers']:,} speakers"] * bool(result["speakers"]),
-            ]
-        )
-    ]
+    totals = [f"{result['clips']:,} clips"]
+    if result["hours"]:
+        totals.append(f"{result['hours']:.2f} hours ({3600 * result['hours']:,.0f} s)")
+    if result["speakers"]:
+        totals.append(f"{result['speakers']:,} speakers")
+    lines = [", ".join(totals)]
     for name in ("rates", "channels", "splits", "stems"):
-        if result[name]:
-            lines.append(
-                f"{name.capitalize()}: " + ", ".join(f"{value} ({count:,})" for value, count in result[name].items())
-            )
+        if tally := ", ".join(f"{value} ({count:,})" for value, count in result[name].items()):
+            lines.append(f"{name.capitalize()}: {tally}")
     unit, edges, counts = result["lengths"].values()
     if any(counts):
-        cells = [
-            [f"  {low:.1f} to {high:.1f} {unit}", f"{count:,}"]
-            for low, high, count in zip(edges, edges[1:], counts, strict=False)
-        ]
+        bins = zip(edges, edges[1:], counts, strict=False)
+        cells = [[f"  {low:.1f} to {high:.1f} {unit}", f"{count:,}"] for low, high, count in bins]
         bars = ["#" * -(-_BAR_WIDTH * count // max(counts)) for count in counts]
         lines += ["Lengths:", *(f"{line} {bar}".rstrip() for line, bar in zip(aligned(cells), bars, strict=True))]
     return [*lines, ""]

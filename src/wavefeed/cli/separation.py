@@ -13,7 +13,7 @@ _METRIC_HELP = "sdr (the default), si_sdr, global_sdr, framewise_sdr or bss_eval
 
 
 def index(
-    workspace: Annotated[Path, typer.Option(metavar="PATH", help="The folder that the YAML's paths start at.")],
+    workspace: Annotated[Path, options.path("The folder that the YAML's paths start at.")],
     config_yaml: Annotated[Path, typer.Option("--config_yaml", "--config-yaml", help="bytesep's index YAML.")],
     as_json: options.Json = False,
 ) -> None:
@@ -29,16 +29,12 @@ def evaluate(
     context: typer.Context,
     references: Annotated[Path, typer.Argument(help="A corpus with stems.")],
     estimates: Annotated[Path, typer.Argument(help="A folder for each track, or for each stem.")],
-    metric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help=_METRIC_HELP)] = None,
-    stems: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="As in vocals,bass. By default all that were estimated.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Draw the scores into this PNG, SVG or PDF file.")
-    ] = None,
+    metric: Annotated[list[str] | None, options.text(_METRIC_HELP)] = None,
+    stems: Annotated[str | None, options.text("As in vocals,bass. By default all that were estimated.")] = None,
+    plot: Annotated[Path | None, options.path("Draw the scores into this PNG, SVG or PDF file.")] = None,
     fit_length: Annotated[bool, typer.Option("--fit-length", help="Cut or zero-fill estimates to fit.")] = False,
-    layout: options.Layout = None,
-    split: options.Split = None,
+    layout: options.LayoutName = None,
+    split: options.SplitName = None,
     as_json: options.Json = False,
 ) -> None:
     """Score separated files against their references."""
@@ -60,30 +56,18 @@ def separate(
     model: Annotated[str, typer.Argument(help="What builds the model, as file.py:Class or module:function.")],
     sources: Annotated[list[Path], typer.Argument(help="Files, or corpora.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="Gets a folder for each track, with a WAV for each stem.")],
-    stems: Annotated[
-        str, typer.Option(metavar="TEXT", help="What the model gives, in its order, as in vocals,accompaniment.")
-    ],
-    checkpoint: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="A state dict, or Lightning's or bytesep's file.")
-    ] = None,
-    arg: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="An argument of the model, as key=value.")
-    ] = None,
-    rate: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The model's rate, if it is not the files'.")
-    ] = None,
-    channels: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The model's channels, if not the files'.")
-    ] = None,
+    stems: Annotated[str, options.text("What the model gives, in its order, as in vocals,accompaniment.")],
+    checkpoint: Annotated[Path | None, options.path("A state dict, or Lightning's or bytesep's file.")] = None,
+    arg: Annotated[list[str] | None, options.text("An argument of the model, as key=value.")] = None,
+    rate: Annotated[int | None, options.number("The model's rate, if it is not the files'.", least=1)] = None,
+    channels: Annotated[int | None, options.number("The model's channels, if not the files'.", least=1)] = None,
     segment_seconds: Annotated[float, typer.Option(help="How much the model gets at a time.")] = 30.0,
-    batch_size: Annotated[int, typer.Option(metavar="N", help="Segments in a batch.")] = 1,
-    overlap: Annotated[
-        str, typer.Option(metavar="TEXT", help="center, or the share to cross-fade over, such as 0.25.")
-    ] = "center",
+    batch_size: Annotated[int, options.number("Segments in a batch.")] = 1,
+    overlap: Annotated[str, options.text("center, or the share to cross-fade over, such as 0.25.")] = "center",
     conditional: Annotated[bool, typer.Option("--conditional", help="The model takes a one-hot stem.")] = False,
-    device: Annotated[str | None, typer.Option(metavar="TEXT", help="Such as cuda.")] = None,
-    layout: options.Layout = None,
-    split: options.Split = None,
+    device: Annotated[str | None, options.text("Such as cuda.")] = None,
+    layout: options.LayoutName = None,
+    split: options.SplitName = None,
     as_json: options.Json = False,
 ) -> None:
     """Run your model over audio files, or over a corpus's mixtures."""
