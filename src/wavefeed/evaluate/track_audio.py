@@ -6,7 +6,7 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts.musdb import STEM_FILE_ENDINGS
+from wavefeed.layouts.stem_files import STEM_FILE_ENDINGS
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels
 from wavefeed.stores.reader import ClipReader
@@ -62,11 +62,8 @@ class TrackAudio:
 def _mixture_parts(stored: list[str]) -> list[str]:
     if not set(stored).isdisjoint(tracks.MIXTURE_NAMES):
         return tracks.stored_parts(["mixture"], stored)
-    parts = [
-        stem
-        for stem in stored
-        if stem not in tracks.ACCOMPANIMENT_NAMES or not set(tracks.ACCOMPANIMENT_PARTS) <= set(stored)
-    ]
+    has_parts = set(tracks.ACCOMPANIMENT_PARTS) <= set(stored)  # Then the accompaniment would count them twice.
+    parts = [stem for stem in stored if not (has_parts and stem in tracks.ACCOMPANIMENT_NAMES)]
     if len(parts) == 1:
         raise WavefeedError(f"The corpus has only the stem {parts[0]}. Add the mixture, or the other stems.")
     return parts

@@ -37,9 +37,8 @@ def _manifests(source: Source) -> list[Path]:
     usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else ["validated"])
     names = [source.split] if source.split else usual
     if names[0] not in lists:
-        raise WavefeedError(
-            f"{source.path}: has no {names[0]}.tsv. Name a list as split=. {suggestion(names[0], lists)}"
-        )
+        remedy = f"Name a list as split=. {suggestion(names[0], lists)}"
+        raise WavefeedError(f"{source.path}: has no {names[0]}.tsv. {remedy}")
     return [lists[name] for name in names]
 
 

@@ -53,9 +53,7 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
         fields = [field.strip() for field in fields]
         if not any(fields):
             continue
-        if len(fields) < fewest or any(
-            field for name, field in itertools.zip_longest(header.names, fields) if name is None
-        ):
+        if len(fields) < fewest or any(fields[len(header.names) :]):
             remedy = "Put quotes round text that holds the separator" if header.quoted else "Remove any stray separator"
             cause = f"has {len(fields)} fields, but the header has {len(header.names)}. {remedy} or a line break."
             source.reject(manifest, number, cause)

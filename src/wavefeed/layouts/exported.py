@@ -34,12 +34,8 @@ class ExportedFeatures(Layout):
             if "text" in columns:
                 row["text"] = "|".join(rest)  # The columns are known, so the text may hold the separator.
             name = re.sub(rf"^{ARRAYS_FOLDER}/|(\.\w+)?{re.escape(ARRAY_SUFFIX)}$", "", path)
-            yield {
-                "id": ids.get(name, name),
-                "path": source.locate(path, manifest.parent),
-                **row,
-                "_origin": (manifest, number),
-            }
+            file = source.locate(path, manifest.parent)
+            yield {"id": ids.get(name, name), "path": file, **row, "_origin": (manifest, number)}
 
 
 def read_settings(file: Path) -> dict[str, Any]:

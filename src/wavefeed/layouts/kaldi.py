@@ -25,21 +25,15 @@ class Kaldi(Layout):
         if len(folders) > 1 and not all(source.split_named_by(folder) for folder in folders):
             raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
         for folder in folders:
-            split = (
-                source.split_named_by(folder)
-                if len(folders) > 1
-                else {"split": folder.name}
-                if folder.name in SPLIT_FOLDERS
-                else {}
-            )
+            own_split = {"split": folder.name} if folder.name in SPLIT_FOLDERS else {}
+            split = source.split_named_by(folder) if len(folders) > 1 else own_split
             yield from (split | row for row in _rows(source, folder))
 
 
 def _folders(source: Source) -> list[Path]:
     if not source.path.is_dir():
-        return [source.path.parent] * (
-            source.path.name in ("wav.scp", "segments", "text") and (source.path.parent / "wav.scp").is_file()
-        )
+        is_ours = source.path.name in ("wav.scp", "segments", "text") and source.path.with_name("wav.scp").is_file()
+        return [source.path.parent] if is_ours else []
     return [file.parent for file in source.files("wav.scp") or source.files("*/wav.scp", "data/*/wav.scp")]
 
 
@@ -59,16 +53,12 @@ def _rows(source: Source, folder: Path) -> Iterator[Row]:
     recordings, has_segments = _keyed(source, folder / "wav.scp", needed=True), (folder / "segments").is_file()
     listing = folder / ("segments" if has_segments else "wav.scp")
     utterances = _keyed(source, listing) if has_segments else recordings
-    columns = {
-        name: _keyed(source, folder / file)
-        for name, file in (("text", "text"), ("speaker", "utt2spk"))
-        if (folder / file).is_file()
-    }
+    files = {"text": folder / "text", "speaker": folder / "utt2spk"}
+    columns = {name: _keyed(source, file) for name, file in files.items() if file.is_file()}
     for key, (number, _) in columns.get("text", {}).items():
         if key not in utterances:
-            source.reject(
-                folder / "text", number, f"{key!r} is not in {listing.name}. Add it there, or remove this line."
-            )
+            cause = f"{key!r} is not in {listing.name}. Add it there, or remove this line."
+            source.reject(files["text"], number, cause)
     for key, (number, rest) in utterances.items():
         row: Row = {"id": key, "_origin": (listing, number)}
         row |= {name: entries[key][1] if key in entries else None for name, entries in columns.items()}
@@ -82,11 +72,8 @@ def _rows(source: Source, folder: Path) -> Iterator[Row]:
         elif re.search(r"\.ark:\d+$", place[0]):
             source.reject(listing, number, "points into a Kaldi archive. Write the audio out as files.")
         else:
-            yield (
-                row
-                | {"path": source.locate(place[0], folder), "audio_channel": place[1]}
-                | (segment if has_segments else {})
-            )
+            row |= {"path": source.locate(place[0], folder), "audio_channel": place[1]}
+            yield row | segment if has_segments else row
 
 
 def _file_of(written: str) -> tuple[str, int | None] | None:
@@ -103,6 +90,5 @@ def _segment(text: str) -> Row | None:
     if len(channels) > 1 or not math.isfinite(start + end):
         return None
     window = Window(start, None if end == -1 else end)
-    return {"recording": recording, "start": start, "end": window.end_seconds, "_window": window} | (channels or [{}])[
-        0
-    ]
+    row = {"recording": recording, "start": start, "end": window.end_seconds, "_window": window}
+    return row | channels[0] if channels else row

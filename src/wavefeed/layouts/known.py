@@ -1,18 +1,16 @@
-"""The known layouts, one module each."""
+"""The known layouts."""
 
 from wavefeed.layouts.commonvoice import CommonVoice
 from wavefeed.layouts.exported import ExportedFeatures
-from wavefeed.layouts.filelist import Filelist
+from wavefeed.layouts.filelist import Filelist, LJSpeech
 from wavefeed.layouts.folder import AudioFolder
-from wavefeed.layouts.hdf5 import Hdf5
 from wavefeed.layouts.kaldi import Kaldi
 from wavefeed.layouts.layout import Layout
 from wavefeed.layouts.lhotse import Lhotse
-from wavefeed.layouts.ljspeech import LJSpeech
 from wavefeed.layouts.midi import Maestro, MidiFolder
-from wavefeed.layouts.musdb import Musdb
 from wavefeed.layouts.parquet import Parquet
 from wavefeed.layouts.sdb import SampleDatabase
+from wavefeed.layouts.stem_files import Hdf5, Musdb
 from wavefeed.layouts.stems import StemFolders, TrackFolders
 from wavefeed.layouts.table import DeepSpeech, NeMo, Table
 from wavefeed.layouts.transcribed import LibriSpeech, LibriTTS, Sidecars, Vctk

@@ -34,9 +34,8 @@ class Lhotse(Layout):
         splits = [source.split_named_by(file) for file in found[kind]]
         for file in (file for files in found.values() for file in files):
             if (split := source.split_named_by(file)) and all(splits) and split not in splits:
-                source.problems.append(
-                    Problem(str(file), None, f"is a split without {kind}, and was left out. Open it by itself.")
-                )
+                cause = f"is a split without {kind}, and was left out. Open it by itself."
+                source.problems.append(Problem(str(file), None, cause))
         nearby = []
         if kind == "supervisions":
             nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
@@ -96,11 +95,10 @@ def _utterances(kind: str, record: Row, recordings: dict[str, Row]) -> list[tupl
     if kind == "recordings":
         return [(record, {"id": record["id"]}, 0)]
     if kind == "supervisions":
-        if str(record["recording_id"]) not in recordings:
-            raise _UnusableError(
-                f"needs the missing recording {record['recording_id']!r}. Put its manifest beside this."
-            )
-        return [(recordings[str(record["recording_id"])], record, 0)]
+        name = record["recording_id"]
+        if str(name) not in recordings:
+            raise _UnusableError(f"needs the missing recording {name!r}. Put its manifest beside this.")
+        return [(recordings[str(name)], record, 0)]
     if "recording" not in record:
         raise _UnusableError("is a mixed cut, or one without audio. Save it as audio with Lhotse's save_audios.")
     described = [{"channel": record.get("channel")} | each for each in record.get("supervisions", [])]
@@ -121,20 +119,12 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
     if place is None or (place := place(parts[0]["source"])) is None:
         raise _UnusableError(pipes.REFUSAL if parts[0]["type"] == "command" else "is not in a file. Save it as audio.")
     channel = parts[0]["channels"].index(wanted[0]) if len(wanted) < len(parts[0]["channels"]) else place[1]
-    row = {
-        name: described[name]
-        for name in ("id", "text", "speaker", "language", "gender")
-        if described.get(name) is not None
-    }
-    row = {name: str(value) for name, value in row.items()}
+    labels = ("id", "text", "speaker", "language", "gender")
+    row: Row = {name: str(described[name]) for name in labels if described.get(name) is not None}
     if "duration" in described:
         start = offset_seconds + described.get("start", 0)
         if not math.isfinite(end := start + described["duration"]):
             raise ValueError("a time is not finite")
-        row |= {
-            "recording": str(recording["id"]),
-            "start": float(start),
-            "end": float(end),
-            "_window": Window(start, end),
-        }
+        row |= {"recording": str(recording["id"]), "start": float(start), "end": float(end)}
+        row["_window"] = Window(start, end)
     return row | {"path": source.locate(place[0], manifest.parent), "audio_channel": channel}

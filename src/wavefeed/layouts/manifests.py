@@ -32,7 +32,7 @@ _OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Rows make no cycles, and looking through them again and again would cost a third of the time."""
+    """Pause garbage collection, which would take a third of the time, though rows hold no reference cycles."""
     was_running = gc.isenabled()
     gc.disable()
     try:
@@ -44,9 +44,10 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileStore]:
-    layout, source = (
-        _recognise(source) if layout_name is None else (LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)], source)
-    )
+    if layout_name is None:
+        layout, source = _recognise(source)
+    else:
+        layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
     rows = list(layout.rows(source))
     if layout_name is None and layout.name in ("folder", "table"):
         _note_other_manifests(source, rows)
@@ -54,20 +55,18 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
     for row in rows:
         if "split" in row:
             row["split"] = canonical_split(str(row["split"] or "")) or None
-    wanted = [
-        index for index, row in enumerate(rows) if source.split is None or is_in_split(row.get("split"), source.split)
-    ]
+    split = source.split
+    wanted = [index for index, row in enumerate(rows) if split is None or is_in_split(row.get("split"), split)]
     if rows and not wanted:
         raise unknown_split(source.path, source.split, {row["split"] for row in rows if row.get("split")})
     kept = dict(_readable(source, rows, entries, wanted))
     entries, infos = [clip[0] for clip in kept.values()], [clip[1] for clip in kept.values()]
+    channels = [info.channels if entry.channel is None else 1 for entry, info, _ in kept.values()]
     columns: dict[str, Any] = {
         "id": pa.array([entry.id for entry in entries], pa.string()),
         "path": pa.array([entry.path for entry in entries], pa.string()),
         "rate": pa.array([info.rate for info in infos], pa.int64()),
-        "channels": pa.array(
-            [info.channels if entry.channel is None else 1 for entry, info, _ in kept.values()], pa.int64()
-        ),
+        "channels": pa.array(channels, pa.int64()),
         "frames": pa.array([clip[2] for clip in kept.values()], pa.int64()),
     }
     for name in dict.fromkeys(name for row in rows for name in row):
@@ -95,34 +94,29 @@ def _readable(
                 (info,) = prober.probed([request(entry, row)])
             frames = info if isinstance(info, str) else _frames_of(row.get("_window"), info)
             if isinstance(info, str) or isinstance(frames, str):
-                source.report(
-                    entry._replace(path=entry.path.encode(errors="backslashreplace").decode()).problem(frames)
-                )
+                source.report(entry._replace(path=_escaped(entry.path)).problem(frames))
             elif info.channels == info.frames == 0:
                 source.problems.append(entry.problem("has no notes, and was left out."))
             elif (channel := row.get(CHANNEL_COLUMN)) not in (None, "") and channel not in range(info.channels):
                 source.report(entry.problem(f"has no channel {channel!r}; they count from 0. Correct the number."))
             else:
-                if len(frames) != info.frames or channel not in (None, ""):
-                    channel = None if channel in (None, "") else int(channel)
-                    entry = entry._replace(
-                        first_frame=frames.start, is_part=len(frames) != info.frames, channel=channel
-                    )
+                is_part, channel = len(frames) != info.frames, None if channel in (None, "") else int(channel)
+                if is_part or channel is not None:
+                    entry = entry._replace(first_frame=frames.start, is_part=is_part, channel=channel)
                 yield index, (entry, info, len(frames))
     prober.save()
 
 
 def _note_other_manifests(source: Source, rows: list[Row]) -> None:
-    """A list of these clips that no layout took would otherwise lose its text or its split without a word."""
+    """Report manifests that no layout read, or their text and splits would be lost without a word."""
     used = {row["_origin"][0] for row in rows if "_origin" in row}
     names = [Path(row["path"]).stem for row in rows[:50]]
     for file in [file for file in source.files(*_MANIFEST_PATTERNS) if file not in used][:20]:
         if file.suffix.lower() in (".csv", ".tsv", ".jsonl"):
             source.text(file)  # Raises if it is in another encoding.
         head = "\n".join(line for _, line in source.first_lines(file))
-        if not used and (
-            not head or any(re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
-        ):
+        mentions = (re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
+        if not used and (not head or any(mentions)):
             cause = 'may list clips, but was left out. Open it by itself, or give layout="folder".'
             source.problems.append(Problem(str(file), None, cause))
 
@@ -132,9 +126,12 @@ def _column(name: str, values: list[Any]) -> pa.Array:
     try:
         return column_of(name, values)
     except WavefeedError:
-        return column_of(
-            name, [None if value is None else str(value).encode(errors="backslashreplace").decode() for value in values]
-        )
+        return column_of(name, [None if value is None else _escaped(str(value)) for value in values])
+
+
+def _escaped(text: str) -> str:
+    """With backslash escapes for what UTF-8 cannot hold, such as the stray bytes of a file name."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _frames_of(window: Window | None, info: MediaInfo) -> range | str:
@@ -155,11 +152,8 @@ def _recognise(source: Source) -> tuple[Layout, Source]:
     for layout in reversed(LAYOUTS.values()):
         if layout.recognises(source):
             files, folders = source.children(source.path)
-            if (
-                layout.name in _PLAIN_FOLDERS
-                and len(folders) == 1
-                and not any(name.lower().endswith(LISTED_SUFFIXES) for name in files)
-            ):
+            is_wrapper = layout.name in _PLAIN_FOLDERS and len(folders) == 1
+            if is_wrapper and not any(name.lower().endswith(LISTED_SUFFIXES) for name in files):
                 inner = _recognise(dataclasses.replace(source, path=source.path / folders[0]))
                 if inner[0].name in _WITH_MANIFESTS:
                     return inner
@@ -173,21 +167,12 @@ def _recognise(source: Source) -> tuple[Layout, Source]:
 
 
 def _entries(rows: list[Row]) -> list[Entry]:
-    here = os.getcwd()  # noqa: PTH109  # Plain text is several times quicker than pathlib.
-    paths = [
-        path if path.startswith("/") else f"{here.rstrip('/')}/{path}" for path in (str(row["path"]) for row in rows)
-    ]
+    here = os.getcwd().rstrip("/")  # noqa: PTH109  # Plain text is several times quicker than pathlib.
+    paths = [path if path.startswith("/") else f"{here}/{path}" for path in (str(row["path"]) for row in rows)]
     unnamed = {path.rpartition("/")[0] or "/" for path, row in zip(paths, rows, strict=True) if not row.get("id")}
     # Named from the folder that the files share, ids stay the same when the corpus moves.
     shared = len(os.path.commonpath(unnamed).rstrip("/")) + 1 if unnamed else 0
     ids = [str(row.get("id") or os.path.splitext(path[shared:])[0]) for path, row in zip(paths, rows, strict=True)]  # noqa: PTH122
     origins = [(str(row["_origin"][0]), row["_origin"][1]) if "_origin" in row else None for row in rows]
-    return list(
-        map(
-            Entry,
-            unique_ids([name.encode(errors="backslashreplace").decode() for name in ids]),
-            paths,
-            origins,
-            (row.get("_content") for row in rows),
-        )
-    )
+    contents = (row.get("_content") for row in rows)
+    return list(map(Entry, unique_ids(list(map(_escaped, ids))), paths, origins, contents))

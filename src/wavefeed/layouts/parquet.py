@@ -43,11 +43,8 @@ class Parquet(Layout):
                         if cell is None:
                             row = finished_row(source, path, line, record)
                         else:
-                            place = {
-                                "path": path,
-                                "_content": cell,
-                                "_decoder": "note_lists" if cell.column == "notes" else None,
-                            }
+                            decoder = "note_lists" if cell.column == "notes" else None
+                            place = {"path": path, "_content": cell, "_decoder": decoder}
                             row = record | {"id": record.get("id") or "/".join(filter(None, parts))} | place
                         yield from [split | row] if row else []
             except (BadMediaError, pa.ArrowException) as error:
@@ -58,18 +55,14 @@ def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | Non
     """Each row's plain values under our names, and where its notes or its audio are if the file holds them."""
     schema = file.schema_arrow
     chosen = delimited.column_name(source.columns.get("path", ""))
-    holders = [
-        field.name for field in schema if _holds_files(field.type) and chosen in ("", delimited.column_name(field.name))
-    ]
+    files = [field.name for field in schema if _holds_files(field.type)]
+    holders = [name for name in files if chosen in ("", delimited.column_name(name))]
     if "notes" in schema.names and pa.types.is_nested(schema.field("notes").type) and not (chosen or holders):
         holders = ["notes"]
     if len(holders) > 1:
         raise BadMediaError(f"has audio in {' and '.join(holders)}. Choose one: columns={{'path': {holders[0]!r}}}.")
-    plain = [
-        field.name
-        for field in schema
-        if field.name == "source" or not (pa.types.is_nested(field.type) or _holds_files(field.type))
-    ]
+    nested = [field.name for field in schema if pa.types.is_nested(field.type)]
+    plain = [name for name in schema.names if name == "source" or name not in nested + files]
     mapping = our_names(source, path, map(delimited.column_name, schema.names))
     if not holders and "path" not in mapping.values():
         raise BadMediaError(f"has no notes, and no audio or column such as {ALIASES['path'][2]}. Name it in `columns`.")
@@ -77,24 +70,17 @@ def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | Non
     classes = _class_names(schema)
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, plain)
-        columns = [
-            [classes[name].get(each) for each in table[name].to_pylist()]
-            if name in classes
-            else table[name].to_pylist()
-            for name in plain
-        ]
+        values = {name: table[name].to_pylist() for name in plain}
+        columns = [list(map(classes[name].get, values[name])) if name in classes else values[name] for name in plain]
         for row in range(file.metadata.row_group(group).num_rows):
-            record = {name: flat(values[row]) for name, values in zip(renamed, columns, strict=True)}
+            record = {name: flat(column[row]) for name, column in zip(renamed, columns, strict=True)}
             record |= {name: str(record[name]) for name in ("id", "speaker", "text") if record.get(name) is not None}
             yield (Cell(path.absolute(), group, row, holders[0]) if holders else None), record
 
 
 def _holds_files(kind: pa.DataType) -> bool:
-    return (
-        pa.types.is_binary(kind)
-        or pa.types.is_large_binary(kind)
-        or (pa.types.is_struct(kind) and "bytes" in kind.names)
-    )
+    is_bytes = pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+    return is_bytes or (pa.types.is_struct(kind) and "bytes" in kind.names)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:

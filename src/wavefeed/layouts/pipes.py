@@ -24,9 +24,8 @@ def piped_file(command: str) -> tuple[str, int | None] | None:
     if (form := _FORMS.get(PurePath(program).name)) is None or len(words) > 32:
         return None
     for place, word in enumerate(words):
-        if not word.startswith("-") and (
-            found := form.fullmatch(" ".join([*words[:place], _FILE, *words[place + 1 :]]))
-        ):
+        with_placeholder = " ".join([*words[:place], _FILE, *words[place + 1 :]])
+        if not word.startswith("-") and (found := form.fullmatch(with_placeholder)):
             channel = found.groupdict().get("channel")
             return word, None if channel is None else int(channel) - 1
     return None

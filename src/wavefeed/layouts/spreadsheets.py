@@ -2,8 +2,8 @@
 
 import re
 
-AUDIO_EXPORT_NAME = "wavefeed-audio.json"  # Marks the folders in which we guarded the text, and so must unguard it.
-GUARD_COLUMN = "wavefeed"  # An empty column that marks a lone CSV likewise.
+AUDIO_EXPORT_NAME = "wavefeed-audio.json"  # Marks a folder whose CSV we wrote, with a ' before formula-like text.
+GUARD_COLUMN = "wavefeed"  # An empty column that says the same of a single CSV. Reading removes the ' again.
 
 _FORMULA = re.compile(r"'*\s*[-+=@]")
 

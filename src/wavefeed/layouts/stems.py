@@ -55,11 +55,8 @@ class StemFolders(Layout):
         first = source.first_audio
         if first is None or source.path in (first, first.parent):
             return False
-        holders = [
-            first.parent,
-            *(other for other in _siblings(source, first.parent) if first.stem.lower() in _names(source, other)),
-        ]
-        stems = {_stem(folder.name) for folder in holders}
+        twins = [other for other in _siblings(source, first.parent) if first.stem.lower() in _names(source, other)]
+        stems = {_stem(folder.name) for folder in (first.parent, *twins)}
         return len(stems) > 1 and (not stems.isdisjoint(MIXTURE_NAMES) or len(stems & _KNOWN_STEMS) > 1)
 
     def rows(self, source: Source) -> Iterator[Row]:

@@ -68,17 +68,15 @@ def _path_names(source: Source) -> set[str]:
 
 def _header(source: Source, manifest: Path) -> delimited.Header | None:
     wanted = _path_names(source)
-    if (
-        "|" in (first := source.first_line(manifest))
-        and (manifest.parent / "wavs" / f"{first.partition('|')[0][:200]}.wav").exists()
-    ):
+    first_field, bar, _ = source.first_line(manifest).partition("|")
+    if bar and (manifest.parent / "wavs" / f"{first_field[:200]}.wav").exists():
         return None  # LJSpeech's, where a text may read like a header.
-    # A header names columns. A line that also names a file is a row of a list, whose text may be the word "file".
-    return delimited.find_header(
-        source,
-        manifest,
-        lambda names: not wanted.isdisjoint(names) and not any(name.endswith(LISTED_SUFFIXES) for name in names),
-    )
+
+    def suits(names: list[str]) -> bool:
+        # A line that also names an audio file is a row of a list, whose text may be the word "file".
+        return not wanted.isdisjoint(names) and not any(name.endswith(LISTED_SUFFIXES) for name in names)
+
+    return delimited.find_header(source, manifest, suits)
 
 
 def _names(source: Source, manifest: Path) -> list[str]:
@@ -155,12 +153,11 @@ def flat(value: Any) -> Any:
 
 
 def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
-    """NeMo reads only `duration` seconds even without an offset. For others a duration alone is just a note."""
+    """NeMo cuts a clip to its `duration` even without an offset. Other tables ignore a duration without a start."""
     if not cut_to_duration and {row.get("start"), row.get("end")} <= {None, ""}:
         return None
-    start, end, duration = (
-        None if row.get(name) in (None, "") else float(row[name]) for name in ("start", "end", "duration")
-    )
+    times = map(row.get, ("start", "end", "duration"))
+    start, end, duration = (None if time is None or time == "" else float(time) for time in times)
     if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
         raise ValueError
     if end is None and duration is not None and (duration or not cut_to_duration):

@@ -66,9 +66,8 @@ class Sidecars(_Sidecars):
 
     def _columns(self, source: Source, audio: Path, name: str) -> Row:
         place = track_and_split(name.split("/"))
-        return ({"split": place["split"]} if "split" in place else {}) | (
-            {"speaker": audio.parent.name} if "/" in place["track"] else {}
-        )
+        speaker = {"speaker": audio.parent.name} if "/" in place.pop("track") else {}
+        return place | speaker
 
 
 class LibriTTS(_Sidecars):
@@ -87,9 +86,8 @@ class Vctk(_Sidecars):
     name = "vctk"
 
     def _text_files(self, audio: Path) -> list[Path]:
-        return [
-            audio.absolute().parent.parent.parent / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"
-        ]
+        root = audio.absolute().parent.parent.parent
+        return [root / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"]
 
     def _columns(self, source: Source, audio: Path, name: str) -> Row:
         microphone = re.search(r"_(mic\d)$", audio.stem)
@@ -98,9 +96,8 @@ class Vctk(_Sidecars):
 
 def _reader_of(file: Path, numbers: list[str]) -> Row:
     subset = file.absolute().parent.parent.parent.name
-    return dict(zip(("speaker", "chapter"), numbers, strict=False)) | (
-        {"split": subset} if _SUBSET.fullmatch(subset) else {}
-    )
+    split = {"split": subset} if _SUBSET.fullmatch(subset) else {}
+    return dict(zip(("speaker", "chapter"), numbers, strict=False)) | split
 
 
 def _text_of(source: Source, file: Path) -> str | None:

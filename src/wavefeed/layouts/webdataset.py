@@ -53,11 +53,8 @@ def _rows(source: Source, path: Path) -> Iterator[Row]:
             except ValueError as error:
                 source.report(Problem(str(path), None, f"clip {key} {error}", key))
                 continue
-            yield row | {
-                "id": key,
-                "path": path,
-                "_content": Embedded(path.absolute(), audio[0].offset_data, audio[0].size),
-            }
+            content = Embedded(path.absolute(), audio[0].offset_data, audio[0].size)
+            yield row | {"id": key, "path": path, "_content": content}
 
 
 def _described(source: Source, path: Path, group: list[tarfile.TarInfo]) -> Row:
@@ -74,17 +71,7 @@ def _described(source: Source, path: Path, group: list[tarfile.TarInfo]) -> Row:
     if (record := json_lines.parsed(row.pop("json", "{}"))) is None:
         raise ValueError("has a .json member that is no JSON object. Mend it.")
     record = {delimited.column_name(name): flat(value) for name, value in record.items()}
-    names = (
-        {
-            theirs: ours
-            for theirs, ours in our_names(source, path, record).items()
-            if ours in ("text", "speaker") or ours in source.columns
-        }
-        if record
-        else {}
-    )
-    return {
-        names.get(name, name): str(value) if name in names else value
-        for name, value in record.items()
-        if value is not None
-    } | row
+    mapping = our_names(source, path, record) if record else {}
+    names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
+    given = {name: value for name, value in record.items() if value is not None}
+    return {names.get(name, name): str(value) if name in names else value for name, value in given.items()} | row

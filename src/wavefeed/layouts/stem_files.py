@@ -1,4 +1,4 @@
-"""bytesep's HDF5 files, one for each track."""
+"""A file for each track, which holds all its stems: bytesep's HDF5, and MUSDB18's `.stem.mp4` with five streams."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,9 @@ from wavefeed.layouts.walking import files_in, first_file, track_and_split
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.sources import SideBySide
 
+STEM_FILE_ENDINGS = (".stem.mp4", ".stem.m4a")
+
+_MUSDB_STEMS = ("mixture", "drums", "bass", "other", "vocals")
 _SUFFIXES = frozenset({".h5", ".hdf5"})
 
 
@@ -30,3 +33,18 @@ class Hdf5(Layout):
             for stem in stems:
                 row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
                 yield row | {"_content": SideBySide(file.absolute(), stem), "_decoder": "hdf5"}
+
+
+class Musdb(Layout):
+    name = "musdb18"
+
+    def recognises(self, source: Source) -> bool:
+        return str(source.first_audio).lower().endswith(STEM_FILE_ENDINGS)
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        source.refuse_columns("MUSDB18")
+        for file, written in files_in(source.path, STEM_FILE_ENDINGS):
+            name = written[: -len(".stem")]
+            for number, stem in enumerate(_MUSDB_STEMS):
+                row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
+                yield row | {"_content": SideBySide(file.absolute(), number), "_decoder": "ffmpeg"}
