@@ -20,8 +20,7 @@ from wavefeed.layouts.manifests import open_files
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.parallel.engine import Engine
-from wavefeed.storage import hub
-from wavefeed.storage.places import PathLike, as_path, is_url, pack_folder
+from wavefeed.storage.places import PathLike, as_path, hub_folder, is_hub_name, is_url, pack_folder
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.pack_format import is_pack, open_pack
 from wavefeed.stores.packing import write_pack
@@ -136,12 +135,8 @@ class Corpus:
         piece = store.piece(slot)
         starts, ends = np.array(piece.notes["start"]), piece.sustained_ends(pedal_threshold(sustain))
         wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
-        return wholes | {
-            "start": starts,
-            "end": ends,
-            "duration": ends - starts,
-            "is_drum": np.array(piece.notes["is_drum"]),
-        }
+        times = {"start": starts, "end": ends, "duration": ends - starts}
+        return wholes | times | {"is_drum": np.array(piece.notes["is_drum"])}
 
     def filter(self, x: Any) -> "Corpus":
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
@@ -233,7 +228,7 @@ def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
 
 def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source]) -> Corpus:
     store: Store
-    place = hub.downloaded(place) if hub.is_hub_name(place) else place
+    place = hub_folder(place) if is_hub_name(place) else place
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
         if not is_url(place):
@@ -261,9 +256,8 @@ def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: o
         raise tables.unknown_split(place, split, list(filter(None, splits)))
     if wanted == splits:
         return corpus
-    return corpus.filter(
-        corpus._clips.column("split").numpy(lambda names: pc.is_in(names, pa.array(wanted, names.type)))
-    )
+    column = corpus._clips.column("split")
+    return corpus.filter(column.numpy(lambda names: pc.is_in(names, pa.array(wanted, names.type))))
 
 
 def _splits(corpus: Corpus) -> list[Any]:
@@ -288,9 +282,8 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
 
 def _log_skipped(problems: list[Problem]) -> None:
     if problems:
-        logging.getLogger("wavefeed.skipped").warning(
-            "Skipped %d bad item(s). The first: %s", len(problems), problems[0]
-        )
+        logger = logging.getLogger("wavefeed.skipped")
+        logger.warning("Skipped %d bad item(s). The first: %s", len(problems), problems[0])
 
 
 def one_split(given: CorpusLike) -> Corpus:

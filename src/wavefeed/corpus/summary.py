@@ -60,8 +60,6 @@ def _durations(clips: Clips) -> Reals:
 
 
 def _cell(name: str, value: object) -> str:
-    text, half = (
-        "" if value is None else str(value),
-        (_TEXT_CHARACTERS if name in ("id", "text") else _OTHER_CHARACTERS) // 2,
-    )
+    text = "" if value is None else str(value)
+    half = (_TEXT_CHARACTERS if name in ("id", "text") else _OTHER_CHARACTERS) // 2
     return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"

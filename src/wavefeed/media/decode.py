@@ -51,9 +51,9 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
         room = np.empty(count * info.channels, np.float32) if room is None else room
     except MemoryError as error:
         raise BadMediaError(f"declares {count:,} samples, which do not fit in memory. Split or replace it.") from error
-    samples: NDArray[Any] = (
-        _module(info.decoder).decode(media, info, start, count, room) if count else room.reshape(info.channels, 0)
-    )
+    if count == 0:
+        return room.reshape(info.channels, 0)
+    samples: NDArray[Any] = _module(info.decoder).decode(media, info, start, count, room)
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
     if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
@@ -63,11 +63,8 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
 
 def within_limits(info: MediaInfo) -> MediaInfo:
     """A header that declares more than any real recording has would make us allocate without end."""
-    if info.rate and (
-        info.channels > _MOST_CHANNELS
-        or not _RATES[0] <= info.rate <= _RATES[1]
-        or info.frames > _MOST_HOURS * 3600 * info.rate
-    ):
+    is_too_large = info.channels > _MOST_CHANNELS or info.frames > _MOST_HOURS * 3600 * info.rate
+    if info.rate and (is_too_large or not _RATES[0] <= info.rate <= _RATES[1]):
         raise BadMediaError(
             f"declares {info.channels} channels at {info.rate} Hz for {info.frames / info.rate / 3600:.1f} hours. "
             f"The limits are {_MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. "

@@ -53,10 +53,7 @@ def _wav(head: bytes, size: int) -> tuple[int, int, int, int, int] | None:
 
 def _flac(head: bytes) -> tuple[int, int, int] | None:
     fields = int.from_bytes(head[18:26], "big")
-    if (
-        len(head) < 44
-        or head[:8] not in (b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22")
-        or (fields >> 36 & 31) + 1 not in (16, 24)
-    ):
+    bits = (fields >> 36 & 31) + 1
+    if len(head) < 44 or head[:8] not in (b"fLaC\0\0\0\x22", b"fLaC\x80\0\0\x22") or bits not in (16, 24):
         return None
     return fields >> 44, (fields >> 41 & 7) + 1, fields & (1 << 36) - 1

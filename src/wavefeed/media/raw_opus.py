@@ -42,10 +42,8 @@ def _as_ogg(info: MediaInfo, packets: list[bytes]) -> bytes:
     for number, packet in enumerate([head, tags, *packets]):
         flags, ticks = 2 * (number == 0) + 4 * (number == len(packets) + 1), max(0, number - 1) * 48 * OPUS_PACKET_MS
         lacing = bytes([255] * (len(packet) // 255) + [len(packet) % 255])
-        before, after = (
-            struct.pack("<4sBBqII", b"OggS", 0, flags, ticks, 0, number),
-            bytes([len(lacing)]) + lacing + packet,
-        )
+        before = struct.pack("<4sBBqII", b"OggS", 0, flags, ticks, 0, number)
+        after = bytes([len(lacing)]) + lacing + packet
         # Ogg's checksum is zlib's with every bit order reversed, and without its inversions.
         checksum = zlib.crc32((before + bytes(4) + after).translate(_REVERSED_BITS), 0xFFFFFFFF) ^ 0xFFFFFFFF
         pages.append(before + checksum.to_bytes(4, "big").translate(_REVERSED_BITS) + after)

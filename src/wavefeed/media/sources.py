@@ -21,7 +21,7 @@ class Embedded(NamedTuple):
     size: int
 
     def __call__(self) -> BinaryIO:
-        return io.BufferedReader(_Part(self.path.open("rb", buffering=0), self.offset, self.size))
+        return io.BufferedReader(_ByteRange(self.path.open("rb", buffering=0), self.offset, self.size))
 
 
 class SideBySide(NamedTuple):
@@ -34,7 +34,7 @@ class SideBySide(NamedTuple):
         return self.path.open("rb")
 
 
-class _Part(io.RawIOBase):
+class _ByteRange(io.RawIOBase):
     def __init__(self, file: io.FileIO, offset: int, size: int) -> None:
         self._file, self._offset, self._size, self._position = file, offset, size, 0
 

@@ -77,7 +77,7 @@ def mapped(file: Listed, download: Callable[[BinaryIO], None], cancelled: Callab
                     out.flush()
                     os.fsync(out.fileno())  # It is checked only now, so it must survive a power cut.
                 buffer = mapped_file(part)
-                with locked(path.parent):  # Or one who is counting could miss it under both names.
+                with locked(path.parent):  # Or `_reserve` in another process could miss the file as it is renamed.
                     part.replace(path)
                 break
             finally:

@@ -34,9 +34,8 @@ def cache_folder() -> Path:
 
 
 def _unwritable(path: Path, error: OSError) -> WavefeedError:
-    return WavefeedError(
-        f"{path}: cannot be written ({error.strerror or error}). Free some space or choose another place."
-    )
+    cause = error.strerror or error
+    return WavefeedError(f"{path}: cannot be written ({cause}). Free some space or choose another place.")
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What users name a corpus or an output by: a path or a URL."""
+"""What users name a corpus or an output by: a path, a URL, or `hf://owner/name` on the Hugging Face Hub."""
 
 import os
 import re
@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from wavefeed.errors import WavefeedError
+from wavefeed.extras import require
 from wavefeed.storage.folders import Folder
-from wavefeed.storage.hub import is_hub_name
 from wavefeed.storage.remote import RemoteFolder
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_HUB_PREFIX = "hf://"
 _URL = re.compile(r"(?i)([a-z]+::)*[a-z][a-z0-9+]+:/")  # pathlib leaves only one of the two slashes.
 
 
@@ -41,3 +42,19 @@ def pack_folder(place: Any) -> Folder:
     if scheme in ("file", "local"):
         return Folder(str(Path("/", rest.lstrip("/"))))
     return RemoteFolder(f"{scheme}://{rest.removeprefix('/').rstrip('/')}")
+
+
+def is_hub_name(path: Any) -> bool:
+    return isinstance(path, str) and path.startswith(_HUB_PREFIX)
+
+
+def hub_folder(name: str) -> Path:
+    """The folder of a dataset's Parquet files in the Hub's cache. Parts after the name lead to a folder within it."""
+    parts = name.removeprefix(_HUB_PREFIX).removeprefix("datasets/").split("/")
+    hub, inner = require("huggingface_hub", "hub", name), "/".join(parts[2:])
+    try:
+        folder = hub.snapshot_download("/".join(parts[:2]), repo_type="dataset", allow_patterns=f"{inner}*.parquet")
+    except (OSError, ValueError, hub.errors.HfHubHTTPError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise WavefeedError(f"{name}: cannot be fetched ({cause}). Check the name, or open a local copy.") from error
+    return Path(folder, inner)

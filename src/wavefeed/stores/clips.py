@@ -63,7 +63,7 @@ class Clips:
 
     @functools.cached_property
     def table(self) -> pa.Table:
-        """A copy if rows were picked, so what must scale reads columns instead."""
+        """This copies the picked rows. Code that must scale to large corpora reads `column` instead."""
         return self.stored if self.picks is None else pa.concat_tables(self.tables()).combine_chunks()
 
     def tables(self) -> Iterator[pa.Table]:
@@ -115,9 +115,8 @@ class Clips:
             numbers.append(store.shard_numbers.astype(np.int32) + before.setdefault(store, count))
             count = max(count, int(numbers[-1].max()) + 1)
         if (picked := self._picked(np.concatenate(numbers))).min() < 0:
-            raise WavefeedError(
-                f"{self.column('path')[picked.argmin()]}: is in no pack, so it has no shard. Pack it first."
-            )
+            path = self.column("path")[picked.argmin()]
+            raise WavefeedError(f"{path}: is in no pack, so it has no shard. Pack it first.")
         return picked
 
     @property
@@ -151,10 +150,8 @@ class Clips:
         """These rows, with nothing of the others, so that they are cheap to send to another machine."""
         numbers, slots = self.sources(np.asarray(rows))
         firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
-        stores = [
-            self.stores[numbers[first]].part(own)
-            for first, own in zip(firsts, np.split(slots, firsts[1:]), strict=True)
-        ]
+        runs = zip(numbers[firsts], np.split(slots, firsts[1:]), strict=True)
+        stores = [self.stores[number].part(own) for number, own in runs]
         return Clips(self._copied(np.asarray(rows)), stores, firsts.tolist(), [0] * len(stores))
 
     def digest(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -11,10 +11,8 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import decode, read_piece
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
-from wavefeed.parallel.threads import working_on
+from wavefeed.parallel.threads import Result, working_on
 from wavefeed.stores.store import BadRowsError, Entry, Store
-
-Result = TypeVar("Result")
 
 
 class FileStore(Store):

@@ -54,9 +54,8 @@ def read_pack_header(folder: Folder) -> dict[str, Any]:
 def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
     header, blamed = read_pack_header(folder), HEADER_NAME
     try:
-        index_file, *files = (
-            Listed(*map(part.__getitem__, Listed._fields)) for part in [header["index"], *header["shards"]]
-        )
+        parts = [header["index"], *header["shards"]]
+        index_file, *files = (Listed(part["name"], part["sha256"], part["bytes"]) for part in parts)
         for file in (index_file, *files):
             if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
                 raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
@@ -87,7 +86,7 @@ class _Packed(Store):
             raise ValueError("it points outside the shards")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy cannot use our addresses, and must not hold the audio."""
+        """Pickled as its folder, and opened again: memory addresses mean nothing in another process."""
         return _reopened, (self._shards.folder, self._index_file)
 
     def damage(self) -> list[Problem]:
@@ -131,9 +130,8 @@ class PackStore(_Packed):
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         channels, frames = self._channels[slot], self._frames[slot]
-        stored = np.frombuffer(
-            self._shards[self.shard_numbers[slot]], self._dtype, channels * frames, self._offsets[slot]
-        )
+        shard = self._shards[self.shard_numbers[slot]]
+        stored = np.frombuffer(shard, self._dtype, channels * frames, self._offsets[slot])
         window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 

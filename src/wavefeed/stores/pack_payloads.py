@@ -49,9 +49,8 @@ def payload_of(clips: Clips, rate: int | None, channels: int | None, storage: st
             raise WavefeedError("Notes have no rate and no channels. Pack them without those options.")
         payload = _Notes(clips)
     elif len(table) and integers(table, "rate").all():
-        payload = _Samples(
-            clips, checks.optional_whole("rate", rate), checks.optional_whole("channels", channels), checked
-        )
+        rate, channels = checks.optional_whole("rate", rate), checks.optional_whole("channels", channels)
+        payload = _Samples(clips, rate, channels, checked)
     else:
         raise WavefeedError("A pack holds audio or notes, but the corpus is empty, mixes them or lists .npy features.")
     if taken := set(table.column_names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
@@ -70,10 +69,8 @@ class _Notes(Payload):
         return store.piece(slot)
 
     def columns(self, rows: list[Piece]) -> list[pa.Array]:
-        return [
-            _struct_of_lists([row.notes for row in rows], NOTE),
-            _struct_of_lists([row.pedals for row in rows], PEDAL),
-        ]
+        notes, pedals = [row.notes for row in rows], [row.pedals for row in rows]
+        return [_struct_of_lists(notes, NOTE), _struct_of_lists(pedals, PEDAL)]
 
     def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
         return rows_before + np.arange(len(batch))
@@ -82,9 +79,8 @@ class _Notes(Payload):
 def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> pa.Array:
     joined, offsets = np.concatenate([np.empty(0, dtype), *rows]), np.cumsum([0, *map(len, rows)])
     names = list(dtype.names or ())
-    return pa.StructArray.from_arrays(
-        [pa.LargeListArray.from_arrays(offsets, joined[name].copy()) for name in names], names
-    )
+    lists = [pa.LargeListArray.from_arrays(offsets, joined[name].copy()) for name in names]
+    return pa.StructArray.from_arrays(lists, names)
 
 
 class _Samples(Payload):
@@ -107,9 +103,8 @@ class _Samples(Payload):
 
     def columns(self, rows: list[tuple[NDArray[Any], float]]) -> list[pa.Array]:
         parts = [samples.ravel() for samples, _ in rows]
-        audio = pa.LargeListArray.from_arrays(
-            np.cumsum([0, *map(len, parts)]), np.concatenate([np.empty(0, self._dtype), *parts])
-        )
+        joined = np.concatenate([np.empty(0, self._dtype), *parts])
+        audio = pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, parts)]), joined)
         return [audio, pa.array([gain for _, gain in rows], pa.float32())]
 
     def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
@@ -124,13 +119,10 @@ def _shape(table: pa.Table, row: int) -> list[int]:
 
 def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
     """The table as it will be in the pack."""
-    rates = integers(table, "rate")
     changes: dict[str, Integers] = {}
     if rate is not None:
-        changes |= {
-            "rate": np.full(len(table), rate),
-            "frames": resampled_length(integers(table, "frames"), rates, rate),
-        }
+        changes["rate"] = np.full(len(table), rate)
+        changes["frames"] = resampled_length(integers(table, "frames"), integers(table, "rate"), rate)
     if channels is not None:
         changes["channels"] = np.full(len(table), shared_value(table, "channels", channels))
     for name, values in changes.items():

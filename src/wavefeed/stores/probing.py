@@ -40,10 +40,8 @@ class Prober:
         distinct, threads = list(dict.fromkeys(requests)), usable_cores()
         found: dict[Request, MediaInfo | str] = {}
         # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
-        jobs = (
-            self._quick(distinct[first : first + _FILES_PER_JOB], found)
-            for first in range(0, len(distinct), _FILES_PER_JOB)
-        )
+        firsts = range(0, len(distinct), _FILES_PER_JOB)
+        jobs = (self._quick(distinct[first : first + _FILES_PER_JOB], found) for first in firsts)
         results = ordered_map(
             lambda job: {each: self._slow(each, stamp) for each, stamp in job}, jobs, threads=threads, ahead=2 * threads
         )
@@ -101,8 +99,6 @@ def _cause(error: Exception) -> str:
         return "has a name that is not UTF-8. Rename the file."
     if isinstance(error, FileNotFoundError | NotADirectoryError | ValueError):
         return MISSING
-    return (
-        f"cannot be read ({error.strerror}). Check the path and its permissions."
-        if isinstance(error, OSError)
-        else str(error)
-    )
+    if isinstance(error, OSError):
+        return f"cannot be read ({error.strerror}). Check the path and its permissions."
+    return str(error)

@@ -86,9 +86,8 @@ def _read_back(file: Path, number: int, payload: Payload) -> Shard:
         batch, metadata = reader.get_batch_with_custom_metadata(position)
         offsets.append(payload.offsets(batch, buffer, sum(map(len, offsets))))
         problems += [Problem(**problem) for problem in json.loads(metadata["problems"])]
-    index = reader.read_all().drop_columns(
-        [name for name, _ in payload.fields if name not in pack_format.INDEX_COLUMNS]
-    )
+    bulky = [name for name, _ in payload.fields if name not in pack_format.INDEX_COLUMNS]
+    index = reader.read_all().drop_columns(bulky)
     index = index.take(np.arange(len(index)))  # A copy, so that the shard does not stay mapped.
     index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))
     return Shard(listed(file), index.append_column("audio_offset", pa.array(np.concatenate(offsets))), problems)

@@ -57,10 +57,10 @@ class Store(ABC):
 
     def part(self, slots: Integers) -> "Store":
         """A store that can read just these, as its slots from 0."""
-        return _Part(self, slots)
+        return _ChosenSlots(self, slots)
 
 
-class _Part(Store):
+class _ChosenSlots(Store):
     def __init__(self, whole: Store, slots: Integers) -> None:
         self._whole, self._slots = whole, slots
 

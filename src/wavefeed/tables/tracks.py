@@ -26,10 +26,8 @@ def named_stems(choice: StemChoice) -> dict[str, list[str]]:
         stems = {name: [parts or name] if isinstance(parts, str | None) else parts for name, parts in given.items()}
         if len(stems) == len(names) and all(_distinct_names(parts) for parts in stems.values()):
             return {name: list(parts) for name, parts in stems.items()}
-    raise OptionError(
-        "stems",
-        f'must be a list of different names, or a dict such as {{"backing": ["drums", "bass"]}}, not {choice!r}.',
-    )
+    example = '{"backing": ["drums", "bass"]}'
+    raise OptionError("stems", f"must be a list of different names, or a dict such as {example}, not {choice!r}.")
 
 
 def _distinct_names(parts: Any) -> bool:
@@ -51,11 +49,8 @@ def stored_parts(parts: list[str], stored: Collection[str]) -> list[str]:
     others = [name for name in ACCOMPANIMENT_NAMES if name in stored][:1]
     if not others and set(stored) - {"vocals", *MIXTURE_NAMES} == set(ACCOMPANIMENT_PARTS):
         others = list(ACCOMPANIMENT_PARTS)
-    parts = [
-        name
-        for part in parts
-        for name in (others if others and part in ACCOMPANIMENT_NAMES and part not in stored else [part])
-    ]
+    stand_ins = {name: others for name in ACCOMPANIMENT_NAMES if others and name not in stored}
+    parts = [name for part in parts for name in stand_ins.get(part, [part])]
     if parts == ["mixture"]:
         parts = [name for name in MIXTURE_NAMES if name in stored][:1] or parts
     if missing := [part for part in parts if part not in stored]:

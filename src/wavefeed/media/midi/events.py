@@ -30,20 +30,15 @@ def track_events(track: bytes, first_byte: int) -> tuple[NDArray[np.void], int]:
     """The events, and the tick at which the track ends."""
     events = np.empty(len(track) // 2 + 1, EVENT)
     # The zeros behind the track end any number, so the kernel has to check its place only once for each event.
-    count, tick, bad_byte = _parse(
-        np.frombuffer(track + bytes(16), np.uint8),
-        len(track),
-        len(track.rstrip(b"\0")),
-        np.full(2 * _KEYS + 16, -1),
-        events,
-    )
+    data, state = np.frombuffer(track + bytes(16), np.uint8), np.full(2 * _KEYS + 16, -1)
+    count, tick, bad_byte = _parse(data, len(track), len(track.rstrip(b"\0")), state, events)
     if bad_byte >= 0:
         raise BadMediaError.damaged(f"no MIDI event can be read at byte {first_byte + bad_byte}")
     return _without_running_on(events[:count]), tick
 
 
 def _without_running_on(events: NDArray[np.void]) -> NDArray[np.void]:
-    """After a lost note-off, later notes of its key would each get the next one's end. So the newest ends first."""
+    """Where a key lacks a note-off, end its newest note first. Otherwise each note would get the next one's end."""
     struck = events["kind"] == NOTE_ON
     keys = events["channel"].astype(np.int64) * 128 + events["pitch"]
     for key in np.unique(keys[struck & (events["end_tick"] < 0)]):
@@ -104,10 +99,8 @@ def _parse(
             if status == 0xFF and first == 0x21 and length == 1:
                 port = _byte(data, place)
             if status == 0xFF and first == 0x51 and length == 3:
-                kind, second = (
-                    TEMPO,
-                    _byte(data, place) << 16 | _byte(data, place + 1) << 8 | _byte(data, place + 2),
-                )
+                kind = TEMPO
+                second = _byte(data, place) << 16 | _byte(data, place + 1) << 8 | _byte(data, place + 2)
             place += length
         else:
             running, command, key = status, status >> 4, (status & 15) << 7 | first & 0x7F
@@ -132,11 +125,7 @@ def _parse(
         if kind >= 0:
             event = events[count]
             event.tick, event.end_tick, event.later, event.kind = tick, -1, -1, kind
-            event.channel, event.program, event.pitch, event.value = (
-                16 * port + (status & 15),
-                programs[status & 15],
-                first,
-                second,
-            )
+            event.channel, event.program = 16 * port + (status & 15), programs[status & 15]
+            event.pitch, event.value = first, second
             count += 1
     return count, tick, -1

@@ -33,9 +33,8 @@ def read(cell: Cell) -> Piece:
         name: controls[name][controls["number"] == 64] if controls else [] for name in ("time", "value")
     }
     channels = DRUM_CHANNEL * small.get("is_drum", 0)
-    return Piece(
-        records(NOTE, start=notes["start"], end=notes["end"], channel=channels, **small), records(PEDAL, **pedals)
-    )
+    played = records(NOTE, start=notes["start"], end=notes["end"], channel=channels, **small)
+    return Piece(played, records(PEDAL, **pedals))
 
 
 def lists_of(value: Any) -> dict[str, Any]:
@@ -47,11 +46,8 @@ def lists_of(value: Any) -> dict[str, Any]:
             fields = zip(value.values.type, value.values.flatten(), strict=True)
             lists = {field.name: np.asarray(each, np.float64) for field, each in fields if field.name in _KNOWN}
         else:
-            lists = {
-                name: np.asarray(each.values, np.float64)
-                for name, each in value.items()
-                if each.is_valid and name in _KNOWN
-            }
+            known = {name: each for name, each in value.items() if each.is_valid and name in _KNOWN}
+            lists = {name: np.asarray(each.values, np.float64) for name, each in known.items()}
     except (TypeError, ValueError, AttributeError) as error:
         raise BadMediaError(f"has notes of type {value.type}. {_REMEDY}") from error
     if not lists:

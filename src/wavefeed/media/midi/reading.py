@@ -73,9 +73,8 @@ def _piece(events: NDArray[np.void], division: int) -> Piece:
     for channel in np.unique(changes["channel"]):  # Another track may have set the channel's program.
         own, unset = changes[changes["channel"] == channel], (notes["channel"] == channel) & (notes["program"] < 0)
         programs[unset] = np.append(0, own["value"])[own["tick"].searchsorted(notes["tick"][unset], "right")]
-    starts, ends, times = (
-        _seconds(ticks, tempi, division) for ticks in (notes["tick"], notes["end_tick"], pedals["tick"])
-    )
+    starts, ends = (_seconds(notes[name], tempi, division) for name in ("tick", "end_tick"))
+    times = _seconds(pedals["tick"], tempi, division)
     fields = {"pitch": notes["pitch"], "velocity": notes["value"], "program": programs, "channel": notes["channel"]}
     return Piece(
         records(NOTE, start=starts, end=ends, is_drum=notes["channel"] % 16 == DRUM_CHANNEL, **fields),

@@ -29,9 +29,8 @@ def midi_bytes(notes: Mapping[str, Any]) -> bytes:
             events.append((max(first + 1, round(end * _TICKS_PER_SECOND)), 0, bytes([0x80 | channel, pitch, 0])))
         events.sort(key=lambda event: event[:2])  # On one tick, a key comes up before it goes down again.
         deltas = np.diff([tick for tick, _, _ in events], prepend=0).tolist()
-        body = (
-            b"".join(_number(delta) + event[2] for delta, event in zip(deltas, events, strict=True)) + b"\0\xff\x2f\0"
-        )
+        body = b"".join(_number(delta) + event[2] for delta, event in zip(deltas, events, strict=True))
+        body += b"\0\xff\x2f\0"  # The end of the track.
         tracks.append(struct.pack(">4sI", b"MTrk", len(body)) + body)
     return struct.pack(">4sIHHH", b"MThd", 6, 1, len(tracks), _TICKS_PER_BEAT) + b"".join(tracks)
 
