@@ -77,9 +77,8 @@ class SeparationEvaluation(Callback):
         self._save_every = checks.optional_whole("save_every_n_steps", save_every_n_steps) or self._every
         if save_every_n_steps and checkpoints is None:
             raise WavefeedError("save_every_n_steps needs a folder. Give it as checkpoints=.")
-        self._statistics, self._checkpoints = (
-            None if path is None else as_path(path) for path in (statistics, checkpoints)
-        )
+        self._statistics = None if statistics is None else as_path(statistics)
+        self._checkpoints = None if checkpoints is None else as_path(checkpoints)
         self._model, self._name, self._bytesep_files = model, name, bytesep_files
         self._step, self._logged = 0, dict[str, float]()
         self.scores: Scores = {}
@@ -92,7 +91,8 @@ class SeparationEvaluation(Callback):
         config, root = TrainConfig(as_path(train_yaml)), as_path(workspace)
         value = config.document.value
         task = str(value(lambda _, name: name, "task_name"))
-        audio = root / "evaluation_audios" / task
+        audio = root / "evaluation_audios" / task / "test"
+        by_stem = (audio / "mixture").is_dir()
         run = Path(task, "train", f"config={as_path(train_yaml).stem},gpus={gpus}")
         options = {
             "stems": config.targets,
@@ -100,7 +100,7 @@ class SeparationEvaluation(Callback):
             "batch_size": value(checks.whole, "evaluate", "batch_size", default=1),
             "every_n_steps": value(checks.whole, "train", "evaluate_step_frequency"),
             "save_every_n_steps": value(checks.whole, "train", "save_step_frequency"),
-            "metric": "sdr" if (audio / "test" / "mixture").is_dir() else "framewise_sdr",
+            "metric": "sdr" if by_stem else "framewise_sdr",
             "rate": config.rate,
             "channels": config.channels,
             "conditional": config.conditional,
@@ -108,8 +108,7 @@ class SeparationEvaluation(Callback):
             "checkpoints": root / "checkpoints" / run,
             "bytesep_files": True,
         } | overrides
-        by_stem = (audio / "test" / "mixture").is_dir()
-        corpus = options.pop("corpus", None) or Corpus.open(audio / "test", layout="stem_folders" if by_stem else None)
+        corpus = options.pop("corpus", None) or Corpus.open(audio, layout="stem_folders" if by_stem else None)
         return cls(corpus, **options)
 
     @property

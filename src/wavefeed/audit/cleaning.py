@@ -16,17 +16,15 @@ from wavefeed.storage.files import atomic_write
 
 
 class CleanedManifest:
-    """It is checked before the scan, which takes long."""
+    """Made before the scan, which takes long, so that a bad file name or corpus is refused at once."""
 
     def __init__(self, corpus: Corpus, file: Path) -> None:
         checks.choice("manifest format", file.suffix.lower(), (".csv", ".jsonl"))
         if file.exists():
             raise WavefeedError(f"{file}: exists, and a scan overwrites nothing. Name a new file.")
         self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
-        stale, folder = (
-            {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"},
-            file.resolve().parent,
-        )
+        stale = {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"}
+        folder = file.resolve().parent
         for row, values in enumerate(corpus.table.to_pylist()):
             store, slot = clips.source(row)
             entry = store.entry(slot)
@@ -38,10 +36,8 @@ class CleanedManifest:
             record = {name: value for name, value in values.items() if name not in stale}
             record["path"] = os.path.relpath(Path(entry.path).parent.resolve() / Path(entry.path).name, folder)
             if entry.is_part:
-                record |= {
-                    "start": entry.first_frame / values["rate"],
-                    "end": (entry.first_frame + values["frames"]) / values["rate"],
-                }
+                record["start"] = entry.first_frame / values["rate"]
+                record["end"] = (entry.first_frame + values["frames"]) / values["rate"]
             self._records.append({"id": values["id"]} | record)
 
     def write(self, without: set[int | None]) -> int:
@@ -50,9 +46,8 @@ class CleanedManifest:
             text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
         else:
             names = [*dict.fromkeys(["id", "path", *(name for record in records for name in record)]), GUARD_COLUMN]
-            csv.writer(text).writerows(
-                list(map(guarded, row)) for row in [names, *(map(record.get, names) for record in records)]
-            )
+            rows = [names, *(map(record.get, names) for record in records)]
+            csv.writer(text).writerows(map(guarded, row) for row in rows)
         with atomic_write(self._file) as out:
             out.write(text.getvalue().encode())
         return len(records)

@@ -13,7 +13,7 @@ from wavefeed.errors import Problem
 from wavefeed.layouts.layout import split_family
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers
-from wavefeed.text.text import Text
+from wavefeed.text.text import Text, look_up
 
 _SILENT_PEAK = 1e-4  # −80 dBFS.
 _CLIPPED_SHARE = 1e-3
@@ -22,7 +22,7 @@ _CHARACTERS_PER_SECOND = (1, 40)  # Mandarin is spoken at about 4, English at ab
 
 @dataclass(frozen=True)
 class Finding:
-    """An `error` would stop training or teach something wrong. A `warning` may be meant."""
+    """An `error` would stop training or teach something wrong. A `warning` may be intended."""
 
     severity: str
     kind: str
@@ -55,12 +55,8 @@ class Inspector:
             elif each.clipped_share > _CLIPPED_SHARE:
                 yield self._found("warning", "clipped", row, f"is clipped in {each.clipped_share:.1%} of its samples.")
             elif each.unclosed_notes:
-                yield self._found(
-                    "warning",
-                    "unclosed_notes",
-                    row,
-                    f"has {each.unclosed_notes} note(s) that never end, and are dropped.",
-                )
+                cause = f"has {each.unclosed_notes} note(s) that never end, and are dropped."
+                yield self._found("warning", "unclosed_notes", row, cause)
 
     def _of_repeats(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
         taken, firsts = set[tuple[str, str]](), dict[bytes, int]()
@@ -69,18 +65,14 @@ class Inspector:
             if (written, split) in taken and written != name and not self._is_part(row):
                 yield self._found("error", "duplicate_id", row, f"repeats the id {written!r}. Remove or rename one.")
             taken.add((written, split))
-            if (
-                isinstance(each, Heard)
-                and each.peak >= _SILENT_PEAK
-                and (first := firsts.setdefault(each.digest, row)) != row
-            ):
-                if self._splits[row] != self._splits[first]:
-                    cause = (
-                        f"is in {self._splits[row]}, and as {self._ids[first]} in {self._splits[first]}. Remove one."
-                    )
-                    yield self._found("error", "shared_audio", row, cause)
-                else:
-                    yield self._found("warning", "duplicate_audio", row, f"has the same content as {self._ids[first]}.")
+            if not isinstance(each, Heard) or each.peak < _SILENT_PEAK:
+                continue
+            first = firsts.setdefault(each.digest, row)
+            if self._splits[row] != self._splits[first]:
+                cause = f"is in {self._splits[row]}, and as {self._ids[first]} in {self._splits[first]}. Remove one."
+                yield self._found("error", "shared_audio", row, cause)
+            elif first != row:
+                yield self._found("warning", "duplicate_audio", row, f"has the same content as {self._ids[first]}.")
 
     def _of_overlaps(self) -> Iterator[Finding]:
         parts = []
@@ -93,17 +85,15 @@ class Inspector:
             for *_, first, end, row in group:
                 split = self._splits[row]
                 if others := [other for other, reach in ends.items() if other != split and reach > first]:
-                    yield self._found(
-                        "error", "shared_audio", row, f"is in {split}, and overlaps a part in {others[0]}. Remove one."
-                    )
+                    cause = f"is in {split}, and overlaps a part in {others[0]}. Remove one."
+                    yield self._found("error", "shared_audio", row, cause)
                 ends[split] = max(end, ends.get(split, 0))
 
     def _is_part(self, row: int) -> bool:
         """Parts of one file that have no ids of their own are numbered after it, which is no fault."""
         has_times = {"start", "end"} & set(self._table.column_names)
-        return bool(has_times) and self._table["path"][row].as_py().rpartition(".")[0].endswith(
-            self._ids[row].rpartition("#")[0]
-        )
+        file = self._table["path"][row].as_py().rpartition(".")[0]
+        return bool(has_times) and file.endswith(self._ids[row].rpartition("#")[0])
 
     def _of_text(self, text: Text | None) -> Iterator[Finding]:
         if "text" not in self._table.column_names:
@@ -114,11 +104,9 @@ class Inspector:
                 yield self._found("error", "empty_text", row, "has no text. Add it, or remove the clip.")
                 continue
             if text is not None:
-                kept, dropped = text._looked_up(written)
-                if dropped:
-                    cause = (
-                        f"has {', '.join(map(repr, sorted(set(dropped))[:8]))} in its text, which the alphabet drops."
-                    )
+                kept, dropped = look_up(text, written)
+                if listed := ", ".join(map(repr, sorted(set(dropped))[:8])):
+                    cause = f"has {listed} in its text, which the alphabet drops."
                     yield self._found("warning" if kept else "error", "dropped_characters", row, cause)
             # With some slack, since short clips are mostly the silence around their word.
             low, high = _CHARACTERS_PER_SECOND
@@ -147,22 +135,18 @@ class Inspector:
             if speaker not in (None, "") and split and split not in (seen := homes.setdefault(str(speaker), [])):
                 seen.append(split)
                 if len(seen) > 1:
-                    yield self._found(
-                        "warning", "shared_speaker", row, f"is in {split}, but its speaker is in {seen[0]} too."
-                    )
+                    cause = f"is in {split}, but its speaker is in {seen[0]} too."
+                    yield self._found("warning", "shared_speaker", row, cause)
 
     def _column(self, name: str) -> list[Any]:
         return list(self._table[name].to_pylist()) if name in self._table.column_names else [None] * len(self._table)
 
     def _found(self, severity: str, kind: str, row: int, cause: str) -> Finding:
         store, slot = self._clips.source(row)
-        entry = store.entry(slot)
-        problem = (
-            entry.problem(cause)
-            if entry
-            else Problem(self._table["path"][row].as_py(), None, f"clip {self._ids[row]} {cause}", self._ids[row])
-        )
-        return Finding(severity, kind, problem, row)
+        if entry := store.entry(slot):
+            return Finding(severity, kind, entry.problem(cause), row)
+        path, name = self._table["path"][row].as_py(), self._ids[row]
+        return Finding(severity, kind, Problem(path, None, f"clip {name} {cause}", name), row)
 
 
 def unreadable(problem: Problem, row: int | None = None) -> Finding:

@@ -34,7 +34,7 @@ def listen(clips: Clips, row: int) -> Heard | Problem:
             samples = np.ascontiguousarray(as_float(store.read(slot, start, min(step, frames - start))))
             hashed.update(samples.data)
             peak = max(peak, float(samples.max()), -float(samples.min()))
-            if peak >= _FULL_SCALE:  # A loud sample is not clipped unless the next one sticks to it.
+            if peak >= _FULL_SCALE:  # A loud sample counts as clipped only if its neighbour has the same value.
                 clipped += int(((np.abs(samples[:, 1:]) >= _FULL_SCALE) & (samples[:, 1:] == samples[:, :-1])).sum())
     except BadRowsError as error:
         return error.problems[0]

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from wavefeed.corpus.corpus import Corpus
-from wavefeed.demo.music import write_pieces, write_songs
-from wavefeed.demo.voices import write_noise, write_speech
+from wavefeed.demo.corpora import write_noise, write_pieces, write_songs, write_speech
 from wavefeed.errors import WavefeedError
 
 _CLIPS = 256

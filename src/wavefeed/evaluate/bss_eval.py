@@ -40,14 +40,11 @@ def bss_eval(reference: Any, estimate: Any, window: int = 44100, hop: int | None
     sounding = ~np.isnan(sdr).all(axis=1)
     if sounding.any():
         _, channels, length = references.shape
-        signals, guesses = (
-            (each if sounding.all() else each[sounding]).reshape(-1, length) for each in (references, estimates)
-        )
+        kept = slice(None) if sounding.all() else sounding  # A slice copies nothing.
+        signals, guesses = references[kept].reshape(-1, length), estimates[kept].reshape(-1, length)
         size = 2 * scipy.fft.next_fast_len((min(window, length) + TAPS) // 2, real=True)
-        joint, own = (
-            np.ascontiguousarray(scipy.fft.rfft(taps.T, size).transpose(2, 0, 1))
-            for taps in _filters(signals, guesses, channels)
-        )
+        filters = _filters(signals, guesses, channels)
+        joint, own = (np.ascontiguousarray(scipy.fft.rfft(taps.T, size).transpose(2, 0, 1)) for taps in filters)
         padded = np.zeros((2, len(signals), size))
         for number, frame in enumerate(frames_of(length, window, hop)):
             if not np.isnan(sdr[sounding, number]).any():

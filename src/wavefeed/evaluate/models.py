@@ -53,10 +53,9 @@ def load_weights(model: Any, checkpoint: Path) -> None:
     if len(fitting) > 1 and "" not in fitting:
         raise WavefeedError(f"{checkpoint}: holds several such models ({', '.join(fitting)}). Save one alone.")
     prefix = min(fitting, key=len, default="")
+    own = {key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)}
     try:
-        model.load_state_dict(
-            {key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)}
-        )
+        model.load_state_dict(own)
     except RuntimeError as error:
         cause = " ".join(str(error).split())[:300]
         raise WavefeedError(f"{checkpoint}: does not fit the model ({cause}). Check the model's arguments.") from error

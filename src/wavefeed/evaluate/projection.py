@@ -58,10 +58,8 @@ def _solved(lagged: Reals, wanted: Reals) -> Reals:
     for order in range(1, taps):
         known, next_row = order * size, descending[:, -(order + 1) * size : -size]
         overshoot = next_row @ forward[:known]
-        forward_gain, backward_gain = (
-            np.linalg.solve(backward_error, overshoot),
-            np.linalg.solve(forward_error, overshoot.T),
-        )
+        forward_gain = np.linalg.solve(backward_error, overshoot)
+        backward_gain = np.linalg.solve(forward_error, overshoot.T)
         from_backward, from_forward = backward[-known:] @ forward_gain, forward[:known] @ backward_gain
         forward[size : known + size] -= from_backward
         backward[-known - size : -size] -= from_forward

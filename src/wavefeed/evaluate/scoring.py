@@ -49,19 +49,13 @@ def score(
     if not callable(separator):
         raise WavefeedError(f"The separator must be callable on a mixture, not {separator!r}.")
     metrics, audio = metric_names(metric), TrackAudio(one_split(corpus), stems, rate, channels, mixture=True)
-    return summary(
-        {
-            name: separated_scores(separator, audio, track, metrics, conditional)
-            for track, name in enumerate(audio.names)
-        }
-    )
+    tracks = enumerate(audio.names)
+    return summary({name: separated_scores(separator, audio, track, metrics, conditional) for track, name in tracks})
 
 
 def metric_names(metric: str | Sequence[str]) -> list[str]:
-    return [
-        checks.choice("metric", name, METRICS)
-        for name in (metric if isinstance(metric, list | tuple) and metric else [metric])
-    ]
+    names = metric if isinstance(metric, list | tuple) and metric else [metric]
+    return [checks.choice("metric", name, METRICS) for name in names]
 
 
 def separated(separator: Callable[..., Any], mixture: Floats, stems: list[str], conditional: bool) -> Floats:
@@ -95,9 +89,8 @@ def track_scores(references: Floats, estimates: Floats, stems: list[str], rate: 
         if metric in _WHOLE_TRACK:
             values[metric] = _WHOLE_TRACK[metric](references, estimates)
         elif metric == "framewise_sdr":
-            values[metric] = [
-                _median(ratios.framewise_sdr(*pair, rate)) for pair in zip(references, estimates, strict=True)
-            ]
+            pairs = zip(references, estimates, strict=True)
+            values[metric] = [_median(ratios.framewise_sdr(*pair, rate)) for pair in pairs]
         else:
             for group in _scored_together(stems):
                 for name, frames in bss_eval(references[group], estimates[group], rate)._asdict().items():
@@ -122,22 +115,17 @@ def summary(tracks: dict[str, TrackScores]) -> Scores:
     for name, stems in next(iter(tracks.values())).items():
         grid = np.array([[scores[name][stem] for stem in stems] for scores in tracks.values()], float)
         by_stem = [(_mean if name in _WHOLE_TRACK else _median)(values) for values in grid.T]
+        by_track = [dict(zip(stems, row, strict=True)) for row in grid.tolist()]
         result[name] = {
             "overall": _mean(np.array(list(map(_mean, grid)) if name == "global_sdr" else by_stem)),
             "aggregate": "mean over tracks" if name in _WHOLE_TRACK else "median over frames, then over tracks",
             "stems": dict(zip(stems, by_stem, strict=True)),
-            "tracks": {
-                track: dict(zip(stems, row, strict=True)) for track, row in zip(tracks, grid.tolist(), strict=True)
-            },
+            "tracks": dict(zip(tracks, by_track, strict=True)),
             "left_out": [
-                {
-                    "track": track,
-                    "stem": stem,
-                    "cause": "silent reference" if value is None else "silence in every frame",
-                }
+                {"track": track, "stem": stem, "cause": "silent reference" if db is None else "silence in every frame"}
                 for track, scores in tracks.items()
-                for stem, value in scores[name].items()
-                if value is None or math.isnan(value)
+                for stem, db in scores[name].items()
+                if db is None or math.isnan(db)
             ],
         }
     if left_out := max((each["left_out"] for each in result.values()), key=len):

@@ -47,10 +47,11 @@ class Separator:
         self._segment, self._batch_size = checks.whole("segment", segment), checks.whole("batch_size", batch_size)
         self._takes_dict = takes_dict
         self._centred = overlap == "center"
-        share = (
-            0.5 if isinstance(overlap, str) and checks.choice("overlap", overlap, ("center", "crossfade")) else overlap
-        )
+        if isinstance(overlap, str):
+            checks.choice("overlap", overlap, ("center", "crossfade"))
+        share = 0.5 if isinstance(overlap, str) else overlap
         self._hop = max(1, self._segment - int(np.ceil(checks.number("overlap", share, 0, 0.99) * self._segment)))
+        self._lead = (self._segment - self._hop) // 2  # The samples before the middle that `center` keeps.
         self._torch: Any = sys.modules.get("torch")
         self._is_module = self._torch is not None and isinstance(model, self._torch.nn.Module)
         self._device = device
@@ -94,10 +95,6 @@ class Separator:
         filled = -(-length // self._segment) * self._segment
         # bytesep's segments, without any whose kept part lies wholly in the fill.
         return range(0, max(1, min(filled - self._segment + self._hop, length - self._lead)), self._hop)
-
-    @property
-    def _lead(self) -> int:
-        return (self._segment - self._hop) // 2
 
     def _join(self, result: Any, start: int, fade: Any, out: Any, totals: Any) -> None:
         count = result.shape[-1]

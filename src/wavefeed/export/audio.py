@@ -50,7 +50,7 @@ class AudioFiles:
 
     def begin(self, paths: list[str]) -> None:
         claim_folder(self.folder, AUDIO_EXPORT_NAME, paths)
-        for suffix in ("csv", "jsonl"):  # The manifest goes first and comes last, so that it never lists a lost file.
+        for suffix in ("csv", "jsonl"):  # Removed first and written last, a manifest never lists a missing file.
             (self.folder / f"manifest.{suffix}").unlink(missing_ok=True)
         write_header(self.folder / AUDIO_EXPORT_NAME, FORMAT_VERSION, {})
 
@@ -60,9 +60,8 @@ class AudioFiles:
         try:
             soundfile.write(content, whole << (32 - self.bits), rate, f"PCM_{self.bits}", format=self.format)
         except soundfile.LibsndfileError as error:
-            raise WavefeedError(
-                f"{stem}: {self.format} cannot hold {len(samples)} channels at {rate} Hz. Use wav."
-            ) from error
+            cause = f"{self.format} cannot hold {len(samples)} channels at {rate} Hz"
+            raise WavefeedError(f"{stem}: {cause}. Use wav.") from error
         path = f"audio/{stem}.{self.format}"
         with atomic_write(self.folder / path, durable=False) as out:
             size = out.write(content.getvalue())
@@ -144,6 +143,5 @@ def export_task_audio(
         return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
 
     out.begin(pipeline.clips.table["path"].to_pylist())
-    return out.finish(
-        kept_columns(pipeline.clips.table, pipeline.is_cropped), write_clips(task, loader_options, write, destination)
-    )
+    rows = kept_columns(pipeline.clips.table, pipeline.is_cropped)
+    return out.finish(rows, write_clips(task, loader_options, write, destination))

@@ -1,7 +1,7 @@
 """What exports share: their folder, and the names and columns of the clips in it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,7 +26,7 @@ Written = TypeVar("Written")
 
 
 class Destination(NamedTuple):
-    """`folder` is absolute, since workers start elsewhere."""
+    """Where and how an export is written. `folder` is absolute, since Ray's workers start in another directory."""
 
     folder: Path
     engine: Engine
@@ -48,7 +48,7 @@ def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
 
 
 def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
-    """Each row, less what describes its old file. A crop loses its text too."""
+    """Each row without the columns that describe its old file, and without its text if the audio was cropped."""
     stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize", CHANNEL_COLUMN}
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
@@ -73,16 +73,12 @@ def write_clips(
     def finish(batch: Batch) -> dict[str, Written]:
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
 
+    def merged(_: int, batches: Iterator[dict[str, Written]]) -> dict[str, Written]:
+        return {name: file for batch in batches for name, file in batch.items()}
+
     files: dict[str, Written] = {}
-    for written in ordered_pass(
-        task,
-        loader_options,
-        out.engine,
-        batch_size=_BATCH_SIZE,
-        run_batches=RUN_CLIPS // _BATCH_SIZE,
-        finish=finish,
-        collect=lambda _, batches: {name: file for batch in batches for name, file in batch.items()},
-    ):
+    sizes = {"batch_size": _BATCH_SIZE, "run_batches": RUN_CLIPS // _BATCH_SIZE}
+    for written in ordered_pass(task, loader_options, out.engine, finish=finish, collect=merged, **sizes):
         files |= written
         out.progress(len(files), len(task))
     return files

@@ -37,7 +37,7 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
             np.save(out, batch["features"][row, :, : batch["feature_lengths"][row]])
         return file
 
-    # The list goes first and comes last, so that an unfinished export cannot be opened.
+    # The list is removed first and written last, so that an unfinished export cannot be opened.
     list_file.unlink(missing_ok=True)
     renamed = {stem: name for name, stem in stems.items() if stem != name}
     header = {"columns": columns, "features": settings_of(task.features), "ids": renamed}
@@ -48,8 +48,5 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
             if name in files:
                 fields = [files[name].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
                 out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
-    return {
-        "list": str(list_file),
-        "clips": len(files),
-        "skipped": len(task) + sum(task.left_out.values()) - len(files),
-    }
+    skipped = len(task) + sum(task.left_out.values()) - len(files)
+    return {"list": str(list_file), "clips": len(files), "skipped": skipped}

@@ -41,6 +41,7 @@ _LISTS = {
     "velocity": pa.int64(),
 }
 _INSTRUMENT_LISTS = {"program": pa.int16(), "is_drum": pa.bool_()}
+_HUB_SPLITS = {"dev": "validation"}
 
 
 def export_notes(
@@ -60,9 +61,8 @@ def export_notes(
         shutil.rmtree(folder / earlier, ignore_errors=True)
     write_header(folder / _MARKER, FORMAT_VERSION, {})
     held = [pipeline_of(task).windows.runs.notes for task in tasks.values()]
-    lists = _LISTS | (
-        _INSTRUMENT_LISTS if any(notes["is_drum"].any() or notes["program"].any() for notes in held) else {}
-    )
+    has_instruments = any(notes["is_drum"].any() or notes["program"].any() for notes in held)
+    lists = _LISTS | _INSTRUMENT_LISTS if has_instruments else _LISTS
     counts, done = {split: len(task) for split, task in tasks.items()}, 0
     for split, task in tasks.items():
         writing: dict[str, Any]
@@ -70,11 +70,9 @@ def export_notes(
             write = functools.partial(_write_midi, file_stems(pipeline_of(task).clips.table), folder / "midi" / split)
             writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
-            writing = {
-                "run_batches": _GROUPS_PER_FILE,
-                "finish": functools.partial(_records, lists=lists, sources=sources),
-                "collect": functools.partial(_write_parquet, folder / "data", split),
-            }
+            records = functools.partial(_records, lists=lists, sources=sources)
+            save = functools.partial(_write_parquet, folder / "data", split)
+            writing = {"run_batches": _GROUPS_PER_FILE, "finish": records, "collect": save}
         rows = max(1, _NOTES_PER_GROUP // pipeline_of(task).windows.length)
         for written in ordered_pass(task, loader_options, destination.engine, batch_size=rows, **writing):
             destination.progress(done := done + written, sum(counts.values()))
@@ -86,7 +84,7 @@ def export_notes(
 
 def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
     given = corpus.table["split"].to_pylist() if "split" in corpus.table.column_names else [None] * len(corpus)
-    splits = [{"dev": "validation"}.get(name, name) for name in (canonical_split(each or "train") for each in given)]
+    splits = [_HUB_SPLITS.get(name, name) for name in (canonical_split(each or "train") for each in given)]
     tasks, faults = {}, {}
     for split in dict.fromkeys(splits or ["train"]):
         try:
@@ -102,17 +100,16 @@ def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
 
 
 def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
-    """The start of its windows' JSON, and the first note and the time at which the piece itself was cut, if it was."""
+    """A piece's `source` JSON, still unclosed, and its first note and start time if it was cut from a longer piece."""
     fields = json_lines.parsed(row.get("source"))
     if fields is None:
-        fields = {
-            name: value for name, value in row.items() if name not in (*CORE_COLUMNS, "split") and value is not None
-        }
-        suffix = Path(row["path"]).suffix
-        fields = fields or (
-            {"type": "MidiFile", "path": row["id"] + suffix} if suffix.lower() in MIDI_SUFFIXES else {"id": row["id"]}
-        )
-        fields |= {"split": {"dev": "validation"}.get(row["split"], row["split"])} if row.get("split") else {}
+        omitted = (*CORE_COLUMNS, "split")
+        fields = {name: value for name, value in row.items() if name not in omitted and value is not None}
+        if not fields:
+            suffix = Path(row["path"]).suffix
+            is_midi = suffix.lower() in MIDI_SUFFIXES
+            fields = {"type": "MidiFile", "path": row["id"] + suffix} if is_midi else {"id": row["id"]}
+        fields |= {"split": _HUB_SPLITS.get(row["split"], row["split"])} if row.get("split") else {}
     first, _, seconds = (fields.pop(name, 0) or 0 for name in ("start", "finish", "start_time"))
     if not (isinstance(first, int) and isinstance(seconds, int | float)):
         raise WavefeedError(
@@ -123,17 +120,15 @@ def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
 
 def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tuple[str, int, float]]) -> pa.Table:
     offsets = np.arange(0, batch["pitch"].size + 1, batch["pitch"].shape[1], dtype=np.int32)
-    notes = [
-        pa.ListArray.from_arrays(offsets, pa.array(batch[name].ravel()).cast(kind)) for name, kind in lists.items()
-    ]
+    flat = (pa.array(batch[name].ravel()).cast(kind) for name, kind in lists.items())
+    notes = [pa.ListArray.from_arrays(offsets, values) for values in flat]
     ids, texts = [], []
     origins = (batch[key].tolist() for key in ("first_note", "last_note", "start_time"))
     for name, first, last, seconds in zip(batch["ids"], *origins, strict=True):
         opening, before, earlier = sources[name]
         ids.append(f"{name}:{first}")
-        texts.append(
-            f'{opening}"start": {before + first}, "finish": {before + last + 1}, "start_time": {earlier + seconds}}}'
-        )
+        place = f'"start": {before + first}, "finish": {before + last + 1}, "start_time": {earlier + seconds}'
+        texts.append(f"{opening}{place}}}")
     return pa.table({"notes": pa.StructArray.from_arrays(notes, list(lists)), "source": texts, "id": ids})
 
 
@@ -158,26 +153,26 @@ def _write_midi(stems: dict[str, str], folder: Path, batch: Batch) -> int:
 
 def _card(counts: dict[str, int], settings: dict[str, Any], lists: dict[str, pa.DataType]) -> str:
     files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in counts]
-    return "\n".join(
-        [
-            *(
-                "---",
-                f"configs: {json.dumps([{'config_name': 'default', 'data_files': files}])}",
-                "tags: [midi, music]",
-                "---",
-            ),
-            *("", f"# Windows of {settings['length']} notes", ""),
-            "Made with wavefeed. The licence and the credit of the performances that they were cut from apply.",
-            *(
-                "",
-                "| Split | Windows |",
-                "|---|---|",
-                *(f"| {split} | {count:,} |" for split, count in counts.items()),
-                "",
-            ),
-            f"- `notes`: lists of {', '.join(lists)}, with times in seconds from the window's first onset.",
-            "- `source`: JSON with the piece's fields, the note numbers `start` and `finish`, and `start_time`.",
-            "- `id`: the piece, and the number of the window's first note.",
-            *("", "```json", json.dumps(settings, indent=1), "```", ""),
-        ]
-    )
+    table = "\n".join(f"| {split} | {count:,} |" for split, count in counts.items())
+    return f"""\
+---
+configs: {json.dumps([{"config_name": "default", "data_files": files}])}
+tags: [midi, music]
+---
+
+# Windows of {settings["length"]} notes
+
+Made with wavefeed. The licence and the credit of the performances that they were cut from apply.
+
+| Split | Windows |
+|---|---|
+{table}
+
+- `notes`: lists of {", ".join(lists)}, with times in seconds from the window's first onset.
+- `source`: JSON with the piece's fields, the note numbers `start` and `finish`, and `start_time`.
+- `id`: the piece, and the number of the window's first note.
+
+```json
+{json.dumps(settings, indent=1)}
+```
+"""

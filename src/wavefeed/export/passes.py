@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 from wavefeed.errors import Problem
 from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.parallel.engine import Engine
+from wavefeed.parallel.threads import Result
 from wavefeed.pipeline.job import Batch, View
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.tasks.task import Task
 
 Finished = TypeVar("Finished")
-Result = TypeVar("Result")
 
 
 def ordered_pass(

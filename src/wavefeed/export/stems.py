@@ -33,15 +33,11 @@ class Separation:
             (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
             grouped = corpus.filter(pc.field("stem").is_valid()).table
             tracks.rows_by_track(grouped, [(mixture, tracks.stem_rows(grouped, mixture))], tracks.track_names(grouped))
-            warn(
-                "The files look like stems, so only each track's %s is separated. For all, give --layout folder.",
-                mixture,
-            )
+            message = "The files look like stems, so only each track's %s is separated. For all, give --layout folder."
+            warn(message, mixture)
             corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])
-            names = [
-                "/".join(filter(None, (row.get("split"), row.get("track") or row["id"])))
-                for row in corpus.table.to_pylist()
-            ]
+            rows = corpus.table.to_pylist()
+            names = ["/".join(filter(None, (row.get("split"), row.get("track") or row["id"]))) for row in rows]
         self._table, self._stems, self._folder = corpus.table, list(tracks.named_stems(stems)), folder
         self._names = unique_ids(list(map(safe_path, names)))
         self.rate = tracks.shared_value(self._table, "rate", rate)
@@ -54,9 +50,8 @@ class Separation:
         files = []
         for row, clip in enumerate(self._table.select(["path", "rate", "frames"]).to_pylist()):
             progress(row, len(self._table))
-            mixture = fit_channels(
-                as_float(self._reader.window(row, 0, int(self._reader.lengths[row]))), self._channels
-            )
+            whole = self._reader.window(row, 0, int(self._reader.lengths[row]))
+            mixture = fit_channels(as_float(whole), self._channels)
             try:
                 estimates = separated(separator, mixture.copy(), self._stems, conditional)
             except WavefeedError as error:

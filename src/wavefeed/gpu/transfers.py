@@ -25,11 +25,8 @@ _STREAMS = 4
 
 def full_precision(device: Any) -> Any:
     """A context that turns the user's autocast off."""
-    return (
-        torch.autocast(device.type, enabled=False)
-        if torch.amp.is_autocast_available(device.type)
-        else contextlib.nullcontext()
-    )
+    has_autocast = torch.amp.is_autocast_available(device.type)
+    return torch.autocast(device.type, enabled=False) if has_autocast else contextlib.nullcontext()
 
 
 def put(values: Any, device: Any, dtype: Any = None) -> Any:
@@ -96,12 +93,7 @@ class SideStreams:
         def receive(batch: Any) -> None:
             consumer = torch.cuda.current_stream(self._device)
             consumer.wait_event(done)
-            for leaf in tree_leaves(
-                tree_map(
-                    lambda each: vars(each) if dataclasses.is_dataclass(each) and hasattr(each, "__dict__") else each,
-                    batch,
-                )
-            ):
+            for leaf in tree_leaves(tree_map(_fields, batch)):
                 if isinstance(leaf, torch.Tensor) and leaf.is_cuda:
                     leaf.record_stream(consumer)  # Or its memory could be reused while the consumer still reads it.
 
@@ -109,6 +101,11 @@ class SideStreams:
         with torch.cuda.device(self._device), torch.cuda.stream(self._own.stream):
             yield receive
             done.record(self._own.stream)
+
+
+def _fields(value: Any) -> Any:
+    """A dataclass as a dict, since PyTorch's tree functions do not look inside one."""
+    return vars(value) if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") else value
 
 
 @functools.cache

@@ -22,7 +22,7 @@ class Engine:
             raise WavefeedError("A Ray address goes with the engine ray. Ask for that too, or leave the address out.")
 
     def runs(self, work: Callable[[range], Result], count: int, run_length: int) -> Generator[Result, None, None]:
-        """Work through range(count) in runs. Here they take turns, and spread over threads with `within_job`."""
+        """Split range(count) into runs. Without Ray they run one after another; `within_job` gives each threads."""
         runs = (range(first, min(first + run_length, count)) for first in range(0, count, run_length))
         with self.map(work, runs, threads=0) as results:
             yield from results
@@ -36,7 +36,7 @@ class Engine:
     def map(
         self, function: Callable[[Item], Result], jobs: Iterable[Item], *, threads: int
     ) -> contextlib.closing[Generator[Result, None, None]]:
-        """Results in the order of the jobs. On Ray a job may run twice, and all three must pickle."""
+        """Results in the order of the jobs. On Ray a job may run twice, and function, jobs and results must pickle."""
         if self.name == "threads":
             return contextlib.closing(ordered_map(function, jobs, threads=threads, ahead=threads))
         from wavefeed.parallel.on_ray import ray_map

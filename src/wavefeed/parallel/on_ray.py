@@ -26,9 +26,8 @@ def ray_map(
 ) -> Generator[Result, None, None]:
     items = [{"number": number, "job": _pickled(job)} for number, job in enumerate(jobs)]
     with _connected(address):
-        ledger: Any = (
-            ray.remote(_Ledger).options(num_cpus=0, max_restarts=_ATTEMPTS, max_task_retries=_ATTEMPTS).remote()
-        )
+        actor = ray.remote(_Ledger).options(num_cpus=0, max_restarts=_ATTEMPTS, max_task_retries=_ATTEMPTS)
+        ledger: Any = actor.remote()
         task = functools.partial(_run, ray.put(_pickled(function)), ledger)
         # A block for each job, since a retry runs its whole block again. The last try only reports the failure.
         dataset = ray.data.from_items(items, override_num_blocks=len(items))

@@ -42,9 +42,8 @@ class IndexConfig:
             hop = self.samples(*place, "hop_seconds") / self.rate
             with self.document.blaming(*place):
                 whole = Corpus.open(folder, layout="hdf5")
-                whole = whole.filter(
-                    [Path(path).parent == folder.absolute() for path in whole.table["path"].to_pylist()]
-                )
+                parents = [Path(path).parent for path in whole.table["path"].to_pylist()]
+                whole = whole.filter([parent == folder.absolute() for parent in parents])
                 corpus = whole.filter(pc.field("stem") == key)
                 if lacking := set(whole.classes("path") or [folder]) - set(corpus.classes("path")):
                     raise WavefeedError(f"{min(lacking)}: has no dataset {key!r}. Correct key_in_hdf5, or the folder.")
@@ -64,9 +63,8 @@ class IndexConfig:
         """The pickle that bytesep's trainer reads. Returns its path, and each source's count of segments."""
         file, size = self._workspace / self.document.value(_path, "train", "indexes"), self.samples("segment_seconds")
         if not file.resolve().is_relative_to(self._workspace.resolve()):
-            raise self.document.error(
-                ("train", "indexes"), "indexes lies outside the workspace. Give a path within it."
-            )
+            message = "indexes lies outside the workspace. Give a path within it."
+            raise self.document.error(("train", "indexes"), message)
         index: dict[str, list[dict[str, Any]]] = {source: [] for source in self.sources}
         for source, entries in index.items():
             for corpus, hop_seconds in self.corpora(source):
@@ -76,9 +74,8 @@ class IndexConfig:
                     path, base = Path(row["path"]), self._workspace.absolute()
                     path = self._workspace / path.relative_to(base) if path.is_relative_to(base) else path
                     clip = {"hdf5_path": str(path), "key_in_hdf5": row["stem"]}
-                    entries += (
-                        clip | {"begin_sample": at, "end_sample": at + size} for at in range(0, count * hop, hop)
-                    )
+                    starts = range(0, count * hop, hop)
+                    entries += (clip | {"begin_sample": at, "end_sample": at + size} for at in starts)
         with atomic_write(file) as out:
             pickle.dump(index, out, protocol=4)
         return file, {source: len(entries) for source, entries in index.items()}
@@ -87,17 +84,15 @@ class IndexConfig:
 class TrainConfig:
     def __init__(self, path: Path) -> None:
         self.document = document = Document(path)
-        self.inputs, self.targets = (
-            list(document.value(_names, "train", f"{side}_source_types")) for side in ("input", "target")
-        )
+        self.inputs = list(document.value(_names, "train", "input_source_types"))
+        self.targets = list(document.value(_names, "train", "target_source_types"))
         self.rate = document.value(checks.whole, "train", "sample_rate")
         later = document.value(checks.optional_whole, "train", "input_channels", default=None)
         self.channels = later or document.value(checks.whole, "train", "channels")
         if document.value(checks.whole, "train", "output_channels", default=self.channels) != self.channels:
             raise document.error(("train", "output_channels"), "output_channels must equal input_channels.")
-        self.conditional = (
-            "conditional" in document.value(_text, "train", "batch_data_preprocessor", default="").lower()
-        )
+        preprocessor = document.value(_text, "train", "batch_data_preprocessor", default="")
+        self.conditional = "conditional" in preprocessor.lower()
 
     def task(self, index: IndexConfig) -> Mixtures:
         document = self.document
@@ -141,21 +136,17 @@ class TrainConfig:
         """bytesep counts a batch over all ranks, and a step once."""
         rows, steps = (self.document.value(checks.whole, "train", name) for name in ("batch_size", "steps_per_epoch"))
         if rows % (share := ranks * (len(self.targets) if self.conditional else 1)):
-            raise self.document.error(
-                ("train", "batch_size"), f"batch_size must be a multiple of {share}, to be shared equally."
-            )
-        seed = self.document.value(
-            lambda name, value: checks.whole(name, value, 0), "train", "random_seed", default=1234
-        )
+            message = f"batch_size must be a multiple of {share}, to be shared equally."
+            raise self.document.error(("train", "batch_size"), message)
+        seed = self.document.value(lambda key, value: checks.whole(key, value, 0), "train", "random_seed", default=1234)
         return {"batch_size": rows // ranks, "batches_per_epoch": steps * ranks, "seed": seed, "drop_last": True}
 
     def _effects(self, source: str) -> list[Effect]:
         effects: list[Effect] = []
         if semitones := self._option(checks.number, "pitch_shift", source, default=0):
             effects.append(Speed(factor=_between(2 ** (-semitones / 12), 2 ** (semitones / 12))))
-        decibels = [
-            self._option(checks.number, "magnitude_scale", source, end, default=0) for end in ("lower_db", "higher_db")
-        ]
+        ends = ("lower_db", "higher_db")
+        decibels = [self._option(checks.number, "magnitude_scale", source, end, default=0) for end in ends]
         if any(decibels):
             effects.append(Gain(db=_between(*decibels)))
         if self._option(checks.flag, "swap_channel", source, default=False):
@@ -169,9 +160,8 @@ class TrainConfig:
 
     def _flag(self, name: str, default: bool) -> bool:
         """Releases differ in where they keep these."""
-        return bool(
-            self._option(checks.flag, name, default=self.document.value(checks.flag, "train", name, default=default))
-        )
+        outer = self.document.value(checks.flag, "train", name, default=default)
+        return bool(self._option(checks.flag, name, default=outer))
 
 
 def _as_stem(corpus: Corpus, stem: str, place: int) -> Corpus:

@@ -49,10 +49,9 @@ class Document:
             raise WavefeedError(f"{path}: is not a YAML recipe ({error}). Save it as UTF-8 text.") from error
 
     def error(self, place: Place, message: str) -> WavefeedError:
-        line = next(
-            (self._lines[place[:depth]] for depth in range(len(place), 0, -1) if place[:depth] in self._lines), 1
-        )
-        return _RecipeError(f"{self.path}:{line}: {message}")
+        while place and place not in self._lines:  # A missing key is blamed on the section that should hold it.
+            place = place[:-1]
+        return _RecipeError(f"{self.path}:{self._lines.get(place, 1)}: {message}")
 
     def mapping(self, place: Place, value: Any, known: Collection[str]) -> dict[str, Any]:
         """A copy of `value`, which must be a mapping of known keys, or be left empty."""

@@ -128,9 +128,8 @@ class _Own:
         return list(map(read, places, value if isinstance(value, list) else [value]))
 
     def _corpus_options(self, place: Place, value: Any) -> tuple[Place, dict[str, Any]]:
-        options = self.document.mapping(
-            place, value if isinstance(value, dict) else {"path": value}, _options(Corpus.open)
-        )
+        given = value if isinstance(value, dict) else {"path": value}
+        options = self.document.mapping(place, given, _options(Corpus.open))
         with self.document.blaming(*place):
             paths = options.get("path")
             options["path"] = [located(path, self._folder) for path in (paths if isinstance(paths, list) else [paths])]
@@ -147,21 +146,15 @@ class _Own:
             settings = document.mapping((kind, "features"), options["features"], ["preset", *_options(Features)])
             with document.blaming(kind, "features"):
                 options["features"] = Features.preset(settings.pop("preset", "tacotron2"), **settings)
-        if isinstance(options.get("text"), dict):
-            with document.blaming(kind, "text"):
-                options["text"] = Text(**document.mapping((kind, "text"), options["text"], _options(Text)))
-        if isinstance(options.get("tokenizer"), dict):
-            with document.blaming(kind, "tokenizer"):
-                options["tokenizer"] = NoteTokenizer(
-                    **document.mapping((kind, "tokenizer"), options["tokenizer"], _options(NoteTokenizer))
-                )
-        specs = options.get("augment") or []
+        for name, build in (("text", Text), ("tokenizer", NoteTokenizer)):
+            if isinstance(options.get(name), dict):
+                with document.blaming(kind, name):
+                    options[name] = build(**document.mapping((kind, name), options[name], _options(build)))
+        specs, place = options.get("augment") or [], (kind, "augment")
         if kind == "mixtures" and isinstance(specs, dict):
-            effects = {
-                stem: self._listed((kind, "augment", stem), each or [], self._effect) for stem, each in specs.items()
-            }
+            effects = {stem: self._listed((*place, stem), each or [], self._effect) for stem, each in specs.items()}
             return options | {"augment": effects}
-        return options | {"augment": self._listed((kind, "augment"), specs, self._effect)}
+        return options | {"augment": self._listed(place, specs, self._effect)}
 
     def _effect(self, place: Place, spec: Any) -> Effect:
         with self.document.blaming(*place):

@@ -16,13 +16,9 @@ from wavefeed.markup import tag
 
 _MOST_COLUMNS = 1200
 _COLOURS = np.array([(10, 8, 32), (74, 24, 112), (176, 54, 104), (244, 128, 60), (252, 244, 176)])  # Dark to light.
-_PALETTE = np.stack(
-    [
-        np.interp(np.arange(256), np.linspace(0, 255, len(_COLOURS)), part)
-        for part in [[255] * len(_COLOURS), *_COLOURS.T]
-    ],
-    axis=1,
-).astype(np.uint8)
+_ARGB = np.insert(_COLOURS, 0, 255, axis=1)
+_STOPS = np.linspace(0, 255, len(_COLOURS))
+_PALETTE = np.stack([np.interp(np.arange(256), _STOPS, part) for part in _ARGB.T], axis=1).astype(np.uint8)
 
 
 def player(samples: Floats, rate: int) -> Element:
@@ -47,20 +43,12 @@ def spectrogram(values: Floats, low: float, high: float, width_share: float) -> 
 def piano_roll(notes: Mapping[str, Any], seconds: float, lowest: int, highest: int) -> Element:
     """Louder notes are more opaque. A line marks each C."""
     lines = [tag("rect", x=0, y=highest - c + 0.9, width=1000, height=0.1, class_="c") for c in range(0, 128, 12)]
-    bars = [
-        tag(
-            "rect",
-            x=f"{1000 * start / seconds:.1f}",
-            y=highest - pitch,
-            width=f"{max(3, 1000 * duration / seconds):.1f}",
-            height=1,
-            opacity=f"{0.3 + 0.7 * velocity / 127:.2f}",
-            class_="drum" if is_drum else "note",
-        )
-        for pitch, start, duration, velocity, is_drum in zip(
-            *(notes[key].tolist() for key in ("pitch", "start", "duration", "velocity", "is_drum")), strict=True
-        )
-    ]
+    columns = (notes[key].tolist() for key in ("pitch", "start", "duration", "velocity", "is_drum"))
+    bars = []
+    for pitch, start, duration, velocity, is_drum in zip(*columns, strict=True):
+        x, width = f"{1000 * start / seconds:.1f}", f"{max(3, 1000 * duration / seconds):.1f}"
+        look = {"opacity": f"{0.3 + 0.7 * velocity / 127:.2f}", "class_": "drum" if is_drum else "note"}
+        bars.append(tag("rect", x=x, y=highest - pitch, width=width, height=1, **look))
     box = f"0 -1 1000 {highest - lowest + 3}"
     return tag("svg", *lines, *bars, viewBox=box, preserveAspectRatio="none", role="img", aria_label="Piano roll")
 
@@ -71,9 +59,8 @@ def histogram(lengths: Histogram) -> Element:
         tag("div", style=f"height:{count / max(counts):.1%}", title=f"{low:.2f} to {high:.2f} {unit}: {count:,}")
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
     ]
-    ends = [
-        tag("span", f"{edge:,.{int(unit == 's')}f} {unit}") for edge in (edges[0], edges[len(edges) // 2], edges[-1])
-    ]
+    marks = edges[0], edges[len(edges) // 2], edges[-1]
+    ends = [tag("span", f"{edge:,.{int(unit == 's')}f} {unit}") for edge in marks]
     caption = tag("figcaption", tag("b", "Lengths"), f" the tallest bar has {max(counts):,}")
     return tag("figure", caption, tag("div", *bars, class_="bars"), tag("div", *ends, class_="axis"))
 

@@ -70,10 +70,8 @@ def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: i
         parts = [*_heading(after, number, row), *panels(pipeline, versions, row), draws(notes)]
         if pipeline.scheduled() and place < _EXAMPLES:
             later = {label: made(number, clock) for label, clock in _CLOCKS.items()}
-            parts += [
-                tag("h4", "Over training"),
-                panels(pipeline, {at: each.batch for at, each in later.items()}, row)[0],
-            ]
+            parts.append(tag("h4", "Over training"))
+            parts.append(panels(pipeline, {at: each.batch for at, each in later.items()}, row)[0])
             parts.append(changing_draws({at: _notes(each, row) for at, each in later.items()}))
         return tag("article", *parts)
 
@@ -90,14 +88,12 @@ def _overview(feed: Feed, numbers: Sequence[int]) -> Element:
     stream, pipeline = feed.stream, feed.stream.pipeline
     per_pass = counted(sum(bucket.size for bucket in stream.plan.buckets), "example")
     measured = f"batch {numbers[0]}" if len(numbers) == 1 else f"batches 0 to {numbers[-1]}"
+    schedules = "; ".join(dict.fromkeys(pipeline.scheduled()))
     facts = [
         ("Corpus", headline(pipeline.clips)),
         ("Epoch", f"{counted(feed.epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
         ("Padding", f"{feed.take_tally().padding_share:.1%} of {measured}"),
-        (
-            "Schedules",
-            "; ".join(dict.fromkeys(pipeline.scheduled())) or "None, so an example is the same at clock 0, ½ and 1",
-        ),
+        ("Schedules", schedules or "None, so an example is the same at clock 0, ½ and 1"),
         *(("Left out", f"{reason}: {count:,}") for reason, count in pipeline.left_out.items()),
         *(("Skipped", str(problem)) for problem in feed.problems),
     ]

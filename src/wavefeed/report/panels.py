@@ -35,15 +35,9 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
     if isinstance(pipeline, NotesPipeline):
         return [_rolls(versions, row)]
     if isinstance(pipeline, MixturesPipeline):
+        rate = int(pipeline.windows.source.rate)
         lines = [
-            [
-                _sound(
-                    f"{stem}, {label}",
-                    batch[stem][row, :, : batch["audio_lengths"][row]],
-                    int(pipeline.windows.source.rate),
-                )
-                for label, batch in versions.items()
-            ]
+            [_sound(f"{stem}, {label}", _unpadded(batch, stem, row), rate) for label, batch in versions.items()]
             for stem in ("mixture", *pipeline.stems)
         ]
     else:
@@ -54,6 +48,11 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
     low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
     seconds = min(_MOST_SECONDS, max(sound.seconds for sound in sounds))
     return [tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line") for line in lines]
+
+
+def _unpadded(batch: Batch, key: str, row: int) -> Floats:
+    """A row's audio as channels × samples."""
+    return np.atleast_2d(batch[key][row, ..., : batch["audio_lengths"][row]])
 
 
 def _sound(label: str, samples: Floats, rate: int) -> Sound:
@@ -67,23 +66,19 @@ def _sound(label: str, samples: Floats, rate: int) -> Sound:
 def _utterance(pipeline: SpeechPipeline, label: str, batch: Batch, row: int) -> Sound:
     rate = int(pipeline.sizes.source.rate)
     if pipeline.features is None:
-        return _sound(label, batch["audio"][row, None, : batch["audio_lengths"][row]], rate)
+        return _sound(label, _unpadded(batch, "audio", row), rate)
     frames, frame_rate = max(1, batch["feature_lengths"][row]), pipeline.features.rate / pipeline.features.hop
     picture = batch["features"][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
     if pipeline.features.log is None and pipeline.features.normalize is None:
         picture = np.log(np.maximum(picture, 1e-5))
-    seconds = frames / frame_rate
-    if "audio" not in batch:
-        return Sound(label, seconds, None, rate, picture)
-    samples = batch["audio"][row, None, : batch["audio_lengths"][row]]
-    return Sound(label, seconds, samples[:, : _MOST_SECONDS * rate], rate, picture)
+    samples = _unpadded(batch, "audio", row)[:, : _MOST_SECONDS * rate] if "audio" in batch else None
+    return Sound(label, frames / frame_rate, samples, rate, picture)
 
 
 def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Element:
-    remarks = [
-        f"{sound.seconds:.1f} s",
-        *[f"the first {_MOST_SECONDS} are shown"] * bool(sound.seconds > _MOST_SECONDS),
-    ]
+    remarks = [f"{sound.seconds:.1f} s"]
+    if sound.seconds > _MOST_SECONDS:
+        remarks.append(f"the first {_MOST_SECONDS} are shown")
     audio = None
     if sound.samples is not None:
         if (peak := float(np.abs(sound.samples).max(initial=1))) > 1:
@@ -97,14 +92,10 @@ def _rolls(versions: dict[str, Batch], row: int) -> Element:
     windows: dict[str, Any] = {label: {key: batch[key][row] for key in NOTE_KEYS} for label, batch in versions.items()}
     pitches = np.concatenate([notes["pitch"] for notes in windows.values()])
     scale = max(1e-3, *(float(notes["end"].max()) for notes in windows.values())), pitches.min(), pitches.max()
-    rolls = [
-        tag(
-            "figure",
-            _caption(label, f"{notes['end'].max():.2f} s; pitches {notes['pitch'].min()} to {notes['pitch'].max()}"),
-            figures.piano_roll(notes, *scale),
-        )
-        for label, notes in windows.items()
-    ]
+    rolls = []
+    for label, notes in windows.items():
+        remarks = f"{notes['end'].max():.2f} s; pitches {notes['pitch'].min()} to {notes['pitch'].max()}"
+        rolls.append(tag("figure", _caption(label, remarks), figures.piano_roll(notes, *scale)))
     return tag("div", *rolls, class_="line")
 
 

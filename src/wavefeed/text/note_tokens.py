@@ -93,9 +93,8 @@ class NoteTokenizer:
 
     def _padded(self, notes: Mapping[str, Any], pad: int) -> tuple[Integers, Integers]:
         """For arrays of windows × notes: their ids, and how many each has."""
-        starts, durations = (
-            np.rint(each / self.time_step).astype(np.int64) for each in (notes["start"], notes["end"] - notes["start"])
-        )
+        starts = np.rint(notes["start"] / self.time_step).astype(np.int64)
+        durations = np.rint((notes["end"] - notes["start"]) / self.time_step).astype(np.int64)
         shifts, pitches, velocities = np.diff(starts, prepend=0), notes["pitch"], notes["velocity"]
         if starts.size and (
             min(each.min() for each in (shifts, durations, pitches, velocities)) < 0

@@ -48,8 +48,7 @@ class Text:
     ) -> None:
         listed = [] if cleaners is None else cleaners if isinstance(cleaners, list | tuple) else [cleaners]
         self._cleaners = [
-            cleaner if callable(cleaner) else CLEANERS[checks.choice("cleaner", cleaner, CLEANERS)]
-            for cleaner in listed
+            each if callable(each) else CLEANERS[checks.choice("cleaner", each, CLEANERS)] for each in listed
         ]
         self._has_phones = alphabet is None
         self.symbols = ("_", *(_TACOTRON2_ALPHABET if alphabet is None else _checked_alphabet(alphabet)))
@@ -62,18 +61,10 @@ class Text:
     def encode(self, text: str) -> list[int]:
         if not isinstance(text, str):
             raise WavefeedError(f"Text to encode must be a string, not {text!r}.")
-        ids, unknown = self._looked_up(text)
+        ids, unknown = look_up(self, text)
         if unknown:
             self._report(unknown, text)
         return ids
-
-    def _looked_up(self, text: str) -> tuple[list[int], list[str]]:
-        """The ids, and the symbols that have none."""
-        symbols: list[str] = []
-        for index, part in enumerate(_BRACES.split(text) if self._has_phones else [text]):
-            symbols += [f"@{phone}" for phone in part.split()] if index % 2 else self._cleaned(part)
-        ids = list(filter(None, map(self._ids.get, symbols)))
-        return ids, [symbol for symbol in symbols if symbol not in self._ids] if len(ids) < len(symbols) else []
 
     def decode(self, ids: Iterable[Any]) -> str:
         """Ids to text, without padding and unknown ids. A run of phones gets one pair of braces."""
@@ -101,11 +92,17 @@ class Text:
             new = sorted(set(unknown) - self.dropped.keys())
             self.dropped.update(unknown)
         if new:
-            warn(
-                "Dropping %s, which the alphabet lacks (first in %.80r). To keep such symbols, give Text an alphabet.",
-                ", ".join(map(repr, new)),
-                text,
-            )
+            remedy = "To keep such symbols, give Text an alphabet."
+            warn("Dropping %s, which the alphabet lacks (first in %.80r). %s", ", ".join(map(repr, new)), text, remedy)
+
+
+def look_up(encoder: Text, text: str) -> tuple[list[int], list[str]]:
+    """The text's ids, and its symbols that have none. Unlike `Text.encode`, it neither counts nor logs those."""
+    symbols: list[str] = []
+    for index, part in enumerate(_BRACES.split(text) if encoder._has_phones else [text]):
+        symbols += [f"@{phone}" for phone in part.split()] if index % 2 else encoder._cleaned(part)
+    ids = list(filter(None, map(encoder._ids.get, symbols)))
+    return ids, [symbol for symbol in symbols if symbol not in encoder._ids] if len(ids) < len(symbols) else []
 
 
 def _checked_alphabet(alphabet: Any) -> Sequence[str]:
