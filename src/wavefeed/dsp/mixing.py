@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import Spans, place
+from wavefeed.dsp.spans import SPAN, Spans, place
 from wavefeed.dsp.streaming import fence, stream
 from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, prefetch
 from wavefeed.jit import kernel, subroutine
@@ -20,7 +20,8 @@ _AHEAD = 1024
 
 def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows) -> None:
     """Fill each output with the sum of a stem's spans, and one more output with the stems' sum. It runs with `rows`."""
-    records = np.stack([spans.records for stem in stems for spans in stem])
+    joined = b"".join(spans.records.tobytes() for stem in stems for spans in stem)  # np.stack is slow on records.
+    records = np.frombuffer(joined, SPAN).reshape(-1, len(rows.lengths))
     assert all(out.shape == rows.values.shape and out.flags.c_contiguous for out in outputs)
     addresses, bounds = np.array([out.ctypes.data for out in outputs], np.int64), np.cumsum([0, *map(len, stems)])
     rows.each(_mix, (records, bounds), addresses, Scratch(2 * _BLOCK), keeping=(stems, outputs))
@@ -32,7 +33,8 @@ def _sum_block(spans: NDArray[np.void], channel: int, channels: int, first: int,
         span = spans[index]
         available = max(0, min(count, span.count - first))
         place(span, channel, channels, first, available, out, index > 0)
-        ahead = (channel if channel < span.channels else 0) * span.channel_step + (first + _AHEAD) * span.frame_step
+        own = channel if channel < span.channels else 0  # Where channels are interleaved, each fetches its share.
+        ahead = own * (span.channel_step if span.frame_step == 1 else available) + (first + _AHEAD) * span.frame_step
         for line in range(available * span.sample_bytes // (4 * LINE)):
             prefetch(floats_at(span.address + ahead * span.sample_bytes), line * LINE)
         for step in range(available if index == 0 else count, count):
@@ -46,9 +48,13 @@ def _mix(turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: I
     spans, bounds = stem_spans
     (channels, width), stems, total = clip.shape, len(bounds) - 1, floats_at(room.ctypes.data)
     block = advanced(total, _BLOCK)
-    for channel in range(channels):
+    # Where a file interleaves the channels, they take turns block by block, so that it is fetched only once.
+    run = _BLOCK if spans[0, row].frame_step > 1 else (width // _BLOCK + 2) * _BLOCK
+    for run_number in range(((width + LINE) // run + 1) * channels):
+        channel = run_number % channels
         line_start = (row * channels + channel) * width
-        for start in range(-(line_start % LINE), width, _BLOCK):  # Blocks end on the outputs' cache lines.
+        begin = run_number // channels * run - line_start % LINE  # Blocks end on the outputs' cache lines.
+        for start in range(begin, min(begin + run, width), _BLOCK):
             first = max(start, 0)
             count = min(start + _BLOCK, width) - first
             for stem in range(stems):

@@ -45,21 +45,31 @@ class RowCall:
     seconds: float = 0.0
 
 
-class Pending:
-    """An array of rows × channels or bins × time that `calls` are going to fill.
+@dataclass(eq=False, slots=True)
+class Room:
+    """Memory for rows × channels or bins × time. If only queued calls use it, all rows take turns in that of one."""
 
-    If only later calls read it, all rows take turns in the memory of one.
-    """
+    purpose: str
+    shape: tuple[int, ...]
+    array: Any = None
 
-    def __init__(self, purpose: str, shape: tuple[int, ...], calls: list[RowCall], array: Any = None) -> None:
-        self.purpose, self.shape, self.calls, self._array = purpose, shape, calls, array
-
-    def memory(self, buffers: Buffers, *, whole: bool) -> Floats:
-        """Where the values will lie. The first to ask decides whether that holds all rows or one."""
-        if self._array is None:
+    def taken(self, buffers: Buffers, *, whole: bool) -> Any:
+        """The first to ask decides whether it holds all rows."""
+        if self.array is None:
             purpose, rows = (self.purpose, self.shape[0]) if whole else (f"row of {self.purpose}", 1)
-            self._array = buffers.take(purpose, (rows, *self.shape[1:]))
-        return self._array  # type: ignore[no-any-return]
+            self.array = buffers.take(purpose, (rows, *self.shape[1:]))
+        return self.array
+
+
+class Pending(NamedTuple):
+    """Values that `calls` are going to write to a room. No call refers back to this, or its memory would linger."""
+
+    room: Room
+    calls: list[RowCall]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.room.shape
 
 
 def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
@@ -69,7 +79,7 @@ def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     records, wanted = np.empty((len(calls), _RECORD_BYTES), np.uint8), np.empty((len(calls), rows), bool)
     for number, call in enumerate(calls):
         arguments = [
-            each.memory(buffers, whole=False) if type(each) is Pending else scratch if type(each) is Scratch else each
+            each.taken(buffers, whole=False) if type(each) is Room else scratch if type(each) is Scratch else each
             for each in call.arguments
         ]
         call.kernel(-records[number].ctypes.data, *arguments)

@@ -12,7 +12,7 @@ from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.levels import energy
-from wavefeed.dsp.row_kernels import Pending, RowCall, Scratch, run_calls, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, run_calls, this_row
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
 from wavefeed.jit import kernel
@@ -53,6 +53,10 @@ class Rows:
         """What has yet to run before the values exist."""
         return self.values.calls if type(self.values) is Pending else []
 
+    @property
+    def _target(self) -> Any:
+        return self.values.room if type(self.values) is Pending else self.values
+
     @classmethod
     def single(cls, values: NDArray[Any], rate: float, gain: float = 1.0) -> "Rows":
         """A batch of one, holding `gain` × `values` (channels or bins × time), which must be finite."""
@@ -77,7 +81,7 @@ class Rows:
 
         `keeping` stays alive until then, for a kernel that reads by address.
         """
-        arguments = (self.values, self.lengths, *arguments)
+        arguments = (self._target, self.lengths, *arguments)
         if type(self.values) is Pending:
             self.values.calls.append(RowCall(row_kernel, arguments, where, keeping))
         elif len(self.lengths) > 1:
@@ -88,34 +92,37 @@ class Rows:
 
     def into(self, purpose: str, shape: tuple[int, int], row_kernel: Any, *arguments: Any, **changes: Any) -> "Rows":
         """New rows of `shape`, written by `row_kernel(turn, values, lengths, out, *arguments)`."""
-        pending = Pending(purpose, (len(self.lengths), *shape), self.calls)
-        out = pending if type(self.values) is Pending else pending.memory(self.buffers, whole=True)
-        return replace(self.each(row_kernel, out, *arguments), values=out, **changes)
+        room = Room(purpose, (len(self.lengths), *shape))
+        values = Pending(room, self.calls) if type(self.values) is Pending else room.taken(self.buffers, whole=True)
+        out = replace(self, values=values, **changes)
+        self.each(row_kernel, out._target, *arguments)
+        return out
 
     def deferred(self) -> "Rows":
         """The same rows, on which `each` and `into` only queue their work."""
         is_pending = type(self.values) is Pending
-        return self if is_pending else replace(self, values=Pending("", self.values.shape, [], self.values))
+        return self if is_pending else replace(self, values=Pending(Room("", self.values.shape, self.values), []))
 
     def computed(self) -> "Rows":
         """The same rows, after all that was queued has run."""
         if type(self.values) is not Pending:
             return self
-        values = self.values.memory(self.buffers, whole=True)
+        values = self.values.room.taken(self.buffers, whole=True)
         run_calls(self.values.calls, len(self.lengths), self.buffers)
         return replace(self, values=values)
 
-    def mean_powers(self) -> Reals:
-        """Each row's mean square."""
+    def energies(self) -> Reals:
+        """Each row's sum of squares."""
         energies = np.zeros(len(self.lengths))
-        run_calls(self.deferred().each(_measure_energy, energies).calls, len(energies), self.buffers)
-        return np.asarray(energies / np.maximum(self.lengths * self.values.shape[1], 1))
+        if calls := self.each(_measure_energy, energies).calls:
+            run_calls(calls, len(energies), self.buffers)
+        return energies
 
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""
         ends, (_, height, own_width) = np.minimum(self.extents, width), self.values.shape
         if width == own_width:
-            return self.each(_pad, self.values, ends, fill)
+            return self.each(_pad, self._target, ends, fill)
         return self.into("padded", (height, width), _pad, ends, fill, lengths=np.minimum(self.lengths, width))
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.row_kernels import Pending, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, Value, floats_at, shorts_at
 from wavefeed.jit import kernel, subroutine
@@ -44,7 +44,7 @@ def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float]
 
 def spans_of(rows: Rows) -> Spans:
     """A span for each row. Those of pending rows may only be read by calls that run together with theirs."""
-    batch = rows.deferred().values.memory(rows.buffers, whole=False)
+    batch = rows.deferred().values.room.taken(rows.buffers, whole=False)
     records = np.full(len(rows.lengths), np.array(span_of(batch[0]), SPAN))
     records["address"] += np.arange(len(records)) % len(batch) * batch.strides[0]
     records["count"] = rows.lengths
@@ -62,8 +62,8 @@ def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDA
 def summed(parts: Sequence[Spans], channels: int, rate: float, buffers: Buffers, purpose: str) -> Rows:
     """Pending rows, each the sum of its span from every part and as long as the longest of them."""
     lengths = np.maximum.reduce([part.records["count"] for part in parts])
-    values = Pending(purpose, (len(lengths), channels, -(-int(lengths.max()) // LINE) * LINE), [])
-    rows = Rows(values, lengths, rate, buffers)
+    room = Room(purpose, (len(lengths), channels, -(-int(lengths.max()) // LINE) * LINE))
+    rows = Rows(Pending(room, []), lengths, rate, buffers)
     for number, part in enumerate(parts):
         rows.each(_read, part.records, number > 0, keeping=part)
     return rows
@@ -71,16 +71,18 @@ def summed(parts: Sequence[Spans], channels: int, rate: float, buffers: Buffers,
 
 @subroutine
 def _convert(source: Value, first: int, step: int, count: int, scale: Value, target: Value, adding: bool) -> None:
-    # The compiler makes a vector loop for each case of `adding` and of a step that it knows.
-    if step == 1:
-        for index in range(count):
-            target[index] = np.float32(source[first + index]) * scale + (target[index] if adding else np.float32(0))
-    elif step == 2:
-        for index in range(count):
-            target[index] = np.float32(source[first + 2 * index]) * scale + (target[index] if adding else np.float32(0))
-    else:
-        for index in range(count):
-            target[index] = np.float32(source[first + step * index]) * scale + (target[index] if adding else 0)
+    # The compiler makes a vector loop of this for each value of `adding`, and for a step of 1.
+    for index in range(count):
+        target[index] = np.float32(source[first + step * index]) * scale + (target[index] if adding else np.float32(0))
+
+
+@subroutine
+def _convert_stereo(frames: Value, channel: int, count: int, scale: Value, target: Value, adding: bool) -> None:
+    """Shifting a 16-bit sample out of each 32-bit frame is quicker than picking every other one."""
+    factor = np.int32(1 if channel else 1 << 16)
+    for index in range(count):
+        sample = np.int32(np.int32(np.float32(frames[index]).view(np.int32) * factor) >> 16)
+        target[index] = np.float32(sample) * scale + (target[index] if adding else np.float32(0))
 
 
 @subroutine
@@ -89,8 +91,11 @@ def place(span: Value, channel: int, channels: int, start: int, count: int, out:
     merged = 1 if span.channels == channels else span.channels
     scale = np.float32(span.scale / merged)
     for part in range(merged):
-        first = (channel if span.channels == channels else part) * span.channel_step + start * span.frame_step
-        if span.sample_bytes == 2:
+        own = channel if span.channels == channels else part
+        first = own * span.channel_step + start * span.frame_step
+        if span.sample_bytes == span.frame_step == span.channels == 2 and span.channel_step == 1:
+            _convert_stereo(floats_at(span.address + 4 * start), own, count, scale, out, adding or part > 0)
+        elif span.sample_bytes == 2:
             _convert(shorts_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
         else:
             _convert(floats_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)

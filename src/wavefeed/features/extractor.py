@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,8 @@ class Extractor:
             )
         self.cosines = cosines(settings.mfcc or 0, len(self.filters))
         self._bank = FilterBank.of(self.filters, settings.floor if settings.log else 0.0, self.cosines)
+        statistics = np.array([settings.mean, settings.std] if settings.mean else np.empty((0, 0)), np.float32)
+        self._finish = settings.log == "whisper", bool(settings.normalize), statistics
         split = Split.of(settings.n_fft)
         self._layout = None if split is None else (split, Phasing.of(split, self.framing))
 
@@ -63,6 +66,17 @@ class Extractor:
         for row, length in enumerate(masks.frame_counts):
             power.row(row)[...] *= masks.bins[row, :, None] * masks.frames[row, :length]
         return self.filtered(power, filled)
+
+    def of_clip(self, audio: Rows) -> Rows:
+        """The features of one whole row. The book-keeping of a batch would cost a quarter as much as the kernel."""
+        if self._layout is None:
+            return self.features(audio)
+        count = self.framing.counts(audio.values.size)
+        out = Rows(np.empty((1, self.settings.bins, count), np.float32), np.array([count]), 1, audio.buffers)
+        kernel, sizes = self._kernel(count, filtered=True)
+        tables, scratch = (self._layout[1], self._bank, _NO_MASKS), audio.buffers.take("", (sum(sizes),))
+        kernel(0, audio.values, audio.lengths, out.values, audio.lengths, out.lengths, *tables, scratch, sizes)
+        return self._finished(out, 0)
 
     def power(self, audio: Rows) -> Rows:
         if self._layout is not None:
@@ -97,13 +111,18 @@ class Extractor:
         width = max(least_width, int((counts := outline.extents).max()))
         purpose, height = ("features", self.settings.bins) if filtered else ("power", self.bins)
         assert self._layout is not None
-        split, phasing = self._layout
+        kernel, sizes = self._kernel(width, filtered=filtered)
+        arguments = audio.extents, counts, self._layout[1], self._bank, masks, Scratch(sum(sizes)), sizes
+        return replace(outline, values=audio.into(purpose, (height, width), kernel, *arguments).values)
+
+    def _kernel(self, width: int, *, filtered: bool) -> tuple[Any, tuple[int, ...]]:
+        """With the sizes of its scratch space's parts."""
+        assert self._layout is not None
         # Rounded up, so that similar filter banks share one compiled kernel.
         bins = min(self.bins, -(-self._bank.bins // 64) * 64) if filtered else self.bins
-        sizes, magnitude = scratch_sizes(split, phasing, self._bank, width), filtered and self.settings.power == 1
-        kernel = analyser(split, bins, self.settings.epsilon, magnitude=magnitude, filtered=filtered)
-        arguments = audio.extents, counts, phasing, self._bank, masks, Scratch(sum(sizes)), sizes
-        return replace(outline, values=audio.into(purpose, (height, width), kernel, *arguments).values)
+        magnitude = filtered and self.settings.power == 1
+        kernel = analyser(self._layout[0], bins, self.settings.epsilon, magnitude=magnitude, filtered=filtered)
+        return kernel, scratch_sizes(*self._layout, self._bank, width)
 
     def _through_bank(self, power: Rows, least_width: int) -> Rows:
         shape = self.settings.bins, max(least_width, int(power.extents.max()))
@@ -111,12 +130,9 @@ class Extractor:
         return power.into("features", shape, filter_rows, power.extents, self._bank, self.settings.power == 1, scratch)
 
     def _finished(self, features: Rows, filled: int) -> Rows:
-        settings = self.settings
-        if not (filled or settings.normalize or settings.log == "whisper"):
-            return features
-        statistics = np.array([settings.mean, settings.std] if settings.mean else np.empty((0, 0)), np.float32)
-        steps = settings.log == "whisper", bool(settings.normalize), statistics
-        return replace(features.each(finish, features.extents, steps, filled, self._silence), filled=filled)
+        if filled or self.settings.normalize or self.settings.log == "whisper":
+            features.each(finish, features.extents, self._finish, filled, self._silence)
+        return replace(features, filled=filled) if filled else features
 
     @functools.cached_property
     def _silence(self) -> Floats:

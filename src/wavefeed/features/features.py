@@ -1,6 +1,7 @@
 """A feature extractor's use on single clips."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,8 +47,7 @@ class Features(Settings):
         """Mono samples at `rate` to bins × frames. A tensor (… × samples) gives a tensor, differentiably."""
         if is_tensor(audio):
             return self.from_spectrogram(self.spectrogram(audio))
-        # NaN and infinity come through, and the features are fewer to check than the samples.
-        return checks.finite_floats("Audio", extractor_of(self).features(self._mono(audio)).row(0))
+        return _finite(extractor_of(self).of_clip(self._mono(audio)))
 
     def spectrogram(self, audio: Any) -> Any:
         """Mono samples to power, (1 + n_fft // 2) × frames."""
@@ -55,7 +55,7 @@ class Features(Settings):
             from wavefeed.features.on_device import power_of_tensor
 
             return power_of_tensor(extractor_of(self), audio)
-        return checks.finite_floats("Audio", extractor_of(self).power(self._mono(audio)).row(0))
+        return _finite(extractor_of(self).power(self._mono(audio)))
 
     def from_spectrogram(self, power: Any) -> Any:
         """Power, as `spectrogram` gives it, to features."""
@@ -78,3 +78,8 @@ class Features(Settings):
             raise WavefeedError(f"Features need mono samples, not shape {samples.shape}. Average the channels first.")
         values = np.require(samples, requirements=("C", "A", "W")).reshape(1, 1, samples.size)
         return Rows(values, np.array([samples.size], np.int64), self.rate, Buffers())
+
+
+def _finite(rows: Rows) -> Any:
+    """A NaN or an infinity in the audio comes through to here, where there are fewer values to check."""
+    return rows.row(0) if math.isfinite(rows.energies()[0]) else checks.finite_floats("Audio", rows.row(0))

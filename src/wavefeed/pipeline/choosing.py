@@ -157,7 +157,8 @@ class Segments(Chooser):
 
         def cuts(stem: str, rows: Integers) -> Cuts:
             lengths = self.source.reader.lengths[rows]
-            return Cuts(rows, np.minimum(starts, lengths), np.clip(lengths - starts, 0, self.input_lengths[stem]))
+            firsts = np.minimum(starts, lengths)
+            return Cuts(rows, firsts, at_most(lengths - firsts, self.input_lengths[stem]))
 
         stems = {stem: rows[tracks].T for stem, rows in pool.rows.items() if number < self.layers[stem]}
         return [Layer(stem, number, tracks, starts, [cuts(stem, rows) for rows in stems[stem]]) for stem in stems]
@@ -180,7 +181,8 @@ class Segments(Chooser):
             parts = [job.locate(self.source.reader, cuts, places) for cuts in layer.cuts]
             if layer.stem in self.min_dbfs:
                 rows = summed(parts, self.source.channels, self.source.rate, job.buffers, layer.stem)
-                powers = replace(rows, lengths=at_most(rows.lengths, self.size)).mean_powers()
+                rows = replace(rows, lengths=at_most(rows.lengths, self.size))
+                powers = rows.energies() / np.maximum(rows.lengths * self.source.channels, 1)
                 quiet |= powers < 10 ** (self.min_dbfs[layer.stem] / 10)
         return quiet
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.dsp.mixing import mix
-from wavefeed.dsp.row_kernels import Pending
+from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.features.extractor import Extractor
@@ -36,7 +36,7 @@ class Host:
         shape = (*outline.values.shape[:2], width)
         out = {name: outline.buffers.take(f"stem {name}", shape) for name in dict.fromkeys([*stems, "mixture"])}
         calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
-        mixture = replace(outline, values=Pending("mixture", shape, calls, out["mixture"]))
+        mixture = replace(outline, values=Pending(Room("mixture", shape, out["mixture"]), calls))
         spans = [
             [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
             for each in stems.values()

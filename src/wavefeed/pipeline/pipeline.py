@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain
@@ -42,6 +45,11 @@ class Pipeline(ABC):
     @abstractmethod
     def fingerprint(self) -> dict[str, Any]:
         """Plain data on all that shapes batches. Options at their defaults are left out, so that more can be added."""
+
+    @cached_property
+    def all_ids(self) -> Any:
+        """A copy that is quick to pick from, for tasks that copy their table anyway."""
+        return np.array(self.clips.table["id"], object)
 
     def rows_multiple(self) -> int:
         """What a batch's rows must be a multiple of."""

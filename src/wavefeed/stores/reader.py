@@ -111,16 +111,15 @@ class ClipReader:
         if not unmapped.any():
             return spans
         sizes = cuts.counts * self.channels[cuts.rows] * unmapped
-        rooms = np.split(buffers.take("decoded", (int(sizes.sum()),)), np.cumsum(sizes))
-        problems: dict[int, Problem] = {}
-        for place in np.flatnonzero(unmapped).tolist():
-            store, slot = self.clips.stores[store_numbers[place]], int(slots[place])
+        room, problems = buffers.take("decoded", (int(sizes.sum()),)), dict[int, Problem]()
+        wanted = np.stack([np.arange(len(sizes)), store_numbers, slots, cuts.starts, cuts.counts, sizes], axis=1)
+        for place, number, slot, start, count, size in wanted[unmapped].tolist():
             try:
-                samples = store.read(slot, int(cuts.starts[place]), int(cuts.counts[place]), rooms[place])
+                samples = self.clips.stores[number].read(slot, start, count, room[:size])
             except BadRowsError as error:
                 problems[place] = error.problems[0]
             else:
-                spans.records[place] = span_of(samples)
+                spans.records[place], room = span_of(samples), room[size:]
                 spans.owners.append(samples)
         if problems:
             raise BadRowsError(problems)

@@ -82,9 +82,9 @@ class MixturesPipeline(Pipeline):
         return Signal(stem, layer.cuts, steps, (stem, number), in_step, {"stem": stem, "layer": number})
 
     def _ids(self, layers: list[Layer]) -> list[dict[str, list[str]]]:
-        column, by_stem = self.clips.column("id"), dict[str, list[list[str]]]()
+        by_stem: dict[str, list[list[str]]] = {}
         for layer in layers:
-            by_stem.setdefault(layer.stem, []).extend(column.take(cuts.rows).to_pylist() for cuts in layer.cuts)
+            by_stem.setdefault(layer.stem, []).extend(self.all_ids[cuts.rows].tolist() for cuts in layer.cuts)
         rows = zip(*(map(list, zip(*parts, strict=True)) for parts in by_stem.values()), strict=True)
         return [dict(zip(by_stem, row, strict=True)) for row in rows]
 

@@ -34,20 +34,19 @@ class TooFewNotesError(WavefeedError):
 class NotesPipeline(Pipeline):
     windows: NoteWindows
     selection: NoteSelection
-    ids: Any
     tokenizer: Any
     token_pad: int
 
     def make(self, job: Job) -> Batch:
         (cuts,) = self.windows.cuts(job.dice)
         rows, origins = self.windows.runs.read(cuts, job.buffers)
-        job.note(lambda at: {"id": self.ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
+        job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
         job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
         signal = Signal("notes", [cuts], self.chains["notes"].steps())
         rows = Runner.of_notes(job, signal, rows, origins["start_time"]).effects("notes").rows
         rows = tidied(rows, self.windows.length) if signal.steps else rows
         batch = note_arrays(rows, job, exact=job.view.plain) | origins
-        batch |= {"ids": self.ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
+        batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
         if self.tokenizer is not None:
             job.lap("collate")
             batch |= note_tokens(self.tokenizer, note_arrays(rows, job, exact=True), batch["ids"], self.token_pad, job)
@@ -121,7 +120,7 @@ class Notes(Task[NotesPipeline]):
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
         token_pad = checks.whole("token_pad", token_pad, -(2**63))
-        chain = Chain(augment, ["notes"], "this task has no audio")
+        chains = {"notes": Chain(augment, ["notes"], "this task has no audio")}
         is_function = callable(tokenizer) and not isinstance(tokenizer, type)
         if not (is_function or isinstance(tokenizer, NoteTokenizer | None)):
             checks.choice("tokenizer", tokenizer, ["default"])
@@ -137,8 +136,7 @@ class Notes(Task[NotesPipeline]):
         unused = len(clips) - len(np.unique(runs.rows[windows.counts > 0]))
         self.left_out = {"too few notes": unused} if unused else {}
         chooser, copied = NoteWindows(runs, windows, length, step, placement), Columns(clips, columns, _KEYS)
-        shared = clips, chooser, {"notes": chain}, copied, self.left_out
-        self._pipeline = NotesPipeline(*shared, selection, np.array(clips.table["id"], object), tokenizer, token_pad)
+        self._pipeline = NotesPipeline(clips, chooser, chains, copied, self.left_out, selection, tokenizer, token_pad)
         if unused == len(clips):
             raise TooFewNotesError(
                 f"No piece has {length} notes without a pause; the most is {runs.sizes.max(initial=0)}. "
