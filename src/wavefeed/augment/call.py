@@ -12,7 +12,7 @@ from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
 from wavefeed.parallel.threads import lock_of
-from wavefeed.sampling.seeding import takes_rng
+from wavefeed.sampling.keys import takes_rng
 
 
 class Call(Effect):

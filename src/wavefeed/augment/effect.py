@@ -16,8 +16,7 @@ from wavefeed.augment.movement import Movement, unknown
 from wavefeed.augment.ranges import Range, range_like
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
-from wavefeed.sampling.keys import Dice
-from wavefeed.sampling.seeding import seeded, takes_rng
+from wavefeed.sampling.keys import Dice, seeded, takes_rng
 
 WAVEFORM_DOMAINS = ("sample", "signal")
 DOMAINS = (*WAVEFORM_DOMAINS, "spectrogram", "features", "notes")

@@ -1,5 +1,7 @@
 """Effects that change every value independently."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from wavefeed import checks
@@ -17,6 +19,7 @@ _DROP, _ADD, _MULTIPLY = range(3)
 
 
 class _Field(NativeEffect):
+    _operation: ClassVar[int]
     domain: str = "features"
 
     def __post_init__(self) -> None:
@@ -26,7 +29,8 @@ class _Field(NativeEffect):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         return super().draw(dice, rows) | {"key": dice.keys("key")}
 
-    def _changed(self, rows: Rows, drawn: Drawn, operation: int, amounts: Reals) -> Rows:
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        operation, amounts = self._operation, drawn["rate"] if self._operation == _DROP else np.abs(drawn["stddev"])
         lowest = 0.0 if self.domain == "spectrogram" else -np.inf  # Power cannot be negative.
         return rows.each(_change_values, drawn["key"], operation, amounts, lowest, where=drawn["applied"])
 
@@ -37,9 +41,7 @@ class Dropout(_Field):
     name = "dropout"
     rate: Range = Range(0.05, limits=(-1, 2))
     domain: str = "spectrogram"
-
-    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        return self._changed(rows, drawn, _DROP, drawn["rate"])
+    _operation = _DROP
 
 
 class Add(_Field):
@@ -47,9 +49,7 @@ class Add(_Field):
 
     name = "add"
     stddev: Range = Range(5, limits=(-1e6, 1e6))
-
-    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        return self._changed(rows, drawn, _ADD, np.abs(drawn["stddev"]))
+    _operation = _ADD
 
 
 class Multiply(_Field):
@@ -57,9 +57,7 @@ class Multiply(_Field):
 
     name = "multiply"
     stddev: Range = Range(5, limits=(-1e6, 1e6))
-
-    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        return self._changed(rows, drawn, _MULTIPLY, np.abs(drawn["stddev"]))
+    _operation = _MULTIPLY
 
 
 @kernel

@@ -67,9 +67,8 @@ class Polarity(Scaling):
         return None if self.per_channel else super()._folds_into  # The read has one factor for all channels.
 
     def _gains(self, drawn: Drawn) -> Reals:
-        return _SIGNS.take(
-            drawn["applied"][:, None] & drawn["negated"] if self.per_channel else drawn["applied"][:, None]
-        )
+        applied = drawn["applied"][:, None]
+        return _SIGNS.take(applied & drawn["negated"] if self.per_channel else applied)
 
 
 class Clip(NativeEffect):

@@ -46,13 +46,9 @@ class Loudness(NativeEffect):
 
 
 def weighting(rate: float) -> Reals:
-    shelf, highpass = (math.tan(math.pi * hz / rate) for hz in (_SHELF_HZ, _HIGHPASS_HZ))
-    return np.array(
-        [
-            [shelf, 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1],
-            [highpass, 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0],
-        ]
-    )
+    shelf = math.tan(math.pi * _SHELF_HZ / rate), 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1
+    highpass = math.tan(math.pi * _HIGHPASS_HZ / rate), 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0
+    return np.array([shelf, highpass])
 
 
 def channel_weights(channels: int) -> Reals:

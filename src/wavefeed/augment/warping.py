@@ -49,9 +49,8 @@ class Tempo(Pace):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         drawn = super().draw(dice, rows)
         longest = self.max_time * rows.rate / 1000 if self.max_time > 0 else math.inf
-        frames = np.maximum(
-            _floor(np.minimum(rows.lengths / drawn["factor"], longest)), np.maximum(rows.token_counts, 1)
-        )
+        least = np.maximum(rows.token_counts, 1)
+        frames = np.maximum(_floor(np.minimum(rows.lengths / drawn["factor"], longest)), least)
         return drawn | {"frames": frames * (rows.lengths > 0)}
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:

@@ -75,9 +75,8 @@ def first_pass(split: Split) -> Callable[..., None]:
 
         def windowed(n1: int) -> Complex:
             samples = vector.emit_load(builder, frames, entry(offsets, n1))
-            return Complex(
-                Real(1, builder.fmul(samples, vector.emit_splat(builder, entry(window, n1)), flags=["contract"]))
-            )
+            weight = vector.emit_splat(builder, entry(window, n1))
+            return Complex(Real(1, builder.fmul(samples, weight, flags=["contract"])))
 
         transformer = Transformer(builder)
         for k1, value in transformer.transform([functools.partial(windowed, n1) for n1 in range(split.first)]):
@@ -114,8 +113,7 @@ def second_pass(split: Split, bins: int, magnitude: bool, epsilon: float) -> Cal
                 real, imag = (transformer.vector(Real(abs(part.scale), part.vector)) for part in value)
                 power = vector.emit_call(builder, "fmuladd", imag, imag, constant(epsilon))
                 power = vector.emit_call(builder, "fmuladd", real, real, power)
-                vector.emit_store(
-                    builder, base, k * LANES, vector.emit_square_root(builder, power) if magnitude else power
-                )
+                level = vector.emit_square_root(builder, power) if magnitude else power
+                vector.emit_store(builder, base, k * LANES, level)
 
     return run

@@ -24,9 +24,8 @@ def resampled(rows: Rows, steps: Reals, counts: Integers, firsts: tuple[Integers
     """
     firsts = firsts or (np.zeros_like(counts),) * 2
     shape = rows.values.shape[1], -(-int(counts.max()) // LINE) * LINE
-    return rows.into(
-        "resampled", shape, _resample, steps, firsts, counts, room_for(steps, rows.buffers), lengths=counts
-    )
+    room = room_for(steps, rows.buffers)
+    return rows.into("resampled", shape, _resample, steps, firsts, counts, room, lengths=counts)
 
 
 @kernel

@@ -13,7 +13,7 @@ from wavefeed.dsp.row_kernels import Scratch
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.finishing import finish
-from wavefeed.features.framing import Framing
+from wavefeed.features.framing import framing_of
 from wavefeed.features.kernel import Masks, Phasing, analyser, filter_rows, scratch_sizes
 from wavefeed.features.mel_scale import cosines, mel_filters
 from wavefeed.features.settings import Settings
@@ -25,31 +25,19 @@ class Extractor:
     """Mono rows to features. The silence that fills a short row is never stored, and its frames cost no FFT."""
 
     def __init__(self, settings: Settings) -> None:
-        assert settings.window is not None
         assert settings.fmax is not None
         if settings.normalize == "corpus" and settings.mean is None:
             raise WavefeedError('normalize="corpus" needs a corpus. Build a Speech task, and use its `features`.')
         self.settings, self.bins = settings, settings.n_fft // 2 + 1
-        self.framing = Framing.of(
-            settings.framing,
-            settings.n_fft,
-            settings.hop,
-            settings.window,
-            settings.window_type,
-            settings.preemphasis,
-            settings.remove_dc,
-        )
+        self.framing = framing_of(settings)
         self.filters = (
             mel_filters(settings.mel_scale, settings.rate, settings.n_fft, settings.mels, settings.fmin, settings.fmax)
             if settings.mels
             else np.eye(self.bins, dtype=np.float32)
         )
         if empty := int((~self.filters.any(axis=1)).sum()):
-            warn(
-                "%d of %d mel filters catch no bin, and stay constant. Lower mels, or raise n_fft.",
-                empty,
-                settings.mels,
-            )
+            remedy = "Lower mels, or raise n_fft."
+            warn("%d of %d mel filters catch no bin, and stay constant. %s", empty, settings.mels, remedy)
         self.cosines = cosines(settings.mfcc or 0, len(self.filters))
         self._bank = FilterBank.of(self.filters, settings.floor if settings.log else 0.0, self.cosines)
         statistics = np.array([settings.mean, settings.std] if settings.mean else np.empty((0, 0)), np.float32)

@@ -34,17 +34,6 @@ class Framing:
     preemphasis: float
     remove_dc: bool
 
-    @classmethod
-    def of(
-        cls, style: str, n_fft: int, hop: int, length: int, window_type: str, preemphasis: float, remove_dc: bool
-    ) -> "Framing":
-        span = length if style in ("kaldi", "valid") else n_fft
-        margin = {"center": n_fft // 2, "whisper": n_fft // 2, "valid": 0}.get(style, (span - hop) // 2)
-        slack = hop // 2 if style == "kaldi" else 2 * margin - span + hop * (style != "whisper")
-        before = (span - length) // 2
-        window = np.pad(_weights(window_type, length), (before, n_fft - length - before)).astype(np.float32)
-        return cls(hop, span, margin, slack, style == "kaldi", window, preemphasis, remove_dc)
-
     def counts(self, samples: Count) -> Count:
         return (samples + self.slack) // self.hop * (samples + self.slack > 0)
 
@@ -67,6 +56,17 @@ class Framing:
         emphasised = frames * (1 - self.preemphasis)  # This stays only for sample 0, which has none before it.
         emphasised[..., 1:] = frames[..., 1:] - self.preemphasis * frames[..., :-1]
         return emphasised
+
+
+def framing_of(settings: Any) -> Framing:
+    """That of a feature extractor's settings."""
+    style, n_fft, hop, length = settings.framing, settings.n_fft, settings.hop, settings.window
+    span = length if style in ("kaldi", "valid") else n_fft
+    margin = {"center": n_fft // 2, "whisper": n_fft // 2, "valid": 0}.get(style, (span - hop) // 2)
+    slack = hop // 2 if style == "kaldi" else 2 * margin - span + hop * (style != "whisper")
+    before = (span - length) // 2
+    window = np.pad(_weights(settings.window_type, length), (before, n_fft - length - before)).astype(np.float32)
+    return Framing(hop, span, margin, slack, style == "kaldi", window, settings.preemphasis, settings.remove_dc)
 
 
 def _weights(window_type: str, length: int) -> Reals:

@@ -184,13 +184,9 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
             for column in range(columns):
                 for line in range(column * lines_per_column, (column + 1) * lines_per_column):
                     vector.prefetch(upcoming, line * LINE)
-                run_first(
-                    frames,
-                    phasing.offsets[column].ctypes.data,
-                    floats_at(phasing.window[column].ctypes.data),
-                    floats_at(phasing.twiddles[column].ctypes.data),
-                    advanced(work, 2 * LANES * column),
-                )
+                window, twiddles = phasing.window[column].ctypes.data, phasing.twiddles[column].ctypes.data
+                inputs, outputs = phasing.offsets[column].ctypes.data, advanced(work, 2 * LANES * column)
+                run_first(frames, inputs, floats_at(window), floats_at(twiddles), outputs)
             for group in range(groups):
                 # The output is not in cache. Asking for a few lines at a time hides the wait behind the FFT.
                 for line in range(group, len(lines), groups):

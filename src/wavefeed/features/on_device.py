@@ -129,14 +129,10 @@ class DeviceExtractor:
 
         framing, mels = self._framing, len(self._host.filters)
         impulses = framing.conditioned(np.eye(framing.span)) * framing.window[: framing.span]
-        basis = np.pad(
-            np.fft.rfft(impulses, len(framing.window))[:, : self._bins],
-            [(0, -size % TILE) for size in (framing.span, self._bins)],
-        )
-        filters = np.pad(
-            self._host.filters.T[: self._bins],
-            ((0, -self._bins % TILE), (0, max(16, 1 << (mels - 1).bit_length()) - mels)),
-        )
+        basis = np.fft.rfft(impulses, len(framing.window))[:, : self._bins]
+        basis = np.pad(basis, [(0, -size % TILE) for size in basis.shape])
+        spare_mels = max(16, 1 << (mels - 1).bit_length()) - mels
+        filters = np.pad(self._host.filters.T[: self._bins], ((0, -self._bins % TILE), (0, spare_mels)))
         return resident(np.array([basis.real, basis.imag], np.float32), self._device), resident(filters, self._device)
 
 

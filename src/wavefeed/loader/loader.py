@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from wavefeed import checks
@@ -17,7 +18,7 @@ from wavefeed.loader.weighting import Weighting
 from wavefeed.parallel.threads import ordered_map
 from wavefeed.pipeline.job import Batch
 from wavefeed.pipeline.pipeline import Pipeline
-from wavefeed.sampling.seeding import seeded, takes_rng
+from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.tasks.task import Task, pipeline_of
 
 
@@ -116,9 +117,9 @@ class Loader:
         return self._iterate()
 
     @property
-    def sampler(self) -> "_Sampler":
+    def sampler(self) -> SimpleNamespace:
         """Where trainers look for `set_epoch`."""
-        return _Sampler(self.set_epoch)
+        return SimpleNamespace(set_epoch=self.set_epoch)
 
     @property
     def problems(self) -> list[Problem]:
@@ -191,11 +192,6 @@ class Loader:
             made.receive(made.batch)
         self._feed.book(made.problems.values(), made.tally)
         return made.batch
-
-
-class _Sampler:
-    def __init__(self, set_epoch: Callable[[int], None]) -> None:
-        self.set_epoch = set_epoch
 
 
 def feed_of(loader: Loader) -> Feed:

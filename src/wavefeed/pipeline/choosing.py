@@ -115,14 +115,12 @@ class Segments(Chooser):
         return not others and pool.order is None and pool.layers == 1 and pool.examples == self.examples
 
     def cuts(self, dice: Dice) -> list[Cuts]:
-        drawn = [(pool, number) for pool in self.pools for number in range(pool.layers)]
-        return [cuts for at in drawn for layer in self._layers(*at, self._segments(*at, dice)) for cuts in layer.cuts]
+        layers = [layer for at in self._draws() for layer in self._layers(*at, self._segments(*at, dice))]
+        return [cuts for layer in layers for cuts in layer.cuts]
 
     def choose(self, job: Job) -> list[Layer]:
         """The same, with a new draw in place of each segment that is too quiet."""
-        return [
-            layer for pool in self.pools for number in range(pool.layers) for layer in self._loud(pool, number, job)
-        ]
+        return [layer for at in self._draws() for layer in self._loud(*at, job)]
 
     def arranged(self, order_of: Callable[[Units], Order]) -> tuple[Chooser, None]:
         return replace(self, pools=ordered(self.pools, self.source.reader.clips, order_of)), None
@@ -148,6 +146,10 @@ class Segments(Chooser):
         most = [chains[stem].longest(pool.lengths[pool.lengths > 0]) for pool in self.pools for stem in pool.rows]
         exact = self.in_order and not self.min_dbfs
         return np.asarray(np.max(most, axis=0) if exact else np.concatenate(most).max(keepdims=True), float)
+
+    def _draws(self) -> list[tuple[Pool, int]]:
+        """Each pool, with the number of each layer that is drawn from it."""
+        return [(pool, number) for pool in self.pools for number in range(pool.layers)]
 
     def _segments(self, pool: Pool, number: int, dice: Dice) -> Integers:
         return dice.examples if self.in_order else pool.shuffled(dice, number, self.examples)

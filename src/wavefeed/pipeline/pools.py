@@ -60,9 +60,8 @@ def gathered(
                 one_split([member for member in members if "split" in member.table.column_names] or members[0])
             for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
                 rows = sum(map(len, pieces)) + np.arange(len(piece))
-                found.setdefault(name, []).append(
-                    StoredStem(rows, np.full(len(rows), checks.number("hop_seconds", hops[place])))
-                )
+                own_hops = np.full(len(rows), checks.number("hop_seconds", hops[place]))
+                found.setdefault(name, []).append(StoredStem(rows, own_hops))
                 pieces.append(piece)
                 groups += [place if len(members) > 1 else own for own in clips_of(piece).members]
         result[stem] = {name: StoredStem(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
@@ -132,11 +131,8 @@ class Pool:
     def of(cls, reader: ClipReader, stems: dict[str, dict[str, StoredStem]], size: int | None, layers: int) -> "Pool":
         table, lengths, rate = reader.clips.table, reader.lengths, reader.rate
         parts = [(name, part) for each in stems.values() for name, part in each.items()]
-        grid = (
-            parts[0][1].rows[:, None]
-            if len(parts) == 1
-            else tracks.rows_by_track(table, [(name, part.rows) for name, part in parts])
-        )
+        rows_of = [(name, part.rows) for name, part in parts]
+        grid = rows_of[0][1][:, None] if len(parts) == 1 else tracks.rows_by_track(table, rows_of)
         hops = np.zeros(len(table), np.int64)
         for _, part in parts:
             hops[part.rows] = np.rint(part.hop_seconds * rate)
@@ -207,9 +203,5 @@ def ordered(pools: list[Pool], clips: Clips, order_of: Callable[[Units], Order])
     names = clips.table["track" if "track" in clips.names else "id"].to_pylist()
     shard_rows = np.array([firsts.setdefault((clips.source(row)[0], name), row) for row, name in enumerate(names)])
     remixed = len(pools) > 1 or pools[0].layers > 1
-    return [
-        replace(
-            pool, order=order_of(Units(pool.first_rows, pool.windows, pool.name, shard_rows[pool.first_rows], remixed))
-        )
-        for pool in pools
-    ]
+    units = [Units(pool.first_rows, pool.windows, pool.name, shard_rows[pool.first_rows], remixed) for pool in pools]
+    return [replace(pool, order=order_of(own)) for pool, own in zip(pools, units, strict=True)]

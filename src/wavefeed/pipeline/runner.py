@@ -167,10 +167,8 @@ def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floa
     """A copy of one clip, channels × samples, after waveform effects. It has no batch to explain, time or upload."""
     gain = 1.0
     if steps and (effect := steps[0].effect)._folds_into == "read":
-        gain, steps = (
-            effect._gains(_draw(steps[0], dice, (), _NO_ROWS)).item(),
-            steps[1:],
-        )
+        gain = effect._gains(_draw(steps[0], dice, (), _NO_ROWS)).item()
+        steps = steps[1:]
     rows = Rows.single(samples, rate, gain)
     for step in steps:
         rows = step.effect.apply(rows, _draw(step, dice, (), rows))

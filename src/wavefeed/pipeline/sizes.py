@@ -11,9 +11,8 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.errors import WavefeedError, warn
-from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
-from wavefeed.features.framing import Framing
+from wavefeed.features.framing import Framing, framing_of
 from wavefeed.pipeline.choosing import Crops
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.sources import Samples
@@ -37,9 +36,7 @@ class Sizes:
 
     @cached_property
     def framing(self) -> Framing | None:
-        if self.features is None or self.source.holds_features:
-            return None
-        return extractor_of(replace(self.features, normalize=None, mean=None, std=None)).framing
+        return None if self.features is None or self.source.holds_features else framing_of(self.features)
 
     def crops(self) -> Crops:
         hop = self.features.hop if self.features else 1

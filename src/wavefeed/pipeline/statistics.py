@@ -27,11 +27,7 @@ def with_corpus_statistics(features: Features, reader: ClipReader) -> Features:
         for row, length in enumerate(reader.lengths[first : first + _ROWS_PER_JOB].tolist(), first):
             with contextlib.suppress(BadRowsError):  # The loader will raise or skip, as it was told to.
                 frames = plain(fit_channels(as_float(reader.window(row, 0, length)), 1)).astype(float)
-                sums += [
-                    np.full(len(frames), frames.shape[1]),
-                    frames.sum(axis=1),
-                    np.einsum("ij,ij->i", frames, frames),
-                ]
+                sums += [np.full(len(frames), frames.shape[1]), frames.sum(axis=1), np.square(frames).sum(axis=1)]
         return sums
 
     jobs = range(0, len(reader.lengths), _ROWS_PER_JOB)

@@ -14,7 +14,7 @@ from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.parallel.threads import lock_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
-from wavefeed.sampling.seeding import seeded, takes_rng
+from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.stores.clips import Clips
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text

@@ -3,7 +3,10 @@
 Stored loader states replay these numbers, so the hashes here must never change.
 """
 
+import functools
 import hashlib
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +60,20 @@ class Dice:
     def keys(self, name: str) -> Integers:
         """53 random bits for each row, from which a kernel can make many more."""
         return (self.uniform(name) * 2**53).astype(np.int64)
+
+
+def takes_rng(function: object) -> bool:
+    """Whether it has a required parameter named `rng`. One with a default may mean something else by it."""
+    try:
+        parameter = inspect.signature(function).parameters.get("rng")  # type: ignore[arg-type]
+    except (TypeError, ValueError):  # Some compiled functions have no signature.
+        return False
+    return parameter is not None and parameter.default is parameter.empty
+
+
+def seeded(function: Callable[..., Any], key: int | None) -> Callable[..., Any]:
+    """The function, with `rng` bound to a new generator if there is a key for one."""
+    return function if key is None else functools.partial(function, rng=np.random.Generator(np.random.PCG64(key)))
 
 
 def permuted(key: int, size: int, positions: Integers) -> Integers:

@@ -32,7 +32,7 @@ class Units(NamedTuple):
 
 
 class Order:
-    """Passes that each go through their blocks. No epoch's length depends on these, so they may differ by pass.
+    """One stem's segments, a block of shards at a time. Each pass can deal its blocks anew: no epoch's length changes.
 
     Args:
         blocks_of: A pass's blocks, given its key. That is the same for all pools, so that they read the same shards.
@@ -63,9 +63,8 @@ class Order:
                 own = positions[here] if uniform is None else (uniform[here] * bucket.size).astype(np.int64)
                 scope = (self._seed, self._name, data_pass, number)
                 ranks = permuted(key_of(*scope), bucket.size, own)
-                out[here] = bucket.examples(
-                    bucket.blend.ranks(scope, 0, bucket.size, ranks)[0] if bucket.blend else ranks
-                )
+                ranks = bucket.blend.ranks(scope, 0, bucket.size, ranks)[0] if bucket.blend else ranks
+                out[here] = bucket.examples(ranks)
         return out
 
     def _pass(self, data_pass: int) -> tuple[list[Bucket], Windows]:

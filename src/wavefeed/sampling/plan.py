@@ -28,13 +28,13 @@ class Slot:
 class Plan:
     """An endless stream of batches, in passes that go through the blocks. Any batch costs the same to find.
 
-    It gives uses: example n is used as n + `examples` × m, where m tells apart its uses within one pass, so that
-    they draw other values. Without weights m is 0.
+    It gives "uses", the numbers that draws are keyed by. Without weights, the use of example n is n. Weights can bring
+    it up again in one pass, and that use is n plus a multiple of `examples`, so that it is augmented differently.
 
     Args:
         blocks: The buckets of each block.
         shuffle: Whether passes differ.
-        in_order: Keep the order although they do, for a task that shuffles by itself.
+        in_order: Leave the examples unshuffled even then, for a task that shuffles each stem itself.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Plan:
         return self._uses_at(slot.data_pass, slot.bucket, np.arange(slot.first, slot.first + slot.count))
 
     def stand_ins(self, slot: Slot) -> Iterator[int]:
-        """The bucket's uses once round, from the one after the batch."""
+        """What may replace a bad example: all of its bucket, from the example after this batch on."""
         size = self.buckets[slot.bucket].size
         for step in range(size):
             position = np.array([(slot.first + slot.count + step) % size], np.int64)

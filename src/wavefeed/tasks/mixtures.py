@@ -177,8 +177,6 @@ def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:
         if step.movement.moves_time:
             raise WavefeedError(f"Effect {step.effect} would move the mixture against its stems. Put it on the stems.")
         if step.movement.semitones:
-            warn(
-                "Effect %s changes the mixture's pitch, so it no longer fits its stems. Put it on the stems.",
-                step.effect,
-            )
+            cause = "changes the mixture's pitch, so it no longer fits its stems"
+            warn("Effect %s %s. Put it on the stems.", step.effect, cause)
     return chains

@@ -1,22 +1,9 @@
 """The effects in PyTorch. Each takes the draws that the host's version takes, and never waits for the device."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
-from wavefeed.augment import (
-    codec,
-    fields,
-    filters,
-    impulse_response,
-    level,
-    loudness,
-    masks,
-    moving,
-    noise,
-    overlay,
-    reverb,
-    warping,
-)
+from wavefeed import augment
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.augment.groups import OneOf
 from wavefeed.augment.on_device import filtering, pointwise, recordings, spectra
@@ -26,34 +13,34 @@ Version = Callable[[Any, Rows, Drawn], Rows]
 
 # By exact class, since a user's subclass may do something else.
 _VERSIONS: dict[type[Effect], Version] = {
-    level.Volume: pointwise.volume,
-    level.Gain: pointwise.scale,
-    level.Polarity: pointwise.scale,
-    level.Clip: pointwise.clip,
-    codec.Codec: pointwise.mulaw,
-    moving.Shift: pointwise.shift,
-    moving.SwapChannels: pointwise.swap_channels,
-    fields.Dropout: pointwise.dropout,
-    fields.Add: pointwise.add,
-    fields.Multiply: pointwise.add,
-    masks.TimeMask: pointwise.mask,
-    masks.FrequencyMask: pointwise.mask,
-    **dict.fromkeys((filters.Lowpass, filters.Highpass, filters.Bandpass, filters.Equalizer), filtering.sections),
-    reverb.Reverb: filtering.reverb,
-    noise.Noise: filtering.noise,
-    loudness.Loudness: filtering.loudness,
-    overlay.Overlay: recordings.overlay,
-    impulse_response.ImpulseResponse: recordings.impulse_response,
-    warping.Pitch: spectra.pitch,
-    warping.Tempo: spectra.tempo,
-    warping.Warp: spectra.warp,
+    augment.Volume: pointwise.volume,
+    augment.Gain: pointwise.scale,
+    augment.Polarity: pointwise.scale,
+    augment.Clip: pointwise.clip,
+    augment.Codec: pointwise.mulaw,
+    augment.Shift: pointwise.shift,
+    augment.SwapChannels: pointwise.swap_channels,
+    augment.Dropout: pointwise.dropout,
+    augment.Add: pointwise.add,
+    augment.Multiply: pointwise.add,
+    augment.TimeMask: pointwise.mask,
+    augment.FrequencyMask: pointwise.mask,
+    **dict.fromkeys((augment.Lowpass, augment.Highpass, augment.Bandpass, augment.Equalizer), filtering.sections),
+    augment.Reverb: filtering.reverb,
+    augment.Noise: filtering.noise,
+    augment.Loudness: filtering.loudness,
+    augment.Overlay: recordings.overlay,
+    augment.ImpulseResponse: recordings.impulse_response,
+    augment.Pitch: spectra.pitch,
+    augment.Tempo: spectra.tempo,
+    augment.Warp: spectra.warp,
 }
 
 
 def suits_device(effect: Effect, rate: float) -> bool:
     if type(effect) is OneOf:
         return all(suits_device(member, rate) for member in effect.effects)
-    if isinstance(effect, codec.Codec) and effect.format != "mulaw":
+    if isinstance(effect, augment.Codec) and effect.format != "mulaw":
         return False
     return hasattr(effect, "apply_torch") or (type(effect) in _VERSIONS and recordings.fit(effect, rate))
 
@@ -65,9 +52,6 @@ def apply_on_device(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
         return rows
     if not drawn["applied"].any():
         return rows
-    result: Rows = (
-        effect.apply_torch(rows, drawn)
-        if hasattr(effect, "apply_torch")
-        else _VERSIONS[type(effect)](effect, rows, drawn)
-    )
-    return result
+    if hasattr(effect, "apply_torch"):
+        return cast(Rows, effect.apply_torch(rows, drawn))
+    return _VERSIONS[type(effect)](effect, rows, drawn)

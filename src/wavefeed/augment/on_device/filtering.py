@@ -29,9 +29,8 @@ def sections(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 def reverb(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     dry, gains = sounding(rows), per_row(rows, 10 ** (drawn["decay"] / -20), np.float64)
     delays = [per_row(rows, each, np.float64) for each in effect._delays(drawn, rows).T]
-    wet = zeroed(
-        _filtered(dry, lambda log_z: 1 + sum(1 / (1 - gains * (-each * log_z).exp()) for each in delays)), rows.lengths
-    )
+    wet = _filtered(dry, lambda log_z: 1 + sum(1 / (1 - gains * (-each * log_z).exp()) for each in delays))
+    wet = zeroed(wet, rows.lengths)
     return changed(rows, drawn["applied"], wet * (peaks(dry) / peaks(wet).clamp(min=1e-16)))
 
 
@@ -79,6 +78,5 @@ def _filtered(values: Any, response: Callable[[Any], Any]) -> Any:
     decay = math.log(_DAMPING) / size
     envelope = (-decay * torch.arange(width, **real)).exp()
     log_z = decay + 2j * math.pi / size * torch.arange(size // 2 + 1, **real)
-    return (
-        torch.fft.irfft(torch.fft.rfft(values * envelope, size) * response(log_z), size)[..., :width] / envelope
-    ).float()
+    damped = torch.fft.irfft(torch.fft.rfft(values * envelope, size) * response(log_z), size)
+    return (damped[..., :width] / envelope).float()

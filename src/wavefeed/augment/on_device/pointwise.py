@@ -19,9 +19,8 @@ def volume(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def scale(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    return changed(
-        rows, drawn["applied"], rows.values * put(effect._gains(drawn), rows.values.device, np.float32)[..., None]
-    )
+    gains = put(effect._gains(drawn), rows.values.device, np.float32)
+    return changed(rows, drawn["applied"], rows.values * gains[..., None])
 
 
 def clip(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
@@ -37,9 +36,8 @@ def mulaw(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 def shift(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     lengths = per_row(rows, np.maximum(rows.lengths, 1), np.int64)
-    places = torch.arange(rows.values.shape[2], device=lengths.device) - per_row(
-        rows, effect._delays(drawn, rows.rate), np.int64
-    )
+    delays = per_row(rows, effect._delays(drawn, rows.rate), np.int64)
+    places = torch.arange(rows.values.shape[2], device=lengths.device) - delays
     moved = rows.values.gather(2, (places % lengths).expand_as(rows.values))
     return changed(rows, drawn["applied"], moved if effect.wrap else moved * ((places >= 0) & (places < lengths)))
 

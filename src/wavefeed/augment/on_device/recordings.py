@@ -38,15 +38,13 @@ def overlay(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     drawn["start"][hushed] = ends[hushed] % total
     clip, noise = sounding(rows), torch.zeros_like(rows.values)
     for layer in range(drawn["layers"].max()):
-        places = per_row(rows, drawn["start"] + layer * rows.lengths, np.int64)[:, 0] + torch.arange(
-            clip.shape[2], device=clip.device
-        )
+        starts = per_row(rows, drawn["start"] + layer * rows.lengths, np.int64)[:, 0]
+        places = starts + torch.arange(clip.shape[2], device=clip.device)
         noise += stream[:, places % total].transpose(0, 1) * within(clip, rows.lengths * (layer < drawn["layers"]))
     ratios = per_row(rows, 10 ** (drawn["snr"] / -20))
     if effect.measure == "rms":
-        return changed(
-            rows, applied, clip + noise * (ratios * (energies(clip) / energies(noise).clamp(min=1e-30)).sqrt())
-        )
+        gains = ratios * (energies(clip) / energies(noise).clamp(min=1e-30)).sqrt()
+        return changed(rows, applied, clip + noise * gains)
     peak = peaks(clip)
     mixed = clip + noise * (ratios * peak / peaks(noise).clamp(min=SILENCE))
     return changed(rows, applied, (mixed * (peak / peaks(mixed).clamp(min=1e-16))).clamp(-peak, peak))
@@ -81,9 +79,8 @@ def _stream(source: Any, channels: int) -> tuple[Any, Any]:
         spans = source.reader.locate(Cuts.single(clip, 0, length), Buffers())
         parts.append(summed([spans], channels, 1, Buffers(), "").computed().row(0))
     samples = np.concatenate(parts, axis=1)
-    silences = np.flatnonzero(np.diff(np.abs(samples).max(axis=0) <= SILENCE, prepend=False, append=False)).reshape(
-        -1, 2
-    )
+    silent = np.abs(samples).max(axis=0) <= SILENCE
+    silences = np.flatnonzero(np.diff(silent, prepend=False, append=False)).reshape(-1, 2)
     if len(silences) > 1 and silences[0, 0] == 0 and silences[-1, 1] == samples.shape[1]:
         silences[-1, 1] += silences[0, 1]
     return samples, np.concatenate([[[-1, -1]], silences])

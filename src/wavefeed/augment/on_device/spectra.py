@@ -45,9 +45,8 @@ def warp(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
         )
         return one.lerp(other, (frames - left).float())
 
-    return changed(
-        rows, drawn["applied"], across(below).lerp(across((below + 1).clamp(max=bins - 1)), (heights - below).float())
-    )
+    lower, upper = across(below), across((below + 1).clamp(max=bins - 1))
+    return changed(rows, drawn["applied"], lower.lerp(upper, (heights - below).float()))
 
 
 def _stretched(values: Any, lengths: Integers, new_lengths: Integers, width: int) -> Any:
