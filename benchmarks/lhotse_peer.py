@@ -17,6 +17,8 @@ from lhotse.dataset import (
 
 from benchmarks.workload import RATE_HZ
 
+_SHARE = 8  # It makes every eighth batch of an epoch, which takes about as long as the other peer's whole one.
+
 
 def speech_batches(paths: list[str], texts: list[str], noise: Sequence[Path], batches: list[list[int]]) -> "_Batches":
     settings = lhotse.FbankConfig(
@@ -43,7 +45,7 @@ def _mix(noise: Sequence[Path], p: float) -> CutMix:
 
 
 class _Batches(torch.utils.data.Dataset):
-    """Batch n of the given batches of row numbers."""
+    """Some of the given batches of row numbers, which hold `audio_seconds`."""
 
     def __init__(
         self, paths: list[str], texts: list[str], batches: list[list[int]], transforms: list[Any], settings: Any
@@ -51,7 +53,8 @@ class _Batches(torch.utils.data.Dataset):
         cuts = [lhotse.Recording.from_file(path).to_cut() for path in paths]
         for cut, text in zip(cuts, texts, strict=True):
             cut.supervisions = [lhotse.SupervisionSegment(cut.id, cut.recording_id, 0, cut.duration, text=text)]
-        self._batches = [lhotse.CutSet.from_cuts(cuts[row] for row in rows) for rows in batches]
+        self._batches = [lhotse.CutSet.from_cuts(cuts[row] for row in rows) for rows in batches[::_SHARE]]
+        self.audio_seconds = sum(cut.duration for batch in self._batches for cut in batch)
         self._dataset = K2SpeechRecognitionDataset(
             cut_transforms=transforms,
             input_strategy=OnTheFlyFeatures(lhotse.Fbank(settings)),

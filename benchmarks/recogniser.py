@@ -54,6 +54,7 @@ def run(workload: Workload) -> None:
         loaders = {factor: ours(factor, workers) for factor in _PEERS} | dict(zip(_PEERS.values(), theirs, strict=True))
         with cores(count):
             seconds = median_seconds({name: functools.partial(first_epoch, each) for name, each in loaders.items()})
+        seconds["Lhotse"] *= audio_seconds / lhotse.audio_seconds
         for factor, peer in _PEERS.items():
             speeds = [f"{audio_seconds / seconds[side]:,.0f}" for side in (factor, peer)]
             rows.append([str(count), f"`{factor}`", peer, *speeds, f"{seconds[peer] / seconds[factor]:.1f}×"])

@@ -47,6 +47,7 @@ def run(workload: Workload) -> None:
         }
         with cores(count):
             seconds = median_seconds({name: functools.partial(first_epoch, each) for name, each in loaders.items()})
+        seconds["Lhotse"] *= audio_seconds / lhotse_batches.audio_seconds
         for name, peer in ((_PACK, _TORCH), (_PACK, "Lhotse"), (_WAVS, _TORCH), (_MASKED, "masked peer")):
             speeds = [f"{audio_seconds / seconds[side]:,.0f}" for side in (name, peer)]
             against = _TORCH if peer == "masked peer" else peer
