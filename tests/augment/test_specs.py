@@ -63,6 +63,9 @@ def test_each_choice_is_as_likely_and_sizes_allow_for_the_slowest(clips):
         lengths = [int(row["frames"] / row["effects"][0]["factor"] + 0.5) for row in loader.explain(k)]
         assert batch["audio_lengths"].tolist() == lengths
         assert batch["audio"].size <= 2 * 22050
+    assert str(wf.Range(choices=(2, 0.5))) == "2|0.5"
+    with refused("0.9:1~1.1", "a|b|c"):
+        wf.effects.Speed(factor=[0.9, 1, 1.1])
     assert set(parse("time_mask[n=0|2]").n.draw(Dice((), np.arange(99), 0.0), "n").tolist()) == {0, 2}
 
 

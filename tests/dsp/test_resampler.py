@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler import input_span, resample_channel, room_for
-from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.resampler_rows import resampled
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import floats_at
 from wavefeed.jit import kernel

@@ -1,5 +1,6 @@
 """Folding, queueing and sharing draws must change nothing that a user can see, but for the speed."""
 
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -58,6 +59,34 @@ def test_a_subclass_can_build_on_a_native_effects_row():
 
     ours, plain = (wf.Augment(effect)(noise(3000), 8000, seed=4) for effect in (Louder(), Speed()))
     np.testing.assert_array_equal(ours, 2 * plain)
+
+
+def test_a_subclass_may_draw_in_its_own_way(clips):
+    class Even(wf.effects.Clip):
+        def draw(self, dice, rows):
+            return super().draw(dice, rows) | {"threshold": np.full(len(rows.values), 0.1, rows.values.dtype)}
+
+    class Half(Speed):
+        def draw(self, dice, rows):
+            return {"applied": np.ones(len(rows.lengths), bool)}
+
+        def apply_row(self, values, rate, drawn):
+            return values[:, : len(values[0]) // 2]
+
+    batch = whole_batch(wf.Speech(clips, features=None, augment=[Even(), Half()]))
+    np.testing.assert_array_equal(np.abs(batch["audio"]).max(axis=1), np.float32(0.1))
+    assert batch["audio_lengths"].tolist() == [frames // 2 for frames in clips.table["frames"].to_pylist()]
+
+
+def test_a_users_apply_may_return_float64_with_gaps(clips):
+    class Thin(wf.Effect):
+        def apply(self, rows, drawn):
+            return dataclasses.replace(
+                rows, values=np.nan_to_num(rows.values).astype(float)[..., ::2], lengths=rows.lengths // 2
+            )
+
+    batch = whole_batch(wf.Speech(clips, features=None, augment=[Thin(), "polarity"]))
+    np.testing.assert_array_equal(batch["audio"][3, :500], -clips.audio(3)[0, :1000:2])
 
 
 def test_queued_effects_give_the_bits_of_one_after_the_other(pack, noise_folder):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from helpers import bits, noise, whole_batch, write_pieces
 
 import wavefeed as wf
@@ -14,6 +15,15 @@ def hiss(samples, sample_rate, rng):
 class Hiss(wf.Effect):
     def apply_row(self, values, rate, drawn, rng):
         return hiss(values, rate, rng)
+
+
+class HissingMask(wf.effects.TimeMask):
+    apply_row = Hiss.apply_row
+
+
+class HissingModule(torch.nn.Module):
+    def forward(self, samples, sample_rate, rng):
+        return hiss(samples, sample_rate, rng)
 
 
 def some_letters(text, rng):
@@ -29,6 +39,8 @@ def stamp(batch, *, rng):
     [
         ("audio", {"augment": hiss}, {}),
         ("audio", {"augment": wf.effects.OneOf([Hiss()])}, {}),
+        ("audio", {"augment": HissingMask(domain="signal")}, {}),
+        ("audio", {"augment": HissingModule()}, {}),
         ("tokens", {"text": some_letters}, {}),
         ("stamp", {}, {"transform": stamp}),
     ],

@@ -8,7 +8,6 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS, Effect
-from wavefeed.augment.movement import Movement
 from wavefeed.augment.spec import parse
 from wavefeed.errors import WavefeedError
 
@@ -21,10 +20,6 @@ class Step(NamedTuple):
 
     effect: Effect
     occurrence: int  # Among effects of its name, so that adding another effect changes none of its draws.
-
-    @property
-    def movement(self) -> Movement:
-        return self.effect._movement()
 
 
 class Chain:

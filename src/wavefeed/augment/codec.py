@@ -34,7 +34,7 @@ class Codec(Effect):
 
     @property
     def _is_native(self) -> bool:
-        return self.format == "mulaw" and type(self).apply is Codec.apply
+        return self._is_ours and self.format == "mulaw"
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         if self.format != "mulaw":

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -70,9 +70,14 @@ class Effect:
         """The least that the effect multiplies a row's length by."""
         return 1.0
 
+    @functools.cached_property
+    def _is_ours(self) -> bool:
+        """A user's subclass may override anything, so it is never queued or folded, and its result is checked."""
+        return type(self).__module__.startswith("wavefeed.")
+
     @property
     def _is_native(self) -> bool:
-        """Whether `apply` only calls our row kernels, and so may be given rows that are still pending."""
+        """Whether it only calls our row kernels, and so may be given rows that are still pending."""
         return False
 
     @property
@@ -82,10 +87,8 @@ class Effect:
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         """Arrays with an entry for each row; `applied` says which rows get the effect. It must not read the values."""
-        drawn: Drawn = {"applied": self._applied(dice)}
-        for name, values in self._ranges.items():
-            drawn[name] = values.draw(dice, name)
-        return drawn | {"rng": dice.keys("rng")} if self._takes_rng else drawn
+        drawn = {name: values.draw(dice, name) for name, values in self._ranges.items()}
+        return {"applied": self._applied(dice), **drawn}
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         """The batch after the effect. It may be changed in place, but only within each row's length."""
@@ -160,11 +163,11 @@ class NativeEffect(Effect):
 
     @property
     def _is_native(self) -> bool:
-        return type(self).apply is NativeEffect.apply and type(self).apply_row is NativeEffect.apply_row
+        return self._is_ours
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        is_ours = type(self).apply_row is NativeEffect.apply_row
-        return self._run(rows, drawn) if is_ours else super().apply(rows, drawn)
+        by_row = type(self).apply_row is not NativeEffect.apply_row
+        return super().apply(rows, drawn) if by_row else self._run(rows, drawn)
 
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
         own = {name: np.array([each]) for name, each in ({"applied": True} | drawn).items()}
@@ -172,6 +175,25 @@ class NativeEffect(Effect):
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         raise NotImplementedError
+
+
+def draws_of(effect: Effect, dice: Dice, rows: Rows) -> Drawn:
+    drawn = effect.draw(dice, rows)
+    return drawn | {"rng": dice.keys("rng")} if effect._takes_rng else drawn
+
+
+def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
+    """The rows after the effect, in the form that kernels read without checking."""
+    after = effect.apply(rows, drawn)
+    return after if effect._is_ours else replace(after, values=np.require(after.values, rows.values.dtype, ("C", "W")))
+
+
+def movement_of(effect: Effect) -> Movement:
+    """A user's subclass moves what its parent moves, and time if it changes lengths, but by amounts unknown."""
+    if effect._is_ours:
+        return effect._movement()
+    rules = zip(effect._movement(), Effect._movement(effect), strict=True)
+    return Movement(*(unknown if any(pair) else None for pair in rules))
 
 
 def make_dataclass(effect: type[Effect]) -> None:

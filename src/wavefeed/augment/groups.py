@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, Effect
+from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, Effect, draws_of, movement_of, result_of
 from wavefeed.augment.movement import NO_CHANGE, Movement, Rule
 from wavefeed.augment.spec import parse
 from wavefeed.dsp.rows import Rows
@@ -47,20 +47,20 @@ class OneOf(Effect):
 
     @property
     def _is_native(self) -> bool:
-        return type(self).apply is OneOf.apply and all(member._is_native for member in self.effects)
+        return self._is_ours and all(member._is_native for member in self.effects)
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         bounds = np.cumsum([member.p for member in self.effects])
         choice = bounds.searchsorted(dice.uniform("choice") * bounds[-1], "right")
         drawn: dict[str, Any] = {"applied": self._applied(dice), "choice": choice}
         for number, member in enumerate(self.effects):
-            drawn[str(number)] = member.draw(dice.within(number), rows)
+            drawn[str(number)] = draws_of(member, dice.within(number), rows)
         return drawn
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
         for number, member in enumerate(self.effects):
             if (own := self._of_member(drawn, number))["applied"].any():
-                rows = member.apply(rows, own)
+                rows = result_of(member, rows, own)
         return rows
 
     def _movement(self) -> Movement:
@@ -71,7 +71,7 @@ class OneOf(Effect):
 
             return rule
 
-        by_field = zip(*(member._movement() for member in self.effects), strict=True)
+        by_field = zip(*map(movement_of, self.effects), strict=True)
         return Movement(*(chosen(*each) if any(each[0]) else None for each in zip(by_field, NO_CHANGE, strict=True)))
 
     def _of_member(self, drawn: dict[str, Any], number: int) -> Drawn:

@@ -36,7 +36,7 @@ class Scaling(NativeEffect):
 
     @property
     def _folds_into(self) -> str | None:
-        return "read" if type(self) in (Gain, Polarity) else None  # A user's subclass may do something else.
+        return "read" if self._is_ours else None
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_scale, self._gains(drawn))

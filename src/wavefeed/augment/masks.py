@@ -28,7 +28,7 @@ class Mask(NativeEffect):
 
     @property
     def _folds_into(self) -> str | None:
-        return "features" if self._is_native and self.domain == "spectrogram" else None
+        return "features" if self._is_ours and self.domain == "spectrogram" else None
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         most = max(0, int(self.n.highest))

@@ -47,17 +47,24 @@ class Overlay(SourceEffect, NativeEffect):
         return super().draw(dice, rows) | {"start": starts.astype(np.int64)}
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        layers = drawn["layers"] * (drawn["applied"] & (drawn["layers"] > 0) & (rows.lengths > 0))
-        if not layers.any():
+        if not (wanted := self._layers(rows, drawn) > 0).any():
             return rows
-        stream, silent = self._loaded(rows.rate), layers > 0
-        spans, noise = _located(stream, drawn["start"], layers, rows)
-        _find_silent(rows.lengths, rows.values.shape[1], noise, np.empty(_BLOCK, np.float32), silent)
-        if silent.any():
-            drawn["start"][silent] = list(map(stream.next_sound, drawn["start"][silent].tolist()))
-            spans, noise = _located(stream, drawn["start"], layers, rows)
+        spans, noise = self._audible_noise(rows, drawn)
         ratios, by_rms = 10 ** (drawn["snr"] / -20), self.measure == "rms"
-        return rows.each(_overlay, noise, ratios, by_rms, Scratch(_BLOCK), where=layers > 0, keeping=spans)
+        return rows.each(_overlay, noise, ratios, by_rms, Scratch(_BLOCK), where=wanted, keeping=spans)
+
+    def _layers(self, rows: Rows, drawn: Drawn) -> Any:
+        return drawn["layers"] * (drawn["applied"] & (drawn["layers"] > 0) & (rows.lengths > 0))
+
+    def _audible_noise(self, rows: Rows, drawn: Drawn) -> tuple[Spans, _Noise]:
+        """Where a row's noise would be silent, its drawn `start` moves on to the next sound."""
+        stream, layers = self._loaded(rows.rate), self._layers(rows, drawn)
+        spans, noise = _located(stream, drawn["start"], layers, rows)
+        _find_silent(rows.lengths, rows.values.shape[1], noise, np.empty(_BLOCK, np.float32), silent := layers > 0)
+        if not silent.any():
+            return spans, noise
+        drawn["start"][silent] = list(map(stream.next_sound, drawn["start"][silent].tolist()))
+        return _located(stream, drawn["start"], layers, rows)
 
     def _load(self, rate: int) -> NoiseStream:
         return NoiseStream(self._corpus, rate)

@@ -31,7 +31,7 @@ class Range:
         choices: Draw one of these instead, each as likely. Text such as `0.9|1|1.1` sets them.
     """
 
-    start: float
+    start: float = 0
     end: float | None = None
     radius: float = 0
     _: KW_ONLY
@@ -40,6 +40,8 @@ class Range:
     choices: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
+        if self.choices and not self.radius and self.end in (None, self.start):
+            vars(self).update(start=self.choices[0], end=None)
         given = (self.start, self.start if self.end is None else self.end, self.radius, *self.choices)
         start, end, radius, *choices = (checks.number("Each number of a range", each) for each in given)
         vars(self).update(start=start, end=end, radius=radius, choices=tuple(choices))
@@ -50,7 +52,8 @@ class Range:
         if radius < 0:
             raise WavefeedError(f"{self} has a negative radius. Drop the sign after ~.")
         if self.lowest < self.limits[0] or self.highest > self.limits[1]:
-            raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.")
+            hint = ' Three numbers are start, end and radius; choices are "a|b|c".' * (self.scheduled and radius > 0)
+            raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.{hint}")
 
     def __str__(self) -> str:
         numbers = self.start, self.end, self.radius, *self.choices
@@ -96,8 +99,7 @@ def range_like(default: Range, value: Any) -> Range:
     if isinstance(value, str):
         number = _WHOLE if default.integer else _DECIMAL
         if re.fullmatch(rf"{number}(?:\|{number})+", value):
-            choices = tuple(map(float, value.split("|")))
-            return replace(default, start=choices[0], end=None, radius=0, choices=choices)
+            return replace(default, end=None, radius=0, choices=tuple(map(float, value.split("|"))))
         if not (found := re.fullmatch(f"{number}(?::{number})?(?:~{number})?", value)):
             kind = "whole numbers" if default.integer else "numbers"
             raise WavefeedError(

@@ -6,7 +6,7 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.movement import Movement, length_ratio
 from wavefeed.augment.ranges import Range
-from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.resampler_rows import resampled, resampled_length
 from wavefeed.dsp.rows import Rows
 
 

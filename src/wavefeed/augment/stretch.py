@@ -7,7 +7,7 @@ from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.movement import Movement
 from wavefeed.augment.ranges import Range
 from wavefeed.augment.resampling import Pace, paced_lengths
-from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.resampler_rows import resampled
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move

@@ -58,6 +58,7 @@ class Room:
         if self.array is None:
             purpose, rows = (self.purpose, self.shape[0]) if whole else (f"row of {self.purpose}", 1)
             self.array = buffers.take(purpose, (rows, *self.shape[1:]))
+        assert len(self.array) == self.shape[0] or not whole
         return self.array
 
 

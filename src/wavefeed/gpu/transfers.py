@@ -41,10 +41,6 @@ def resident(values: Any, device: Any) -> Any:
         return torch.from_numpy(np.array(values, order="C")).to(device)
 
 
-def uploaded(rows: Rows, device: Any) -> Rows:
-    return replace(rows, values=zeroed(put(rows.values, device), rows.extents))
-
-
 def upload_spans(spans: Spans, channels: int, width: int, buffers: Buffers, device: Any) -> Any:
     """Rows × channels × `width`, with zeros after each span. 16-bit samples travel as they are, at half the size."""
     records = spans.records

@@ -4,7 +4,7 @@ import numpy as np
 
 from wavefeed.arrays import Floats
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.resampler_rows import resampled, resampled_length
 from wavefeed.dsp.rows import Rows
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.augment.effect import Drawn, Effect
+from wavefeed.augment.effect import Drawn, Effect, result_of
 from wavefeed.dsp.mixing import mix
 from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
@@ -23,7 +23,7 @@ class Host:
     suffix = ""  # Of a stage's name in the tally.
 
     def applied(self, effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
-        return effect.apply(rows if effect._is_native else rows.computed(), drawn)
+        return result_of(effect, rows, drawn)
 
     def extractor(self, extractor: Extractor) -> Any:
         return extractor

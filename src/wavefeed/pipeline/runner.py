@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.chain import Step
-from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn
+from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, draws_of, movement_of, result_of
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, summed
 from wavefeed.errors import WavefeedError
@@ -89,8 +89,8 @@ class Runner:
                 "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
             )
         job.tally.audio_seconds = float(lengths.sum()) / source.rate
-        values = runner.padded(width, 0.0, stage="mix").values
-        return {"mixture": None, **out} | {"mixture": values, "audio_lengths": lengths}
+        out.pop("mixture", None)
+        return {"mixture": runner.padded(width, 0.0, stage="mix").values, **out, "audio_lengths": lengths}
 
     def effects(self, *domains: str) -> "Runner":
         while self._steps and (effect := self._steps[0].effect).domain in domains:
@@ -101,11 +101,11 @@ class Runner:
                 self._explain(drawn, self.rows)
                 self._job.lap(effect.name + _backend_for(self._job, self._steps, self._sample_rate).suffix)
                 continue
-            before = self._placed()
+            before = self._placed() if effect._is_native else self._placed().computed()
             before = replace(before, token_counts=self._token_counts) if effect._keeps_token_count else before
             drawn = self._drawn(before)
             self._done(effect.name, after := self._backend.applied(effect, before, drawn))
-            self.time = self.time.moved(effect._movement(), drawn, before, after)
+            self.time = self.time.moved(movement_of(effect), drawn, before, after)
             self._explain(drawn, before)  # Only now, since an effect may settle a draw as it applies it.
         return self
 
@@ -152,7 +152,7 @@ class Runner:
     def _drawn(self, rows: Rows) -> Drawn:
         """The draws of the next step."""
         step, signal = self._steps[0], self._signal
-        shared_scope = signal.shared_scope if any(step.movement) else None
+        shared_scope = signal.shared_scope if any(movement_of(step.effect)) else None
         return _draw(step, self._job.dice, shared_scope or signal.scope, rows)
 
     def _explain(self, drawn: Drawn, rows: Rows) -> None:
@@ -171,12 +171,12 @@ def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floa
         steps = steps[1:]
     rows = Rows.single(samples, rate, gain)
     for step in steps:
-        rows = step.effect.apply(rows, _draw(step, dice, (), rows))
-    return rows.row(0)
+        rows = result_of(step.effect, rows, _draw(step, dice, (), rows))
+    return np.ascontiguousarray(rows.row(0))
 
 
 def _draw(step: Step, dice: Dice, scope: tuple[int | str, ...], rows: Rows) -> Drawn:
-    return step.effect.draw(dice.within(*scope, step.effect.name, step.occurrence), rows)
+    return draws_of(step.effect, dice.within(*scope, step.effect.name, step.occurrence), rows)
 
 
 def _backend_for(job: Job, steps: Sequence[Step], rate: float) -> Any:

@@ -62,10 +62,10 @@ class Dice:
         return (self.uniform(name) * 2**53).astype(np.int64)
 
 
-def takes_rng(function: object) -> bool:
-    """Whether it has a required parameter named `rng`. One with a default may mean something else by it."""
+def takes_rng(function: Any) -> bool:
+    """Whether it, or a PyTorch module's `forward`, has a parameter `rng` without a default."""
     try:
-        parameter = inspect.signature(function).parameters.get("rng")  # type: ignore[arg-type]
+        parameter = inspect.signature(getattr(function, "forward", function)).parameters.get("rng")
     except (TypeError, ValueError):  # Some compiled functions have no signature.
         return False
     return parameter is not None and parameter.default is parameter.empty

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.resampling import resampled_length
+from wavefeed.dsp.resampler_rows import resampled_length
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.info import HDF5_SCALE

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler import input_span
-from wavefeed.dsp.resampling import resampled, resampled_length
+from wavefeed.dsp.resampler_rows import resampled, resampled_length
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of, spans_of, summed
 from wavefeed.errors import Problem

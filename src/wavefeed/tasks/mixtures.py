@@ -10,7 +10,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
+from wavefeed.augment.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.pipeline.choosing import Layer, Segments
@@ -173,10 +173,9 @@ def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:
     by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(stems, augment)
     specs = per_stem("augment", by_stem, [*stems, "mixture"], None)
     chains = {stem: Chain(each, WAVEFORM_DOMAINS, "mixtures are waveforms") for stem, each in specs.items()}
-    for step in chains["mixture"].steps():
-        if step.movement.moves_time:
-            raise WavefeedError(f"Effect {step.effect} would move the mixture against its stems. Put it on the stems.")
-        if step.movement.semitones:
-            cause = "changes the mixture's pitch, so it no longer fits its stems"
-            warn("Effect %s %s. Put it on the stems.", step.effect, cause)
+    for effect, _ in chains["mixture"].steps():
+        if movement_of(effect).moves_time:
+            raise WavefeedError(f"Effect {effect} would move the mixture against its stems. Put it on the stems.")
+        if movement_of(effect).semitones:
+            warn("Effect %s changes the mixture's pitch, so it no longer fits its stems. Put it on the stems.", effect)
     return chains

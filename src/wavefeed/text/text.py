@@ -110,7 +110,7 @@ def _checked_alphabet(alphabet: Any) -> Sequence[str]:
         raise OptionError("alphabet", f"must be a string or a list of characters, not {alphabet!r}.", "The")
     for symbol in alphabet:
         if not isinstance(symbol, str) or len(symbol) != 1:
-            raise WavefeedError(f"The alphabet's {symbol!r} is not one character. For longer symbols use a tokenizer.")
+            raise OptionError("alphabet", f"entry {symbol!r} is not one character. Use a tokenizer instead.", "The")
     if repeated := [symbol for symbol, count in Counter(alphabet).items() if count > 1]:
         raise OptionError("alphabet", f"has {repeated[0]!r} more than once. List each character once.", "The")
     return alphabet

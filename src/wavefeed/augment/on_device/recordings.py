@@ -30,17 +30,16 @@ def fit(effect: Effect, rate: float) -> bool:
 
 
 def overlay(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    stream, silences = _kept(effect, rows, _stream)
-    total, applied = stream.shape[1], drawn["applied"] & (drawn["layers"] > 0) & (rows.lengths > 0)
-    # Where a row's noise would be silent it moves on, as on the host. The silences are known without asking the device.
-    begins, ends = silences[silences[:, 0].searchsorted(drawn["start"], "right") - 1].T
-    hushed = applied & (begins <= drawn["start"]) & (drawn["start"] + drawn["layers"] * rows.lengths <= ends)
-    drawn["start"][hushed] = ends[hushed] % total
+    stream, applied = _kept(effect, rows, _stream), effect._layers(rows, drawn) > 0
+    if applied.any():
+        effect._audible_noise(rows, drawn)  # The host finds the silences, so that nothing waits for the device.
     clip, noise = sounding(rows), torch.zeros_like(rows.values)
     for layer in range(drawn["layers"].max()):
         starts = per_row(rows, drawn["start"] + layer * rows.lengths, np.int64)[:, 0]
         places = starts + torch.arange(clip.shape[2], device=clip.device)
-        noise += stream[:, places % total].transpose(0, 1) * within(clip, rows.lengths * (layer < drawn["layers"]))
+        noise += stream[:, places % stream.shape[1]].transpose(0, 1) * within(
+            clip, rows.lengths * (layer < drawn["layers"])
+        )
     ratios = per_row(rows, 10 ** (drawn["snr"] / -20))
     if effect.measure == "rms":
         gains = ratios * (energies(clip) / energies(noise).clamp(min=1e-30)).sqrt()
@@ -62,33 +61,25 @@ def impulse_response(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     return changed(rows, drawn["applied"], wet * (energies(dry) / energies(wet).clamp(min=1e-30)).sqrt())
 
 
-def _kept(effect: Any, rows: Rows, load: Callable[[Any, int], tuple[Any, Any]]) -> Any:
-    """A tensor on the rows' device, and an array on the host."""
-    source, key = effect._loaded(rows.rate), (rows.values.device, rows.values.shape[1])
+def _kept(effect: Any, rows: Rows, load: Callable[[Any, int, Any], Any]) -> Any:
+    """What `load` makes of the source, once for each device and count of channels."""
+    source, key = effect._loaded(rows.rate), (rows.values.shape[1], rows.values.device)
     with _LOADING:
         if key not in source.on_devices:
-            samples, notes = load(source, key[1])
-            source.on_devices[key] = resident(samples, key[0]), notes
+            source.on_devices[key] = load(source, *key)
     return source.on_devices[key]
 
 
-def _stream(source: Any, channels: int) -> tuple[Any, Any]:
-    """Channels × samples, and where each silence begins and ends. The last goes on into the next round."""
-    parts = []
-    for clip, length in enumerate(source.reader.lengths.tolist()):
-        spans = source.reader.locate(Cuts.single(clip, 0, length), Buffers())
-        parts.append(summed([spans], channels, 1, Buffers(), "").computed().row(0))
-    samples = np.concatenate(parts, axis=1)
-    silent = np.abs(samples).max(axis=0) <= SILENCE
-    silences = np.flatnonzero(np.diff(silent, prepend=False, append=False)).reshape(-1, 2)
-    if len(silences) > 1 and silences[0, 0] == 0 and silences[-1, 1] == samples.shape[1]:
-        silences[-1, 1] += silences[0, 1]
-    return samples, np.concatenate([[[-1, -1]], silences])
+def _stream(source: Any, channels: int, device: Any) -> Any:
+    """All clips end to end, channels × samples."""
+    cuts = (Cuts.single(clip, 0, length) for clip, length in enumerate(source.reader.lengths.tolist()))
+    clips = (summed([source.reader.locate(each, Buffers())], channels, 1, Buffers(), "") for each in cuts)
+    return resident(np.concatenate([clip.computed().row(0) for clip in clips], axis=1), device)
 
 
-def _responses(source: Any, channels: int) -> tuple[Any, Any]:
+def _responses(source: Any, channels: int, device: Any) -> tuple[Any, Any]:
     """Responses × channels × samples, and where each has its direct sound."""
     samples = np.zeros((len(source.reader.lengths), channels, source.reader.lengths.max()), np.float32)
     for row, length in enumerate(source.reader.lengths):
         samples[row, :, :length] = source.samples(row, channels)
-    return samples, np.abs(samples).max(axis=1).argmax(axis=1)
+    return resident(samples, device), np.abs(samples).max(axis=1).argmax(axis=1)
