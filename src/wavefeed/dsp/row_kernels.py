@@ -78,16 +78,17 @@ def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     floats = [each.floats for call in calls for each in call.arguments if type(each) is Scratch]
     scratch = buffers.take("scratch", (max(floats),)) if floats else None
     records, wanted = np.empty((len(calls), _RECORD_BYTES), np.uint8), np.empty((len(calls), rows), bool)
+    first_address = records.ctypes.data
     for number, call in enumerate(calls):
         arguments = [
             each.taken(buffers, whole=False) if type(each) is Room else scratch if type(each) is Scratch else each
             for each in call.arguments
         ]
-        call.kernel(-records[number].ctypes.data, *arguments)
+        call.kernel(-(first_address + number * _RECORD_BYTES), *arguments)
         wanted[number] = call.rows
     ticks, started = np.zeros(len(calls), np.int64), time.perf_counter()
     _take_turns(records, wanted, ticks)
-    tick_seconds = (time.perf_counter() - started) / max(1, ticks.sum())
+    tick_seconds = (time.perf_counter() - started) / max(1, sum(ticks.tolist()))
     for call, count in zip(calls, ticks.tolist(), strict=True):
         call.arguments, call.keeping, call.seconds = (), None, count * tick_seconds  # Its buffers are free again.
     calls.clear()
