@@ -97,6 +97,14 @@ def test_a_pack_is_the_same_although_a_worker_is_killed(cluster, corpus, tmp_pat
     assert files(tmp_path / "ray") == files(tmp_path / "threads")
 
 
+@pytest.mark.parametrize("storage", ["original", "flac", "opus"])
+def test_encoded_packs_are_the_same(cluster, corpus, tmp_path, storage):
+    for engine in ("threads", "ray"):
+        packed = corpus.pack(tmp_path / engine / "first", storage=storage, engine=engine)
+        packed.pack(tmp_path / engine / "copy", storage="original", engine=engine)
+    assert files(tmp_path / "ray") == files(tmp_path / "threads")
+
+
 def test_a_file_that_always_kills_its_worker_is_named(cluster, corpus, tmp_path):
     with refused("c7.wav", "3 workers died"):
         deadly(corpus, "c7", 99, tmp_path / "deaths").pack(tmp_path / "ray", engine="ray")

@@ -59,7 +59,8 @@ def pack(
     out: Annotated[str, typer.Argument(help="The pack's folder, or a URL such as s3://bucket/speech.")],
     rate: Annotated[int | None, options.number("Resample to this many hertz.")] = None,
     channels: Annotated[int | None, options.number("1 averages the channels; more copies mono.")] = None,
-    storage: Annotated[str, options.text("int16 or float32.")] = "int16",
+    storage: Annotated[str, options.text("int16, float32, flac, opus, or original to copy the files.")] = "int16",
+    bitrate: Annotated[int | None, options.number("Bits a second of each clip, for opus.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a pack of other clips.")] = False,
     engine: options.EngineName = "threads",
     ray_address: options.RayAddress = None,
@@ -71,7 +72,7 @@ def pack(
     on_error: options.OnError = "raise",
     as_json: options.Json = False,
 ) -> None:
-    """Decode corpora once into a pack. Run it again to resume, or to take in changed files."""
+    """Write corpora into a pack. Run it again to resume, or to take in changed files."""
     from wavefeed.corpus.corpus import Corpus, clips_of, pack_with_progress
     from wavefeed.corpus.summary import audio_seconds, headline
     from wavefeed.parallel.engine import Engine
@@ -84,7 +85,7 @@ def pack(
         if not replace:
             refuse_unrelated_pack(clips_of(corpus), pack_folder(out))
         packed = pack_with_progress(
-            corpus, out, rate=rate, channels=channels, storage=storage, engine=where, progress=progress
+            corpus, out, rate=rate, channels=channels, storage=storage, bitrate=bitrate, engine=where, progress=progress
         )
     skipped = [str(problem) for problem in packed.problems]
     summary = f"Packed {headline(clips_of(packed))}, into {out}; {len(skipped)} skipped"

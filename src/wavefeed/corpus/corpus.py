@@ -182,17 +182,23 @@ class Corpus:
         rate: int | None = None,
         channels: int | None = None,
         storage: str = "int16",
+        bitrate: int | None = None,
         engine: str = "threads",
         ray_address: str | None = None,
     ) -> "Corpus":
-        """Decode every clip once into the folder or URL `out`, and return that pack, opened.
+        """Write every clip into shards in the folder or URL `out`, and return that pack, opened.
+
+        The `storage` is samples, `"int16"` or `"float32"`; or files, `"flac"`, `"opus"` at `bitrate` bits a second, or
+        `"original"` for copies of the clips' own.
 
         Shards that are there already and up to date are kept. A corpus opened with `on_error="skip"` also skips the
         clips that turn out not to decode. With `engine="ray"` the shards are written on the cluster at `ray_address`,
         or else on a Ray that is started here.
         """
         where = Engine(engine, ray_address)
-        return pack_with_progress(self, out, rate=rate, channels=channels, storage=storage, engine=where, progress=None)
+        return pack_with_progress(
+            self, out, rate=rate, channels=channels, storage=storage, bitrate=bitrate, engine=where, progress=None
+        )
 
     def _row(self, i: int) -> int:
         if (row := checks.whole("The row", i, -len(self))) >= len(self):

@@ -1,9 +1,12 @@
 """The pack format, and opening a pack. docs/packs.md describes the files."""
 
 import functools
+import io
+import itertools
 import re
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +16,41 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.spans import SPAN, Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
+from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.media.sources import _ByteRange
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
+from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.shards import REMEDY, Download, Shards, damaged, mapped
-from wavefeed.stores.store import Store
+from wavefeed.stores.store import BadRowsError, Store
 from wavefeed.tables.tables import column, integers
 
-FORMAT_VERSION = 1
+NEWEST_VERSION = 2
 HEADER_NAME = "wavefeed-pack.json"
 PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
-STORAGES = ("int16", "float32")
+PLAIN_STORAGES = ("int16", "float32")
+ENCODED_STORAGES = ("original", "flac", "opus")
 NOTES = "notes"  # The storage of a pack of pieces.
 INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
+CODING_COLUMN = "audio_coding"
+CODING = pa.struct(
+    {
+        "sizes": pa.list_(pa.int64()),
+        "crc32": pa.list_(pa.uint32()),
+        "rate": pa.int32(),
+        "channels": pa.int32(),
+        "frames": pa.int64(),
+        "decoder": pa.string(),
+        "stream": pa.int32(),
+        "first_frame": pa.int64(),
+        "channel": pa.int32(),
+        "resampled": pa.bool_(),
+    }
+)
 
+_ALWAYS_CHECKED_BYTES = 1 << 20
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -48,7 +71,7 @@ def read_pack_header(folder: Folder) -> dict[str, Any]:
             raise WavefeedError(f"{folder}: {cause}") from None
 
     keys = ("storage", "index", "shards", "problems")
-    return read_header(folder.place(HEADER_NAME), content, FORMAT_VERSION, keys, remedy=REMEDY)
+    return read_header(folder.place(HEADER_NAME), content, NEWEST_VERSION, keys, remedy=REMEDY)
 
 
 def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
@@ -62,8 +85,9 @@ def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
         problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files)
         blamed = index_file.name
         index = pa.ipc.open_file(mapped(folder, index_file)).read_all()
-        store = (NoteStore if header["storage"] == NOTES else PackStore)(index_file, index, shards, header["storage"])
-        return index.drop_columns([name for name in INDEX_COLUMNS if name in index.column_names]), store, problems
+        kinds = {NOTES: NoteStore, **dict.fromkeys(ENCODED_STORAGES, EncodedStore)}
+        store = kinds.get(header["storage"], PackStore)(index_file, index, shards, header["storage"])
+        return index.drop_columns([name for name in store.own_columns if name in index.column_names]), store, problems
     except (OSError, ValueError, TypeError, LookupError) as error:
         raise damaged(folder, blamed, error) from error
 
@@ -78,6 +102,7 @@ def _reopened(folder: Folder, index_file: Listed) -> "_Packed":
 
 class _Packed(Store):
     shard_numbers: Integers
+    own_columns: tuple[str, ...] = INDEX_COLUMNS
 
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         self._index_file, self._shards = index_file, shards
@@ -114,14 +139,22 @@ class NoteStore(_Packed):
         return Piece(records(NOTE, **notes), records(PEDAL, **pedals))
 
 
-class PackStore(_Packed):
+class _AudioStore(_Packed):
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         super().__init__(index_file, index, shards, storage)
-        self._dtype = np.dtype(STORAGES[STORAGES.index(storage)])
-        self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
         self.is_remote = not shards.folder.is_local
         self._gains = column(index, "audio_gain").to_numpy()
+
+    def downloads(self, slots: Integers) -> list[Download]:
+        return self._shards.downloads(self.shard_numbers[slots])
+
+
+class PackStore(_AudioStore):
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
+        self._dtype = np.dtype(PLAIN_STORAGES[PLAIN_STORAGES.index(storage)])
+        self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
         ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))
         limits = shards.sizes[self.shard_numbers]
@@ -135,9 +168,6 @@ class PackStore(_Packed):
         window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def downloads(self, slots: Integers) -> list[Download]:
-        return self._shards.downloads(self.shard_numbers[slots])
-
     def spans(self, slots: Integers) -> Spans:
         spans = np.empty(len(slots), SPAN)
         addresses, owners = self._shards.addresses(self.shard_numbers[slots])
@@ -148,3 +178,55 @@ class PackStore(_Packed):
         spans["sample_bytes"] = self._dtype.itemsize
         spans["scale"] = self._gains[slots] * self._unit
         return Spans(spans, owners)
+
+
+class _PackedFile(NamedTuple):
+    """It opens as a file of its own."""
+
+    shards: Shards
+    number: int
+    offset: int
+    size: int
+    crc32: int
+
+    def content(self) -> pa.Buffer:
+        return self.shards[self.number][self.offset : self.offset + self.size]
+
+    def __call__(self) -> BinaryIO:
+        return io.BufferedReader(_ByteRange(pa.BufferReader(self.content()), 0, self.size))
+
+
+class EncodedStore(_AudioStore):
+    own_columns = (*INDEX_COLUMNS, CODING_COLUMN)
+
+    def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
+        super().__init__(index_file, index, shards, storage)
+        self._ids, self._codings = column(index, "id"), column(index, CODING_COLUMN)
+        self._rates = integers(index, "rate")
+        self._codings.validate(full=True)
+        if unknown := set(self._codings.field("decoder").unique().to_pylist()) - set(get_args(Decoder)):
+            raise ValueError(f"it names the unknown decoder {unknown.pop()!r}")
+
+    def encoded(self, slot: int) -> EncodedClip:
+        coding, number = self._codings[slot].as_py(), int(self.shard_numbers[slot])
+        offsets = itertools.accumulate(coding["sizes"], initial=int(self._offsets[slot]))
+        places = zip(offsets, coding.pop("sizes"), coding.pop("crc32"), strict=False)
+        files = tuple(_PackedFile(self._shards, number, *place) for place in places)
+        info = MediaInfo(*map(coding.pop, ("rate", "channels", "frames", "decoder")))
+        return EncodedClip(files, info, gain=float(self._gains[slot]), **coding)
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        if count == 0:
+            return np.empty((self._channels[slot], 0), np.float32)
+        clip, rate = self.encoded(slot), int(self._rates[slot])
+        try:
+            for file in cast(tuple[_PackedFile, ...], clip.files):
+                # Decoders miss some damage. But a short window is not worth reading a long recording for.
+                is_cheap = file.size <= _ALWAYS_CHECKED_BYTES or 2 * count * clip.info.rate >= clip.info.frames * rate
+                if is_cheap and zlib.crc32(file.content()) != file.crc32:
+                    raise BadMediaError("does not match its checksum.")
+            return clip.read(rate, start, count, room)
+        except BadMediaError as error:
+            name, shard = self._ids[slot].as_py(), self._shards.files[self.shard_numbers[slot]]
+            problem = Problem(self._shards.folder.place(shard.name), None, f"clip {name} {error} {REMEDY}", name)
+            raise BadRowsError({0: problem}) from error

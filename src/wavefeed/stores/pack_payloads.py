@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.resampling import resampled_length
-from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
@@ -24,6 +22,8 @@ from wavefeed.tables.tracks import shared_value
 class Payload(ABC):
     """Attributes: the header's `storage`, the `table` as it will be in the pack, and the shard's own `fields`."""
 
+    version = 1  # The oldest format that can hold it, so that older releases open what they can.
+    bitrate: int | None = None
     storage: str
     table: pa.Table
     fields: list[tuple[str, pa.DataType]]
@@ -41,24 +41,7 @@ class Payload(ABC):
         """What the index holds to find each row of a batch in its shard."""
 
 
-def payload_of(clips: Clips, rate: int | None, channels: int | None, storage: str) -> Payload:
-    table, checked = clips.table, checks.choice("storage", storage, pack_format.STORAGES)
-    payload: Payload
-    if len(table) and clips.holds_notes().all():
-        if rate or channels:
-            raise WavefeedError("Notes have no rate and no channels. Pack them without those options.")
-        payload = _Notes(clips)
-    elif len(table) and integers(table, "rate").all():
-        rate, channels = checks.optional_whole("rate", rate), checks.optional_whole("channels", channels)
-        payload = _Samples(clips, rate, channels, checked)
-    else:
-        raise WavefeedError("A pack holds audio or notes, but the corpus is empty, mixes them or lists .npy features.")
-    if taken := set(table.column_names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
-        raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
-    return payload
-
-
-class _Notes(Payload):
+class NoteLists(Payload):
     def __init__(self, clips: Clips) -> None:
         self._clips, self.storage, self.table = clips, pack_format.NOTES, clips.table
         self.row_bytes = integers(self.table, "frames") * (NOTE.itemsize + 2 * PEDAL.itemsize)
@@ -83,23 +66,18 @@ def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> 
     return pa.StructArray.from_arrays(lists, names)
 
 
-class _Samples(Payload):
+class PlainSamples(Payload):
     def __init__(self, clips: Clips, rate: int | None, channels: int | None, storage: str) -> None:
         self._clips, self._dtype, self.storage = clips, np.dtype(storage), storage
-        self.table = _converted(clips.table, rate, channels)
+        self.table = converted_table(clips.table, rate, channels)
         self.row_bytes = integers(self.table, "frames") * integers(self.table, "channels") * self._dtype.itemsize
         self.fields = [("audio", pa.large_list(pa.from_numpy_dtype(self._dtype))), ("audio_gain", pa.float32())]
 
     def stored(self, row: int) -> tuple[NDArray[Any], float]:
-        own_rate, own_channels, own_frames = _shape(self._clips.table, row)
-        rate, channels, frames = _shape(self.table, row)
-        store, slot = self._clips.source(row)
-        samples = store.read(slot, 0, own_frames)
-        if (rate, channels) != (own_rate, own_channels):
-            samples = fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
+        samples = converted_samples(self._clips, self.table, row)
         if self._dtype == np.float32:
             return as_float(samples), 1.0
-        return (samples, 1.0) if samples.dtype == np.int16 else _quantised(samples)
+        return (samples, 1.0) if samples.dtype == np.int16 else quantised(samples)
 
     def columns(self, rows: list[tuple[NDArray[Any], float]]) -> list[pa.Array]:
         parts = [samples.ravel() for samples, _ in rows]
@@ -113,11 +91,22 @@ class _Samples(Payload):
         return np.asarray(start + audio.offsets.to_numpy()[:-1] * self._dtype.itemsize)
 
 
-def _shape(table: pa.Table, row: int) -> list[int]:
+def converted_samples(clips: Clips, converted: pa.Table, row: int) -> NDArray[Any]:
+    """A whole clip, at the rate and with the channels that the table `converted` gives it."""
+    own_rate, own_channels, own_frames = shape_of(clips.table, row)
+    rate, channels, frames = shape_of(converted, row)
+    store, slot = clips.source(row)
+    samples = store.read(slot, 0, own_frames)
+    if (rate, channels) == (own_rate, own_channels):
+        return samples
+    return fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
+
+
+def shape_of(table: pa.Table, row: int) -> list[int]:
     return [table[name][row].as_py() for name in ("rate", "channels", "frames")]
 
 
-def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
+def converted_table(table: pa.Table, rate: int | None, channels: int | None) -> pa.Table:
     """The table as it will be in the pack."""
     changes: dict[str, Integers] = {}
     if rate is not None:
@@ -130,7 +119,7 @@ def _converted(table: pa.Table, rate: int | None, channels: int | None) -> pa.Ta
     return table
 
 
-def _quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
+def quantised(samples: Floats) -> tuple[NDArray[np.int16], float]:
     for part in (samples[:, :4096], samples):  # bytesep's 16-bit samples stay exact. Others fail at once.
         whole = np.rint(part.clip(-32768 / HDF5_SCALE, 1) * np.float32(HDF5_SCALE))
         if not np.array_equal(whole * np.float32(1 / HDF5_SCALE), part):

@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed import checks
+from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.parallel.engine import Engine
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
@@ -16,8 +18,10 @@ from wavefeed.storage.folders import Folder
 from wavefeed.storage.headers import NewerFormatError, write_header
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
-from wavefeed.stores.pack_payloads import payload_of
+from wavefeed.stores.encoded_payloads import Flac, Opus, Originals, by_file
+from wavefeed.stores.pack_payloads import NoteLists, Payload, PlainSamples
 from wavefeed.stores.shard_writer import Shard, ShardWriter, listed, name_digest, runs
+from wavefeed.tables.tables import integers
 
 _SHARD_BYTES = 128 << 20
 _RECORD_BATCH_BYTES = 8 << 20  # About what a thread holds at a time.
@@ -33,12 +37,24 @@ def write_pack(
     rate: int | None,
     channels: int | None,
     storage: str,
+    bitrate: int | None,
     skipping: bool,
     engine: Engine,
     progress: Progress | None,
 ) -> None:
-    make_payload = functools.partial(payload_of, rate=rate, channels=channels, storage=storage)
+    _check(clips, rate, channels, storage, bitrate)
+    make_payload = functools.partial(
+        _payload_of,
+        rate=checks.optional_whole("rate", rate),
+        channels=checks.optional_whole("channels", channels),
+        storage=storage,
+        bitrate=checks.optional_whole("bitrate", bitrate),
+    )
+    ids = clips.table["id"]
+    clips = by_file(clips) if storage == "original" else clips
     payload = make_payload(clips)
+    if taken := set(clips.names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
+        raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
     _known_checksums(folder)  # Refuses another's folder, before a lock is left in it.
     with folder.locked():  # Ranks that pack to one place take turns, and the later ones find the shards done.
         writer = ShardWriter(folder, make_payload, skipping, _known_checksums(folder), _RECORD_BATCH_BYTES)
@@ -48,7 +64,7 @@ def write_pack(
                 shards.append(shard)
                 if progress:
                     progress(run.stop, len(clips))
-        _finish(folder, shards, earlier_problems, payload.storage)
+        _finish(folder, shards, earlier_problems, payload, ids)
 
 
 def refuse_unrelated_pack(clips: Clips, folder: Folder) -> None:
@@ -57,23 +73,57 @@ def refuse_unrelated_pack(clips: Clips, folder: Folder) -> None:
             raise FileExistsError(f"{folder}: is a pack of other clips. Name a new folder last, or give --replace.")
 
 
-def _finish(folder: Folder, shards: list[Shard], earlier_problems: Sequence[Problem], storage: str) -> None:
+def _check(clips: Clips, rate: int | None, channels: int | None, storage: str, bitrate: int | None) -> None:
+    checks.choice("storage", storage, (*pack_format.PLAIN_STORAGES, *pack_format.ENCODED_STORAGES))
+    if bitrate is not None and storage != "opus":
+        raise OptionError("bitrate", f"goes with the storage opus, not {storage}. Choose that, or leave it out.")
+    if len(clips) and clips.holds_notes().all():
+        if rate or channels or storage in pack_format.ENCODED_STORAGES:
+            raise WavefeedError("Notes have no rate and no channels, and no codec. Pack them without those options.")
+    elif not (len(clips) and integers(clips.table, "rate").all()):
+        raise WavefeedError("A pack holds audio or notes, but the corpus is empty, mixes them or lists .npy features.")
+    elif storage == "original" and (rate, channels) != (None, None):
+        raise WavefeedError(
+            "The storage original copies files, so it cannot change their rate or channels. "
+            "Leave those options out, or choose the storage flac or opus."
+        )
+
+
+def _payload_of(clips: Clips, rate: int | None, channels: int | None, storage: str, bitrate: int | None) -> Payload:
+    if clips.holds_notes().all():
+        return NoteLists(clips)
+    if storage == "original":
+        return Originals(clips)
+    if storage == "opus":
+        return Opus(clips, rate, channels, bitrate)
+    return Flac(clips, rate, channels) if storage == "flac" else PlainSamples(clips, rate, channels, storage)
+
+
+def _finish(
+    folder: Folder, shards: list[Shard], earlier_problems: Sequence[Problem], payload: Payload, ids: pa.ChunkedArray
+) -> None:
+    """`ids` are in the corpus's order."""
     problems = [*earlier_problems, *(problem for shard in shards for problem in shard.problems)]
     index = pa.concat_tables(shard.index for shard in shards).combine_chunks()
     if len(index) == 0:
         raise WavefeedError(f"No clip could be packed. The first problem: {problems[0]}")
-    with folder.editing(f"index-{name_digest([shard.file.sha256 for shard in shards])}.ipc") as file:
+    contents = [shard.file.sha256 for shard in shards]
+    if isinstance(payload, Originals):  # Its shards hold the rows by file.
+        order = pc.sort_indices(pc.index_in(index["id"], ids))
+        index = index.take(order)
+        contents.append(hashlib.sha256(order.to_numpy()).hexdigest())
+    with folder.editing(f"index-{name_digest(contents)}.ipc") as file:
         with atomic_write(file) as out, pa.ipc.new_file(out, index.schema) as writer:
             writer.write_table(index)
         index_file = listed(file)
     header = {
-        "storage": storage,
+        "storage": payload.storage,
         "index": index_file._asdict(),
         "shards": [shard.file._asdict() for shard in shards],
         "problems": [dataclasses.asdict(problem) for problem in problems],
     }
     with folder.editing(pack_format.HEADER_NAME) as file:
-        write_header(file, pack_format.FORMAT_VERSION, header)
+        write_header(file, payload.version, header)
     for name in folder.sizes().keys() - {index_file.name, *(shard.file.name for shard in shards)}:
         if pack_format.PART_NAME.fullmatch(name) or name.endswith(PARTIAL_SUFFIX):
             folder.remove(name)

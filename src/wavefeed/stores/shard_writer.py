@@ -48,7 +48,9 @@ class ShardWriter:
         payload, rows = self.payload_of(clips), range(len(clips))
         schema = pa.schema([*payload.table.schema, *payload.fields])
         stamps = [store.stamp(slot) for store, slot in map(clips.source, rows)]
-        digest = name_digest(pack_format.FORMAT_VERSION, str(schema), payload.table.to_pydict(), stamps)
+        # In version 1 the schema tells the storages apart.
+        kind = payload.version if payload.version == 1 else (payload.version, payload.storage, payload.bitrate)
+        digest = name_digest(kind, str(schema), payload.table.to_pydict(), stamps)
         with self.folder.editing(f"shard-{number:05}-{digest}.arrow") as file:
             with contextlib.suppress(OSError, pa.ArrowException):
                 shard = _read_back(file, number, payload)
@@ -86,7 +88,7 @@ def _read_back(file: Path, number: int, payload: Payload) -> Shard:
         batch, metadata = reader.get_batch_with_custom_metadata(position)
         offsets.append(payload.offsets(batch, buffer, sum(map(len, offsets))))
         problems += [Problem(**problem) for problem in json.loads(metadata["problems"])]
-    bulky = [name for name, _ in payload.fields if name not in pack_format.INDEX_COLUMNS]
+    bulky = [name for name, _ in payload.fields if name not in (*pack_format.INDEX_COLUMNS, pack_format.CODING_COLUMN)]
     index = reader.read_all().drop_columns(bulky)
     index = index.take(np.arange(len(index)))  # A copy, so that the shard does not stay mapped.
     index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))

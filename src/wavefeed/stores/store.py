@@ -10,6 +10,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.midi.piece import Piece
+from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.shards import Download
 
 
@@ -43,6 +44,10 @@ class Store(ABC):
         """The clip's own file, if it has one."""
         return None
 
+    def encoded(self, slot: int) -> EncodedClip | None:
+        """The audio files that the clip is decoded from, if there are any. It reads nothing."""
+        return None
+
     def damage(self) -> list[Problem]:
         """What checksums show, where there are any. It reads everything."""
         return []
@@ -72,6 +77,9 @@ class _ChosenSlots(Store):
 
     def stamp(self, slot: int) -> str:
         return self._whole.stamp(self._slots[slot])
+
+    def encoded(self, slot: int) -> EncodedClip | None:
+        return self._whole.encoded(self._slots[slot])
 
 
 class Entry(NamedTuple):

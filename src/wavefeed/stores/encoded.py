@@ -1,0 +1,60 @@
+"""A clip as the encoded files that hold it."""
+
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.resampler import input_span
+from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.rows import Rows
+from wavefeed.media.decode import as_float, decode
+from wavefeed.media.info import MediaInfo
+from wavefeed.media.sources import Media, SideBySide, opened
+
+
+class EncodedClip(NamedTuple):
+    """One file, or one for each channel where the codec takes too few. `info` describes each of them.
+
+    Attributes:
+        stream: Which of a `.stem.mp4`'s audio streams to read.
+        channel: The only one to read.
+        resampled: The codec lacks the clip's rate, so the files hold it at another.
+    """
+
+    files: tuple[Media, ...]
+    info: MediaInfo
+    stream: int | None = None
+    first_frame: int = 0
+    channel: int | None = None
+    resampled: bool = False
+    gain: float = 1.0
+
+    def read(self, rate: int, start: int, count: int, room: Floats | None) -> NDArray[Any]:
+        """Like `Store.read`, for a clip of that rate. Raises BadMediaError."""
+        if not self.resampled:
+            return self._decoded(self.first_frame + start, count, room)
+        steps, starts, counts = np.array([self.info.rate / rate]), np.array([start]), np.array([count])
+        firsts, ends = np.clip(input_span(steps, starts, counts), 0, self.info.frames)
+        samples = as_float(self._decoded(int(firsts[0]), int(ends[0] - firsts[0]), None))
+        rows = Rows(np.require(samples[None], np.float32, ("C", "W")), ends - firsts, self.info.rate, Buffers())
+        return resampled(rows, steps, counts, (firsts, starts)).row(0)
+
+    def _decoded(self, start: int, count: int, room: Floats | None) -> NDArray[Any]:
+        files = self.files if self.stream is None else [_Stream(self.files[0], self.stream)]  # type: ignore[arg-type]
+        if len(files) > 1:
+            samples = np.concatenate([decode(file, self.info, start, count) for file in files])
+        elif self.channel is not None:
+            samples = decode(files[0], self.info, start, count)[self.channel, None]
+        else:
+            samples = decode(files[0], self.info, start, count, room)
+        return samples if self.gain == 1 else as_float(samples) * np.float32(self.gain)
+
+
+class _Stream(SideBySide):
+    """Its `path` may be any media."""
+
+    def __call__(self) -> BinaryIO:
+        return opened(self.path)  # type: ignore[arg-type]
