@@ -179,6 +179,12 @@ def test_format_version_1_opens(storage):
     assert [(problem.line, problem.id) for problem in packed.problems] == [(3, "gone")]
 
 
+def test_decoded_packs_stay_version_1_with_the_released_names(tmp_path):
+    wf.Corpus.open(FIXTURES / "pack-v1-int16").pack(tmp_path)
+    header = json.loads((tmp_path / "wavefeed-pack.json").read_text())
+    assert (header["version"], header["shards"][0]["name"]) == (1, "shard-00000-163ac710ed3d3882.arrow")
+
+
 def test_a_loader_over_a_pack_survives_pickling(pack, noise_folder):
     loader = wf.Loader(wf.Speech(pack, augment=f"overlay[source={noise_folder}]"), batch_size=4)
     expected, pickled = bits(loader.batch(3)), pickle.dumps(loader)

@@ -21,7 +21,12 @@ class Embedded(NamedTuple):
     size: int
 
     def __call__(self) -> BinaryIO:
-        return io.BufferedReader(_ByteRange(self.path.open("rb", buffering=0), self.offset, self.size))
+        return byte_range(self.path.open("rb", buffering=0), self.offset, self.size)
+
+
+def byte_range(file: io.FileIO, offset: int, size: int) -> BinaryIO:
+    """Closing it closes the file."""
+    return io.BufferedReader(_ByteRange(file, offset, size))
 
 
 class SideBySide(NamedTuple):
@@ -29,9 +34,10 @@ class SideBySide(NamedTuple):
 
     path: Path
     name: int | str
+    content: Media | None = None  # For a file that lies inside another.
 
     def __call__(self) -> BinaryIO:
-        return self.path.open("rb")
+        return opened(self.content or str(self.path))
 
 
 class _ByteRange(io.RawIOBase):

@@ -1,6 +1,7 @@
 """A clip as the encoded files that hold it."""
 
-from typing import Any, BinaryIO, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from wavefeed.dsp.resampling import resampled
 from wavefeed.dsp.rows import Rows
 from wavefeed.media.decode import as_float, decode
 from wavefeed.media.info import MediaInfo
-from wavefeed.media.sources import Media, SideBySide, opened
+from wavefeed.media.sources import Media, SideBySide
 
 
 class EncodedClip(NamedTuple):
@@ -43,7 +44,9 @@ class EncodedClip(NamedTuple):
         return resampled(rows, steps, counts, (firsts, starts)).row(0)
 
     def _decoded(self, start: int, count: int, room: Floats | None) -> NDArray[Any]:
-        files = self.files if self.stream is None else [_Stream(self.files[0], self.stream)]  # type: ignore[arg-type]
+        files = list(self.files)
+        if self.stream is not None:
+            files[0] = SideBySide(cast(Path, getattr(files[0], "path", None)), self.stream, files[0])
         if len(files) > 1:
             samples = np.concatenate([decode(file, self.info, start, count) for file in files])
         elif self.channel is not None:
@@ -51,10 +54,3 @@ class EncodedClip(NamedTuple):
         else:
             samples = decode(files[0], self.info, start, count, room)
         return samples if self.gain == 1 else as_float(samples) * np.float32(self.gain)
-
-
-class _Stream(SideBySide):
-    """Its `path` may be any media."""
-
-    def __call__(self) -> BinaryIO:
-        return opened(self.path)  # type: ignore[arg-type]

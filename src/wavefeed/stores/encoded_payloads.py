@@ -73,7 +73,8 @@ class _Encoding(_Files):
     def stored(self, row: int) -> _Stored:
         samples = converted_samples(self._clips, self.table, row)
         if samples.size == 0:
-            return _Stored([], [], EncodedClip((), MediaInfo(*shape_of(self.table, row), "libsndfile")))
+            rate, channels, frames = shape_of(self.table, row)
+            return _Stored([], [], EncodedClip((), MediaInfo(rate, channels, frames, "libsndfile")))
         contents, details = self._encoded(row, samples)
         clip = EncodedClip((), probe(lambda: io.BytesIO(contents[0])), **details)
         return _Stored(contents, [*map(zlib.crc32, contents)], clip)

@@ -1,7 +1,6 @@
 """The pack format, and opening a pack. docs/packs.md describes the files."""
 
 import functools
-import io
 import itertools
 import re
 import zlib
@@ -19,7 +18,7 @@ from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
-from wavefeed.media.sources import _ByteRange
+from wavefeed.media.sources import byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
 from wavefeed.stores.encoded import EncodedClip
@@ -189,11 +188,17 @@ class _PackedFile(NamedTuple):
     size: int
     crc32: int
 
+    @property
+    def path(self) -> Path | None:
+        """Decoders keep what they learn of a file for as long as its path's times stay the same."""
+        folder = self.shards.folder
+        return Path(folder.place(self.shards.files[self.number].name)) if folder.is_local else None
+
     def content(self) -> pa.Buffer:
         return self.shards[self.number][self.offset : self.offset + self.size]
 
     def __call__(self) -> BinaryIO:
-        return io.BufferedReader(_ByteRange(pa.BufferReader(self.content()), 0, self.size))
+        return byte_range(pa.BufferReader(self.content()), 0, self.size)
 
 
 class EncodedStore(_AudioStore):
@@ -211,9 +216,9 @@ class EncodedStore(_AudioStore):
         coding, number = self._codings[slot].as_py(), int(self.shard_numbers[slot])
         offsets = itertools.accumulate(coding["sizes"], initial=int(self._offsets[slot]))
         places = zip(offsets, coding.pop("sizes"), coding.pop("crc32"), strict=False)
-        files = tuple(_PackedFile(self._shards, number, *place) for place in places)
+        files: list[Any] = [_PackedFile(self._shards, number, *place) for place in places]
         info = MediaInfo(*map(coding.pop, ("rate", "channels", "frames", "decoder")))
-        return EncodedClip(files, info, gain=float(self._gains[slot]), **coding)
+        return EncodedClip(tuple(files), info, gain=float(self._gains[slot]), **coding)
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         if count == 0:
