@@ -11,9 +11,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import decode, read_piece
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
-from wavefeed.media.sources import SideBySide
 from wavefeed.parallel.threads import Result, working_on
-from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.store import BadRowsError, Entry, Store
 
 
@@ -30,14 +28,8 @@ class FileStore(Store):
     def entry(self, slot: int) -> Entry:
         return self._entries[slot]
 
-    def encoded(self, slot: int) -> EncodedClip | None:
-        entry, info = self.entry(slot), self._infos[slot]
-        clip = EncodedClip((entry.content or entry.path,), info, first_frame=entry.first_frame, channel=entry.channel)
-        if isinstance(entry.content, SideBySide):
-            return (
-                None if info.decoder == "hdf5" else clip._replace(files=(entry.path,), stream=int(entry.content.name))
-            )
-        return clip
+    def info(self, slot: int) -> MediaInfo:
+        return self._infos[slot]
 
     def piece(self, slot: int) -> Piece:
         return self._decoded(slot, read_piece)

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.media.info import MediaInfo
 from wavefeed.media.midi.piece import Piece
+from wavefeed.media.sources import SideBySide
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.shards import Download
 
@@ -44,9 +46,17 @@ class Store(ABC):
         """The clip's own file, if it has one."""
         return None
 
+    def info(self, slot: int) -> MediaInfo:
+        """What the file holds, for a slot that has an entry."""
+        raise NotImplementedError
+
     def encoded(self, slot: int) -> EncodedClip | None:
         """The audio files that the clip is decoded from, if there are any. It reads nothing."""
-        return None
+        if (entry := self.entry(slot)) is None or (info := self.info(slot)).decoder == "hdf5":
+            return None
+        if isinstance(entry.content, SideBySide):
+            return EncodedClip((entry.path,), info, int(entry.content.name), entry.first_frame, entry.channel)
+        return EncodedClip((entry.content or entry.path,), info, None, entry.first_frame, entry.channel)
 
     def damage(self) -> list[Problem]:
         """What checksums show, where there are any. It reads everything."""
