@@ -262,7 +262,7 @@ def test_a_damaged_clip_is_named_skipped_scanned_and_mended(source, tmp_path, co
     shard.write_bytes(whole[shard.name].replace(clip, clip[:-9] + bytes([clip[-9] ^ 1]) + clip[-8:]))
     with refused(shard.name, "clip c1 ", "checksum", "pack again"):
         whole_batch(wf.Speech(out))
-    assert "c1" not in whole_batch(wf.Speech(out), on_error="skip")["ids"]
+    assert "c1" not in whole_batch(wf.Speech(out), on_error="skip", max_skipped=0.5)["ids"]
     assert "damaged_pack" in json.dumps(command("scan", out, status=1))
     corpus.pack(out, storage=storage)
     assert files(out) == whole
