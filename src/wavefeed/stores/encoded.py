@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler import input_span
-from wavefeed.dsp.resampling import resampled
+from wavefeed.dsp.resampler_rows import resampled
 from wavefeed.dsp.rows import Rows
 from wavefeed.media.decode import as_float, decode
 from wavefeed.media.info import MediaInfo

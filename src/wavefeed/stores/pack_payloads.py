@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.resampling import resampled_length
+from wavefeed.dsp.resampler_rows import resampled_length
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
