@@ -28,6 +28,13 @@ def log_mel(audio: torch.Tensor) -> torch.Tensor:
     return _filtered(_magnitudes(audio))
 
 
+def kaldi_features(samples: torch.Tensor) -> torch.Tensor:
+    """It pre-emphasises the waveform once and leaves each frame's mean in, which is less work than Kaldi's."""
+    emphasised = torch.sub(samples[1:], samples[:-1], alpha=0.97)
+    parts = torch.view_as_real(torch.stft(emphasised, 512, 160, 400, _POVEY_WINDOW, return_complex=True)).square_()
+    return (_KALDI_FILTERS @ (parts[..., 0] + parts[..., 1])).clamp_(min=2**-23).log_()
+
+
 def _magnitudes(audio: torch.Tensor) -> torch.Tensor:
     # In place and without abs(), whose guard against overflow costs as much as the FFT.
     parts = torch.view_as_real(torch.stft(audio, 1024, 256, window=_WINDOW, return_complex=True)).square_()
@@ -78,8 +85,6 @@ class SpeechDataset(torch.utils.data.Dataset):
 
 
 class RecogniserDataset(SpeechDataset):
-    """It pre-emphasises the waveform once and leaves each frame's mean in, which is less work than Kaldi's."""
-
     def __init__(self, paths: list[str], tokens: list[list[int]], noise: Sequence[Path]) -> None:
         super().__init__(paths, tokens, noise, "features")
 
@@ -90,10 +95,7 @@ class RecogniserDataset(SpeechDataset):
             start = random.randrange(len(self._noise) - len(audio))
             noise = self._noise[start : start + len(audio)]
             audio += noise * (np.sqrt(audio @ audio / (noise @ noise)) * 10 ** (random.uniform(10, 20) / -20))
-        samples = torch.from_numpy(audio)
-        emphasised = torch.sub(samples[1:], samples[:-1], alpha=0.97)
-        parts = torch.view_as_real(torch.stft(emphasised, 512, 160, 400, _POVEY_WINDOW, return_complex=True)).square_()
-        features = (_KALDI_FILTERS @ (parts[..., 0] + parts[..., 1])).clamp_(min=2**-23).log_()
+        features = kaldi_features(torch.from_numpy(audio))
         _mask(features)
         return features, self._tokens[index]
 

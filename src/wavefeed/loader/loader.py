@@ -33,7 +33,7 @@ class Loader:
         batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
         shuffle: Without it every pass is the same, draws too. `shards` goes through a pack a few shards at a time.
         drop_last: Drop a pass's one short batch, or with `shards` each block's.
-        threads: Threads that make batches; 0 works in the calling thread. By default one a core, up to 8.
+        threads: Threads that make batches; 0 works in the calling thread. By default one a core, memory allowing.
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
         compute: Where the arithmetic runs: `host`, or in PyTorch on the `device`. `auto` means `host`.
@@ -86,7 +86,7 @@ class Loader:
         clock = _checked_clock(clock, epochs, planning.pipeline)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
-        threads = placement.default_threads() if threads is None else checks.whole("threads", threads, 0)
+        threads = checks.optional_whole("threads", threads, 0)
         rank, world_size = checks.optional_whole("rank", rank, 0), checks.optional_whole("world_size", world_size)
         if rank is not None and world_size is not None:
             placement.rank_and_world(rank, world_size)
@@ -94,6 +94,7 @@ class Loader:
 
         plan, pipeline = planning.plan(), planning.pipeline
         epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
+        threads = placement.default_threads(planning.most_batch_seconds) if threads is None else threads
         self._ahead = threads + 2
         clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
         stream = Stream(pipeline, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)

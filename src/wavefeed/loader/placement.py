@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from wavefeed.extras import torch_device
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.pipeline.job import Batch
 
-_MOST_DEFAULT_THREADS = 8  # Each holds a batch or two of memory, and eight already outrun most training steps.
+_THREADS_AT_ANY_BATCH_SIZE = 8
+_MEMORY_SHARE = 0.25
+_BYTES_PER_BATCH_SECOND = 2_000_000  # What a thread holds for four stereo stems and their mixture. Speech takes less.
+_MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -52,8 +56,23 @@ class Turn(NamedTuple):
         return cls.at(epoch, own * world_size + rank, epoch_batches)
 
 
-def default_threads() -> int:
-    return max(1, min(_MOST_DEFAULT_THREADS, usable_cores() // (_variable("LOCAL_WORLD_SIZE") or 1)))
+def default_threads(batch_seconds: Callable[[], float]) -> int:
+    """One for each of this rank's cores, as far as their batches fit in its share of the memory."""
+    ranks = _variable("LOCAL_WORLD_SIZE") or 1
+    cores = max(1, usable_cores() // ranks)
+    if cores <= _THREADS_AT_ANY_BATCH_SIZE:
+        return cores
+    fitting = _memory_bytes() * _MEMORY_SHARE / ranks / max(1, batch_seconds() * _BYTES_PER_BATCH_SECOND)
+    return min(cores, max(_THREADS_AT_ANY_BATCH_SIZE, int(fitting)))
+
+
+def _memory_bytes() -> int:
+    """The machine's, or its container's limit. 0 on Windows, which has no such call."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0]
+    for file in _MEMORY_LIMIT_FILES:
+        with suppress(OSError, ValueError):  # Without a limit it reads "max".
+            limits.append(int(Path(file).read_text()))
+    return min(limits)
 
 
 class Placement:

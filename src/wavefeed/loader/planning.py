@@ -71,6 +71,13 @@ class Planning:
             raise WavefeedError(f"{count} examples fill no whole batch. Make batches smaller, or unset drop_last.")
         return plan
 
+    def most_batch_seconds(self) -> float:
+        """Infinite for examples that have no duration."""
+        try:
+            return self.batch_seconds or (self.batch_size or 1) * float(self.pipeline.longest_seconds().max())
+        except WavefeedError:
+            return np.inf
+
     def _is_local(self) -> bool:
         return self.shuffle == "shards" and self.pipeline.windows.reads_shards
 

@@ -1,6 +1,7 @@
 """Reading one file, with the decoder that its content calls for."""
 
 import functools
+import re
 from importlib import import_module
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
-from wavefeed.media import sndfile
+from wavefeed.media import plain_headers, sndfile
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.media.sources import Media
@@ -22,6 +23,15 @@ PCM16_SCALE = 32768
 
 _MOST_CHANNELS, _RATES, _MOST_HOURS = 256, (100, 1_536_000), 100
 _MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
+_MARKS = {
+    "libsndfile": {"flac": re.compile(b"fLaC"), "ogg": re.compile(b"OggS")},
+    "ffmpeg": {
+        "mp4": re.compile(b"....ftyp", re.DOTALL),
+        "mp3": re.compile(b"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"),
+        "webm": re.compile(b"\x1a\x45\xdf\xa3"),
+    },
+}
+_LEAST_FLAC_SHARE = 0.6  # For less of a file than this, libsndfile's seek is quicker than decoding all of it.
 
 
 def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
@@ -32,14 +42,26 @@ def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
         decoder = "midi"
     if decoder in ("midi", "note_lists"):
         return MediaInfo(0, 0, len(_module(decoder).read(media).notes), decoder)
-    info: MediaInfo = (decoder is None and sndfile.probe(media)) or _module(decoder or "ffmpeg").probe(media)
+    found = None if decoder else _plain_mp3(media) or sndfile.probe(media)
+    info: MediaInfo = found or _module(decoder or "ffmpeg").probe(media)
     return info
 
 
+def _plain_mp3(media: Media) -> MediaInfo | None:
+    with plain_headers.unbuffered(media) as file:
+        is_mp3 = _container(file.read(plain_headers.HEAD_BYTES), "ffmpeg") == "mp3"
+        return _module("packets.mp3").probe(file) if is_mp3 else None
+
+
+def _container(head: bytes, decoder: Decoder) -> str | None:
+    """The format, if it is one whose packets we can find."""
+    return next((name for name, mark in _MARKS[decoder].items() if mark.match(head)), None)
+
+
 @functools.cache
-def _module(decoder: Decoder) -> Any:
+def _module(name: str) -> Any:
     # FFmpeg is large, and most corpora never need it.
-    return import_module(f"wavefeed.media.{_MODULES.get(decoder, decoder)}")
+    return import_module(f"wavefeed.media.{_MODULES.get(name, name)}")
 
 
 def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
@@ -53,12 +75,30 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
         raise BadMediaError(f"declares {count:,} samples, which do not fit in memory. Split or replace it.") from error
     if count == 0:
         return room.reshape(info.channels, 0)
-    samples: NDArray[Any] = _module(info.decoder).decode(media, info, start, count, room)
+    if info.decoder in _MARKS and (direct := _directly(media, info, start, count, room)) is not None:
+        samples = direct
+    else:
+        samples = _module(info.decoder).decode(media, info, start, count, room)
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
     if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
         raise BadMediaError("holds NaN or infinite values. Replace the file.")
     return samples
+
+
+def _directly(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[Any] | None:
+    """The window from just its own bytes. None for an unusual or damaged file, which its decoder then judges."""
+    with plain_headers.unbuffered(media) as file:
+        head = file.read(plain_headers.HEAD_BYTES)
+        container = _container(head, info.decoder)
+        if container is None:
+            return plain_headers.read_pcm16(file, head, info, start, count, room)
+        if container == "flac" and count < _LEAST_FLAC_SHARE * info.frames:
+            return None
+        samples: NDArray[Any] | None = _module("packets.windows").decode(
+            media, file, container, info, start, count, room
+        )
+        return samples
 
 
 def within_limits(info: MediaInfo) -> MediaInfo:

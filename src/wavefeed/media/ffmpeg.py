@@ -23,7 +23,7 @@ _ONE_FILE_ONLY = {
 
 
 def probe(media: Media) -> MediaInfo:
-    with _audio_stream(media) as stream:
+    with audio_stream(media) as stream:
         container_format = stream.container.format.name
         declared = round((stream.duration or 0) * stream.time_base * stream.rate)
         if isinstance(media, SideBySide) and declared:  # Decoding all of MUSDB18 would take minutes.
@@ -46,7 +46,7 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) 
     """Up to `count` frames as channels × frames, inside `room`. FFmpeg's seeks are inexact, so it starts from 0."""
     out = room[: count * info.channels].reshape(count, info.channels)
     position = -start
-    with _audio_stream(media) as stream:
+    with audio_stream(media) as stream:
         to_interleaved_floats = av.AudioResampler(format="flt")
         for frame in _frames(stream):
             if (frame.rate, frame.layout.nb_channels) != info[:2]:
@@ -61,8 +61,14 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) 
     return out[: max(position, 0)].T
 
 
+def first_packet(stream: Any) -> tuple[Any, int]:
+    """The packet, and how many samples the decoder is to drop from its start on."""
+    packet = next(stream.container.demux(stream))
+    return packet, _skipped(packet)[0]
+
+
 @contextlib.contextmanager
-def _audio_stream(media: Media) -> Iterator[Any]:
+def audio_stream(media: Media) -> Iterator[Any]:
     with opened(media) as file:
         try:
             with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
@@ -93,12 +99,17 @@ def _frames(stream: Any) -> Iterator[Any]:
         yield from stream.decode(packet)
 
 
+def _skipped(packet: Any) -> tuple[int, ...]:
+    """The samples to drop at the start and at the end."""
+    has_any = packet.has_sidedata("skip_samples")
+    return struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples"))) if has_any else (0, 0)
+
+
 def _count_frames(stream: Any) -> int:
     """The decoded length, without decoding: an MP3 header's figure is a guess unless the encoder wrote a tag."""
     ticks = skipped = 0
     for packet in _packets(stream):
         ticks += packet.duration
-        if packet.has_sidedata("skip_samples"):
-            skipped += sum(struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples"))))
+        skipped += sum(_skipped(packet))
     total: int = round(ticks * stream.time_base * stream.rate)
     return max(0, total - skipped)

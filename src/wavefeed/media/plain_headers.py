@@ -5,33 +5,41 @@ Anything unusual gives None, and is left to the decoders.
 
 import os
 import struct
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
+from wavefeed.media.sources import Media
 
-_HEAD_BYTES = 512
+HEAD_BYTES = 512
 _WAV_CODINGS = {(1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64)}  # PCM and float, with their bits.
 
 
-def probe(path: str) -> MediaInfo | None:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # pathlib would take as long as the reading.
-        head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+def unbuffered(media: Media) -> BinaryIO:
+    # pathlib and a buffer would take as long as the reading.
+    return open(media, "rb", buffering=0) if isinstance(media, str) else media()  # noqa: PTH123, SIM115
+
+
+def probe(media: Media) -> MediaInfo | None:
+    with unbuffered(media) as file:
+        head, size = file.read(HEAD_BYTES), file.seek(0, os.SEEK_END)
     found = _wav(head, size) or _flac(head)
     return MediaInfo(*found[:3], "libsndfile") if found and all(found) else None
 
 
-def read_pcm16(path: str, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.int16] | None:
-    """A window as channels × frames, inside `room`."""
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        found = _wav(file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END))
-        if found is None or found[:4] != (*info[:3], 16):
-            return None
-        samples = room.view(np.int16)[: count * info.channels]
-        file.seek(found[4] + 2 * start * info.channels)
-        return samples.reshape(count, -1).T if file.readinto(samples.data) == samples.nbytes else None
+def read_pcm16(
+    file: Any, head: bytes, info: MediaInfo, start: int, count: int, room: Floats
+) -> NDArray[np.int16] | None:
+    """A window as channels × frames, inside `room`. `head` is the file's first HEAD_BYTES."""
+    found = _wav(head, file.seek(0, os.SEEK_END))
+    if found is None or found[:4] != (*info[:3], 16):
+        return None
+    samples = room.view(np.int16)[: count * info.channels]
+    file.seek(found[4] + 2 * start * info.channels)
+    return samples.reshape(count, -1).T if file.readinto(samples.view(np.uint8).data) == samples.nbytes else None
 
 
 def _wav(head: bytes, size: int) -> tuple[int, int, int, int, int] | None:

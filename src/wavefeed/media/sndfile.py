@@ -1,4 +1,4 @@
-"""Decoding with libsndfile, the first choice."""
+"""Decoding with libsndfile."""
 
 import contextlib
 import os
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
-from wavefeed.media.plain_headers import read_pcm16
 from wavefeed.media.sources import Media, opened
 
 _UNKNOWN_FRAMES = 2**62
@@ -40,8 +39,6 @@ def probe(media: Media) -> MediaInfo | None:
 
 def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
     """Up to `count` frames as channels × frames, inside `room`: int16 for 16-bit PCM, otherwise float32."""
-    if isinstance(media, str) and (samples := read_pcm16(media, info, start, count, room)) is not None:
-        return samples
     try:
         if start:
             with contextlib.suppress(soundfile.LibsndfileError):  # Seeks fail in some files that read well.

@@ -6,17 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.keys import Dice, key_of, permuted
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
-from wavefeed.stores.files import FileStore
 from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
 
@@ -193,11 +191,7 @@ def pools_of(
     apart: bool,
 ) -> list[Pool]:
     """One for each stem if they are drawn `apart`, or else one for all."""
-    clips, groups = reader.clips, [{stem: each} for stem, each in stems.items()] if apart else [stems]
-    from_files = clips.by_store([isinstance(store, FileStore) for store in clips.stores], bool)
-    unseekable = pc.match_substring_regex(clips.table["path"], r"(?i)\.(mp4|m4a|mp3|aac|webm)$")
-    if size and (from_files & np.asarray(unseekable) & (reader.lengths > 10 * size)).any():
-        warn("These tracks are decoded anew for each segment. Pack them first.")
+    groups = [{stem: each} for stem, each in stems.items()] if apart else [stems]
     return [Pool.of(reader, group, size, max(map(layers.__getitem__, group))) for group in groups]
 
 

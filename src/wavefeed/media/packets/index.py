@@ -1,0 +1,62 @@
+"""Where a file's packets lie, and which samples each holds."""
+
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Integers
+
+PACKET = np.dtype(
+    [
+        ("offset", np.int64),
+        ("start", np.int64),  # Its first sample, counted from the first that the decoder gives.
+        ("size", np.int32),
+        ("noise", np.int32),  # The state of AAC's noise generator before it, or 0 while that is not known.
+    ]
+)
+Packets: TypeAlias = NDArray[np.void]
+Bytes: TypeAlias = NDArray[np.uint8]
+
+
+class PacketIndex(NamedTuple):
+    """
+    Args:
+        codec: The name of FFmpeg's decoder, or `libopus`.
+        packets: PACKET records. One more follows the last, whose `start` is where the samples end.
+        delay: Samples that the decoder gives before the recording's first.
+        pre_roll: Samples to decode before a window, so that the decoder is in the right state.
+        setup: What the decoder must know before the first packet: FFmpeg's `extradata`.
+        pages: For Ogg, whose packets' offsets leave the pages' headers out: each page's offset without and with them.
+    """
+
+    codec: str
+    packets: Packets
+    rate: int
+    channels: int
+    frames: int
+    delay: int = 0
+    pre_roll: int = 0
+    setup: bytes = b""
+    sample_type: type[Any] = np.float32
+    pages: Integers | None = None
+
+
+class Content:
+    """An open file's bytes. Once all of them have been read, parts come from memory."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self._whole: Bytes | None = None
+
+    def whole(self) -> Bytes:
+        if self._whole is None:
+            self._whole = self.part(0, self.file.seek(0, 2))
+        return self._whole
+
+    def part(self, first: int, end: int) -> Bytes:
+        if self._whole is not None:
+            return self._whole[first:end]
+        data = np.empty(end - first, np.uint8)
+        self.file.seek(first)
+        return data[: self.file.readinto(data.data)]  # type: ignore[attr-defined]

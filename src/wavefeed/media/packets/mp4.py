@@ -1,0 +1,40 @@
+"""The packets of AAC or ALAC in an MP4 file, from the table that FFmpeg reads when it opens one."""
+
+import numpy as np
+
+from wavefeed.media.ffmpeg import audio_stream, first_packet
+from wavefeed.media.packets.avcodec import FIRST_NOISE_STATE
+from wavefeed.media.packets.index import PACKET, PacketIndex
+from wavefeed.media.sources import Media
+
+_AAC_SAMPLES = 1024
+
+
+def index(media: Media, frames: int) -> PacketIndex | None:
+    """None for edited tracks, and for AAC's other profiles, in which every packet depends on all before it."""
+    with audio_stream(media) as stream:
+        context, rate, channels = stream.codec_context, stream.rate, stream.channels
+        codec, setup = context.name, context.extradata or b""
+        if codec == "aac" and context.profile == "LC":
+            samples, sample_type = _AAC_SAMPLES, np.float32
+        elif codec == "alac" and len(setup) >= 36:
+            samples, sample_type = int.from_bytes(setup[12:16]), np.int16 if setup[17] == 16 else np.int32
+        else:
+            return None
+        entries = [(entry.pos, entry.timestamp, entry.size, 0) for entry in stream.index_entries]
+        first, delay = first_packet(stream)
+        if not entries or first.pos != entries[0][0] or (first.is_discard and delay < samples):
+            return None
+        samples_per_tick = float(stream.time_base * rate)
+    packets = np.array([*entries, (0, 0, 0, 0)], PACKET)
+    ticks, offsets, sizes = (packets[name][:-1] for name in ("start", "offset", "size"))
+    is_even = (np.abs(np.diff(ticks) * samples_per_tick - samples) < samples / 2).all()
+    if not is_even or offsets[0] < 0 or (sizes <= 0).any() or (np.diff(offsets) < sizes[:-1]).any():
+        return None
+    packets["start"] = np.arange(len(packets)) * samples
+    if not 0 <= packets["start"][-1] - delay - frames < 3 * samples:
+        return None
+    if codec == "alac":  # Its last packet is shorter.
+        packets["start"][-1] = delay + frames
+    packets["noise"][0] = FIRST_NOISE_STATE
+    return PacketIndex(codec, packets, rate, channels, frames, delay, samples * (codec == "aac"), setup, sample_type)

@@ -1,0 +1,77 @@
+"""The packets of Opus or Vorbis in a WebM or Matroska file, whose own timestamps are rounded to milliseconds."""
+
+import numpy as np
+
+from wavefeed.jit import kernel, subroutine
+from wavefeed.media.ffmpeg import audio_stream, first_packet
+from wavefeed.media.packets import xiph
+from wavefeed.media.packets.index import PACKET, Bytes, Content, PacketIndex, Packets
+from wavefeed.media.sources import Media
+
+# The ids of elements, without the bit that gives their length.
+_SEGMENT, _CLUSTER, _BLOCK_GROUP, _BLOCK, _SIMPLE_BLOCK = 0x08538067, 0x0F43B675, 0x20, 0x21, 0x23
+_LACING = 6
+_MOST_BYTES = 1 << 28  # The whole file is read, with any video in it.
+
+
+def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
+    """None where blocks hold several packets each."""
+    if content.file.seek(0, 2) > _MOST_BYTES:
+        return None
+    with audio_stream(media) as stream:
+        codec, setup = stream.codec_context.name, stream.codec_context.extradata or b""
+        rate, channels, first = stream.rate, stream.channels, first_packet(stream)[0]
+        first_offset, first_size = first.pos, first.size
+    if codec not in ("opus", "vorbis") or first_offset is None:
+        return None
+    data = content.whole()
+    packets = np.zeros(_walk(data, first_offset, np.empty(0, PACKET)) + 1, PACKET)
+    _walk(data, first_offset, packets)
+    if not 0 < first_size == packets[0]["size"]:
+        return None
+    if codec == "opus":
+        is_timed = xiph.time_opus(packets, data, xiph.OPUS_RATE)
+        delay, pre_roll = int.from_bytes(setup[10:12], "little"), int(xiph.OPUS_PRE_ROLL_SECONDS * rate)
+    else:
+        is_timed = xiph.time_vorbis(packets, data, setup)
+        delay, pre_roll = 0, xiph.VORBIS_PRE_ROLL
+    starts = packets["start"] - delay
+    if not is_timed or not starts[-2] <= frames <= starts[-1]:  # Only the last packet may hold padding.
+        return None
+    return PacketIndex(codec, packets, rate, channels, frames, delay, pre_roll, setup)
+
+
+@subroutine
+def _number(data: Bytes, place: int) -> tuple[int, int]:
+    """The number at `place`, whose first byte tells its length, and the place behind it: past the end if malformed."""
+    length = 1
+    while place < len(data) and length <= 8 and not data[place] & 256 >> length:
+        length += 1
+    if length > 8 or place + length > len(data):
+        return 0, len(data) + 1
+    value = np.int64(data[place]) & 255 >> length
+    for byte in data[place + 1 : place + length]:
+        value = value << 8 | np.int64(byte)
+    return int(value), place + length
+
+
+@kernel
+def _walk(data: Bytes, first_block: int, packets: Packets) -> int:
+    """Counts the blocks of the same track as the first, and notes them if there is room."""
+    track = _number(data, first_block)[0]
+    count = place = 0
+    while place < len(data):
+        element, place = _number(data, place)
+        size, place = _number(data, place)
+        if element in (_SEGMENT, _CLUSTER, _BLOCK_GROUP):  # Go inside. A live recording gives these no size.
+            continue
+        owner, header = _number(data, place)
+        place += size
+        if element in (_BLOCK, _SIMPLE_BLOCK) and owner == track and header + 3 <= place <= len(data):
+            if data[header + 2] & _LACING:
+                return 0
+            if count + 1 < len(packets):
+                packets[count].offset = header + 3
+                packets[count].size = place - header - 3
+            count += 1
+    return count

@@ -1,0 +1,115 @@
+"""Decoding a window from its own packets. Anything unusual or damaged gives None, and is left to the decoders."""
+
+import bisect
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats
+from wavefeed.media.info import MediaInfo
+from wavefeed.media.packets import avcodec, flac, libopus, mp3, mp4, ogg, webm
+from wavefeed.media.packets.index import Content, PacketIndex
+from wavefeed.media.sources import Media
+
+_MOST_KEPT_BYTES = 256 << 20  # About 70 hours of MP3.
+
+
+class _KeptIndexes:
+    """The indexes that were used last, shared by threads."""
+
+    def __init__(self) -> None:
+        self._indexes: OrderedDict[Hashable, PacketIndex | None] = OrderedDict()
+        self._lock = threading.Lock()
+        self._bytes = 0
+
+    def __getitem__(self, key: Hashable) -> PacketIndex | None:
+        with self._lock:
+            self._indexes.move_to_end(key)
+            return self._indexes[key]
+
+    def __setitem__(self, key: Hashable, index: PacketIndex | None) -> None:
+        with self._lock:
+            if key not in self._indexes:
+                self._indexes[key] = index
+                self._bytes += self._size_of(index)
+            while self._bytes > _MOST_KEPT_BYTES:
+                self._bytes -= self._size_of(self._indexes.popitem(last=False)[1])
+
+    @staticmethod
+    def _size_of(index: PacketIndex | None) -> int:
+        return 1024 + (index.packets.nbytes + len(index.setup) + getattr(index.pages, "nbytes", 0) if index else 0)
+
+
+_kept = _KeptIndexes()
+if hasattr(os, "register_at_fork"):  # Another thread may hold the lock.
+    os.register_at_fork(after_in_child=_kept.__init__)  # type: ignore[misc]
+
+
+def decode(
+    media: Media, file: BinaryIO, container: str, info: MediaInfo, start: int, count: int, room: Floats
+) -> NDArray[Any] | None:
+    """Channels × `count` frames inside `room`: int16 for 16-bit FLAC, otherwise float32."""
+    content = Content(file)
+    index = _index(media, content, container, info, keeping=count < info.frames)
+    if index is None or (index.rate, index.channels, index.frames) != info[:3]:
+        return None
+    start += index.delay
+    starts = index.packets["start"]
+    if start + count > min(starts[-1], index.delay + index.frames):
+        return None
+    first = max(0, bisect.bisect_left(starts, start - index.pre_roll + 1) - 1)
+    end = min(bisect.bisect_left(starts, start + count) + (index.codec == "opus"), len(starts) - 1)
+    out = room.view(index.sample_type)[: count * info.channels]
+    out = out.reshape(count, -1).T if index.codec == "libopus" else out.reshape(-1, count)
+    status = _run(content, index, first, end, start, out)
+    if status == avcodec.NEEDS_NOISE_STATE:
+        status = _run(content, index, np.flatnonzero(index.packets["noise"][: first + 1])[-1], end, start, out)
+    if status != avcodec.DONE:
+        return None
+    if index.sample_type is np.int32 or index.codec == "alac":
+        floats = room[: out.size].reshape(out.shape)
+        return np.multiply(out, np.float32(-1 / np.iinfo(out.dtype).min), out=floats, dtype=np.float32)
+    return out
+
+
+def _run(content: Content, index: PacketIndex, first: int, end: int, start: int, out: NDArray[Any]) -> int:
+    packets = index.packets[first : end + 1]
+    first_byte, end_byte = int(packets[0]["offset"]), int(packets[-2]["offset"] + packets[-2]["size"])
+    if index.pages is None:
+        data = content.part(first_byte, end_byte)
+    else:
+        data = ogg.part(content, index.pages, first_byte, end_byte)
+    if len(data) != end_byte - first_byte:
+        return avcodec.FAILED
+    if index.codec == "libopus":
+        return avcodec.DONE if libopus.decode(index, packets, data, start, out.T) else avcodec.FAILED
+    return avcodec.decode(index, packets, data, start, out)
+
+
+def _index(media: Media, content: Content, container: str, info: MediaInfo, *, keeping: bool) -> PacketIndex | None:
+    path = media if isinstance(media, str) else getattr(media, "path", None)
+    if not keeping or path is None or not isinstance(media, str | tuple):
+        return _new_index(media, content, container, info)
+    status = os.stat(path)  # noqa: PTH116
+    # The change time gives away a replacement that kept the size and the modification time.
+    key = media, info, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    try:
+        return _kept[key]
+    except KeyError:
+        index = _kept[key] = _new_index(media, content, container, info)
+        return index
+
+
+def _new_index(media: Media, content: Content, container: str, info: MediaInfo) -> PacketIndex | None:
+    if container == "mp4":
+        return mp4.index(media, info.frames)
+    if container == "webm":
+        return webm.index(media, content, info.frames)
+    if container == "mp3":
+        return mp3.index(media, content, info.frames)
+    return flac.index(content) if container == "flac" else ogg.index(content)
