@@ -20,7 +20,7 @@ _WAV_CODINGS = {(1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64)}  # PCM and 
 
 def unbuffered(media: Media) -> BinaryIO:
     # pathlib and a buffer would take as long as the reading.
-    return open(media, "rb", buffering=0) if isinstance(media, str) else media()  # noqa: PTH123, SIM115
+    return open(media, "rb", buffering=0) if isinstance(media, str) else media()  # noqa: PTH123
 
 
 def probe(media: Media) -> MediaInfo | None:

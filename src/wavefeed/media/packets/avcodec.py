@@ -33,7 +33,6 @@ _OPTION_OFFSET = 16
 _PLANAR_FORMATS = {np.int16: (6, "s16p"), np.int32: (7, "s32p"), np.float32: (8, "fltp")}
 _PADDING_BYTES = 64
 _NOISE_SEARCH_BYTES = 16384  # The AAC decoder's private state is much larger.
-_OPUS_LAG = 120  # FFmpeg's Opus decoder holds some samples of speech back until the next packet.
 _TRY_AGAIN, _TRY_AGAIN_ON_MACOS, _END = -11, -35, -0x20464F45
 
 _JOB = np.dtype(
@@ -51,12 +50,24 @@ def decode(index: PacketIndex, packets: Packets, data: Bytes, start: int, out: N
     return _decode(_FUNCTIONS, job, options, setup, handles, packets, data, start, out.view(np.uint8))
 
 
+def lag(codec: str) -> int:
+    """The most samples that the decoder holds back until the next packet."""
+    return 120 if codec == "opus" else 0
+
+
 @functools.lru_cache
 def _job(codec: str, rate: int, channels: int, sample_type: type[Any]) -> tuple[NDArray[np.void], Bytes]:
     format_number, format_name = _PLANAR_FORMATS[sample_type]
     found = function("avcodec_find_decoder_by_name", ctypes.c_char_p)(codec.encode())
-    sample_bytes, lag = np.dtype(sample_type).itemsize, _OPUS_LAG * (codec == "opus")
-    fields = found, _offset(b"ar"), _offset(b"ch_layout"), rate, format_number, sample_bytes, lag
+    fields = (
+        found,
+        _offset(b"ar"),
+        _offset(b"ch_layout"),
+        rate,
+        format_number,
+        np.dtype(sample_type).itemsize,
+        lag(codec),
+    )
     options = f"ar={rate}:ch_layout={channels}c:request_sample_fmt={format_name}:flags2=skip_manual"
     options += ":err_detect=crccheck+explode" * (codec == "flac")
     return np.array([(*fields, codec == "vorbis", codec == "aac")], _JOB), np.frombuffer(

@@ -1,5 +1,6 @@
 """Where a file's packets lie, and which samples each holds."""
 
+import bisect
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,6 +29,8 @@ class PacketIndex(NamedTuple):
         pre_roll: Samples to decode before a window, so that the decoder is in the right state.
         setup: What the decoder must know before the first packet: FFmpeg's `extradata`.
         pages: For Ogg, whose packets' offsets leave the pages' headers out: each page's offset without and with them.
+        has_feedback: No pre-roll is sure to be enough. libopus decodes speech in whole numbers, and feeds its rounding
+            errors back for as long as a sound stays voiced.
     """
 
     codec: str
@@ -40,6 +43,13 @@ class PacketIndex(NamedTuple):
     setup: bytes = b""
     sample_type: type[Any] = np.float32
     pages: Integers | None = None
+    has_feedback: bool = False
+
+    def packet_at(self, sample: int) -> int:
+        """The number of the packet that holds a sample, or of the nearest."""
+        if sample <= 0:  # Vorbis begins with a packet of no samples.
+            return 0
+        return min(bisect.bisect(self.packets["start"], sample), len(self.packets) - 1) - 1
 
 
 class Content:

@@ -41,7 +41,8 @@ def index(content: Content) -> PacketIndex | None:
         ticks, audio = xiph.OPUS_RATE // rate, packets[2:]
         if gain or mapping or not xiph.time_opus(audio, data, rate):
             return None
-        found = PacketIndex("libopus", audio, rate, channels, 0, delay // ticks, int(xiph.OPUS_PRE_ROLL_SECONDS * rate))
+        pre_roll, has_feedback = int(xiph.OPUS_PRE_ROLL_SECONDS * rate), xiph.has_speech_mode(audio, data)
+        found = PacketIndex("libopus", audio, rate, channels, 0, delay // ticks, pre_roll, has_feedback=has_feedback)
     elif head.startswith(b"\1vorbis") and len(head) == 30:
         channels, rate = struct.unpack_from("<BI", head, 11)
         ticks, delay, audio = 1, 0, packets[3:]

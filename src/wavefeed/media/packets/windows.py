@@ -1,6 +1,5 @@
 """Decoding a window from its own packets. Anything unusual or damaged gives None, and is left to the decoders."""
 
-import bisect
 import os
 import threading
 from collections import OrderedDict
@@ -17,6 +16,8 @@ from wavefeed.media.packets.index import Content, PacketIndex
 from wavefeed.media.sources import Media
 
 _MOST_KEPT_BYTES = 256 << 20  # About 70 hours of MP3.
+_LEADS = (0.75, 1.25, 1.75)  # In pre-rolls.
+_SETTLED = 1e-5  # Less than one step of 16 bits.
 
 
 class _KeptIndexes:
@@ -59,16 +60,14 @@ def decode(
     if index is None or (index.rate, index.channels, index.frames) != info[:3]:
         return None
     start += index.delay
-    starts = index.packets["start"]
-    if start + count > min(starts[-1], index.delay + index.frames):
+    if start + count > min(index.packets[-1]["start"], index.delay + index.frames):
         return None
-    first = max(0, bisect.bisect_left(starts, start - index.pre_roll + 1) - 1)
-    end = min(bisect.bisect_left(starts, start + count) + (index.codec == "opus"), len(starts) - 1)
+    first = _settled_start(content, index, start) if index.has_feedback else index.packet_at(start - index.pre_roll)
     out = room.view(index.sample_type)[: count * info.channels]
     out = out.reshape(count, -1).T if index.codec == "libopus" else out.reshape(-1, count)
-    status = _run(content, index, first, end, start, out)
+    status = _run(content, index, first, start, out)
     if status == avcodec.NEEDS_NOISE_STATE:
-        status = _run(content, index, np.flatnonzero(index.packets["noise"][: first + 1])[-1], end, start, out)
+        status = _run(content, index, np.flatnonzero(index.packets["noise"][: first + 1])[-1], start, out)
     if status != avcodec.DONE:
         return None
     if index.sample_type is np.int32 or index.codec == "alac":
@@ -77,8 +76,31 @@ def decode(
     return out
 
 
-def _run(content: Content, index: PacketIndex, first: int, end: int, start: int, out: NDArray[Any]) -> int:
-    packets = index.packets[first : end + 1]
+def _settled_start(content: Content, index: PacketIndex, start: int) -> int:
+    """The packet to decode from: just before a place where the decoder forgets its past.
+
+    That is where it gives the same samples from each of three starts. Two sometimes agree by chance.
+    """
+    before = np.empty((index.pre_roll // 6, index.channels), np.float32).T
+
+    def ending_at(place: int, lead: float) -> NDArray[Any]:
+        first = index.packet_at(place - int(lead * index.pre_roll))
+        is_done = _run(content, index, first, place - before.shape[1], before) == avcodec.DONE
+        return before + (0 if is_done else np.nan)
+
+    place = start
+    while first := index.packet_at(place - int(_LEADS[-1] * index.pre_roll)):
+        latest = ending_at(place, _LEADS[0])
+        if all(np.abs(ending_at(place, lead) - latest).max() < _SETTLED for lead in _LEADS[1:]):
+            break
+        place -= start - place + index.pre_roll
+    return first
+
+
+def _run(content: Content, index: PacketIndex, first: int, start: int, out: NDArray[Any]) -> int:
+    """Fill `out` from sample `start`, decoding from packet `first`."""
+    last = index.packet_at(start + out.shape[1] + avcodec.lag(index.codec))
+    packets = index.packets[first : last + 2]
     first_byte, end_byte = int(packets[0]["offset"]), int(packets[-2]["offset"] + packets[-2]["size"])
     if index.pages is None:
         data = content.part(first_byte, end_byte)

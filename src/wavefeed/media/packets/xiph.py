@@ -11,7 +11,7 @@ from wavefeed.media.packets.index import Bytes, Packets
 from wavefeed.media.packets.libraries import addresses, function
 
 OPUS_RATE = 48000
-OPUS_PRE_ROLL_SECONDS = 0.6
+OPUS_PRE_ROLL_SECONDS = 0.4
 VORBIS_PRE_ROLL = 8192  # The longest block.
 
 _FUNCTIONS = addresses("opus_packet_get_nb_samples", "av_vorbis_parse_frame")
@@ -22,6 +22,11 @@ _free_vorbis_parser = function("av_vorbis_parse_free", ctypes.c_void_p)
 def time_opus(packets: Packets, data: Bytes, rate: int) -> bool:
     """Set each packet's `start`. False if one is malformed."""
     return _time(_FUNCTIONS, packets, data, rate, 0)
+
+
+def has_speech_mode(packets: Packets, data: Bytes) -> bool:
+    """Whether any of these Opus packets uses SILK, which the first byte tells (RFC 6716, section 3.1)."""
+    return bool((data[packets["offset"][:-1]] < 128).any())
 
 
 def time_vorbis(packets: Packets, data: Bytes, setup: bytes) -> bool:
