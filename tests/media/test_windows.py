@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 
 import av
 import numpy as np
@@ -75,6 +76,7 @@ def test_windows_of_every_real_file_are_slices_of_the_whole(shared):
     for name, listed in json.loads((folder / "expected.json").read_text()).items():
         if listed.get("frames") and "early-eof" not in name:
             info = probe(path := str(folder / name))
+            assert probe(Embedded(folder / name, 0, (folder / name).stat().st_size)) == info, name
             whole = as_float(decode(path, info, 0, info.frames))
             assert_windows_are_slices(path, info, whole, 2e-3 * name.endswith((".opus", ".ogg", ".webm")))
 
@@ -109,7 +111,7 @@ def test_a_later_window_reads_little_of_a_clip_inside_another_file(encoded, tmp_
 
     class Counted(Embedded):
         def __call__(self):
-            return CountedFile(super().__call__())
+            return CountedFile(super().__call__().detach())
 
     info = probe(media := Counted(tmp_path / "archive", 512, len(content)))
     first = decode(media, info, info.frames - 9000, 3000)
@@ -134,7 +136,7 @@ def test_a_replaced_file_is_indexed_anew(tmp_path):
 def test_kept_indexes_stay_within_their_limit(encoded, tmp_path, monkeypatch):
     monkeypatch.setattr(windows, "_MOST_KEPT_BYTES", 20_000)
     for number in range(9):
-        os.link(encoded / "variable.mp3", tmp_path / f"{number}.mp3")
+        shutil.copy(encoded / "variable.mp3", tmp_path / f"{number}.mp3")
     corpus = wf.Corpus.open(tmp_path)
     for row in range(9):
         corpus.audio(row, 5000, 10)

@@ -1,6 +1,7 @@
 """Reading one file, with the decoder that its content calls for."""
 
 import functools
+import os
 import re
 from importlib import import_module
 from typing import Any
@@ -42,15 +43,22 @@ def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
         decoder = "midi"
     if decoder in ("midi", "note_lists"):
         return MediaInfo(0, 0, len(_module(decoder).read(media).notes), decoder)
-    found = None if decoder else _plain_mp3(media) or sndfile.probe(media)
+    found = None if decoder else _plainly(media) or sndfile.probe(media)
     info: MediaInfo = found or _module(decoder or "ffmpeg").probe(media)
     return info
 
 
-def _plain_mp3(media: Media) -> MediaInfo | None:
+def _plainly(media: Media) -> MediaInfo | None:
+    """What a usual file holds, where the decoders would need Python for each packet or each small read."""
     with plain_headers.unbuffered(media) as file:
-        is_mp3 = _container(file.read(plain_headers.HEAD_BYTES), "ffmpeg") == "mp3"
-        return _module("packets.mp3").probe(file) if is_mp3 else None
+        head = file.read(plain_headers.HEAD_BYTES)
+        if _container(head, "ffmpeg") == "mp3":
+            found: MediaInfo | None = _module("packets.mp3").probe(file)
+        elif _container(head, "libsndfile") == "ogg" and not isinstance(media, str):
+            found = _module("packets.ogg").probe(file)
+        else:
+            found = plain_headers.parsed(head, file.seek(0, os.SEEK_END))
+    return found
 
 
 def _container(head: bytes, decoder: Decoder) -> str | None:

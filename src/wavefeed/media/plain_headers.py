@@ -25,7 +25,10 @@ def unbuffered(media: Media) -> BinaryIO:
 
 def probe(media: Media) -> MediaInfo | None:
     with unbuffered(media) as file:
-        head, size = file.read(HEAD_BYTES), file.seek(0, os.SEEK_END)
+        return parsed(file.read(HEAD_BYTES), file.seek(0, os.SEEK_END))
+
+
+def parsed(head: bytes, size: int) -> MediaInfo | None:
     found = _wav(head, size) or _flac(head)
     return MediaInfo(*found[:3], "libsndfile") if found and all(found) else None
 

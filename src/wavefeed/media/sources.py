@@ -57,3 +57,17 @@ class _ByteRange(io.RawIOBase):
     def close(self) -> None:
         self._file.close()
         super().close()
+
+
+def identity(file: BinaryIO) -> tuple[int, ...] | None:
+    """Numbers that differ whenever an open file's bytes may. None if they do not lie on a disk."""
+    raw = getattr(file, "raw", file)
+    place = []
+    if isinstance(raw, _ByteRange):
+        place = [raw._offset, raw._size]
+        raw = raw._file
+    if not isinstance(raw, io.FileIO):
+        return None
+    status = os.fstat(raw.fileno())
+    # The change time gives away a replacement that kept the size and the modification time.
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *place

@@ -56,7 +56,7 @@ def lag(codec: str) -> int:
 
 
 @functools.lru_cache
-def _job(codec: str, rate: int, channels: int, sample_type: type[Any]) -> tuple[NDArray[np.void], Bytes]:
+def _job(codec: str, rate: int, channels: int, sample_type: Any) -> tuple[NDArray[np.void], Bytes]:
     format_number, format_name = _PLANAR_FORMATS[sample_type]
     found = function("avcodec_find_decoder_by_name", ctypes.c_char_p)(codec.encode())
     fields = (

@@ -8,7 +8,7 @@ _MOST_BYTES = 1 << 26  # The file is held in memory twice.
 
 
 def index(content: Content) -> PacketIndex | None:
-    if not 42 < content.file.seek(0, 2) <= _MOST_BYTES:
+    if not 42 < content.size <= _MOST_BYTES:
         return None
     data = content.whole()
     fields = int.from_bytes(data[18:26].tobytes())

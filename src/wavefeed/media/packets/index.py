@@ -1,6 +1,7 @@
 """Where a file's packets lie, and which samples each holds."""
 
 import bisect
+import os
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,7 +42,7 @@ class PacketIndex(NamedTuple):
     delay: int = 0
     pre_roll: int = 0
     setup: bytes = b""
-    sample_type: type[Any] = np.float32
+    sample_type: Any = np.float32
     pages: Integers | None = None
     has_feedback: bool = False
 
@@ -56,17 +57,18 @@ class Content:
     """An open file's bytes. Once all of them have been read, parts come from memory."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.file = file
+        self._file = file
+        self.size = file.seek(0, os.SEEK_END)
         self._whole: Bytes | None = None
 
     def whole(self) -> Bytes:
         if self._whole is None:
-            self._whole = self.part(0, self.file.seek(0, 2))
+            self._whole = self.part(0, self.size)
         return self._whole
 
     def part(self, first: int, end: int) -> Bytes:
         if self._whole is not None:
             return self._whole[first:end]
-        data = np.empty(end - first, np.uint8)
-        self.file.seek(first)
-        return data[: self.file.readinto(data.data)]  # type: ignore[attr-defined]
+        data = np.empty(max(0, min(end, self.size) - first), np.uint8)
+        self._file.seek(first)
+        return data[: self._file.readinto(data.data)]  # type: ignore[attr-defined]

@@ -2,6 +2,7 @@
 
 import ctypes
 from pathlib import Path
+from typing import Any
 
 import av._core
 import numpy as np
@@ -11,7 +12,7 @@ _FILES = [av._core.__file__, *(Path(av.__file__).parents[1] / "av.libs").glob("*
 _LIBRARIES = [ctypes.CDLL(str(file)) for file in _FILES]
 
 
-def function(name: str, *parameters: type, returns: type = ctypes.c_void_p) -> "ctypes._CFuncPtr":
+def function(name: str, *parameters: type, returns: type = ctypes.c_void_p) -> Any:
     library = next((library for library in _LIBRARIES if hasattr(library, name)), _LIBRARIES[0])
     return ctypes.CFUNCTYPE(returns, *parameters)((name, library))
 

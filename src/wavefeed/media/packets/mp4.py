@@ -16,9 +16,11 @@ def index(media: Media, frames: int) -> PacketIndex | None:
         context, rate, channels = stream.codec_context, stream.rate, stream.channels
         codec, setup = context.name, context.extradata or b""
         if codec == "aac" and context.profile == "LC":
-            samples, sample_type = _AAC_SAMPLES, np.float32
+            samples = _AAC_SAMPLES
+            sample_type: type = np.float32
         elif codec == "alac" and len(setup) >= 36:
-            samples, sample_type = int.from_bytes(setup[12:16]), np.int16 if setup[17] == 16 else np.int32
+            samples = int.from_bytes(setup[12:16])
+            sample_type = np.int16 if setup[17] == 16 else np.int32
         else:
             return None
         entries = [(entry.pos, entry.timestamp, entry.size, 0) for entry in stream.index_entries]

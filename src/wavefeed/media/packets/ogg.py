@@ -2,12 +2,14 @@
 
 import ctypes
 import struct
+from typing import BinaryIO
 
 import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call, ints_at, longs_at, move_bytes
 from wavefeed.jit import kernel
+from wavefeed.media.info import MediaInfo
 from wavefeed.media.packets import xiph
 from wavefeed.media.packets.index import PACKET, Bytes, Content, PacketIndex, Packets
 from wavefeed.media.packets.libraries import addresses, function
@@ -21,9 +23,14 @@ _AV_CRC = int(addresses("av_crc")[0][0])
 _CRC_TABLE = function("av_crc_get_table", ctypes.c_int)(3)  # AV_CRC_32_IEEE
 
 
+def probe(file: BinaryIO) -> MediaInfo | None:
+    found = index(Content(file))
+    return MediaInfo(found.rate, found.channels, found.frames, "libsndfile") if found and found.frames > 0 else None
+
+
 def index(content: Content) -> PacketIndex | None:
     """None unless the file is one whole stream of Opus or Vorbis, in mono or stereo, that starts at time 0."""
-    if content.file.seek(0, 2) > _MOST_BYTES:
+    if content.size > _MOST_BYTES:
         return None
     paged = content.whole()
     page_count, packet_count = _walk(paged, np.empty((0, 3), np.int64), np.empty(0, PACKET))

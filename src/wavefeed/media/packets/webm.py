@@ -16,7 +16,7 @@ _MOST_BYTES = 1 << 28  # The whole file is read, with any video in it.
 
 def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
     """None where blocks hold several packets each."""
-    if content.file.seek(0, 2) > _MOST_BYTES:
+    if content.size > _MOST_BYTES:
         return None
     with audio_stream(media) as stream:
         codec, setup = stream.codec_context.name, stream.codec_context.extradata or b""

@@ -13,7 +13,7 @@ from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
 from wavefeed.media.packets import avcodec, flac, libopus, mp3, mp4, ogg, webm
 from wavefeed.media.packets.index import Content, PacketIndex
-from wavefeed.media.sources import Media
+from wavefeed.media.sources import Media, SideBySide, identity
 
 _MOST_KEPT_BYTES = 256 << 20  # About 70 hours of MP3.
 _LEADS = (0.75, 1.25, 1.75)  # In pre-rolls.
@@ -56,14 +56,18 @@ def decode(
 ) -> NDArray[Any] | None:
     """Channels × `count` frames inside `room`: int16 for 16-bit FLAC, otherwise float32."""
     content = Content(file)
-    index = _index(media, content, container, info, keeping=count < info.frames)
+    if count < info.frames and (place := identity(file)):
+        key = place, info, media.name if isinstance(media, SideBySide) else 0
+        index = _kept_index(key, media, content, container, info)
+    else:
+        index = _new_index(media, content, container, info)
     if index is None or (index.rate, index.channels, index.frames) != info[:3]:
         return None
     start += index.delay
     if start + count > min(index.packets[-1]["start"], index.delay + index.frames):
         return None
     first = _settled_start(content, index, start) if index.has_feedback else index.packet_at(start - index.pre_roll)
-    out = room.view(index.sample_type)[: count * info.channels]
+    out: NDArray[Any] = room.view(index.sample_type)[: count * info.channels]
     out = out.reshape(count, -1).T if index.codec == "libopus" else out.reshape(-1, count)
     status = _run(content, index, first, start, out)
     if status == avcodec.NEEDS_NOISE_STATE:
@@ -72,7 +76,7 @@ def decode(
         return None
     if index.sample_type is np.int32 or index.codec == "alac":
         floats = room[: out.size].reshape(out.shape)
-        return np.multiply(out, np.float32(-1 / np.iinfo(out.dtype).min), out=floats, dtype=np.float32)
+        out = np.multiply(out, np.float32(-1 / np.iinfo(out.dtype).min), out=floats, dtype=np.float32)
     return out
 
 
@@ -113,13 +117,7 @@ def _run(content: Content, index: PacketIndex, first: int, start: int, out: NDAr
     return avcodec.decode(index, packets, data, start, out)
 
 
-def _index(media: Media, content: Content, container: str, info: MediaInfo, *, keeping: bool) -> PacketIndex | None:
-    path = media if isinstance(media, str) else getattr(media, "path", None)
-    if not keeping or path is None or not isinstance(media, str | tuple):
-        return _new_index(media, content, container, info)
-    status = os.stat(path)  # noqa: PTH116
-    # The change time gives away a replacement that kept the size and the modification time.
-    key = media, info, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _kept_index(key: Hashable, media: Media, content: Content, container: str, info: MediaInfo) -> PacketIndex | None:
     try:
         return _kept[key]
     except KeyError:
