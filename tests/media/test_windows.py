@@ -92,6 +92,19 @@ def test_windows_come_from_their_own_packets_and_match_another_decoder(encoded, 
     np.testing.assert_allclose(decode(path, info, 0, info.frames), expected[:, : info.frames], rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("name", ["a.opus", "a.webm"])
+def test_windows_of_a_sound_that_stays_voiced_are_slices_of_the_whole(tmp_path, only_packets, name):
+    samples = tone(300, 200000, 48000) + noise(200000, level=0.05)
+    info = probe(path := str(encode(tmp_path / name, samples, 48000, "libopus", bit_rate=24000)))
+    assert_windows_are_slices(path, info, decode(path, info, 0, info.frames), 2e-3)
+
+
+def test_frames_behind_a_tag_count_towards_an_mp3s_length(encoded):
+    content = (encoded / "untagged.mp3").read_bytes()
+    joined = content + b"TAG" + bytes(125) + content
+    assert probe(lambda: io.BytesIO(joined)).frames > 1.9 * probe(lambda: io.BytesIO(content)).frames
+
+
 def test_windows_of_each_stem_of_a_stem_file_are_exact(shared, only_packets):
     path = next((shared / "data/stems/musdb18/train").glob("*.mp4"))
     for stream in range(5):

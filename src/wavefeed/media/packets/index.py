@@ -30,8 +30,8 @@ class PacketIndex(NamedTuple):
         pre_roll: Samples to decode before a window, so that the decoder is in the right state.
         setup: What the decoder must know before the first packet: FFmpeg's `extradata`.
         pages: For Ogg, whose packets' offsets leave the pages' headers out: each page's offset without and with them.
-        has_feedback: No pre-roll is sure to be enough. libopus decodes speech in whole numbers, and feeds its rounding
-            errors back for as long as a sound stays voiced.
+        has_feedback: No pre-roll is sure to be enough. Opus's speech mode feeds its output back, rounding errors and
+            all, for as long as a sound stays voiced.
     """
 
     codec: str

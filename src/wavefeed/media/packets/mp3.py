@@ -20,7 +20,7 @@ _KILOBITS = np.array(
 _RATES = {3: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
 _DECODER_DELAY = 529
 _RESERVOIR_BYTES = 511  # A frame's data may begin this far back, in the frames before it.
-_TRAILERS = (b"TAG", b"APETAGEX", b"LYRICSBEGIN")
+_LAST_TAG_BYTES = 128  # ID3v1
 
 
 def probe(file: BinaryIO) -> MediaInfo | None:
@@ -48,7 +48,8 @@ def _plain_index(data: Bytes) -> PacketIndex | None:
     if len(head) < 200 or b"VBRI" in head or (found := _frames_from(data, first)) is None:
         return None
     offset, _, size, _ = found.packets[-2].item()
-    if offset + size != len(data) and not data[offset + size :][:11].tobytes().startswith(_TRAILERS):
+    rest = data[offset + size :]
+    if len(rest) and not (len(rest) == _LAST_TAG_BYTES and rest[:3].tobytes() == b"TAG"):
         return None
     tag = head[_header_bytes(found.rate, found.channels) :]
     if tag[:4] not in (b"Xing", b"Info"):

@@ -38,7 +38,8 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
     starts = packets["start"] - delay
     if not is_timed or not starts[-2] <= frames <= starts[-1]:  # Only the last packet may hold padding.
         return None
-    return PacketIndex(codec, packets, rate, channels, frames, delay, pre_roll, setup)
+    has_feedback = codec == "opus" and xiph.has_speech_mode(packets, data)
+    return PacketIndex(codec, packets, rate, channels, frames, delay, pre_roll, setup, has_feedback=has_feedback)
 
 
 @subroutine

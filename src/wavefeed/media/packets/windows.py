@@ -67,8 +67,7 @@ def decode(
     if start + count > min(index.packets[-1]["start"], index.delay + index.frames):
         return None
     first = _settled_start(content, index, start) if index.has_feedback else index.packet_at(start - index.pre_roll)
-    out: NDArray[Any] = room.view(index.sample_type)[: count * info.channels]
-    out = out.reshape(count, -1).T if index.codec == "libopus" else out.reshape(-1, count)
+    out = _arranged(room, index, count)
     status = _run(content, index, first, start, out)
     if status == avcodec.NEEDS_NOISE_STATE:
         status = _run(content, index, np.flatnonzero(index.packets["noise"][: first + 1])[-1], start, out)
@@ -80,16 +79,23 @@ def decode(
     return out
 
 
+def _arranged(room: Floats, index: PacketIndex, count: int) -> NDArray[Any]:
+    """Channels × `count`, lying in memory as the decoder writes them."""
+    flat: NDArray[Any] = room.view(index.sample_type)[: count * index.channels]
+    return flat.reshape(count, -1).T if index.codec == "libopus" else flat.reshape(-1, count)
+
+
 def _settled_start(content: Content, index: PacketIndex, start: int) -> int:
     """The packet to decode from: just before a place where the decoder forgets its past.
 
     That is where it gives the same samples from each of three starts. Two sometimes agree by chance.
     """
-    before = np.empty((index.pre_roll // 6, index.channels), np.float32).T
+    count = index.pre_roll // 6
+    before = _arranged(np.empty(count * index.channels, np.float32), index, count)
 
     def ending_at(place: int, lead: float) -> NDArray[Any]:
         first = index.packet_at(place - int(lead * index.pre_roll))
-        is_done = _run(content, index, first, place - before.shape[1], before) == avcodec.DONE
+        is_done = _run(content, index, first, place - count, before) == avcodec.DONE
         return before + (0 if is_done else np.nan)
 
     place = start
