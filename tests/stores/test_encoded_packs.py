@@ -15,6 +15,7 @@ import soundfile
 from helpers import FIXTURES, bits, level_db, noise, refused, tone, whole_batch, write_corpus, write_pieces, write_wav
 
 import wavefeed as wf
+from wavefeed.media.packets import libopus, ogg
 from wavefeed.stores import pack_format, packing
 from wavefeed.stores.files import FileStore
 
@@ -189,11 +190,16 @@ def test_opus_keeps_lengths_channels_and_timing(tmp_path, rate, channels):
 
 
 @pytest.mark.parametrize(
-    ("storage", "rate", "tolerance"), [("flac", 22050, 0), ("opus", 16000, 2e-3), ("opus", 22050, 2e-3)]
+    ("options", "tolerance"),
+    [
+        ({"storage": "flac"}, 0),
+        ({"storage": "opus"}, 2e-3),
+        ({"storage": "opus", "rate": 16000, "bitrate": 16000}, 2e-3),
+    ],
 )
-def test_a_window_is_that_slice_of_the_whole(ljspeech, tmp_path, storage, rate, tolerance):
+def test_a_window_is_that_slice_of_the_whole(ljspeech, tmp_path, options, tolerance):
     write_wav(tmp_path / "long.wav", np.hstack([ljspeech.audio(row) for row in range(4)]))
-    packed = wf.Corpus.open(tmp_path / "long.wav").pack(tmp_path / "pack", storage=storage, rate=rate)
+    packed = wf.Corpus.open(tmp_path / "long.wav").pack(tmp_path / "pack", **options)
     whole = packed.audio(0)
     for start in [0, 1, whole.shape[1] - 1, *np.random.default_rng(0).integers(whole.shape[1], size=20)]:
         np.testing.assert_allclose(packed.audio(0, start, 9000), whole[:, start : start + 9000], rtol=0, atol=tolerance)
@@ -209,7 +215,7 @@ def test_a_window_needs_only_its_part_of_a_long_recording(tmp_path, monkeypatch,
     content[len(content) // 4] ^= 255
     shard.write_bytes(content)
     holed = wf.Corpus.open(tmp_path / "holed")
-    np.testing.assert_array_equal(holed.audio(0, 450_000, 8000), wanted)
+    np.testing.assert_allclose(holed.audio(0, 450_000, 8000), wanted, rtol=0, atol=1e-5)  # Another decoder may round.
     with refused(shard.name, "clip a "):
         holed.audio(0)
 
@@ -225,6 +231,19 @@ def test_packing_repeats_and_resumes(source, tmp_path, monkeypatch, storage):
     assert lost in decoded
     assert len(decoded) < len(corpus)
     assert files(tmp_path / "pack") == whole
+
+
+@pytest.mark.parametrize("bitrate", [16000, None])
+def test_windows_of_long_speech_decode_little_more_than_themselves(ljspeech, tmp_path, monkeypatch, bitrate):
+    write_wav(tmp_path / "long.wav", np.hstack([ljspeech.audio(row) for row in range(7)]))
+    packed = wf.Corpus.open(tmp_path / "long.wav").pack(tmp_path / "pack", storage="opus", bitrate=bitrate)
+    decode, index, counts, indexed = libopus.decode, ogg.index, [], []
+    monkeypatch.setattr(libopus, "decode", lambda *given: counts.append(len(given[1])) or decode(*given))
+    monkeypatch.setattr(ogg, "index", lambda content: indexed.append(1) or index(content))
+    for second in (10, 25, 40):
+        packed.audio(0, second * 22050, 22050)
+    assert 3 * 50 <= sum(counts) <= 3 * 100  # A second is 50 packets.
+    assert len(indexed) == 1
 
 
 def test_packing_again_takes_in_another_storage(source, tmp_path, monkeypatch):

@@ -23,12 +23,16 @@ def flac_file(samples: NDArray[Any], rate: int) -> bytes:
     return file.getvalue()
 
 
-def opus_file(samples: Floats, rate: int, bitrate: int) -> bytes:
-    """One or two channels × frames, at one of Opus's rates. The file tells decoders what delay and padding to drop."""
+def opus_file(samples: Floats, rate: int, bitrate: int, *, speech_mode: bool) -> bytes:
+    """One or two channels × frames, at one of Opus's rates. The file tells decoders what delay and padding to drop.
+
+    Without `speech_mode` the encoder uses only CELT, its transform coder, and never SILK, its predictor for speech.
+    """
     file, layout = io.BytesIO(), "mono" if len(samples) == 1 else "stereo"
     # Without bitexact, and always with libsndfile, the stream gets a random serial number.
     with av.open(file, "w", format="ogg", container_options={"fflags": "+bitexact"}) as container:
         stream: Any = container.add_stream("libopus", rate, layout=layout, format="flt", bit_rate=bitrate)
+        stream.options = {"application": "audio" if speech_mode else "lowdelay"}
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples.T).reshape(1, -1), "flt", layout)
         frame.rate = rate
         frame.pts = 0

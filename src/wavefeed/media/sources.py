@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
+import pyarrow as pa
+
 Media: TypeAlias = str | Callable[[], BinaryIO]
 
 
@@ -65,13 +67,21 @@ class _ByteRange(io.RawIOBase):
         super().close()
 
 
-def identity(file: BinaryIO) -> tuple[int, ...] | None:
-    """Numbers that differ whenever an open file's bytes may. None if they do not lie on a disk."""
+class MappedFile(pa.BufferReader):  # type: ignore[misc]
+    """A file in memory that is known by its checksum."""
+
+    sha256: str
+
+
+def identity(file: BinaryIO) -> tuple[int | str, ...] | None:
+    """Values that differ whenever an open file's bytes may. None if there are none."""
     raw = getattr(file, "raw", file)
     place = []
     if isinstance(raw, _ByteRange):
         place = [raw._offset, raw._size]
         raw = raw._file
+    if isinstance(raw, MappedFile):
+        return raw.sha256, *place
     if not isinstance(raw, io.FileIO):
         return None
     status = os.fstat(raw.fileno())

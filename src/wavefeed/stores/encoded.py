@@ -1,7 +1,7 @@
 """A clip as the encoded files that hold it."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ class EncodedClip(NamedTuple):
     def _decoded(self, start: int, count: int, room: Floats | None) -> NDArray[Any]:
         files = list(self.files)
         if self.stream is not None:
-            files[0] = SideBySide(cast(Path, getattr(files[0], "path", None)), self.stream, files[0])
+            files[0] = SideBySide(Path(), self.stream, files[0])
         if len(files) > 1:
             samples = np.concatenate([decode(file, self.info, start, count) for file in files])
         elif self.channel is not None:

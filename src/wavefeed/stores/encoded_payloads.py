@@ -29,6 +29,8 @@ _MOST_FLAC_CHANNELS = 8
 _STAND_IN_RATE = 48000
 _LEAST_OPUS_BITRATE = 6000  # For a file. Below this, little of the waveform is left.
 _MOST_OPUS_BITRATE = 256000  # For a channel.
+_SPEECH_BITRATE = 32000  # For a channel. Below this, speech sounds better in Opus's speech mode.
+_MOST_SPEECH_SECONDS = 40
 
 
 class _Stored(NamedTuple):
@@ -138,7 +140,9 @@ class Opus(_Encoding):
         gain = max(1.0, float(np.abs(coded).max()))  # Opus's speech mode clips at full scale.
         parts = [coded] if len(coded) <= 2 else coded[:, None]
         bitrate = int(self._bitrates[row]) // len(parts)
-        contents = [opus_file(part / np.float32(gain), coded_rate, bitrate) for part in parts]
+        # After a seek, the speech mode can take ten seconds to give the samples that it gives from the start.
+        speech_mode = bitrate < _SPEECH_BITRATE * len(parts[0]) and coded.shape[1] <= _MOST_SPEECH_SECONDS * coded_rate
+        contents = [opus_file(part / np.float32(gain), coded_rate, bitrate, speech_mode=speech_mode) for part in parts]
         return contents, {"gain": gain, "resampled": coded_rate != rate}
 
 

@@ -18,7 +18,7 @@ from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
-from wavefeed.media.sources import byte_range
+from wavefeed.media.sources import MappedFile, byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
 from wavefeed.stores.encoded import EncodedClip
@@ -188,17 +188,13 @@ class _PackedFile(NamedTuple):
     size: int
     crc32: int
 
-    @property
-    def path(self) -> Path | None:
-        """Decoders keep what they learn of a file for as long as its path's times stay the same."""
-        folder = self.shards.folder
-        return Path(folder.place(self.shards.files[self.number].name)) if folder.is_local else None
-
     def content(self) -> pa.Buffer:
         return self.shards[self.number][self.offset : self.offset + self.size]
 
     def __call__(self) -> BinaryIO:
-        return byte_range(pa.BufferReader(self.content()), 0, self.size)
+        shard = MappedFile(self.shards[self.number])
+        shard.sha256 = self.shards.files[self.number].sha256  # So that a recording's index of packets is kept.
+        return byte_range(shard, self.offset, self.size)
 
 
 class EncodedStore(_AudioStore):
