@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
+import pyarrow as pa
+
 Media: TypeAlias = str | Callable[[], BinaryIO]
 
 
@@ -21,7 +23,12 @@ class Embedded(NamedTuple):
     size: int
 
     def __call__(self) -> BinaryIO:
-        return io.BufferedReader(_ByteRange(self.path.open("rb", buffering=0), self.offset, self.size))
+        return byte_range(self.path.open("rb", buffering=0), self.offset, self.size)
+
+
+def byte_range(file: io.FileIO, offset: int, size: int) -> BinaryIO:
+    """Closing it closes the file."""
+    return io.BufferedReader(_ByteRange(file, offset, size))
 
 
 class SideBySide(NamedTuple):
@@ -29,9 +36,10 @@ class SideBySide(NamedTuple):
 
     path: Path
     name: int | str
+    content: Media | None = None  # For a file that lies inside another.
 
     def __call__(self) -> BinaryIO:
-        return self.path.open("rb")
+        return opened(self.content or str(self.path))
 
 
 class _ByteRange(io.RawIOBase):
@@ -57,3 +65,25 @@ class _ByteRange(io.RawIOBase):
     def close(self) -> None:
         self._file.close()
         super().close()
+
+
+class MappedFile(pa.BufferReader):  # type: ignore[misc]
+    """A file in memory that is known by its checksum."""
+
+    sha256: str
+
+
+def identity(file: BinaryIO) -> tuple[int | str, ...] | None:
+    """Values that differ whenever an open file's bytes may. None if there are none."""
+    raw = getattr(file, "raw", file)
+    place = []
+    if isinstance(raw, _ByteRange):
+        place = [raw._offset, raw._size]
+        raw = raw._file
+    if isinstance(raw, MappedFile):
+        return raw.sha256, *place
+    if not isinstance(raw, io.FileIO):
+        return None
+    status = os.fstat(raw.fileno())
+    # The change time gives away a replacement that kept the size and the modification time.
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *place

@@ -28,6 +28,9 @@ class FileStore(Store):
     def entry(self, slot: int) -> Entry:
         return self._entries[slot]
 
+    def info(self, slot: int) -> MediaInfo:
+        return self._infos[slot]
+
     def piece(self, slot: int) -> Piece:
         return self._decoded(slot, read_piece)
 
