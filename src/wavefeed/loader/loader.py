@@ -31,7 +31,7 @@ class Loader:
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
         batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
-        shuffle: Without it every pass is the same, draws too. `shards` goes through a pack a few shards at a time.
+        shuffle: Without it every pass is the same, draws too. `shards` goes through a few shards at a time.
         drop_last: Drop a pass's one short batch, or with `shards` each block's.
         threads: Threads that make batches; 0 works in the calling thread. By default one a core, up to 8.
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
@@ -44,6 +44,8 @@ class Loader:
         temperature: Shares in proportion to size^(1/temperature): 1 changes nothing, and more evens them out.
         weigh_by: Mix the values of this column, such as `language`, rather than the corpora.
         block_shards: How many shards are shuffled together. By default a sixteenth of them, and at most 16.
+        lanes: Deal the shards to this many lanes, which give batches in turn. If the world size divides it, a rank
+            reads only its share of the shards.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Loader:
         temperature: float | None = None,
         weigh_by: str | None = None,
         block_shards: int | None = None,
+        lanes: int | None = None,
     ) -> None:
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
@@ -80,7 +83,7 @@ class Loader:
             raise OptionError('compute="device"', 'needs one. Give device="cuda".')
         weighting = Weighting(weights, temperature, weigh_by)
         planning = Planning(
-            pipeline_of(task), seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, weighting
+            pipeline_of(task), seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, lanes, weighting
         )
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, planning.pipeline)
@@ -101,7 +104,7 @@ class Loader:
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         self._fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
         if planning.shuffle is True and pipeline.clips.overflows_cache():
-            warn('The pack is larger than the cache, so shards will be fetched again and again. Set shuffle="shards".')
+            warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
         self._epoch = self._cursor = 0
         self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
 

@@ -14,6 +14,7 @@ from wavefeed.loader.weighting import Weighting
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
 from wavefeed.sampling.buckets import Block, Bucket, by_length
+from wavefeed.sampling.lanes import DealtPlan, StripedPlan
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows
@@ -32,6 +33,7 @@ class Planning:
     shuffle: bool | str
     drop_last: bool
     block_shards: int | None
+    lanes: int | None
     weighting: Weighting
 
     def __post_init__(self) -> None:
@@ -39,19 +41,21 @@ class Planning:
         self.batch_size = checks.optional_whole("batch_size", self.batch_size)
         self.batch_seconds = checks.optional_number("batch_seconds", self.batch_seconds, 0)
         self.block_shards = checks.optional_whole("block_shards", self.block_shards)
+        self.lanes = checks.optional_whole("lanes", self.lanes)
         if not isinstance(self.shuffle, bool | np.bool_) and self.shuffle != "shards":
             raise OptionError("shuffle", f'must be true, false or "shards", not {self.shuffle!r}.')
         self.shuffle = "shards" if self.shuffle == "shards" else bool(self.shuffle)
         if self.batch_size is None and self.batch_seconds is None:
             raise WavefeedError("The loader needs batch_size, batch_seconds or both.")
-        if self.block_shards and self.shuffle != "shards":
-            raise OptionError("block_shards", 'goes with shuffle="shards". Set that too, or leave it out.')
+        for name in ("block_shards", "lanes"):
+            if getattr(self, name) and self.shuffle != "shards":
+                raise OptionError(name, 'goes with shuffle="shards". Set that too, or leave it out.')
         self._digests: dict[str, str] = {}
 
     def fingerprint(self) -> dict[str, Any]:
         """After planning, since the order also rests on which clips share a weight or a shard."""
         always = ("seed", "batch_size", "batch_seconds", "shuffle", "drop_last")
-        optional = {"block_shards": self.block_shards, **vars(self.weighting), **self._digests}
+        optional = {"block_shards": self.block_shards, "lanes": self.lanes, **vars(self.weighting), **self._digests}
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
@@ -62,9 +66,13 @@ class Planning:
             windows, units = self.pipeline.windows.arranged(self._order)
             self.pipeline, in_order = replace(self.pipeline, windows=windows), units is None
         blocks, count = self._blocks(units) if units else [self._buckets(self._longest(), Block())], len(self.pipeline)
-        plan = Plan(
-            blocks, count, seed=self.seed, shuffle=bool(self.shuffle), drop_last=self.drop_last, in_order=in_order
-        )
+        if self.lanes and self._is_local():
+            kind = StripedPlan if in_order else DealtPlan
+            plan: Plan = kind(blocks, count, seed=self.seed, drop_last=self.drop_last, lanes=self.lanes)
+        else:
+            plan = Plan(
+                blocks, count, seed=self.seed, shuffle=bool(self.shuffle), drop_last=self.drop_last, in_order=in_order
+            )
         if any(bucket.rows % multiple for bucket in plan.buckets):
             raise WavefeedError(f"The conditional targets take turns, so batch_size must be a multiple of {multiple}.")
         if plan.batches_per_pass == 0:
@@ -101,10 +109,12 @@ class Planning:
         if not self._is_local():
             return [buckets(whole)]
         sharded = self._sharded(units, whole)
-        block_shards = self.block_shards or sharded.usual_block_shards
+        block_shards, lanes = self.block_shards or sharded.usual_block_shards, self.lanes or 1
+        if lanes > sharded.shard_count:
+            raise OptionError(f"lanes={lanes}", f"is more than the corpus's {sharded.shard_count} shard(s). Lower it.")
         while True:
             blocks = list(map(buckets, sharded.blocks(block_shards)))
-            if not self.drop_last or len(blocks) == 1 or all(block[0].size >= block[0].rows for block in blocks):
+            if not self.drop_last or len(blocks) == lanes or all(block[0].size >= block[0].rows for block in blocks):
                 return blocks
             block_shards *= 2  # A block without a whole batch would never be seen.
 
@@ -132,7 +142,7 @@ class Planning:
     def _sharded(self, units: Units, whole: Block) -> ShardedUnits:
         shards = self.pipeline.clips.shards()[slice(None) if units.shard_rows is None else units.shard_rows]
         self._note("shards", shards)
-        return ShardedUnits(whole, shards)
+        return ShardedUnits(whole, shards, self.lanes or 1)
 
     def _note(self, name: str, numbers: Any, *labels: str) -> None:
         hashed = hashlib.blake2b(repr((self._digests.get(name), labels)).encode(), digest_size=8)

@@ -44,7 +44,8 @@ class Stream:
         start, end = self.clock
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
-        uses, repeat, count = self.plan.uses(slot), np.full(slot.count, filler), len(self.pipeline)
+        uses, count = self.plan.uses(slot), len(self.pipeline)
+        repeat = np.full(slot.count, filler or slot.is_filler)
         stand_ins = self.plan.stand_ins(slot)
         key = key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first)
         problems: dict[int, Problem] = {}

@@ -14,11 +14,13 @@ _FEWEST_BLOCKS = 16  # Two blocks then fill half of a cache that is a quarter of
 class ShardedUnits:
     """Some units, by the shard that each lies in. `shards` has a number for every unit that there is."""
 
-    def __init__(self, whole: Block, shards: NDArray[np.int32]) -> None:
+    def __init__(self, whole: Block, shards: NDArray[np.int32], lanes: int) -> None:
         self._whole, shards = whole, shards if whole.units is None else shards[whole.units]
         order = np.argsort(shards, kind="stable")
         self._places = np.split(order, np.flatnonzero(np.diff(shards[order])) + 1)
-        self.usual_block_shards = min(max(len(self._places) // _FEWEST_BLOCKS, 1), _MOST_SHARDS)
+        self._lanes, self.shard_count = lanes, len(self._places)
+        # The lanes share that many, since one host may serve them all.
+        self.usual_block_shards = max(min(self.shard_count // _FEWEST_BLOCKS, _MOST_SHARDS) // lanes, 1)
 
     def blocks(self, block_shards: int, key: int | None = None) -> list[Block]:
         """Shards are dealt out in turn, so each block has some from all over the corpus. A `key` shuffles them first.
@@ -29,7 +31,7 @@ class ShardedUnits:
         if key is not None:
             places = [places[number] for number in permuted(key, len(places), np.arange(len(places)))]
         wanted = [1 if rates is None else max(1, int(rates[own].mean())) for own in places]
-        count = min(-(-sum(wanted) // block_shards), len(places))
+        count = min(-(-sum(wanted) // (block_shards * self._lanes)) * self._lanes, len(places))
         members: list[list[tuple[Integers, int]]] = [[] for _ in range(count)]
         dealt = 0
         for own, copies in zip(places, np.minimum(wanted, count).tolist(), strict=True):

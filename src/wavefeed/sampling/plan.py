@@ -23,6 +23,7 @@ class Slot:
     bucket: int
     first: int
     count: int
+    is_filler: bool = False  # Its examples have had their turn in this pass.
 
 
 class Plan:

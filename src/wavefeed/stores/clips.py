@@ -116,7 +116,7 @@ class Clips:
             count = max(count, int(numbers[-1].max()) + 1)
         if (picked := self._picked(np.concatenate(numbers))).min() < 0:
             path = self.column("path")[picked.argmin()]
-            raise WavefeedError(f"{path}: is in no pack, so it has no shard. Pack it first.")
+            raise WavefeedError(f"{path}: is in no pack, tar or Parquet file, so it has no shard. Pack it first.")
         return picked
 
     @property
