@@ -1,7 +1,9 @@
 import contextlib
 import importlib.util
+import io
 import re
 import runpy
+import tarfile
 import types
 from pathlib import Path
 
@@ -41,6 +43,31 @@ def write_corpus(folder, lengths, texts=None, rate=RATE):
     for number, length in enumerate(lengths):
         write_wav(folder / "wavs" / f"c{number}.wav", noise(length, number), rate)
     (folder / "metadata.csv").write_text("".join(f"c{n}|{text}|{text}\n" for n, text in enumerate(texts)), "utf-8")
+    return folder
+
+
+def flac_bytes(samples, rate=RATE):
+    soundfile.write(out := io.BytesIO(), np.asarray(samples).T, rate, "PCM_16", format="FLAC")
+    return out.getvalue()
+
+
+def write_tar(path, members):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w") as tar:
+        for name, content in members.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+def write_webdataset(folder, shards):
+    """A tar for each list of lengths. Clip `s2c0` is the first of `part-02.tar`, and is noise of the seed (2, 0)."""
+    for shard, lengths in enumerate(shards):
+        members = {}
+        for number, length in enumerate(lengths):
+            members[f"s{shard}c{number}.flac"] = flac_bytes(noise(length, (shard, number)))
+            members[f"s{shard}c{number}.txt"] = f"clip {'abc' * (number % 5)}".encode()
+        write_tar(folder / f"part-{shard:02}.tar", members)
     return folder
 
 

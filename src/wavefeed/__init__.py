@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wavefeed.augment.effect import Effect as Effect
     from wavefeed.augment.ranges import Range as Range
     from wavefeed.corpus.corpus import Corpus as Corpus
+    from wavefeed.corpus.indexing import index_tars as index_tars
     from wavefeed.errors import WavefeedError as WavefeedError
     from wavefeed.evaluate.scoring import score as score
     from wavefeed.evaluate.separator import Separator as Separator
@@ -46,6 +47,7 @@ _MODULES = {
     "Speech": "tasks.speech",
     "Text": "text.text",
     "WavefeedError": "errors",
+    "index_tars": "corpus.indexing",
     "register": "registry",
     "score": "evaluate.scoring",
 }

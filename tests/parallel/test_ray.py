@@ -1,6 +1,7 @@
 """Ray is held to loopback: it would otherwise look for a cloud's metadata service, and for its own outside address."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import refused, write_corpus, write_pieces, write_wav
+from helpers import refused, write_corpus, write_pieces, write_wav, write_webdataset
 
 import wavefeed as wf
 from wavefeed.export import audio, notes
@@ -135,6 +136,18 @@ def test_exports_are_the_same(cluster, corpus, command, tmp_path, monkeypatch, a
         command("export", arguments[0], engine, *arguments[1:], "--engine", engine)
     assert len(files(tmp_path / "ray")) > 4
     assert files(tmp_path / "ray") == files(tmp_path / "threads")
+
+
+def test_tars_are_indexed_as_by_threads(cluster, tmp_path):
+    folder = write_webdataset(tmp_path / "tars", [[600, 700]] * 3)
+    wf.index_tars(folder, engine="ray")
+    by_ray = files(folder)
+    for index in folder.glob("*.wavefeed-index"):
+        index.unlink()
+    shutil.rmtree(Path(os.environ["WAVEFEED_CACHE"], "tars"), ignore_errors=True)
+    wf.index_tars(folder)
+    assert len(by_ray) == 6
+    assert files(folder) == by_ray
 
 
 def test_an_address_needs_the_engine(corpus, tmp_path):

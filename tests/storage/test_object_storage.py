@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
-from helpers import bits, refused, write_corpus, write_pieces, write_tracks
+from helpers import bits, refused, write_corpus, write_pieces, write_tracks, write_webdataset
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
@@ -31,8 +32,8 @@ class Server:
 
     def __call__(self, environ, start_response):
         body = b"".join(self.moto(environ, start_response))
-        fault = None
-        if environ["REQUEST_METHOD"] == "GET" and "/shard-" in environ["PATH_INFO"] and b"NoSuchKey" not in body:
+        fault, is_shard = None, "/shard-" in environ["PATH_INFO"] or environ["PATH_INFO"].endswith(".tar")
+        if environ["REQUEST_METHOD"] == "GET" and is_shard and b"NoSuchKey" not in body:
             self.fetches[environ["PATH_INFO"]] += 1
             fault = self.faults.pop(0) if self.faults else None
         if fault == "drop":
@@ -231,3 +232,78 @@ def test_the_commands_and_recipes_take_urls(command, tmp_path):
     assert "bucket's name" in command("pack", "midi", "s3://missing/notes", status=1)
     assert "chain of URLs" in command("pack", "midi", "simplecache::s3://bucket/x", status=1)
     assert "is not a pack" in command("scan", "s3://bucket/nothing", status=1)
+
+
+TARS = "s3://bucket/tars/part-{00..15}.tar"
+
+
+@pytest.fixture(scope="module")
+def tars(s3, tmp_path_factory):
+    """16 tars of unequal sizes, which are at TARS too, with their indexes."""
+    random = np.random.default_rng(0)
+    shards = [random.integers(600, 1800, random.integers(9, 12)) for _ in range(16)]
+    folder = write_webdataset(tmp_path_factory.mktemp("tars"), shards)
+    fsspec.filesystem("s3").pipe({f"bucket/tars/{file.name}": file.read_bytes() for file in folder.iterdir()})
+    wf.index_tars(TARS)
+    s3.fetches.clear()
+    return folder
+
+
+def as_new_host(s3, cache):
+    shutil.rmtree(cache.parent, ignore_errors=True)
+    s3.fetches.clear()
+
+
+@pytest.mark.parametrize("kind", ["tars", "pack"])
+def test_each_of_four_ranks_fetches_its_quarter_of_one_stream(s3, cache, tars, local, kind):
+    url, folder, pattern = (TARS, tars, "*.tar") if kind == "tars" else ("s3://bucket/speech", local, "shard-*")
+    sizes = {file.name: file.stat().st_size for file in folder.glob(pattern)}
+    stream = list(map(bits, loader_of(folder, shuffle="shards", lanes=4)))
+    for rank in range(4):
+        as_new_host(s3, cache)
+        loader = loader_of(url, shuffle="shards", lanes=4, rank=rank, world_size=4)
+        assert not s3.fetches
+        assert list(map(bits, loader)) == stream[rank::4]
+        fetched = sum(sizes[Path(name).name] * count for name, count in s3.fetches.items())
+        assert 0 < fetched <= 1.2 * sum(sizes.values()) / 4
+
+
+def test_a_resume_fetches_only_the_tars_that_are_left(s3, cache, tars):
+    options = {"shuffle": "shards", "lanes": 4, "rank": 1, "world_size": 4}
+    batches = iter(first := loader_of(tars, **options))
+    for _ in range(len(first) // 2):
+        next(batches)
+    state, rest = first.state_dict(), list(batches)
+    as_new_host(s3, cache)
+    (resumed := loader_of(TARS, **options)).load_state_dict(state)
+    assert list(map(bits, resumed)) == list(map(bits, rest))
+    needed = {int(name[1:].partition("c")[0]) for batch in rest for name in batch["ids"]}
+    assert len(needed) < 4
+    assert s3.fetches == {f"/bucket/tars/part-{number:02}.tar": 1 for number in needed}
+
+
+def test_tars_without_a_stored_index_are_fetched_once(s3, tars):
+    fsspec.filesystem("s3").pipe({f"bucket/bare/train/{file.name}": file.read_bytes() for file in tars.glob("*0.tar")})
+    for _ in range(2):
+        assert len(list(loader_of(wf.Corpus.open("s3://bucket/bare", split="train")))) > 2
+    assert list(s3.fetches.values()) == [1, 1]
+
+
+def test_a_tar_that_was_replaced_on_the_store_is_named_or_skipped(s3, tars):
+    system, whole = fsspec.filesystem("s3"), (tars / "part-01.tar").read_bytes()
+    for name in ("part-00.tar", "part-01.tar"):  # As copies, whose indexes say nothing of this place.
+        for file in (name, f"{name}.wavefeed-index"):
+            system.cp_file(f"bucket/tars/{file}", f"bucket/copy/{file}")
+    system.pipe("bucket/copy/part-01.tar", whole.replace(b"clip", b"clap"))
+    with refused("s3://bucket/copy/part-01.tar", "changed"):
+        list(loader_of("s3://bucket/copy"))
+    loader = loader_of("s3://bucket/copy", on_error="skip", max_skipped=1, batch_seconds=None, batch_size=4)
+    assert {name[:2] for batch in loader for name in batch["ids"]} == {"s0"}
+    assert len(loader.problems) == whole.count(b"clip")
+    wf.index_tars("s3://bucket/copy/part-{00,01}.tar")
+    assert wf.Corpus.open("s3://bucket/copy").table["text"][-1].as_py().startswith("clap")
+    system.pipe("bucket/copy/part-01.tar", whole)
+    with refused("s3://bucket/copy/part-01.tar", "changed since its index"):
+        wf.Corpus.open("s3://bucket/copy")
+    with refused("s3://bucket/copy/part-02.tar", "does not exist"):
+        wf.Corpus.open("s3://bucket/copy/part-{00,02}.tar")

@@ -17,6 +17,7 @@ from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.layouts.manifests import open_files
+from wavefeed.layouts.tar_table import open_tars, tar_layout
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.parallel.engine import Engine
@@ -51,7 +52,9 @@ class Corpus:
         on_error: str = "raise",
         max_skipped: float = 1.0,
     ) -> "Corpus":
-        """Open a folder, a manifest, an audio or MIDI file, a pack or its URL, `hf://owner/dataset`, or a list.
+        """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
+
+        A pack or tars may lie at a URL, and tars may be named by a pattern: `s3://bucket/train-{000..511}.tar`.
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
@@ -231,14 +234,16 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source])
     place = hub_folder(place) if is_hub_name(place) else place
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
-        if not is_url(place):
+        if source.finder.is_on_disk:
             source.path.stat()
-        packed = is_url(place) or layout == "pack" or (layout is None and is_pack(source.path))
-        if packed:
+        packed = layout == "pack" or (layout is None and source.finder.is_on_disk and is_pack(source.path))
+        tarred = None if packed else tar_layout(source, layout)
+        if packed := packed or (is_url(place) and not tarred):
             source.refuse_columns("a pack")
             table, store, problems = open_pack(pack_folder(place))
         else:
-            (table, store), problems = open_files(source, layout), source.problems
+            table, store = open_tars(source, tarred) if tarred else open_files(source, layout)
+            problems = source.problems
             _log_skipped(problems)
     except OSError as error:
         raise WavefeedError(

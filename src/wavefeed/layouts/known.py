@@ -8,8 +8,10 @@ from wavefeed.layouts.kaldi import Kaldi
 from wavefeed.layouts.layout import Layout
 from wavefeed.layouts.lhotse import Lhotse
 from wavefeed.layouts.midi import Maestro, MidiFolder
+from wavefeed.layouts.nemo_tars import NeMoTars
 from wavefeed.layouts.parquet import Parquet
 from wavefeed.layouts.sdb import SampleDatabase
+from wavefeed.layouts.shar import Shar
 from wavefeed.layouts.stem_files import Hdf5, Musdb
 from wavefeed.layouts.stems import StemFolders, TrackFolders
 from wavefeed.layouts.table import DeepSpeech, NeMo, Table
@@ -41,6 +43,8 @@ LAYOUTS: dict[str, Layout] = {
         Maestro(),
         Kaldi(),
         Lhotse(),
+        NeMoTars(),
+        Shar(),
         CommonVoice(),
         ExportedFeatures(),
     )

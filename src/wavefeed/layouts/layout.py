@@ -17,6 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 from wavefeed.errors import BadFileError, Problem, WavefeedError
 from wavefeed.layouts.walking import children, first_file
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
+from wavefeed.storage.finding import Finder
 
 Row = dict[str, Any]
 
@@ -98,6 +99,11 @@ class Source:
     def first_audio(self) -> Path | None:
         """The first audio file in or below the folder."""
         return first_file(self.path, AUDIO_SUFFIXES)
+
+    @functools.cached_property
+    def finder(self) -> Finder:
+        """For the layouts that also read URLs and patterns."""
+        return Finder(self.path)
 
     @functools.cached_property
     def some_audio(self) -> list[Path]:

@@ -1,77 +1,74 @@
 """WebDataset: tar files in which the members that share a name up to its first dot make one clip."""
 
-import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from wavefeed.errors import Problem
 from wavefeed.layouts import delimited, json_lines
-from wavefeed.layouts.layout import Layout, Row, Source
+from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.table import flat, our_names
-from wavefeed.layouts.walking import files_in, first_file
+from wavefeed.layouts.tarred import TarFiles, TarLayout, indexed, named_files, named_tars, split_named_by
 from wavefeed.media.decode import AUDIO_SUFFIXES
-from wavefeed.media.sources import Embedded
+from wavefeed.stores.tar_index import MOST_TEXT_BYTES
 
-_ENDINGS = (".tar", ".tar.gz", ".tgz")
 _TEXT_MEMBERS = {"txt": "text", "text": "text", "lab": "text", "cls": "label", "json": "json"}
-_MOST_TEXT_BYTES = 1 << 20
+_AUDIO_ENDINGS = tuple(AUDIO_SUFFIXES)
 
 
-class WebDataset(Layout):
+class WebDataset(TarLayout):
     name = "webdataset"
 
+    def files(self, source: Source) -> TarFiles:
+        return TarFiles(named_files(source), [])
+
     def recognises(self, source: Source) -> bool:
-        return not source.first_audio and bool(first_file(source.path, _ENDINGS))
+        return super().recognises(source) and bool(named_tars(source))
 
     def rows(self, source: Source) -> list[Row]:
         rows = []
-        for path, _ in files_in(source.path, _ENDINGS):
-            try:
-                rows += [source.split_named_by(path) | row for row in _rows(source, path)]
-            except (tarfile.TarError, ValueError, OverflowError) as error:
-                cause = f"is damaged, compressed or no tar file ({error}). Give a plain, whole tar, or unpack it."
-                source.report(Problem(str(path), None, cause))
+        for tar, members in indexed(source, self.files(source).tars):
+            split = split_named_by(source, tar)
+            rows += [split | row for row in _rows(source, str(tar), members)]
         return delimited.with_numbers(rows, but={"id", "text", "speaker", "split"})
 
 
-def _rows(source: Source, path: Path) -> Iterator[Row]:
-    with tarfile.open(path, "r:") as tar, path.open("rb") as file:
-        members = [member for member in tar if member.isreg() and not Path(member.name).name.startswith(".")]
-        file.seek(tar.offset)
-        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a cut between members for the end.
-            raise tarfile.ReadError("it has no end mark")
-        groups: dict[str, list[tarfile.TarInfo]] = {}
-        for member in members:
-            folder, slash, name = member.name.removeprefix("./").rpartition("/")
+def _rows(source: Source, tar: str, members: list[Row]) -> Iterator[Row]:
+    groups: dict[str, list[Row]] = {}
+    for member in members:
+        folder, slash, name = member["name"].removeprefix("./").rpartition("/")
+        if not name.startswith("."):
             groups.setdefault(folder + slash + name.partition(".")[0], []).append(member)
-        for key, group in groups.items():
-            audio = [member for member in group if Path(member.name).suffix.lower() in AUDIO_SUFFIXES]
-            try:
-                if len(audio) != 1:
-                    raise ValueError(f"has {len(audio)} audio files. Give each name one.")
-                row = _described(source, path, group)
-            except ValueError as error:
-                source.report(Problem(str(path), None, f"clip {key} {error}", key))
-                continue
-            content = Embedded(path.absolute(), audio[0].offset_data, audio[0].size)
-            yield row | {"id": key, "path": path, "_content": content}
+    for key, group in groups.items():
+        audio = [member for member in group if member["name"].lower().endswith(_AUDIO_ENDINGS)]
+        try:
+            if len(audio) != 1:
+                raise ValueError(f"has {len(audio)} audio files. Give each name one.")
+            row = _described(source, tar, group)
+        except ValueError as error:
+            source.report(Problem(tar, None, f"clip {key} {error}", key))
+            continue
+        yield row | {"id": key, "_member": audio[0]}
 
 
-def _described(source: Source, path: Path, group: list[tarfile.TarInfo]) -> Row:
+def _described(source: Source, tar: str, group: list[Row]) -> Row:
     row: Row = {}
     for member in group:
-        if column := _TEXT_MEMBERS.get(member.name.rpartition(".")[2].lower()):
-            if member.size > _MOST_TEXT_BYTES:
-                raise ValueError(f"has over {_MOST_TEXT_BYTES >> 20} MB in {member.name}. Shorten it.")
+        if column := _TEXT_MEMBERS.get(member["name"].rpartition(".")[2].lower()):
+            if member["content"] is None:
+                raise ValueError(f"has over {MOST_TEXT_BYTES >> 20} MB in {member['name']}. Shorten it.")
             try:
-                with Embedded(path, member.offset_data, member.size)() as file:
-                    row[column] = file.read().decode(source.encoding).strip()
+                row[column] = member["content"].decode(source.encoding).strip()
             except UnicodeError as error:
                 raise ValueError(f"has text that is not {source.encoding}. Name its encoding, as encoding=.") from error
     if (record := json_lines.parsed(row.pop("json", "{}"))) is None:
         raise ValueError("has a .json member that is no JSON object. Mend it.")
+    return columns_of(source, tar, record) | row
+
+
+def columns_of(source: Source, place: str, record: Row) -> Row:
+    """A JSON object's values, with the text, the speaker and what `columns` maps under our names."""
     record = {delimited.column_name(name): flat(value) for name, value in record.items()}
-    mapping = our_names(source, path, record) if record else {}
+    mapping = our_names(source, Path(place), record) if record else {}
     names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
     given = {name: value for name, value in record.items() if value is not None}
-    return {names.get(name, name): str(value) if name in names else value for name, value in given.items()} | row
+    return {names.get(name, name): str(value) if name in names else value for name, value in given.items()}

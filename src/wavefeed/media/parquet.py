@@ -1,16 +1,22 @@
 """Values inside Parquet files, which can be read only a row group at a time."""
 
-import functools
 import io
 import threading
+from collections import OrderedDict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from wavefeed.arrays import Integers
 from wavefeed.media.info import BadMediaError
 
 _READING = threading.Lock()  # So that threads which want the same group read it once.
+_KEPT: OrderedDict[tuple[Path, int, int, str], pa.Table] = OrderedDict()  # The group that was used last comes last.
+_FEWEST_KEPT, _MOST_KEPT = 8, 32  # Two blocks of `shuffle="shards"` have up to 32.
+_MOST_KEPT_BYTES = 2 << 30
 
 
 class Cell(NamedTuple):
@@ -24,7 +30,7 @@ class Cell(NamedTuple):
     def value(self) -> Any:
         """A pyarrow scalar, or None if the file has no such column."""
         with _READING:
-            table = _group(self.path, self.path.stat().st_ctime_ns, self.group, self.column)
+            table = _kept_group(self.path, self.group, self.column)
         if table.num_columns and self.row >= len(table):
             raise BadMediaError.changed()
         return table[0][self.row] if table.num_columns else None
@@ -48,8 +54,27 @@ def parquet_file(path: Path) -> Any:
         raise BadMediaError.damaged(error) from error
 
 
-@functools.lru_cache(maxsize=8)
-def _group(path: Path, changed_ns: int, group: int, column: str) -> pa.Table:
+def row_group_numbers(contents: Iterable[object]) -> Integers | None:
+    """For each cell, a number that it shares with its row group. None unless all are cells."""
+    groups: dict[tuple[Path, int], int] = {}
+    numbers = []
+    for content in contents:
+        if not isinstance(content, Cell):
+            return None
+        numbers.append(groups.setdefault((content.path, content.group), len(groups)))
+    return np.array(numbers, np.int64)
+
+
+def _kept_group(path: Path, group: int, column: str) -> pa.Table:
+    if (key := (path, path.stat().st_ctime_ns, group, column)) not in _KEPT:
+        _KEPT[key] = _group(path, group, column)
+        while len(_KEPT) > (_MOST_KEPT if sum(t.nbytes for t in _KEPT.values()) <= _MOST_KEPT_BYTES else _FEWEST_KEPT):
+            _KEPT.popitem(last=False)
+    _KEPT.move_to_end(key)
+    return _KEPT[key]
+
+
+def _group(path: Path, group: int, column: str) -> pa.Table:
     with parquet_file(path) as file:
         try:
             return file.read_row_group(group, [column], use_threads=False)

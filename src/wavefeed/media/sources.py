@@ -21,7 +21,12 @@ class Embedded(NamedTuple):
     size: int
 
     def __call__(self) -> BinaryIO:
-        return io.BufferedReader(_ByteRange(self.path.open("rb", buffering=0), self.offset, self.size))
+        return byte_range(self.path.open("rb", buffering=0), self.offset, self.size)
+
+
+def byte_range(file: io.FileIO, offset: int, size: int) -> BinaryIO:
+    """Closing it closes the file."""
+    return io.BufferedReader(_ByteRange(file, offset, size))
 
 
 class SideBySide(NamedTuple):

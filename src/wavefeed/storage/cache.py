@@ -48,7 +48,7 @@ def forget(file: Listed) -> None:
 
 
 def _path(file: Listed) -> Path:
-    return cache_folder() / (_SHARDS if file.name.startswith("shard") else "wavefeed-indexes") / file.sha256
+    return cache_folder() / ("wavefeed-indexes" if file.name.endswith(".ipc") else _SHARDS) / file.sha256
 
 
 def mapped(file: Listed, download: Callable[[BinaryIO], None], cancelled: Callable[[], bool]) -> pa.Buffer:

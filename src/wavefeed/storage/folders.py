@@ -1,4 +1,4 @@
-"""The folder of a pack, on disk."""
+"""The folder of a pack or of tars, on disk."""
 
 import contextlib
 import hashlib
@@ -19,6 +19,13 @@ class Listed(NamedTuple):
     name: str
     sha256: str
     bytes: int
+
+
+class Status(NamedTuple):
+    """The `stamp` changes whenever the file may have."""
+
+    bytes: int
+    stamp: str
 
 
 def mapped_file(file: Path) -> pa.Buffer:
@@ -49,8 +56,20 @@ class Folder:
         except NotADirectoryError:
             return {self.location: 0}
 
-    def read(self, name: str) -> bytes:
-        return Path(self.place(name)).read_bytes()
+    def statuses(self) -> dict[str, Status]:
+        """Those of its files, by name."""
+        names = self.sizes() if Path(self.location).is_dir() else {}
+        return {name: status for name in names if (status := self.status(name))}
+
+    def status(self, name: str) -> Status | None:
+        if not (path := Path(self.place(name))).is_file():
+            return None
+        found = path.stat()  # The change time gives away a replacement that kept the modification time.
+        return Status(found.st_size, f"{found.st_mtime_ns} {found.st_ctime_ns}")
+
+    def read(self, name: str, most_bytes: int | None = None) -> bytes:
+        with Path(self.place(name)).open("rb") as file:
+            return file.read(most_bytes)
 
     def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
         return mapped_file(Path(self.place(file.name)))

@@ -24,7 +24,7 @@ def as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or path == "":
         raise WavefeedError(f"Expected a path, not {path!r}.")
     if is_url(path):
-        raise WavefeedError(f"{path}: is a URL, and only a pack can lie at one. Give a path on this machine.")
+        raise WavefeedError(f"{path}: is a URL, and only packs and tars can lie at one. Give a path on this machine.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  # Unlike pathlib's, it leaves a name such as ~backup alone.
 
 

@@ -1,4 +1,4 @@
-"""The folder of a pack, behind an fsspec URL."""
+"""The folder of a pack or of tars, behind an fsspec URL."""
 
 import contextlib
 import functools
@@ -17,13 +17,18 @@ import pyarrow as pa
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import require
 from wavefeed.storage import cache
-from wavefeed.storage.folders import Folder, Listed
+from wavefeed.storage.folders import Folder, Listed, Status
 
 Result = TypeVar("Result")
 
 _CHUNK_BYTES = 16 << 20  # What a dropped connection costs, and what a download holds in memory.
 _PAUSES_SECONDS = (0.1, 0.5, 2.0, 8.0)
 _DOWNLOADS = 3
+_STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "created")  # Each store has its own.
+
+
+class ChecksumError(OSError):
+    """The store holds other bytes than were expected."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,31 @@ class RemoteFolder(Folder):
             return {}
         return {name: entry["size"] for entry in entries if (name := entry["name"].rpartition("/")[2])}
 
-    def read(self, name: str) -> bytes:
-        return bytes(self._call("cat_file", name))
+    def statuses(self) -> dict[str, Status]:
+        try:
+            entries = self._call("ls", "", detail=True)
+        except FileNotFoundError:
+            return {}
+        named = {entry["name"].rpartition("/")[2]: _status(entry) for entry in entries}
+        return {name: status for name, status in named.items() if name and status}
+
+    def status(self, name: str) -> Status | None:
+        try:
+            return _status(self._call("info", name))
+        except FileNotFoundError:
+            return None
+
+    def walk(self) -> list[str]:
+        """The paths of the files at any depth, sorted."""
+        root = _system(self.location)[1].rstrip("/")
+        return sorted(path.removeprefix(f"{root}/") for path in self._call("find", ""))
+
+    def read(self, name: str, most_bytes: int | None = None) -> bytes:
+        return bytes(self._call("cat_file", name, end=most_bytes)) if most_bytes != 0 else b""
+
+    def chunks(self, name: str, size_bytes: int) -> Iterator[bytes]:
+        for start in range(0, size_bytes, _CHUNK_BYTES):
+            yield self._call("cat_file", name, start=start, end=min(start + _CHUNK_BYTES, size_bytes))
 
     def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
         return cache.mapped(file, functools.partial(self._download, file, cancelled), cancelled)
@@ -76,15 +104,14 @@ class RemoteFolder(Folder):
         for _ in range(_DOWNLOADS):
             out.seek(0)
             hashed = hashlib.sha256()
-            for start in range(0, file.bytes, _CHUNK_BYTES):
+            for chunk in self.chunks(file.name, file.bytes):
                 if cancelled():
                     raise CancelledError
-                chunk = self._call("cat_file", file.name, start=start, end=min(start + _CHUNK_BYTES, file.bytes))
                 hashed.update(chunk)
                 out.write(chunk)
             if hashed.hexdigest() == file.sha256:
                 return
-        raise OSError(f"{_DOWNLOADS} downloads did not match its checksum")
+        raise ChecksumError(f"{_DOWNLOADS} downloads did not match its checksum")
 
     def _call(self, method: str, name: str, *arguments: Any, **options: Any) -> Any:
         return self._retried(name, lambda system, path: getattr(system, method)(path, *arguments, **options))
@@ -105,6 +132,12 @@ class RemoteFolder(Folder):
                         "Check the bucket's name, your credentials and the connection."
                     ) from error
             time.sleep(pauses.pop(0))
+
+
+def _status(entry: dict[str, Any]) -> Status | None:
+    if entry["type"] != "file" or entry["size"] is None:  # A web server's listing has no sizes.
+        return None
+    return Status(entry["size"], str(next(filter(None, map(entry.get, _STAMP_KEYS)), "")))
 
 
 def _system(url: str) -> tuple[Any, str]:

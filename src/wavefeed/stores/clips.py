@@ -113,7 +113,7 @@ class Clips:
                 numbers.append(np.full(slots, -1, np.int32))
                 continue
             numbers.append(store.shard_numbers.astype(np.int32) + before.setdefault(store, count))
-            count = max(count, int(numbers[-1].max()) + 1)
+            count = max(count, int(numbers[-1].max(initial=-1)) + 1)
         if (picked := self._picked(np.concatenate(numbers))).min() < 0:
             path = self.column("path")[picked.argmin()]
             raise WavefeedError(f"{path}: is in no pack, tar or Parquet file, so it has no shard. Pack it first.")

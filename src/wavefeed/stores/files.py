@@ -1,5 +1,6 @@
 """Clips that are decoded from their own files, or from a part of one."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import decode, read_piece
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
+from wavefeed.media.parquet import row_group_numbers
 from wavefeed.parallel.threads import Result, working_on
 from wavefeed.stores.store import BadRowsError, Entry, Store
 
@@ -43,6 +45,10 @@ class FileStore(Store):
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:
             raise _unreachable(entry, error) from error
+
+    @functools.cached_property
+    def shard_numbers(self) -> Integers | None:  # type: ignore[override]
+        return row_group_numbers(entry.content for entry in self._entries)
 
     def stamp(self, slot: int) -> str:
         entry = self._entries[slot]

@@ -44,7 +44,7 @@ def read_pack_header(folder: Folder) -> dict[str, Any]:
             if any(map(PART_NAME.fullmatch, folder.sizes())):
                 cause = "is not a finished pack. Run the same packing again; it resumes where it was."
             else:
-                cause = "is not a pack. Check the name; only packs open from a URL."
+                cause = "is not a pack, and holds no tars. Check the name; only those open from a URL."
             raise WavefeedError(f"{folder}: {cause}") from None
 
     keys = ("storage", "index", "shards", "problems")

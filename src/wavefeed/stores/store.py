@@ -24,7 +24,7 @@ class BadRowsError(WavefeedError):
 class Store(ABC):
     """Holds clips in numbered slots."""
 
-    shard_numbers: Integers | None = None  # Each slot's, in a pack.
+    shard_numbers: Integers | None = None  # Each slot's: a pack's shard, a tar or a row group.
     is_remote = False
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:

@@ -1,0 +1,28 @@
+"""Storing the indexes of tars, for other hosts."""
+
+from pathlib import Path
+
+from wavefeed.errors import WavefeedError, warn
+from wavefeed.layouts.layout import Source
+from wavefeed.layouts.tar_table import tar_layout
+from wavefeed.parallel.engine import Engine
+from wavefeed.parallel.threads import usable_cores
+from wavefeed.storage.places import PathLike, as_path, is_url
+from wavefeed.stores.tar_index import store_index
+
+
+def index_tars(path: PathLike, *, engine: str = "threads", ray_address: str | None = None) -> None:
+    """Write `<tar>.wavefeed-index` beside each tar, so that every host can open them without reading them.
+
+    `path` is what `Corpus.open` would be given. Indexes that are up to date are kept. With `engine="ray"` the tars are
+    read on the cluster at `ray_address`, or else on a Ray that is started here.
+    """
+    where = Engine(engine, ray_address)
+    source = Source(Path(path) if is_url(path) else as_path(path), None, {}, None, "utf-8-sig", "raise")
+    if (layout := tar_layout(source, None)) is None:
+        raise WavefeedError(f"{path}: is no tarred corpus. Give a tar, a pattern of tars or their folder.")
+    tars = layout.files(source).tars
+    with where.map(store_index, tars, threads=usable_cores()) as faults:
+        for tar, fault in zip(tars, faults, strict=True):
+            if fault:
+                warn("%s: %s", tar, fault)

@@ -1,0 +1,110 @@
+"""Clips that are decoded from the members of tars, on disk or on object storage."""
+
+import functools
+import io
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Floats, Integers
+from wavefeed.errors import WavefeedError
+from wavefeed.media.decode import decode
+from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.sources import byte_range
+from wavefeed.parallel.threads import working_on
+from wavefeed.storage.folders import Folder, Listed
+from wavefeed.storage.remote import ChecksumError
+from wavefeed.stores.shards import Download
+from wavefeed.stores.store import BadRowsError, Entry, Store
+from wavefeed.stores.tar_index import CHECKED_BYTES
+
+# A slot: its member as the tar's index has it, and the part of that member which is the clip.
+SLOT = pa.struct(
+    [
+        ("id", pa.string()),
+        *((name, pa.int64()) for name in ("tar", "offset", "bytes", "crc32", "rate", "channels", "frames")),
+        ("decoder", pa.string()),
+        ("first_frame", pa.int64()),
+        ("is_part", pa.bool_()),
+        ("channel", pa.int64()),
+    ]
+)
+_CHANGED = "does not match the tar's index, so the tar is damaged or has changed. Copy it again, or index it anew."
+
+
+class TarStore(Store):
+    shard_numbers: Integers
+
+    def __init__(self, tars: Sequence[tuple[Folder, Listed]], slots: pa.StructArray) -> None:
+        self._tars, self._slots = tars, slots
+        self.shard_numbers = slots.field("tar").to_numpy()
+        self.is_remote = not all(folder.is_local for folder, _ in tars)
+        self._spoiled: set[Listed] = set()  # Or each of its clips would fetch such a tar again.
+
+    def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        member = self._slots[slot].as_py()
+        info = MediaInfo(member["rate"], member["channels"], member["frames"], member["decoder"])
+        content, first = functools.partial(self._opened, member), member["first_frame"] + start
+        working_on(self._place(member))
+        try:
+            if member["channel"] is None:
+                return decode(content, info, first, count, room)
+            return decode(content, info, first, count)[member["channel"], None]
+        except BadMediaError as error:
+            raise BadRowsError({0: self.entry(slot).problem(error)}) from error
+        except OSError as error:
+            # Never skipped: a failing disk would make batches depend on the moment at which they were read.
+            cause = f"cannot be read now ({error.strerror or 'the tar is gone'}). Restore the tar."
+            raise WavefeedError(str(self.entry(slot).problem(cause))) from error
+
+    def entry(self, slot: int) -> Entry:
+        member = self._slots[slot].as_py()
+        content, part = functools.partial(self._opened, member), map(member.get, ("first_frame", "is_part", "channel"))
+        return Entry(member["id"], self._place(member), None, content, *part)
+
+    def stamp(self, slot: int) -> str:
+        member = self._slots[slot].as_py()
+        return f"{self._tars[member['tar']][1].sha256} {member['offset']} {member['first_frame']} {member['channel']}"
+
+    def downloads(self, slots: Integers) -> list[Download]:
+        tars = (self._tars[number] for number in np.unique(self.shard_numbers[slots]))
+        return [
+            Download(file.sha256, file.bytes, functools.partial(folder.mapped, file))
+            for folder, file in tars
+            if not folder.is_local
+        ]
+
+    def part(self, slots: Integers) -> "TarStore":
+        numbers, renumbered = np.unique(self.shard_numbers[slots], return_inverse=True)
+        fields = dict(zip(SLOT.names, self._slots.take(slots).flatten(), strict=True)) | {"tar": pa.array(renumbered)}
+        return TarStore([self._tars[each] for each in numbers], pa.StructArray.from_arrays(fields.values(), SLOT.names))
+
+    def _place(self, member: dict[str, Any]) -> str:
+        folder, file = self._tars[member["tar"]]
+        return folder.place(file.name)
+
+    def _opened(self, member: dict[str, Any]) -> BinaryIO:
+        with self._tar(member) as tar:
+            tar.seek(member["offset"])
+            head = tar.read(min(member["bytes"], CHECKED_BYTES))
+        if zlib.crc32(head) != member["crc32"]:
+            raise BadMediaError(_CHANGED)
+        if len(head) == member["bytes"]:
+            return io.BytesIO(head)
+        return byte_range(self._tar(member), member["offset"], member["bytes"])
+
+    def _tar(self, member: dict[str, Any]) -> Any:
+        folder, file = self._tars[member["tar"]]
+        if folder.is_local:  # Not mapped: a tar that is written again in place would kill us with SIGBUS.
+            return Path(self._place(member)).open("rb", buffering=0)
+        if file not in self._spoiled:
+            try:
+                return pa.BufferReader(folder.mapped(file))
+            except ChecksumError:
+                self._spoiled.add(file)
+        raise BadMediaError(_CHANGED)
