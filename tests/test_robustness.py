@@ -169,7 +169,7 @@ def test_headers_are_cached_outside_the_corpus(tmp_path, monkeypatch):
     assert (wf.Corpus.open(folder).table, len(reads), sorted(folder.rglob("*"))) == (table, 3, files)
     write_wav(folder / "wavs/c1.wav", noise(61))
     assert (wf.Corpus.open(folder).table["frames"].to_pylist(), len(reads)) == ([50, 61, 70], 4)
-    next((tmp_path / "cache").rglob("*.json")).write_text('{"cut')
+    next((tmp_path / "cache").rglob("*.arrow")).write_text('{"cut')
     assert len(wf.Corpus.open(folder)) == 3
     monkeypatch.setenv("WAVEFEED_CACHE", str(folder / "metadata.csv"))  # Nothing can be written there.
     assert len(wf.Corpus.open(folder)) == 3

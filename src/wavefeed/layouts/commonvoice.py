@@ -1,12 +1,17 @@
 """Mozilla Common Voice, in every generation of its header."""
 
 import functools
-from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.layouts import delimited
-from wavefeed.layouts.layout import Layout, Row, Source, canonical_split
+from wavefeed.layouts.layout import Layout, Source, canonical_split
+from wavefeed.layouts.listing import Listing, located
+from wavefeed.tables.values import amended, by_chunk, coded, flags, repeated
 
 _USUAL_LISTS = ("train", "dev", "test")
 _COUNTS = ("up_votes", "down_votes")
@@ -25,9 +30,8 @@ class CommonVoice(Layout):
         manifests = source.files("*.tsv") if source.path.is_dir() else [source.path]
         return any(delimited.find_header(source, each, functools.partial(suits, each)) for each in manifests)
 
-    def rows(self, source: Source) -> Iterator[Row]:
-        for manifest in _manifests(source):
-            yield from _rows(source, manifest)
+    def rows(self, source: Source) -> Listing:
+        return Listing.joined([_listing(source, manifest) for manifest in _manifests(source)])
 
 
 def _manifests(source: Source) -> list[Path]:
@@ -42,7 +46,7 @@ def _manifests(source: Source) -> list[Path]:
     return [lists[name] for name in names]
 
 
-def _rows(source: Source, manifest: Path) -> Iterator[Row]:
+def _listing(source: Source, manifest: Path) -> Listing:
     theirs = _theirs(source)
     header = delimited.find_header(source, manifest, lambda names: not set(theirs.values()).isdisjoint(names))
     header = header or delimited.Header(1, "\t", [], quoted=False)
@@ -52,17 +56,33 @@ def _rows(source: Source, manifest: Path) -> Iterator[Row]:
                 f"{manifest}:{header.line}: the header has no column {theirs[ours]!r}. "
                 f"Name the one that holds the {ours} in `columns`. {suggestion(theirs[ours], header.names)}"
             )
-    for number, record in delimited.records(source, manifest, header, [theirs["path"], theirs["text"]]):
-        row = {name: value for name, value in record.items() if name not in theirs.values()}
-        row |= {ours: record[name] for ours, name in theirs.items() if name in record}
-        counts = {name: row[name].removesuffix(".0") for name in _COUNTS if name in row}
-        if not all(count.isdecimal() and len(count) < 10 for count in counts.values() if count):
-            source.reject(manifest, number, "has votes that are not whole numbers. Mend them, or any stray separator.")
-            continue
-        row |= {name: int(count) if count else None for name, count in counts.items()}
-        path = source.locate(row["path"], manifest.parent / "clips")
-        row["path"] = path if path.suffix else Path(f"{path}.mp3")  # The first release left the suffix out.
-        yield {"id": path.stem, "split": manifest.stem, **row, "_origin": (manifest, number)}
+    records = delimited.records(source, manifest, header, [theirs["path"], theirs["text"]])
+    fields = {name: values for name, values in records.fields.items() if name not in theirs.values()}
+    fields |= {ours: records.fields[name] for ours, name in theirs.items() if name in records.fields}
+    is_good = np.ones(len(records.lines), bool)
+    for name in (name for name in _COUNTS if name in fields):
+        codes, written = coded(fields[name])
+        counts = [count.removesuffix(".0") for count in written]
+        is_whole = [count.isdecimal() and len(count) < 10 for count in counts]
+        is_good &= np.array([whole or not count for count, whole in zip(counts, is_whole, strict=True)], bool)[codes]
+        numbers = [int(count) if whole else None for count, whole in zip(counts, is_whole, strict=True)]
+        fields[name] = pa.chunked_array([numbers], pa.int64()).take(codes)
+    cause = "has votes that are not whole numbers. Mend them, or any stray separator."
+    records.reject(source, manifest, ((number, cause) for number in records.lines[~is_good].tolist()))
+    records = records._replace(fields=fields).kept(is_good)
+    paths = located(source, records.fields["path"], manifest.parent / "clips")
+    is_bare = ~flags(pc.match_substring_regex(paths, r"[^/]\.[^./]+$"))  # The first release left the suffix out.
+    ids = by_chunk(_stems, paths)
+    ids = amended(ids, is_bare, [path.rpartition("/")[2] for path in paths.filter(is_bare).to_pylist()])
+    if is_bare.any():
+        paths = pc.binary_join_element_wise(paths, pc.if_else(is_bare, ".mp3", ""), "")
+    columns = {"id": ids, "split": repeated(manifest.stem, len(paths))} | records.fields | {"path": paths}
+    return Listing.of_lines(manifest, records.lines, columns)
+
+
+def _stems(paths: pa.ChunkedArray) -> pa.ChunkedArray:
+    names = pc.list_element(pc.split_pattern(paths, "/", max_splits=1, reverse=True), 1)
+    return pc.list_element(pc.split_pattern(names, ".", max_splits=1, reverse=True), 0)
 
 
 def _theirs(source: Source) -> dict[str, str]:

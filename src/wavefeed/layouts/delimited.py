@@ -2,14 +2,24 @@
 
 import csv
 import itertools
+import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts.layout import Row, Source
+from wavefeed.layouts.records import Fault, Records, end_to_end, line_blocks, trimmed
 from wavefeed.media.decode import AUDIO_SUFFIXES
+from wavefeed.tables.values import WHITESPACE, Values, filled, flags, listed
 
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
@@ -44,38 +54,129 @@ def find_header(source: Source, manifest: Path, suits: Callable[[list[str]], boo
     return None
 
 
-def records(source: Source, manifest: Path, header: Header, needed: list[str]) -> Iterator[tuple[int, Row]]:
-    """Each row's line and its fields by name. Fields after the `needed` ones may be missing, as editors strip tabs."""
+def records(source: Source, manifest: Path, header: Header, needed: list[str]) -> Records:
+    """Fields after the `needed` ones may be missing, as editors strip tabs.
+
+    Arrow parses each line that is one whole record. After a stray quote it would merge rows, so Python takes the rest.
+    """
     if repeated := [name for name in header.names if name and header.names.count(name) > 1]:
         raise WavefeedError(f"{manifest}:{header.line}: the header has {repeated[0]!r} twice. Rename one.")
-    fewest = 1 + max(map(header.names.index, needed))
-    for number, fields in _quoted(source, manifest, header) if header.quoted else _plain(source, manifest, header):
+    lines = pa.chunked_array([block for _, block in line_blocks(source, manifest)], pa.string())
+    is_open = ~flags(pc.match_substring_regex(lines, f"^[{WHITESPACE}]*$"))
+    is_open[: header.line] = False
+    is_whole = is_open & _are_whole(lines, header)
+    odd: dict[int, list[str]] = {}
+    faults: list[Fault] = []
+    width, fewest = len(header.names), 1 + max(map(header.names.index, needed))
+    for index in np.flatnonzero(is_open & ~is_whole).tolist():
+        if not is_open[index]:
+            continue
+        try:
+            fields, count = _quoted(lines, index, header) if header.quoted else (_plain(lines, index, header), 1)
+        except csv.Error as error:  # Only this line is lost: reading starts afresh at the next.
+            remedy = 'Close the quote, and write a quote within quotes as "".'
+            faults.append((index + 1, f"is not valid CSV ({error}). {remedy}"))
+            continue
+        is_open[index : index + count] = False
         fields = [field.strip() for field in fields]
-        if not any(fields):
-            continue
-        if len(fields) < fewest or any(fields[len(header.names) :]):
+        if len(fields) >= fewest and not any(fields[width:]):
+            odd[index] = (fields + [""] * width)[:width]
+        elif any(fields):
             remedy = "Put quotes round text that holds the separator" if header.quoted else "Remove any stray separator"
-            cause = f"has {len(fields)} fields, but the header has {len(header.names)}. {remedy} or a line break."
-            source.reject(manifest, number, cause)
-            continue
-        yield number, {name: field for name, field in itertools.zip_longest(header.names, fields, fillvalue="") if name}
+            faults.append(
+                (index + 1, f"has {len(fields)} fields, but the header has {width}. {remedy} or a line break.")
+            )
+    is_whole &= is_open
+    schema = pa.schema([(str(place), pa.string()) for place in range(width)])
+    blocks = (lines if is_whole.all() else lines.filter(is_whole)).chunks
+    table = pa.concat_tables(
+        [schema.empty_table(), *(_parsed(block, schema, header) for block in blocks if len(block))]
+    )
+    indices = np.flatnonzero(is_whole)
+    if odd:
+        table = pa.concat_tables([table, pa.table(list(map(list, zip(*odd.values(), strict=True))), schema=schema)])
+        order = (indices := np.r_[indices, list(odd)]).argsort(kind="stable")
+        table, indices = table.take(order), indices[order]
+    is_filled = np.logical_or.reduce([flags(pc.not_equal(column, "")) for column in table.columns])
+    named = {name: column for name, column in zip(header.names, table.columns, strict=True) if name}
+    return Records(indices + 1, named, {}, faults).kept(is_filled)
+
+
+def as_numbers(values: Values) -> Values:
+    """The column as numbers, if it holds only plain ones. `007` is no plain number. Empty fields become null."""
+    if isinstance(values, list):
+        if not all(isinstance(value, str | None) and (value or "").isascii() for value in values):
+            return values
+        strings = pa.chunked_array([values], pa.string())
+    elif (strings := values).type != pa.string():
+        return values
+    if not _all_match(strings[:100], _DECIMAL) or not _all_match(strings, _DECIMAL):
+        return values
+    strings = pc.if_else(pc.equal(strings, ""), None, strings)
+    if strings.null_count == len(strings):
+        return values
+    return strings.cast(pa.int64() if _all_match(strings, _INTEGER) else pa.float64())
 
 
 def with_numbers(rows: list[Row], but: set[str]) -> list[Row]:
-    """The rows, with each column that holds only plain numbers converted. `007` is no plain number."""
+    """The rows, with `as_numbers` applied to each column."""
     for name in {name for row in rows for name in row} - but:
-        values: list[Any] = [row[name] for row in rows if row.get(name, "") != ""]
-        if values and all(isinstance(value, str) and _DECIMAL.fullmatch(value) for value in values):
-            convert = int if all(map(_INTEGER.fullmatch, values)) else float
-            for row in rows:
-                row[name] = convert(row[name]) if row.get(name) else None
+        values: list[Any] = [row.get(name, "") for row in rows]
+        if all(isinstance(value, str) for value in values) and (numbers := as_numbers(values)) is not values:
+            for row, number in zip(rows, listed(numbers), strict=True):
+                row[name] = number
     return rows
 
 
-def _plain(source: Source, manifest: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
-    for number, line in source.lines(manifest):
-        if number > header.line:
-            yield number, list(map(_unquoted, line.split(header.separator)))
+def seconds_in(values: Values) -> NDArray[np.float64]:
+    """NaN where there is no time, and infinity where it is no finite number."""
+    if isinstance(values, list) or values.type not in (pa.string(), pa.float64(), pa.int64(), pa.null()):
+        return np.array(list(map(_number, listed(values))), np.float64)
+    if values.type != pa.string():
+        return np.asarray(values.cast(pa.float64()))
+    is_plain = flags(pc.match_substring_regex(values, f"^{_DECIMAL.pattern}$"))
+    seconds = np.asarray(pc.if_else(is_plain, values, None).cast(pa.float64())).copy()
+    is_odd = filled(values) & ~is_plain
+    seconds[is_odd] = seconds_in(values.filter(is_odd).to_pylist())
+    return seconds
+
+
+def _number(time: Any) -> float:
+    if time is None or time == "":
+        return math.nan
+    try:
+        return math.inf if math.isnan(seconds := float(time)) else seconds
+    except (ValueError, TypeError, OverflowError):
+        return math.inf
+
+
+def _all_match(strings: pa.ChunkedArray, pattern: re.Pattern[str]) -> bool:
+    return bool(pc.all(pc.match_substring_regex(strings, f"^(?:{pattern.pattern})?$"), min_count=0).as_py())
+
+
+def _are_whole(lines: pa.ChunkedArray, header: Header) -> Flags:
+    """Which lines have a field for each name, and nothing that Arrow reads otherwise than Python."""
+    separator = rf"\x{ord(header.separator):02x}"
+    field = rf'(?:"(?:[^"]|"")*"| *(?:[^" {separator}][^{separator}]*)?)' if header.quoted else f"[^{separator}]*"
+    is_whole = flags(pc.match_substring_regex(lines, rf"^{separator.join([field] * len(header.names))}\n$"))
+    is_whole &= ~flags(pc.starts_with(lines, "\ufeff"))
+    if header.quoted:
+        return is_whole & flags(pc.less(pc.binary_length(lines), csv.field_size_limit()))
+    return is_whole & ~flags(pc.match_substring_regex(lines, '""'))
+
+
+def _parsed(lines: pa.StringArray, schema: pa.Schema, header: Header) -> pa.Table:
+    table = pyarrow.csv.read_csv(
+        end_to_end(lines),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=lines.nbytes, column_names=schema.names),
+        pyarrow.csv.ParseOptions(delimiter=header.separator, quote_char=header.quoted and '"'),
+        pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
+    )
+    return pa.table(list(map(trimmed, table.columns)), schema=schema)
+
+
+def _plain(lines: pa.ChunkedArray, index: int, header: Header) -> list[str]:
+    return list(map(_unquoted, lines[index].as_py()[:-1].split(header.separator)))
 
 
 def _unquoted(field: str) -> str:
@@ -84,20 +185,11 @@ def _unquoted(field: str) -> str:
     return field[1:-1].replace('""', '"') if wrapped else field
 
 
-def _quoted(source: Source, manifest: Path, header: Header) -> Iterator[tuple[int, list[str]]]:
-    lines = source.all_lines(manifest)
-    done = header.line
-    while done < len(lines):
-        rest = (lines[index] + "\n" for index in range(done, len(lines)))
-        reader = csv.reader(rest, delimiter=header.separator, strict=True, skipinitialspace=True)
-        first = done
-        try:
-            for fields in reader:
-                if first + reader.line_num > done + 1 and any(map(_SWALLOWED_ROW.search, fields)):
-                    raise csv.Error("a quote runs on over later rows")
-                yield done + 1, fields
-                done = first + reader.line_num
-        except csv.Error as error:
-            done += 1  # Only this line is lost: reading starts afresh at the next.
-            remedy = 'Close the quote, and write a quote within quotes as "".'
-            source.reject(manifest, done, f"is not valid CSV ({error}). {remedy}")
+def _quoted(lines: pa.ChunkedArray, index: int, header: Header) -> tuple[list[str], int]:
+    """The record that starts at a line, and how many lines it takes."""
+    rest = (lines[each].as_py() for each in range(index, len(lines)))
+    reader = csv.reader(rest, delimiter=header.separator, strict=True, skipinitialspace=True)
+    fields = next(reader)
+    if reader.line_num > 1 and any(map(_SWALLOWED_ROW.search, fields)):
+        raise csv.Error("a quote runs on over later rows")
+    return fields, reader.line_num

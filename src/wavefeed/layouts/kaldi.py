@@ -1,16 +1,23 @@
 """Kaldi's data directories: `wav.scp`, and perhaps `segments`, `text` and `utt2spk`."""
 
-import math
-import re
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts import pipes
-from wavefeed.layouts.layout import Layout, Row, Source, Window
+from wavefeed.layouts.delimited import seconds_in
+from wavefeed.layouts.layout import Layout, Row, Source
+from wavefeed.layouts.listing import WINDOW, Listing, located
+from wavefeed.layouts.records import line_blocks, trimmed
 from wavefeed.layouts.walking import SPLIT_FOLDERS
+from wavefeed.tables.values import amended, coded, filled, flags, grouped, present, repeated
 
-Keyed = dict[str, tuple[int, str]]
+_KEYED = pa.schema({"key": pa.string(), "rest": pa.string(), "line": pa.int64()})
 
 
 class Kaldi(Layout):
@@ -19,15 +26,17 @@ class Kaldi(Layout):
     def recognises(self, source: Source) -> bool:
         return bool(_folders(source))
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> Listing:
         source.refuse_columns("a Kaldi directory")
         folders = _folders(source) or [source.path]
         if len(folders) > 1 and not all(source.split_named_by(folder) for folder in folders):
             raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
+        parts = []
         for folder in folders:
             own_split = {"split": folder.name} if folder.name in SPLIT_FOLDERS else {}
             split = source.split_named_by(folder) if len(folders) > 1 else own_split
-            yield from (split | row for row in _rows(source, folder))
+            parts.append(_listing(source, folder, split))
+        return Listing.joined(parts)
 
 
 def _folders(source: Source) -> list[Path]:
@@ -37,58 +46,107 @@ def _folders(source: Source) -> list[Path]:
     return [file.parent for file in source.files("wav.scp") or source.files("*/wav.scp", "data/*/wav.scp")]
 
 
-def _keyed(source: Source, file: Path, *, needed: bool = False) -> Keyed:
-    """Each key's line, and the rest of it."""
-    entries: Keyed = {}
-    for number, line in source.lines(file) if needed or file.is_file() else ():
-        key, rest = [*line.split(maxsplit=1), ""][:2]
-        if key in entries:
-            source.reject(file, number, f"repeats the id {key!r} of line {entries[key][0]}. Remove or rename one.")
-        else:
-            entries[key] = number, rest.strip()
-    return entries
+def _keyed(source: Source, file: Path) -> pa.Table:
+    """Each line's first word as `key`, the `rest` of it, and its number as `line`."""
+    blocks = [_KEYED.empty_table()]
+    for numbers, lines in line_blocks(source, file):
+        is_filled = filled(bare := trimmed(lines))
+        key, rest = _words(bare.filter(is_filled), 2)
+        blocks.append(pa.table([key, rest, numbers[is_filled]], schema=_KEYED))
+    table = pa.concat_tables(blocks)
+    codes, is_first = grouped(table["key"])
+    if is_first.all():
+        return table
+    earlier = np.asarray(table["line"])[is_first][codes[~is_first]]
+    for again, first in zip(table.filter(~is_first).to_pylist(), earlier, strict=True):
+        source.reject(file, again["line"], f"repeats the id {again['key']!r} of line {first}. Remove or rename one.")
+    return table.filter(is_first)
 
 
-def _rows(source: Source, folder: Path) -> Iterator[Row]:
-    recordings, has_segments = _keyed(source, folder / "wav.scp", needed=True), (folder / "segments").is_file()
-    listing = folder / ("segments" if has_segments else "wav.scp")
-    utterances = _keyed(source, listing) if has_segments else recordings
+def _words(strings: pa.ChunkedArray, count: int) -> list[pa.ChunkedArray]:
+    """The last one holds all that is left, and missing ones are empty."""
+    words = []
+    for _ in range(count - 1):
+        halves = pc.utf8_split_whitespace(pc.binary_join_element_wise(strings, "", " "), max_splits=1)
+        words.append(pc.list_element(halves, 0))
+        strings = trimmed(pc.list_element(halves, 1))
+    return [*words, strings]
+
+
+def _listing(source: Source, folder: Path, split: Row) -> Listing:
+    recordings, has_segments = _keyed(source, folder / "wav.scp"), (folder / "segments").is_file()
+    manifest = folder / ("segments" if has_segments else "wav.scp")
+    utterances = _keyed(source, manifest) if has_segments else recordings
     files = {"text": folder / "text", "speaker": folder / "utt2spk"}
-    columns = {name: _keyed(source, file) for name, file in files.items() if file.is_file()}
-    for key, (number, _) in columns.get("text", {}).items():
-        if key not in utterances:
-            cause = f"{key!r} is not in {listing.name}. Add it there, or remove this line."
-            source.reject(files["text"], number, cause)
-    for key, (number, rest) in utterances.items():
-        row: Row = {"id": key, "_origin": (listing, number)}
-        row |= {name: entries[key][1] if key in entries else None for name, entries in columns.items()}
-        segment = _segment(rest) if has_segments else {"recording": key}
-        if segment is None:
-            source.reject(listing, number, "should read: utterance recording start end, with times in seconds.")
-        elif segment["recording"] not in recordings:
-            source.reject(listing, number, f"{segment['recording']!r} is not in wav.scp. Add it there.")
-        elif (place := _file_of(recordings[segment["recording"]][1])) is None:
-            source.reject(folder / "wav.scp", recordings[segment["recording"]][0], pipes.REFUSAL)
-        elif re.search(r"\.ark:\d+$", place[0]):
-            source.reject(listing, number, "points into a Kaldi archive. Write the audio out as files.")
+    labels = {name: _keyed(source, file) for name, file in files.items() if file.is_file()}
+    columns = {name: repeated(value, len(utterances)) for name, value in split.items()} | {"id": utterances["key"]}
+    for name, keyed in labels.items():
+        is_in_step = keyed["key"].equals(utterances["key"])
+        columns[name] = (
+            keyed["rest"] if is_in_step else keyed["rest"].take(pc.index_in(utterances["key"], keyed["key"]))
+        )
+        if name == "text" and present(columns[name]).sum() < len(keyed):
+            for stray in keyed.filter(pc.invert(pc.is_in(keyed["key"], utterances["key"]))).to_pylist():
+                cause = f"{stray['key']!r} is not in {manifest.name}. Add it there, or remove this line."
+                source.reject(files[name], stray["line"], cause)
+    places, is_readable = _places(recordings), np.ones(len(utterances), bool)
+    segments: dict[str, pa.ChunkedArray] = {}
+    if has_segments:
+        segments, is_readable = _segments(utterances["rest"])
+        places = places.take(pc.index_in(segments["recording"], recordings["key"]))
+        segments["audio_channel"] = pc.coalesce(segments["audio_channel"], places["audio_channel"])
+    table = pa.table(columns | {name: places[name] for name in ("path", "audio_channel")} | segments)
+    is_good = is_readable & flags(pc.invert(pc.match_substring_regex(places["path"], r"\.ark:\d+$")))
+    lines = np.asarray(utterances["line"])
+    for row in np.flatnonzero(~is_good).tolist():
+        number, place = int(lines[row]), places.slice(row, 1).to_pylist()[0]
+        if not is_readable[row]:
+            source.reject(manifest, number, "should read: utterance recording start end, with times in seconds.")
+        elif place["line"] is None:
+            source.reject(manifest, number, f"{table['recording'][row].as_py()!r} is not in wav.scp. Add it there.")
+        elif place["path"] is None:
+            source.reject(folder / "wav.scp", place["line"], pipes.REFUSAL)
         else:
-            row |= {"path": source.locate(place[0], folder), "audio_channel": place[1]}
-            yield row | segment if has_segments else row
+            source.reject(manifest, number, "points into a Kaldi archive. Write the audio out as files.")
+    table, windows = table if is_good.all() else table.filter(is_good), None
+    if has_segments:
+        windows = np.zeros(len(table), WINDOW)
+        windows["start_seconds"] = table["start"]
+        windows["end_seconds"] = table["end"]
+    columns = dict(zip(table.column_names, table.columns, strict=True)) | {
+        "path": located(source, table["path"], folder)
+    }
+    return Listing.of_lines(manifest, lines[is_good], columns, windows)
 
 
-def _file_of(written: str) -> tuple[str, int | None] | None:
-    return pipes.piped_file(written) if written.endswith("|") else (written, None)
+def _places(recordings: pa.Table) -> pa.Table:
+    """Each recording's `line`, its `path` unless it is a command that we refuse, and any `audio_channel`."""
+    is_piped = flags(pc.ends_with(recordings["rest"], "|"))
+    found = [pipes.piped_file(command) or (None, None) for command in recordings["rest"].filter(is_piped).to_pylist()]
+    paths = amended(recordings["rest"], is_piped, [path for path, _ in found])
+    channels = np.full(len(recordings), -1)
+    channels[is_piped] = [-1 if channel is None else channel for _, channel in found]
+    return pa.table({"line": recordings["line"], "path": paths, "audio_channel": pa.array(channels, mask=channels < 0)})
 
 
-def _segment(text: str) -> Row | None:
-    """An end of −1 is the recording's own. A fifth field picks a channel."""
+def _segments(rests: pa.ChunkedArray) -> tuple[dict[str, pa.ChunkedArray], Flags]:
+    """Their fields, and which lines are right. An end of −1 is the recording's own. A fifth field is a channel."""
+    recording, start_text, end_text, channel_text = _words(rests, 4)
+    start, end = seconds_in(start_text), seconds_in(end_text)
+    codes, written = coded(channel_text)
+    channels = list(map(_channel, written))
+    has_channel = np.array([channel is not None for channel in channels], bool)[codes]
+    fields = {
+        "recording": recording,
+        "start": pa.chunked_array([start]),
+        "end": pa.chunked_array([pa.array(end, mask=end == -1)]),
+        "audio_channel": pa.chunked_array([channels], pa.int64()).take(codes),
+    }
+    return fields, np.isfinite(start) & np.isfinite(end) & (has_channel | ~filled(channel_text))
+
+
+def _channel(text: str) -> Any:
     try:
-        recording, start_text, end_text, *rest = text.split()
-        start, end, channels = float(start_text), float(end_text), [{"audio_channel": int(each)} for each in rest]
-    except ValueError:
+        return np.int64(int(text))
+    except (ValueError, OverflowError):
         return None
-    if len(channels) > 1 or not math.isfinite(start + end):
-        return None
-    window = Window(start, None if end == -1 else end)
-    row = {"recording": recording, "start": start, "end": window.end_seconds, "_window": window}
-    return row | channels[0] if channels else row

@@ -22,14 +22,14 @@ Row = dict[str, Any]
 
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")  # Not str.splitlines, which also breaks at characters that transcripts hold.
 _HEAD_BYTES = 1 << 16
-_MOST_LINE_CHARACTERS = 10_000_000
 _MOST_INFLATION = 200  # Real manifests shrink by about 10.
-_ROOT_SEARCHES = 20
 _BINARY_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | {".sdb", ".h5", ".hdf5", ".parquet", ".tar"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
 _SUBSET = re.compile(r"(?:train|dev|test)[-._](?:clean|other)(?:[-._]\d{3}(?!\d))?")  # LibriSpeech's.
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, *MIDI_SUFFIXES, ".npy")
+MOST_LINE_CHARACTERS = 10_000_000
+ROOT_SEARCHES = 20
 
 
 class Window(NamedTuple):
@@ -52,7 +52,7 @@ def _content(manifest: Path, most_bytes: int = -1) -> bytes:
     with manifest.open("rb") as file:
         if manifest.suffix.lower() != ".gz":
             return file.read(most_bytes)
-        content, limit = bytearray(), _MOST_INFLATION * manifest.stat().st_size + _MOST_LINE_CHARACTERS
+        content, limit = bytearray(), _MOST_INFLATION * manifest.stat().st_size + MOST_LINE_CHARACTERS
         try:
             with gzip.open(file) as inflated:
                 while not 0 <= most_bytes <= len(content) and (part := inflated.read(_HEAD_BYTES)):
@@ -122,8 +122,8 @@ class Source:
 
     def all_lines(self, manifest: Path) -> list[str]:
         lines = _LINE_BREAK.split(self.text(manifest))
-        if len(longest := max(lines, key=len)) > _MOST_LINE_CHARACTERS:
-            cause = f"has over {_MOST_LINE_CHARACTERS:,} characters, the limit for a line. Write one clip to a line."
+        if len(longest := max(lines, key=len)) > MOST_LINE_CHARACTERS:
+            cause = f"has over {MOST_LINE_CHARACTERS:,} characters, the limit for a line. Write one clip to a line."
             raise BadFileError(Problem(str(manifest), lines.index(longest) + 1, cause))
         return lines
 
@@ -175,12 +175,16 @@ class Source:
         path = written.strip().replace("\\", "/")
         if self.audio_root or path.startswith("/"):
             return (self.audio_root or folder) / path
-        if folder not in self._roots and self._misses[folder] < _ROOT_SEARCHES:
+        if folder not in self._roots and self._misses[folder] < ROOT_SEARCHES:
             above = folder.absolute().parents if "/" in path else ()
             if root := next((each for each in (folder, *above) if os.path.isfile(each / path)), None):  # noqa: PTH113
                 self._roots[folder] = root
             self._misses[folder] += 1
-        return self._roots.get(folder, folder) / path
+        return self.root_of(folder) / path
+
+    def root_of(self, folder: Path) -> Path:
+        """Where `locate` now starts relative paths."""
+        return self.audio_root or self._roots.get(folder, folder)
 
     def reject(self, manifest: Path, line: int, cause: str) -> None:
         """Report a bad line with its cause and remedy: this raises, or lists it if the user asked to skip."""

@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.layouts import json_lines, pipes
+from wavefeed.layouts import json_lines, lhotse_columns, pipes
 from wavefeed.layouts.layout import Layout, Row, Source, Window
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
@@ -24,7 +24,7 @@ class Lhotse(Layout):
     def recognises(self, source: Source) -> bool:
         return bool(_by_kind(source, _candidates(source, source.path)))
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> Iterable[Row]:
         source.refuse_columns("in Lhotse's format")
         found = _by_kind(source, _candidates(source, source.path))
         kind = next((kind for kind in ("cuts", "supervisions", "recordings") if kind in found), None)
@@ -39,24 +39,35 @@ class Lhotse(Layout):
         nearby = []
         if kind == "supervisions":
             nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
-        for manifest in found[kind]:
-            recordings = _recordings(source, manifest, nearby)
-            for number, record in _objects(source, manifest):
-                try:
-                    rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
-                except _UnusableError as error:
-                    source.reject(manifest, number, f"{record.get('id')!r} {error}")
-                except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-                    source.reject(manifest, number, f"is not as Lhotse writes {kind} ({error!r}). Write it again.")
-                else:
-                    yield from (source.split_named_by(manifest) | row | {"_origin": (manifest, number)} for row in rows)
+        manifests = {manifest: _with_recordings(manifest, nearby) for manifest in found[kind]}
+        try:
+            return lhotse_columns.listing(source, kind, manifests)
+        except json_lines.IrregularError:
+            return _rows(source, kind, manifests)
 
 
-def _recordings(source: Source, supervisions: Path, files: list[Path]) -> dict[str, Row]:
-    """Those of the manifest with the same name if there is one, since ids may start anew in each split."""
-    twins = [file for file in files if file.name == supervisions.name.replace("supervisions", "recordings")]
+def _rows(source: Source, kind: str, manifests: dict[Path, list[Path]]) -> Iterator[Row]:
+    for manifest, others in manifests.items():
+        recordings, split = _recordings(source, others), source.split_named_by(manifest)
+        for number, record in _objects(source, manifest):
+            try:
+                rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
+            except _UnusableError as error:
+                source.reject(manifest, number, f"{record.get('id')!r} {error}")
+            except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                source.reject(manifest, number, f"is not as Lhotse writes {kind} ({error!r}). Write it again.")
+            else:
+                yield from (split | row | {"_origin": (manifest, number)} for row in rows)
+
+
+def _with_recordings(supervisions: Path, files: list[Path]) -> list[Path]:
+    """The manifest with the same name if there is one, since ids may start anew in each split."""
+    return [file for file in files if file.name == supervisions.name.replace("supervisions", "recordings")] or files
+
+
+def _recordings(source: Source, files: list[Path]) -> dict[str, Row]:
     recordings: dict[str, Row] = {}
-    for file in twins or files:
+    for file in files:
         for number, record in _objects(source, file):
             if recordings.setdefault(str(record.get("id")), record) != record:
                 raise WavefeedError(f"{file}:{number}: another recording has the id {record.get('id')!r}. Rename one.")
@@ -119,8 +130,7 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
     if place is None or (place := place(parts[0]["source"])) is None:
         raise _UnusableError(pipes.REFUSAL if parts[0]["type"] == "command" else "is not in a file. Save it as audio.")
     channel = parts[0]["channels"].index(wanted[0]) if len(wanted) < len(parts[0]["channels"]) else place[1]
-    labels = ("id", "text", "speaker", "language", "gender")
-    row: Row = {name: str(described[name]) for name in labels if described.get(name) is not None}
+    row: Row = {name: str(described[name]) for name in lhotse_columns.LABELS if described.get(name) is not None}
     if "duration" in described:
         start = offset_seconds + described.get("start", 0)
         if not math.isfinite(end := start + described["duration"]):

@@ -36,14 +36,16 @@ class Maestro(Layout):
         if len(found := _manifests(source)) != 1:
             raise WavefeedError(f"{source.path}: has {len(found)} tables with a {_PATH_COLUMN} column. Open one.")
         (manifest, header), rows = found[0], []
-        for number, record in delimited.records(source, manifest, header, [_PATH_COLUMN]):
+        records, faults = delimited.records(source, manifest, header, [_PATH_COLUMN]), []
+        for number, record in records.rows():
             if not record[_PATH_COLUMN]:
-                source.reject(manifest, number, f"has no {_PATH_COLUMN}. Add it, or remove the line.")
+                faults.append((number, f"has no {_PATH_COLUMN}. Add it, or remove the line."))
                 continue
             row: Row = {name.removeprefix("canonical_"): value for name, value in record.items()}
             name = row[_PATH_COLUMN] = row[_PATH_COLUMN].replace("\\", "/")
             place = {"id": name.removesuffix(Path(name).suffix), "path": source.locate(name, manifest.parent)}
             rows.append(row | place | {"dataset": "maestro", "_decoder": "midi", "_origin": (manifest, number)})
+        records.reject(source, manifest, faults)
         return delimited.with_numbers(rows, but={"id", "title", "composer", "split"})
 
 

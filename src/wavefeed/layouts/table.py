@@ -1,15 +1,24 @@
 """CSV, TSV and JSON Lines with named columns: DeepSpeech's, NeMo's, Hugging Face's audio folders, and users' own."""
 
-import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.layouts import delimited, json_lines
+from wavefeed.layouts.json_lines import flat as flat
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
+from wavefeed.layouts.listing import WINDOW, Listing, located
+from wavefeed.layouts.records import Records
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
+from wavefeed.tables.values import Values, amended, filled, flags, listed, present, repeated, texts
 
 # For each of our columns, the names that others give it. The first that a manifest has is taken.
 ALIASES = {
@@ -26,6 +35,9 @@ ALIASES = {
 }
 _NAMES = ("id", "path", "text", "speaker", "split", "track", "stem")
 _SUFFIXES = ("*.csv", "*.tsv", "*.jsonl", "*.json")
+_TIMES = ("start", "end", "duration")
+_NO_PATH = "names no audio file. Add its path, or remove the line."
+_NO_NUMBER = "has a time that is no number. Write seconds with a point, as in 1.5."
 
 
 class Table(Layout):
@@ -34,7 +46,7 @@ class Table(Layout):
     def recognises(self, source: Source) -> bool:
         return any(_names(source, manifest) for manifest in _candidates(source))
 
-    def rows(self, source: Source) -> list[Row]:
+    def rows(self, source: Source) -> Listing:
         found = [manifest for manifest in _candidates(source) if _names(source, manifest)]
         if not found:
             raise WavefeedError(
@@ -42,10 +54,18 @@ class Table(Layout):
                 'Add one, or name yours: columns={"path": "clip", "text": "words"}.'
             )
         if len(found) > 1 and not all(map(source.split_named_by, found)):
-            listed = ", ".join(str(manifest.relative_to(source.path)) for manifest in found)
-            raise WavefeedError(f"{source.path}: holds several manifests ({listed}). Open one, or a list of them.")
-        rows = [source.split_named_by(manifest) | row for manifest in found for row in _rows(source, manifest)]
-        return delimited.with_numbers(rows, but=set(_NAMES))
+            names = ", ".join(str(manifest.relative_to(source.path)) for manifest in found)
+            raise WavefeedError(f"{source.path}: holds several manifests ({names}). Open one, or a list of them.")
+        parts = [_listing(source, manifest) for manifest in found]
+        listing, as_written = (
+            Listing.joined([part[0] for part in parts]),
+            set(_NAMES).union(*(part[1] for part in parts)),
+        )
+        columns = listing.columns.items()
+        return replace(
+            listing,
+            columns={name: each if name in as_written else delimited.as_numbers(each) for name, each in columns},
+        )
 
 
 class DeepSpeech(Table):
@@ -104,59 +124,121 @@ def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str,
     return mapping
 
 
-def _rows(source: Source, manifest: Path) -> Iterator[Row]:
-    records: Iterable[tuple[int, Row]]
-    if json_lines.first_object(source, manifest):
-        records = [
-            (number, {delimited.column_name(key): flat(value) for key, value in record.items()})
-            for number, record in json_lines.objects(source, manifest)
-        ]
-        mapping = our_names(source, manifest, dict.fromkeys(name for _, record in records for name in record))
-    else:
-        header = _header(source, manifest)
-        assert header is not None
-        mapping = our_names(source, manifest, header.names)
-        needed = [theirs for theirs, ours in mapping.items() if ours in ("path", "text")]
-        records = delimited.records(source, manifest, header, needed)
-        if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
-            records = (
-                (number, {name: unguarded(text) for name, text in row.items() if name != GUARD_COLUMN})
-                for number, row in records
+def _records(source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
+    """With our names for theirs."""
+    if first := json_lines.first_object(source, manifest):
+        textual = {alias for ours in _NAMES for alias in ALIASES.get(ours, [ours])}
+        for written in (source.columns[ours] for ours in _NAMES if ours in source.columns):
+            textual |= set(
+                map(delimited.column_name, list(first)[written:][:1] if isinstance(written, int) else [written])
             )
-    for number, record in records:
-        row = {name: value for name, value in record.items() if name not in mapping}
-        row |= {ours: record[theirs] for theirs, ours in mapping.items() if record.get(theirs) is not None}
-        if "text" in mapping.values() and "text" not in row and "text" not in source.columns:  # Lines may differ.
-            row["text"] = next((record[alias] for alias in ALIASES["text"] if alias in record), None)
-        if row := finished_row(source, manifest, number, row, cut_to_duration="audio_filepath" in mapping):
-            yield row
+        records = json_lines.records(source, manifest, textual)
+        return records, our_names(source, manifest, records.fields)
+    header = _header(source, manifest)
+    assert header is not None
+    mapping = our_names(source, manifest, header.names)
+    needed = [theirs for theirs, ours in mapping.items() if ours in ("path", "text")]
+    records = delimited.records(source, manifest, header, needed)
+    if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
+        fields = {name: _unguarded(values) for name, values in records.fields.items() if name != GUARD_COLUMN}
+        records = records._replace(fields=fields)
+    return records, mapping
+
+
+def _unguarded(strings: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_marked = flags(pc.starts_with(strings, "'"))
+    return amended(strings, is_marked, list(map(unguarded, strings.filter(is_marked).to_pylist())))
+
+
+def _listing(source: Source, manifest: Path) -> tuple[Listing, set[str]]:
+    """With the columns that hold a JSON null, in which text never becomes numbers."""
+    records, mapping = _records(source, manifest)
+    records = _renamed(source, records, mapping)
+    paths = records.fields.get("path", repeated(None, len(records.lines)))
+    has_path = filled(paths)
+    windows, has_numbers = _windows(records, cut_to_duration="audio_filepath" in mapping)
+    is_good = has_path & has_numbers
+    faults = ((int(records.lines[row]), _NO_NUMBER if has_path[row] else _NO_PATH) for row in np.flatnonzero(~is_good))
+    records.reject(source, manifest, faults)
+    records = records._replace(fields=records.fields | {"path": paths}).kept(is_good)
+    # Columns stand in the order in which rows bring them.
+    firsts = {name: has.argmax() for name in records.fields if (has := records.has(name)).any()}
+    columns = {name: repeated(split, len(records.lines)) for name, split in source.split_named_by(manifest).items()}
+    for name in sorted(firsts, key=firsts.__getitem__):
+        values = texts(records.fields[name]) if name in _NAMES and name != "path" else records.fields[name]
+        columns[name] = _overlaid(columns[name], values, records.has(name)) if name in columns else values
+    columns["path"] = located(source, records.fields["path"], manifest.parent)
+    with_nulls = {name for name in firsts if (records.has(name) & ~present(records.fields[name])).any()}
+    return Listing.of_lines(manifest, records.lines, columns, windows[is_good]), with_nulls
+
+
+def _renamed(source: Source, records: Records, mapping: dict[str, str]) -> Records:
+    fields = {name: values for name, values in records.fields.items() if name not in mapping}
+    given = {name: records.has(name) for name in fields}
+
+    def lay(ours: str, values: Values, where: Flags) -> None:
+        fields[ours] = _overlaid(fields[ours], values, where) if ours in fields else values
+        given[ours] = given.get(ours, False) | where
+
+    for theirs, ours in mapping.items():
+        if theirs in records.fields:
+            lay(ours, records.fields[theirs], present(records.fields[theirs]))
+    if "text" in fields and "text" in mapping.values() and "text" not in source.columns:  # Lines may differ.
+        if not given["text"][:1].all():
+            fields["text"] = fields.pop("text")
+        for alias in (alias for alias in ALIASES["text"] if alias in records.fields):
+            lay("text", records.fields[alias], records.has(alias) & ~given["text"])
+        given["text"] = np.ones(len(records.lines), bool)
+    return records._replace(fields=fields, given=given)
+
+
+def _overlaid(under: Values, over: Values, where: Flags) -> Values:
+    if where.all() or not where.any():
+        return over if where.any() else under
+    if isinstance(under, list) or isinstance(over, list) or under.type != over.type:
+        return [new if is_new else old for old, new, is_new in zip(listed(under), listed(over), where, strict=True)]
+    return pc.if_else(where, over, under)
+
+
+def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.void], Flags]:
+    """Each record's window, and whether the times that count for it are numbers.
+
+    NeMo cuts a clip to its `duration` even without an offset. Other tables ignore a duration without a start.
+    """
+    count = len(records.lines)
+    start, end, duration = (delimited.seconds_in(records.fields.get(name, repeated(None, count))) for name in _TIMES)
+    is_cut = cut_to_duration | ~np.isnan(start) | ~np.isnan(end)
+    has_numbers = ~is_cut | ~(np.isinf(start) | np.isinf(end) | np.isinf(duration))
+    windows = np.empty(count, WINDOW)
+    windows["rounded"] = np.isnan(start)
+    start = np.where(np.isnan(start) | (start == 0), 0, start)
+    windows["start_seconds"] = np.where(is_cut, start, np.nan)
+    with np.errstate(all="ignore"):
+        windows["end_seconds"] = np.where(
+            np.isnan(end) & ((duration != 0) | (not cut_to_duration)), start + duration, end
+        )
+    return windows, has_numbers
 
 
 def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_to_duration: bool = False) -> Row:
     """From a line's values under our names. It is empty if the line was rejected."""
     row = row | {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
     if not row.get("path"):
-        source.reject(manifest, number, "names no audio file. Add its path, or remove the line.")
+        source.reject(manifest, number, _NO_PATH)
         return {}
     try:
         window = _window(row, cut_to_duration=cut_to_duration)
     except (ValueError, TypeError):
-        source.reject(manifest, number, "has a time that is no number. Write seconds with a point, as in 1.5.")
+        source.reject(manifest, number, _NO_NUMBER)
         return {}
     return row | {"path": source.locate(row["path"], manifest.parent), "_origin": (manifest, number), "_window": window}
 
 
-def flat(value: Any) -> Any:
-    """Objects stay JSON text, since their keys may differ from line to line."""
-    nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | list) for v in value))
-    return json.dumps(value, ensure_ascii=False, default=str) if nested else value
-
-
 def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
-    """NeMo cuts a clip to its `duration` even without an offset. Other tables ignore a duration without a start."""
+    """As `_windows`, for one row."""
     if not cut_to_duration and {row.get("start"), row.get("end")} <= {None, ""}:
         return None
-    times = map(row.get, ("start", "end", "duration"))
+    times = map(row.get, _TIMES)
     start, end, duration = (None if time is None or time == "" else float(time) for time in times)
     if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
         raise ValueError

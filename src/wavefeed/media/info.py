@@ -27,4 +27,8 @@ class BadMediaError(WavefeedError):
 
     @classmethod
     def changed(cls) -> "BadMediaError":
-        return cls("has changed since the corpus was opened. Open the corpus again.")
+        return ChangedMediaError("has changed since the corpus was opened. Open the corpus again.")
+
+
+class ChangedMediaError(BadMediaError):
+    """A file differs from what its header said when the corpus was opened."""

@@ -1,5 +1,6 @@
 """Clips that are decoded from their own files, or from a part of one."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,20 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Floats, Integers
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import decode, read_piece
-from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.info import BadMediaError, ChangedMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.parallel.threads import Result, working_on
+from wavefeed.stores.entries import Entries, Infos
 from wavefeed.stores.store import BadRowsError, Entry, Store
 
 
 class FileStore(Store):
-    def __init__(self, entries: Sequence[Entry], infos: Sequence[MediaInfo]) -> None:
-        self._entries, self._infos = entries, infos
+    """`notes` is the file in which the headers are cached."""
+
+    def __init__(
+        self, entries: Entries | Sequence[Entry], infos: Infos | Sequence[MediaInfo], notes: Path | None = None
+    ) -> None:
+        self._entries, self._infos, self._notes = entries, infos, notes
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]
@@ -32,7 +38,7 @@ class FileStore(Store):
         return self._decoded(slot, read_piece)
 
     def part(self, slots: Integers) -> "FileStore":
-        return FileStore([self._entries[slot] for slot in slots], [self._infos[slot] for slot in slots])
+        return FileStore([self._entries[slot] for slot in slots], [self._infos[slot] for slot in slots], self._notes)
 
     def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
         entry = self._entries[slot]
@@ -40,6 +46,9 @@ class FileStore(Store):
         try:
             return reader(entry.content or entry.path, self._infos[slot], *arguments)
         except BadMediaError as error:
+            if isinstance(error, ChangedMediaError) and self._notes:
+                with contextlib.suppress(OSError):  # Opening again must help even where size and times hid the change.
+                    self._notes.unlink()
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:
             raise _unreachable(entry, error) from error

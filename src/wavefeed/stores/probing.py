@@ -2,103 +2,181 @@
 
 import contextlib
 import hashlib
-import json
 import os
+import re
 import stat
-from collections.abc import Generator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
-from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
-from wavefeed.media.sources import Media
+from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.storage.files import atomic_write, cache_folder
+from wavefeed.storage.folders import mapped_file
+from wavefeed.stores.entries import DECODERS, HEADER
+from wavefeed.tables.values import flags, texts
 
-Request = tuple[str, Media, Decoder | None]  # A file, the clip in it, and its decoder if that is known.
+NO_FILE = 0  # In place of a stamp.
 
-MISSING = "does not exist or is not a file. Correct the path, or say where it starts: audio_root."
-
+_MISSING = "does not exist or is not a file. Correct the path, or say where it starts: audio_root."
 _FILES_PER_JOB = 64
-_CACHE_VERSION = 1  # Raise it whenever a decoder would give other figures.
+_FILES_PER_SLICE = 8192
+_CACHE_VERSION = 2  # Raise it whenever a decoder would give other figures.
+_FIELDS = HEADER.names or ()
+
+_Answer = tuple[int, MediaInfo | str | None]  # A request's number, and its header or its fault if that is known yet.
+
+
+class Requests(NamedTuple):
+    """Files, and for each the clip in it and its decoder, where those are known."""
+
+    paths: pa.ChunkedArray
+    contents: list[Any] | None
+    decoders: list[Any] | None
+
+    def inside(self, number: int) -> tuple[Any, Any]:
+        return self.contents[number] if self.contents else None, self.decoders[number] if self.decoders else None
+
+    def keys(self) -> pa.ChunkedArray:
+        """Text that is equal for equal requests."""
+        if not self.contents and not self.decoders:
+            return self.paths
+        insides = texts([repr(self.inside(number)) for number in range(len(self.paths))])
+        return pc.binary_join_element_wise(self.paths, insides, "\0")
+
+
+def stamp_of(path: str) -> int:
+    """A number that changes with the file. The change time gives away a copy that kept the modification time."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError):
+        return NO_FILE
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) if stat.S_ISREG(status.st_mode) else NO_FILE
+
+
+def stamps_of(paths: pa.ChunkedArray) -> Integers:
+    return np.fromiter(map(stamp_of, each_of(paths)), np.int64, len(paths))
+
+
+def each_of(paths: pa.ChunkedArray) -> Iterator[str]:
+    for first in range(0, len(paths), _FILES_PER_SLICE):
+        yield from paths.slice(first, _FILES_PER_SLICE).to_pylist()
 
 
 class Prober:
-    """Remembers what each file held for as long as its size and times stay the same. Faults are not remembered."""
+    """Remembers what each file held for as long as its stamp stays the same. Faults are not remembered."""
 
     def __init__(self, corpus: Path) -> None:
-        name = hashlib.blake2b(f"{_CACHE_VERSION} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
-        self._file, self._changed = cache_folder() / "probes" / f"{name}.json", False
-        self._known: dict[str, Any] = {}
-        with contextlib.suppress(OSError, ValueError, TypeError):  # A lost cache costs only time.
-            self._known = dict(json.loads(self._file.read_bytes()))
+        name = hashlib.blake2b(f"{_CACHE_VERSION} {DECODERS} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
+        self.file = cache_folder() / "probes" / f"{name}.arrow"
+        self._known = _notes(texts([]), np.empty(0, np.int64), np.empty(0, HEADER))
+        with contextlib.suppress(OSError, pa.ArrowException):  # A lost cache costs only time.
+            known = pa.ipc.open_file(mapped_file(self.file)).read_all()
+            known.validate(full=True)
+            self._known = known if known.schema == self._known.schema else self._known
 
-    def probed(self, requests: list[Request]) -> Generator[MediaInfo | str, None, None]:
-        """For each request in turn, what the file holds or what is wrong with it."""
-        distinct, threads = list(dict.fromkeys(requests)), usable_cores()
-        found: dict[Request, MediaInfo | str] = {}
+    def probed(self, requests: Requests, stamps: Integers, *, past_faults: bool) -> tuple[NDArray[Any], dict[int, str]]:
+        """Each request's header, and by their numbers what is wrong with those that have none."""
+        keys, faults = requests.keys(), {}
+        headers, is_known = self._recalled(keys, stamps)
+        is_new, threads = np.zeros(len(keys), bool), usable_cores()
         # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
-        firsts = range(0, len(distinct), _FILES_PER_JOB)
-        jobs = (self._quick(distinct[first : first + _FILES_PER_JOB], found) for first in firsts)
-        results = ordered_map(
-            lambda job: {each: self._slow(each, stamp) for each, stamp in job}, jobs, threads=threads, ahead=2 * threads
-        )
+        jobs = _quickly_answered(requests, stamps, ~is_known)
+        results = ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads)
         with contextlib.closing(results):
-            for request in requests:
-                while request not in found:
-                    found |= next(results)
-                yield found[request]
+            for job in results:
+                faults |= {number: cause for number, cause in job if isinstance(cause, str)}
+                found = {number: info for number, info in job if isinstance(info, MediaInfo)}
+                headers[list(found)] = [(*info[:3], DECODERS.index(info.decoder)) for info in found.values()]
+                is_new[list(found)] = True
+                if faults and not past_faults:
+                    break
+        if is_new.any():
+            notes, is_good = _notes(keys, stamps, headers), is_known | is_new
+            self._save(notes if is_good.all() else notes.filter(is_good))
+        return headers, faults
 
-    def save(self) -> None:
-        if self._changed and len(self._known) > 1:
-            with contextlib.suppress(WavefeedError), atomic_write(self._file, durable=False) as out:
-                out.write(json.dumps(self._known).encode())
+    def _recalled(self, keys: pa.ChunkedArray, stamps: Integers) -> tuple[NDArray[Any], Flags]:
+        headers, known = np.zeros(len(keys), HEADER), self._known
+        if not len(known):
+            return headers, np.zeros(len(keys), bool)
+        if not known["key"].equals(keys):
+            known = known.drop_columns("key").take(pc.index_in(keys, known["key"]))
+        for name in _FIELDS:
+            headers[name] = known[name].fill_null(0)
+        return headers, flags(pc.equal(known["stamp"], stamps))
 
-    def _quick(self, requests: list[Request], found: dict[Request, MediaInfo | str]) -> list[tuple[Request, list[int]]]:
-        """Answers what needs no decoder, and returns the rest with their files' stamps."""
-        rest = []
-        for request in requests:
-            path, media, decoder = request
-            try:
-                path.encode()
-                status = os.stat(path)  # noqa: PTH116
-                # The change time gives away a replacement that kept the size and the modification time.
-                stamp, known = [status.st_size, status.st_mtime_ns, status.st_ctime_ns], self._known.get(_key(request))
-                if not stat.S_ISREG(status.st_mode):
-                    found[request] = MISSING
-                elif isinstance(known, list) and known[:3] == stamp:
-                    found[request] = MediaInfo(*known[3:])
-                elif media == path and decoder is None and (info := plain_headers.probe(path)):
-                    found[request] = self._remembered(request, stamp, info)
-                else:
-                    rest.append((request, stamp))
-            except (OSError, ValueError, BadMediaError) as error:
-                found[request] = _cause(error)
-        return rest
+    def _save(self, notes: pa.Table) -> None:
+        if len(self._known):  # Other splits of the corpus keep their notes.
+            notes = pa.concat_tables([notes, self._known.filter(pc.invert(pc.is_in(self._known["key"], notes["key"])))])
+        if len(notes) > 1:
+            with (
+                contextlib.suppress(WavefeedError),
+                atomic_write(self.file, durable=False) as out,
+                pa.ipc.new_file(out, notes.schema) as writer,
+            ):
+                writer.write_table(notes)
 
-    def _slow(self, request: Request, stamp: list[int]) -> MediaInfo | str:
+
+def _notes(keys: pa.ChunkedArray, stamps: Integers, headers: NDArray[Any]) -> pa.Table:
+    return pa.table({"key": keys, "stamp": stamps} | {name: np.ascontiguousarray(headers[name]) for name in _FIELDS})
+
+
+def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> Iterator[list[_Answer]]:
+    """Jobs, in which all that needs no decoder has its answer already."""
+    job: list[_Answer] = []
+    unanswered = 0
+    paths = requests.paths if wanted.all() else requests.paths.filter(wanted)
+    for number, path in zip(map(int, np.flatnonzero(wanted)), each_of(paths), strict=True):
+        answer: MediaInfo | str | None = None
         try:
-            return self._remembered(request, stamp, probe(*request[1:]))
+            if stamps[number] == NO_FILE:
+                answer = _why_no_file(path)
+            elif requests.inside(number) == (None, None) and (info := plain_headers.probe(path)):
+                answer = within_limits(info)
         except (OSError, BadMediaError) as error:
-            return _cause(error)
+            answer = _cause(error)
+        job.append((number, answer))
+        unanswered += answer is None
+        if unanswered == _FILES_PER_JOB or len(job) == _FILES_PER_SLICE:
+            yield job
+            job, unanswered = [], 0
+    if job:
+        yield job
 
-    def _remembered(self, request: Request, stamp: list[int], info: MediaInfo) -> MediaInfo:
-        self._known[_key(request)], self._changed = [*stamp, *within_limits(info)], True
-        return info
+
+def _completed(requests: Requests, job: list[_Answer]) -> list[_Answer]:
+    return [(number, answer or _decoders_answer(requests, number)) for number, answer in job]
 
 
-def _key(request: Request) -> str:
-    path, media, decoder = request
-    return path if media == path and decoder is None else repr((media, decoder))
+def _decoders_answer(requests: Requests, number: int) -> MediaInfo | str:
+    content, decoder = requests.inside(number)
+    try:
+        return within_limits(probe(content or requests.paths[number].as_py(), decoder))
+    except (OSError, BadMediaError) as error:
+        return _cause(error)
+
+
+def _why_no_file(path: str) -> str:
+    if re.search(r"\\ud[89a-f][0-9a-f]{2}", path):  # How a table holds such a name.
+        return "has a name that is not UTF-8. Rename the file."
+    with contextlib.suppress(ValueError):
+        os.stat(path)  # noqa: PTH116  # It may raise a better cause.
+    return _MISSING
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, UnicodeEncodeError):
-        return "has a name that is not UTF-8. Rename the file."
-    if isinstance(error, FileNotFoundError | NotADirectoryError | ValueError):
-        return MISSING
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return _MISSING
     if isinstance(error, OSError):
         return f"cannot be read ({error.strerror}). Check the path and its permissions."
     return str(error)
