@@ -1,5 +1,6 @@
 """NeMo's tarred sets: numbered tars of audio, and JSON lines beside them that name each member and its `shard_id`."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -110,13 +111,15 @@ def _rows(source: Source, tars: list[Located], manifests: list[Located], *, want
             except (ValueError, TypeError) as error:
                 source.report(Problem(str(manifest), line, f"{written} {error}."))
             else:
-                yield splits[shard] | row | {"id": row.get("id") or written.rsplit(".", 1)[0], "_member": member}
+                yield splits[shard] | row | {"id": row.get("id") or written.rsplit(".", 1)[0], "_content": member}
 
 
 def _row(source: Source, manifest: Located, record: Row) -> Row:
     offset, duration = record.pop("offset", None), record.get("duration")
     try:
         start = float(offset or 0)
+        if not math.isfinite(start + float(duration or 0)):
+            raise ValueError
         window = Window(start, start + float(duration) if duration else None, rounded=not start)
     except (ValueError, TypeError):
         raise ValueError("has a time that is no number. Write seconds with a point, as in 1.5") from None

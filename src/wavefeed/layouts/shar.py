@@ -1,5 +1,6 @@
 """Lhotse's Shar: `cuts.N.jsonl.gz`, and `recording.N.tar` with each cut's audio. A row is a supervision, or a cut."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -57,7 +58,7 @@ def _rows(source: Source, tar: Located, manifest: Located, audio: list[Row]) -> 
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             source.report(Problem(str(manifest), line, f"is not as Lhotse writes cuts ({error!r}). Write it again."))
         else:
-            yield from (row | {"_member": member} for row in rows)
+            yield from (row | {"_content": member} for row in rows)
 
 
 def _row(cut: Row, described: Row) -> Row:
@@ -69,6 +70,8 @@ def _row(cut: Row, described: Row) -> Row:
         raise ValueError("it takes some of several channels")
     start = float(described.get("start", 0))
     end = start + float(described.get("duration", cut["duration"]))
+    if not math.isfinite(end):
+        raise ValueError("a time is not finite")
     row: Row = {name: str(described[name]) for name in _LABELS if described.get(name) is not None}
     row |= {"recording": str(cut["recording"]["id"]), "start": start, "end": end, "_window": Window(start, end)}
     return row | {"audio_channel": stored.index(wanted[0]) if len(wanted) < len(stored) else None}

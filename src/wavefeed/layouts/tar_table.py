@@ -4,29 +4,30 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from wavefeed import __version__
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.layouts.checking import fitted
 from wavefeed.layouts.known import LAYOUTS
-from wavefeed.layouts.layout import Row, Source, canonical_split, is_in_split
-from wavefeed.layouts.manifests import _column, _escaped, _frames_of
+from wavefeed.layouts.layout import Row, Source
+from wavefeed.layouts.listing import Listing
+from wavefeed.layouts.manifests import selected
 from wavefeed.layouts.tarred import TarLayout, named_files
-from wavefeed.media.info import MediaInfo
 from wavefeed.storage.files import atomic_write, cache_folder, locked
 from wavefeed.storage.finding import is_pattern
 from wavefeed.storage.folders import Listed, mapped_file
 from wavefeed.storage.places import pack_folder
+from wavefeed.stores.entries import DECODERS, HEADER, PART
 from wavefeed.stores.tar_index import INDEX_SUFFIX
 from wavefeed.stores.tars import SLOT, TarStore
-from wavefeed.tables.tables import CHANNEL_COLUMN, column, unique_ids, unknown_split
+from wavefeed.tables.tables import column
+from wavefeed.tables.values import listed, texts
 
 _CACHE_VERSION = 1  # Raise it whenever a layout would give other rows.
-_SLOTS = "_member"
+_SLOTS = "_content"  # A name that no column can have.
 
 
 def tar_layout(source: Source, name: str | None) -> TarLayout | None:
@@ -62,7 +63,7 @@ def open_tars(source: Source, layout: TarLayout) -> tuple[pa.Table, TarStore]:
                 to.write_table(table)
     notes = json.loads(table.schema.metadata[b"wavefeed"])
     source.problems[:] = [Problem(*problem) for problem in notes["problems"]]
-    tars = [(pack_folder(folder), Listed(*listed)) for folder, listed in notes["tars"]]
+    tars = [(pack_folder(folder), Listed(*each)) for folder, each in notes["tars"]]
     return table.drop_columns(_SLOTS).replace_schema_metadata(), TarStore(tars, column(table, _SLOTS))
 
 
@@ -71,7 +72,7 @@ def _cache_file(source: Source, layout: TarLayout) -> Path:
     folders = dict.fromkeys(tar.folder.location for tar in tars)
     indexes = [file for folder in folders for file in source.finder.files_in(folder) if INDEX_SUFFIX in file.name]
     options = layout.name, source.finder.places, source.split, source.columns, source.encoding, source.on_error
-    key = ascii((_CACHE_VERSION, __version__, options, tars, manifests, indexes))
+    key = ascii((_CACHE_VERSION, options, tars, manifests, indexes))
     return cache_folder() / "tars" / hashlib.blake2b(key.encode(), digest_size=16).hexdigest() / "table.ipc"
 
 
@@ -82,50 +83,33 @@ def _mapped(file: Path) -> pa.Table | None:
 
 
 def _table(source: Source, layout: TarLayout) -> pa.Table:
-    rows = list(layout.rows(source))
-    for row, name in zip(rows, unique_ids([_escaped(str(row["id"])) for row in rows]), strict=True):
-        row["id"] = name
-        if "split" in row:
-            row["split"] = canonical_split(str(row["split"] or "")) or None
-    wanted = [row for row in rows if source.split is None or is_in_split(row.get("split"), source.split)]
-    if rows and not wanted:
-        raise unknown_split(source.path, source.split, {row["split"] for row in rows if row.get("split")})
-    kept = list(_readable(source, wanted))
-    members = [row[_SLOTS] for row in kept]
+    rows = [row | {"path": _place(row["_content"])} for row in layout.rows(source)]
+    listing = Listing.of_rows(rows)
+    places = listing.places.set_column(1, "path", texts([row["path"] for row in rows]))  # A URL is no relative path.
+    listing = selected(source, dataclasses.replace(listing, places=places))
+    members = listed(listing.hints.get("_content", []))
+    faults = {number: member["fault"] for number, member in enumerate(members) if member["fault"]}
+    headers = np.array(list(map(_header, members)), HEADER)
+    table, entries, _ = fitted(source, listing, np.arange(len(members)), headers, faults)
+    members = entries.contents or []
     tars = {tar: number for number, tar in enumerate(dict.fromkeys(member["tar"] for member in members))}
-    columns: dict[str, Any] = {
-        "id": pa.array([row["id"] for row in kept], pa.string()),
-        "path": pa.array([_place(member) for member in members], pa.string()),
-        "rate": pa.array([member["rate"] for member in members], pa.int64()),
-        "channels": pa.array([each["channels"] if each["channel"] is None else 1 for each in members], pa.int64()),
-        "frames": pa.array([member["count"] for member in members], pa.int64()),
-        _SLOTS: pa.array([member | {"tar": tars[member["tar"]]} for member in members], SLOT),
+    slots = (
+        member | dict(zip(PART.names or (), part, strict=True)) | {"id": name, "tar": tars[member["tar"]]}
+        for member, part, name in zip(members, entries.parts.tolist(), table["id"].to_pylist(), strict=True)
+    )
+    notes = {
+        "tars": [(folder.location, file) for folder, file in tars],
+        "problems": list(map(dataclasses.astuple, source.problems)),
     }
-    for name in dict.fromkeys(name for row in rows for name in row):
-        if name not in columns and name != "_window":
-            columns[name] = _column(name, [row.get(name) for row in kept])
-    if all(member["channel"] is None for member in members):
-        columns.pop(CHANNEL_COLUMN, None)
-    listed = [(folder.location, file) for folder, file in tars]
-    notes = {"tars": listed, "problems": list(map(dataclasses.astuple, source.problems))}
-    return pa.table(columns, metadata={"wavefeed": json.dumps(notes)})
+    return table.append_column(_SLOTS, pa.array(slots, SLOT)).replace_schema_metadata({"wavefeed": json.dumps(notes)})
 
 
-def _readable(source: Source, rows: list[Row]) -> Iterator[Row]:
-    """The good rows, each member with the part of it that its row stands for."""
-    for row in rows:
-        member, channel = row[_SLOTS], None if row.get(CHANNEL_COLUMN) == "" else row.get(CHANNEL_COLUMN)
-        info = MediaInfo(member["rate"], member["channels"], member["frames"], member["decoder"])
-        frames = member["fault"] or _frames_of(row.get("_window"), info)
-        if not isinstance(frames, str) and channel is not None and channel not in range(info.channels):
-            frames = f"has no channel {channel!r}; they count from 0. Correct the number."
-        if isinstance(frames, str):
-            source.report(Problem(_place(member), None, f"clip {row['id']} {frames}", row["id"]))
-            continue
-        part = {"first_frame": frames.start, "count": len(frames), "is_part": len(frames) != info.frames}
-        yield row | {_SLOTS: member | part | {"id": row["id"], "channel": None if channel is None else int(channel)}}
+def _header(member: Row) -> tuple[int, int, int, int]:
+    if member["fault"]:
+        return 0, 0, 0, 0
+    return member["rate"], member["channels"], member["frames"], DECODERS.index(member["decoder"])
 
 
 def _place(member: Row) -> str:
     folder, file = member["tar"]
-    return _escaped(folder.place(file.name))
+    return str(folder.place(file.name))

@@ -31,7 +31,7 @@ class TarFiles(NamedTuple):
 
 
 class TarLayout(Layout):
-    """A row has its audio's `_member`, from `indexed`, in place of a path. `source.path` may be a URL or a pattern."""
+    """A row has its audio member as `_content`, and no path. `source.path` may be a URL or a pattern."""
 
     @abstractmethod
     def files(self, source: Source) -> TarFiles:

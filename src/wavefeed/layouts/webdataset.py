@@ -47,7 +47,7 @@ def _rows(source: Source, tar: str, members: list[Row]) -> Iterator[Row]:
         except ValueError as error:
             source.report(Problem(tar, None, f"clip {key} {error}", key))
             continue
-        yield row | {"id": key, "_member": audio[0]}
+        yield row | {"id": key, "_content": audio[0]}
 
 
 def _described(source: Source, tar: str, group: list[Row]) -> Row:

@@ -40,11 +40,11 @@ class Finder:
         """The path, or those of the pattern in its order."""
         if not is_pattern(self._path):
             return [pack_folder(self._path).location]
-        from braceexpand import UnbalancedBracesError, braceexpand
+        from braceexpand import braceexpand
 
         try:
             places = list(braceexpand(str(self._path).replace("_OP_", "{").replace("_CL_", "}"), escape=False))
-        except UnbalancedBracesError as error:
+        except ValueError as error:
             raise WavefeedError(f"{self._path}: has a brace too many. Write it as in a-{{000..127}}.tar.") from error
         return [pack_folder(place).location for place in places]
 

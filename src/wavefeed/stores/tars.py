@@ -31,7 +31,7 @@ SLOT = pa.struct(
         ("decoder", pa.string()),
         ("first_frame", pa.int64()),
         ("is_part", pa.bool_()),
-        ("channel", pa.int64()),
+        ("channel", pa.int64()),  # −1 is all of them.
     ]
 )
 _CHANGED = "does not match the tar's index, so the tar is damaged or has changed. Copy it again, or index it anew."
@@ -52,7 +52,7 @@ class TarStore(Store):
         content, first = functools.partial(self._opened, member), member["first_frame"] + start
         working_on(self._place(member))
         try:
-            if member["channel"] is None:
+            if member["channel"] < 0:
                 return decode(content, info, first, count, room)
             return decode(content, info, first, count)[member["channel"], None]
         except BadMediaError as error:
@@ -64,8 +64,8 @@ class TarStore(Store):
 
     def entry(self, slot: int) -> Entry:
         member = self._slots[slot].as_py()
-        content, part = functools.partial(self._opened, member), map(member.get, ("first_frame", "is_part", "channel"))
-        return Entry(member["id"], self._place(member), None, content, *part)
+        part = member["first_frame"], member["is_part"], None if member["channel"] < 0 else member["channel"]
+        return Entry(member["id"], self._place(member), None, functools.partial(self._opened, member), *part)
 
     def stamp(self, slot: int) -> str:
         member = self._slots[slot].as_py()
