@@ -10,6 +10,8 @@ import numpy as np
 import soundfile
 import torch
 import webdataset
+from lhotse.features.kaldi.layers import get_mel_banks
+from lhotse.shar import SharWriter
 
 import wavefeed as wf
 from benchmarks.timing import cores, median_seconds, print_table
@@ -56,7 +58,7 @@ def _written(workload: Workload) -> tuple[Path, str]:
     (shar := workload.folder / "tars" / "shar").mkdir(parents=True)
     clips = wf.Corpus.open(workload.data / "ljspeech").pack(shar.parent / "clips.pack", rate=RATE_HZ)
     with (
-        lhotse.shar.SharWriter(shar, {"recording": "flac"}, SHARD_CLIPS) as shar_writer,
+        SharWriter(shar, {"recording": "flac"}, SHARD_CLIPS) as shar_writer,
         webdataset.ShardWriter(str(shar.parent / "clips-%d.tar"), maxcount=SHARD_CLIPS, verbose=0) as tar_writer,
     ):
         for number in range(CLIPS):
@@ -73,7 +75,7 @@ def _written(workload: Workload) -> tuple[Path, str]:
 def _featurise(clips: Iterable[np.ndarray]) -> None:
     """Kaldi's sizes, without its DC removal and pre-emphasis. Clip by clip, so that no padding is transformed."""
     window = torch.hann_window(400, periodic=False) ** 0.85
-    filters = torch.from_numpy(lhotse.features.kaldi.layers.get_mel_banks(80, 512, RATE_HZ, 20, 0)[0].numpy())
+    filters = get_mel_banks(80, 512, RATE_HZ, 20, 0)[0]
     remaining = iter(clips)
     while batch := list(itertools.islice(remaining, BATCH_CLIPS)):
         rows = []

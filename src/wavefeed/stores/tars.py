@@ -48,13 +48,12 @@ class TarStore(Store):
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         member = self._slots[slot].as_py()
-        info = MediaInfo(member["rate"], member["channels"], member["frames"], member["decoder"])
         content, first = functools.partial(self._opened, member), member["first_frame"] + start
         working_on(self._place(member))
         try:
             if member["channel"] < 0:
-                return decode(content, info, first, count, room)
-            return decode(content, info, first, count)[member["channel"], None]
+                return decode(content, _info(member), first, count, room)
+            return decode(content, _info(member), first, count)[member["channel"], None]
         except BadMediaError as error:
             raise BadRowsError({0: self.entry(slot).problem(error)}) from error
         except OSError as error:
@@ -66,6 +65,9 @@ class TarStore(Store):
         member = self._slots[slot].as_py()
         part = member["first_frame"], member["is_part"], None if member["channel"] < 0 else member["channel"]
         return Entry(member["id"], self._place(member), None, functools.partial(self._opened, member), *part)
+
+    def info(self, slot: int) -> MediaInfo:
+        return _info(self._slots[slot].as_py())
 
     def stamp(self, slot: int) -> str:
         member = self._slots[slot].as_py()
@@ -108,3 +110,7 @@ class TarStore(Store):
             except ChecksumError:
                 self._spoiled.add(file)
         raise BadMediaError(_CHANGED)
+
+
+def _info(member: dict[str, Any]) -> MediaInfo:
+    return MediaInfo(member["rate"], member["channels"], member["frames"], member["decoder"])
