@@ -4,7 +4,6 @@ import functools
 import io
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -103,7 +102,7 @@ class TarStore(Store):
     def _tar(self, member: dict[str, Any]) -> Any:
         folder, file = self._tars[member["tar"]]
         if folder.is_local:  # Not mapped: a tar that is written again in place would kill us with SIGBUS.
-            return Path(self._place(member)).open("rb", buffering=0)
+            return open(self._place(member), "rb", buffering=0)  # noqa: PTH123  # pathlib takes as long as the reading.
         if file not in self._spoiled:
             try:
                 return pa.BufferReader(folder.mapped(file))
