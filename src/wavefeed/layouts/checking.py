@@ -14,7 +14,8 @@ from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.walking import Spellings
 from wavefeed.stores.entries import PART, Entries, Infos
 from wavefeed.stores.files import FileStore
-from wavefeed.stores.probing import NO_FILE, Prober, Requests, each_of, stamp_of, stamps_of
+from wavefeed.stores.probing import Prober, Requests
+from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.tables.values import Values, amended, coded, escaped, grouped, kept, listed, present, typed, value_at
 
@@ -59,7 +60,7 @@ def checked(source: Source, listing: Listing) -> tuple[pa.Table, FileStore]:
         if name not in columns and (name != CHANNEL_COLUMN or has_channel.any()):
             columns[name] = typed(values)
     entries = Entries(listing.places, _hint(listing, "_content"), parts)
-    return pa.table(columns), FileStore(entries, Infos(headers), prober.file)
+    return pa.table(columns), FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
 
 
 def _probed(
@@ -69,7 +70,7 @@ def _probed(
     paths = listing.places["path"]
     files, is_first = grouped(Requests(paths, _hint(listing, "_content"), _hint(listing, "_decoder")).keys())
     distinct = replace(listing, columns={}).kept(is_first)
-    stamps = stamps_of(distinct.places["path"])
+    stamps = prober.stamps(distinct.places["path"])
     respelt = _respelt(source, distinct, stamps)
     stamps[list(respelt)] = list(map(stamp_of, respelt.values()))
     if respelt:

@@ -96,7 +96,10 @@ def _arrow_records(source: Source, manifest: Path, textual: Collection[str]) -> 
     )
     if len(set(names.values())) < len(names) or any(is_inexact):
         raise IrregularError
-    whole = pa.concat_tables(tables, promote_options="permissive")
+    try:
+        whole = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowInvalid as error:  # Long whole numbers in one block, and fractions in another.
+        raise IrregularError from error
     given = {
         name: present(whole[written])
         | np.concatenate(

@@ -34,5 +34,5 @@ class Infos:
     headers: NDArray[np.void]
 
     def __getitem__(self, slot: int) -> MediaInfo:
-        rate, channels, frames, decoder = self.headers[slot].item()
+        rate, channels, frames, decoder = self.headers[slot].item()[:4]
         return MediaInfo(rate, channels, frames, DECODERS[decoder])

@@ -1,6 +1,5 @@
 """Clips that are decoded from their own files, or from a part of one."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,21 +8,26 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.errors import WavefeedError
-from wavefeed.media.decode import decode, read_piece
+from wavefeed.media.decode import decode, probe, read_piece
 from wavefeed.media.info import BadMediaError, ChangedMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.parallel.threads import Result, working_on
 from wavefeed.stores.entries import Entries, Infos
+from wavefeed.stores.probing import HeaderCache
+from wavefeed.stores.stamps import stamp_of
 from wavefeed.stores.store import BadRowsError, Entry, Store
 
 
 class FileStore(Store):
-    """`notes` is the file in which the headers are cached."""
-
     def __init__(
-        self, entries: Entries | Sequence[Entry], infos: Infos | Sequence[MediaInfo], notes: Path | None = None
+        self,
+        entries: Entries | Sequence[Entry],
+        infos: Infos | Sequence[MediaInfo],
+        cache: HeaderCache,
+        stamps: Integers,
     ) -> None:
-        self._entries, self._infos, self._notes = entries, infos, notes
+        self._entries, self._infos, self._cache = entries, infos, cache
+        self._stamps = stamps  # Each slot's file's, when its header was read.
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]
@@ -38,20 +42,33 @@ class FileStore(Store):
         return self._decoded(slot, read_piece)
 
     def part(self, slots: Integers) -> "FileStore":
-        return FileStore([self._entries[slot] for slot in slots], [self._infos[slot] for slot in slots], self._notes)
+        return FileStore(
+            [self._entries[slot] for slot in slots],
+            [self._infos[slot] for slot in slots],
+            self._cache,
+            self._stamps[slots],
+        )
 
     def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
         entry = self._entries[slot]
         working_on(entry.path)
         try:
-            return reader(entry.content or entry.path, self._infos[slot], *arguments)
+            return reader(entry.content or entry.path, self._current_info(slot, entry), *arguments)
         except BadMediaError as error:
-            if isinstance(error, ChangedMediaError) and self._notes:
-                with contextlib.suppress(OSError):  # Opening again must help even where size and times hid the change.
-                    self._notes.unlink()
+            if isinstance(error, ChangedMediaError):  # Opening again must help, whatever hid the change.
+                self._cache.distrust(headers_too=stamp_of(entry.path) == self._stamps[slot])
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:
             raise _unreachable(entry, error) from error
+
+    def _current_info(self, slot: int, entry: Entry) -> MediaInfo:
+        """Not every decoder would notice that its file has grown."""
+        info = self._infos[slot]
+        if stamp_of(entry.path) != self._stamps[slot]:
+            self._cache.distrust(headers_too=False)
+            if info.channels and not entry.content and probe(entry.path) != info:
+                raise BadMediaError.changed()
+        return info
 
     def stamp(self, slot: int) -> str:
         entry = self._entries[slot]

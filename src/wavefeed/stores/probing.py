@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,15 +22,17 @@ from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.storage.files import atomic_write, cache_folder
 from wavefeed.storage.folders import mapped_file
 from wavefeed.stores.entries import DECODERS, HEADER
-from wavefeed.tables.values import flags, texts
-
-NO_FILE = 0  # In place of a stamp.
+from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
+from wavefeed.tables.values import flags, present, texts
 
 _MISSING = "does not exist or is not a file. Correct the path, or say where it starts: audio_root."
 _FILES_PER_JOB = 64
-_FILES_PER_SLICE = 8192
+_MOST_ANSWERS_PER_JOB = 8192
+_MANY_FILES = 100_000  # Asking for more stamps than this takes longer than the rest of an opening.
+_MOST_SPLITS = 16
 _CACHE_VERSION = 2  # Raise it whenever a decoder would give other figures.
-_FIELDS = HEADER.names or ()
+_NOTE = np.dtype([*HEADER.descr, ("stamp", "i8")])
+_FIELDS = _NOTE.names or ()
 
 _Answer = tuple[int, MediaInfo | str | None]  # A request's number, and its header or its fault if that is known yet.
 
@@ -54,40 +55,60 @@ class Requests(NamedTuple):
         return pc.binary_join_element_wise(self.paths, insides, "\0")
 
 
-def stamp_of(path: str) -> int:
-    """A number that changes with the file. The change time gives away a copy that kept the modification time."""
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
-        return NO_FILE
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) if stat.S_ISREG(status.st_mode) else NO_FILE
+class HeaderCache(NamedTuple):
+    """A corpus's files in the cache folder."""
 
+    headers: Path
+    folders: Path  # Each `stamp_of_folders` under which all files have been looked at.
 
-def stamps_of(paths: pa.ChunkedArray) -> Integers:
-    return np.fromiter(map(stamp_of, each_of(paths)), np.int64, len(paths))
+    @classmethod
+    def of(cls, corpus: Path) -> "HeaderCache":
+        name = hashlib.blake2b(f"{_CACHE_VERSION} {DECODERS} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
+        return cls(*(cache_folder() / "probes" / f"{name}.{suffix}" for suffix in ("arrow", "txt")))
 
-
-def each_of(paths: pa.ChunkedArray) -> Iterator[str]:
-    for first in range(0, len(paths), _FILES_PER_SLICE):
-        yield from paths.slice(first, _FILES_PER_SLICE).to_pylist()
+    def distrust(self, *, headers_too: bool) -> None:
+        """Make the next opening look at each file's stamp, or even at its header."""
+        with contextlib.suppress(OSError):
+            self.folders.unlink(missing_ok=True)
+            if headers_too:
+                self.headers.unlink()
 
 
 class Prober:
     """Remembers what each file held for as long as its stamp stays the same. Faults are not remembered."""
 
     def __init__(self, corpus: Path) -> None:
-        name = hashlib.blake2b(f"{_CACHE_VERSION} {DECODERS} {corpus.resolve()!r}".encode(), digest_size=16).hexdigest()
-        self.file = cache_folder() / "probes" / f"{name}.arrow"
-        self._known = _notes(texts([]), np.empty(0, np.int64), np.empty(0, HEADER))
+        self.cache = HeaderCache.of(corpus)
+        self._folder_stamps: list[str] = []  # To be written, once the headers are.
+        self._known = _notes(texts([]), np.empty(0, _NOTE))
         with contextlib.suppress(OSError, pa.ArrowException):  # A lost cache costs only time.
-            known = pa.ipc.open_file(mapped_file(self.file)).read_all()
+            known = pa.ipc.open_file(mapped_file(self.cache.headers)).read_all()
             known.validate(full=True)
             self._known = known if known.schema == self._known.schema else self._known
 
+    def stamps(self, paths: pa.ChunkedArray) -> Integers:
+        """Many files keep their noted stamps while their folders keep theirs. `FileStore` checks each as it reads."""
+        if len(paths) <= _MANY_FILES:
+            return stamps_of(paths)
+        now, seen = stamp_of_folders(paths), []
+        with contextlib.suppress(OSError, ValueError):
+            seen = self.cache.folders.read_text().split()
+        if now not in seen:
+            self._folder_stamps = [now, *seen[:_MOST_SPLITS]]
+            return stamps_of(paths)
+        stamps = np.asarray(self._notes_on(paths)["stamp"].fill_null(NO_FILE)).copy()
+        is_unknown = stamps == NO_FILE
+        stamps[is_unknown] = stamps_of(paths.filter(is_unknown))
+        return stamps
+
     def probed(self, requests: Requests, stamps: Integers, *, past_faults: bool) -> tuple[NDArray[Any], dict[int, str]]:
-        """Each request's header, and by their numbers what is wrong with those that have none."""
+        """Each request's header and stamp, and by their numbers what is wrong with those that have none."""
         keys, faults = requests.keys(), {}
-        headers, is_known = self._recalled(keys, stamps)
+        noted, headers = self._notes_on(keys), np.zeros(len(keys), _NOTE)
+        for name in _FIELDS:
+            headers[name] = noted[name].fill_null(0)
+        is_known = flags(pc.equal(noted["stamp"], stamps))
+        headers["stamp"] = stamps
         is_new, threads = np.zeros(len(keys), bool), usable_cores()
         # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
         jobs = _quickly_answered(requests, stamps, ~is_known)
@@ -96,39 +117,36 @@ class Prober:
             for job in results:
                 faults |= {number: cause for number, cause in job if isinstance(cause, str)}
                 found = {number: info for number, info in job if isinstance(info, MediaInfo)}
-                headers[list(found)] = [(*info[:3], DECODERS.index(info.decoder)) for info in found.values()]
+                headers[list(found)] = [
+                    (*info[:3], DECODERS.index(info.decoder), stamps[number]) for number, info in found.items()
+                ]
                 is_new[list(found)] = True
                 if faults and not past_faults:
                     break
-        if is_new.any():
-            notes, is_good = _notes(keys, stamps, headers), is_known | is_new
-            self._save(notes if is_good.all() else notes.filter(is_good))
+        with contextlib.suppress(WavefeedError):  # The cache cannot be written.
+            if (is_new | (present(noted["stamp"]) & ~is_known)).any():
+                self._save(_notes(keys, headers), is_known | is_new)
+            if self._folder_stamps:
+                with atomic_write(self.cache.folders, durable=False) as out:
+                    out.write("\n".join(self._folder_stamps).encode())
         return headers, faults
 
-    def _recalled(self, keys: pa.ChunkedArray, stamps: Integers) -> tuple[NDArray[Any], Flags]:
-        headers, known = np.zeros(len(keys), HEADER), self._known
-        if not len(known):
-            return headers, np.zeros(len(keys), bool)
-        if not known["key"].equals(keys):
-            known = known.drop_columns("key").take(pc.index_in(keys, known["key"]))
-        for name in _FIELDS:
-            headers[name] = known[name].fill_null(0)
-        return headers, flags(pc.equal(known["stamp"], stamps))
+    def _notes_on(self, keys: pa.ChunkedArray) -> pa.Table:
+        notes, known = self._known.drop_columns("key"), self._known["key"]
+        return notes if known.equals(keys) else notes.take(pc.index_in(keys, known))
 
-    def _save(self, notes: pa.Table) -> None:
-        if len(self._known):  # Other splits of the corpus keep their notes.
-            notes = pa.concat_tables([notes, self._known.filter(pc.invert(pc.is_in(self._known["key"], notes["key"])))])
-        if len(notes) > 1:
-            with (
-                contextlib.suppress(WavefeedError),
-                atomic_write(self.file, durable=False) as out,
-                pa.ipc.new_file(out, notes.schema) as writer,
-            ):
+    def _save(self, notes: pa.Table, is_good: Flags) -> None:
+        others = self._known  # Other splits of the corpus keep their notes.
+        if len(others):
+            others = others.filter(pc.invert(pc.is_in(others["key"], notes["key"])))
+        notes = pa.concat_tables([notes if is_good.all() else notes.filter(is_good), others])
+        if len(notes) > 1 or len(self._known):
+            with atomic_write(self.cache.headers, durable=False) as out, pa.ipc.new_file(out, notes.schema) as writer:
                 writer.write_table(notes)
 
 
-def _notes(keys: pa.ChunkedArray, stamps: Integers, headers: NDArray[Any]) -> pa.Table:
-    return pa.table({"key": keys, "stamp": stamps} | {name: np.ascontiguousarray(headers[name]) for name in _FIELDS})
+def _notes(keys: pa.ChunkedArray, headers: NDArray[Any]) -> pa.Table:
+    return pa.table({"key": keys} | {name: np.ascontiguousarray(headers[name]) for name in _FIELDS})
 
 
 def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> Iterator[list[_Answer]]:
@@ -147,7 +165,7 @@ def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> It
             answer = _cause(error)
         job.append((number, answer))
         unanswered += answer is None
-        if unanswered == _FILES_PER_JOB or len(job) == _FILES_PER_SLICE:
+        if unanswered == _FILES_PER_JOB or len(job) == _MOST_ANSWERS_PER_JOB:
             yield job
             job, unanswered = [], 0
     if job:

@@ -81,7 +81,9 @@ def typed(values: Values) -> pa.ChunkedArray:
             return pa.table([pa.array(listed(values))], ["values"])[0]
         except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
             return texts(values)
-    return pa.chunked_array([pa.nulls(len(values))]) if values.null_count == len(values) else values
+    if values.null_count == len(values):
+        return pa.chunked_array([pa.nulls(len(values))])
+    return pa.table([values], ["values"]).combine_chunks()[0]  # Batches take their rows quicker from one chunk.
 
 
 def amended(strings: pa.ChunkedArray, odd: Flags, replacements: Iterable[str | None]) -> pa.ChunkedArray:
