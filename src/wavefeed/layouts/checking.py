@@ -106,7 +106,7 @@ def _channels(values: Values) -> Integers:
     def number(value: Any) -> int:
         if value in (None, ""):
             return -1
-        is_whole = isinstance(value, int | float | np.number) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
+        is_whole = isinstance(value, int | float | np.integer) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
         return int(value) if is_whole else _IMPOSSIBLE_CHANNEL
 
     codes, distinct = coded(values)

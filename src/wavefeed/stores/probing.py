@@ -103,7 +103,8 @@ class Prober:
 
     def probed(self, requests: Requests, stamps: Integers, *, past_faults: bool) -> tuple[NDArray[Any], dict[int, str]]:
         """Each request's header and stamp, and by their numbers what is wrong with those that have none."""
-        keys, faults = requests.keys(), {}
+        keys = requests.keys()
+        faults: dict[int, str] = {}
         noted, headers = self._notes_on(keys), np.zeros(len(keys), _NOTE)
         for name in _FIELDS:
             headers[name] = noted[name].fill_null(0)
