@@ -14,7 +14,8 @@ from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.walking import Spellings
 from wavefeed.stores.entries import PART, Entries, Infos
 from wavefeed.stores.files import FileStore
-from wavefeed.stores.probing import NO_FILE, Prober, Requests, each_of, stamp_of, stamps_of
+from wavefeed.stores.probing import Prober, Requests
+from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.tables.values import Values, amended, coded, escaped, grouped, kept, listed, present, typed, value_at
 
@@ -27,7 +28,7 @@ def checked(source: Source, listing: Listing) -> tuple[pa.Table, FileStore]:
     """The table and the store of the good clips. The others are reported in their order."""
     prober = Prober(source.path)
     table, entries, headers = fitted(source, *_probed(source, prober, listing))
-    return table, FileStore(entries, Infos(headers), prober.file)
+    return table, FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
 
 
 def fitted(
@@ -75,7 +76,7 @@ def _probed(
     paths = listing.places["path"]
     files, is_first = grouped(Requests(paths, _hint(listing, "_content"), _hint(listing, "_decoder")).keys())
     distinct = replace(listing, columns={}).kept(is_first)
-    stamps = stamps_of(distinct.places["path"])
+    stamps = prober.stamps(distinct.places["path"])
     respelt = _respelt(source, distinct, stamps)
     stamps[list(respelt)] = list(map(stamp_of, respelt.values()))
     if respelt:
@@ -111,7 +112,7 @@ def _channels(values: Values) -> Integers:
     def number(value: Any) -> int:
         if value in (None, ""):
             return -1
-        is_whole = isinstance(value, int | float | np.number) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
+        is_whole = isinstance(value, int | float | np.integer) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
         return int(value) if is_whole else _IMPOSSIBLE_CHANNEL
 
     codes, distinct = coded(values)
