@@ -96,7 +96,7 @@ def _settled_start(content: Content, index: PacketIndex, start: int) -> int:
     def ending_at(place: int, lead: float) -> NDArray[Any]:
         first = index.packet_at(place - int(lead * index.pre_roll))
         is_done = _run(content, index, first, place - count, before) == avcodec.DONE
-        return before + (0 if is_done else np.nan)
+        return before.copy() if is_done else np.full_like(before, np.nan)
 
     place = start
     while first := index.packet_at(place - int(_LEADS[-1] * index.pre_roll)):
