@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    *("recogniser", "mel", "speech", "startup", "presets", "effects"),
-    *("stems", "scores", "notes", "opening", "scale", "gpu"),
+    *("recogniser", "decoding", "tars", "storages", "mel", "speech", "startup", "presets", "effects"),
+    *("stems", "scores", "notes", "opening", "manifests", "scale", "gpu"),
 )
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]
