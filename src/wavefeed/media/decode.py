@@ -32,7 +32,7 @@ _MARKS = {
         "webm": re.compile(b"\x1a\x45\xdf\xa3"),
     },
 }
-_LEAST_FLAC_SHARE = 0.6  # For less of a file than this, libsndfile's seek is quicker than decoding all of it.
+_LEAST_FLAC_SHARE = 0.25  # For less of a file than this, libsndfile's seek is quicker than decoding all of it.
 
 
 def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
@@ -101,11 +101,11 @@ def _directly(media: Media, info: MediaInfo, start: int, count: int, room: Float
         container = _container(head, info.decoder)
         if container is None:
             return plain_headers.read_pcm16(file, head, info, start, count, room)
-        if container == "flac" and count < _LEAST_FLAC_SHARE * info.frames:
-            return None
-        samples: NDArray[Any] | None = _module("packets.windows").decode(
-            media, file, container, info, start, count, room
-        )
+        samples: NDArray[Any] | None = None
+        if container != "flac":
+            samples = _module("packets.windows").decode(media, file, container, info, start, count, room)
+        elif count >= _LEAST_FLAC_SHARE * info.frames:
+            samples = _module("flac").decode(file, head, info, start, count, room)
         return samples
 
 

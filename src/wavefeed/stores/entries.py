@@ -1,5 +1,6 @@
 """A million clips' entries and headers, held as columns. The object for one is made when it is asked for."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -21,8 +22,13 @@ class Entries:
     contents: list[Any] | None
     parts: NDArray[np.void]
 
+    @functools.cached_property
+    def _columns(self) -> list[Any]:
+        """Asking the table for them takes as long as reading a row."""
+        return list(self.places.columns)
+
     def __getitem__(self, slot: int) -> Entry:
-        name, path, manifest, line = (column[slot].as_py() for column in self.places.columns)
+        name, path, manifest, line = [column[slot].as_py() for column in self._columns]
         first_frame, is_part, channel = self.parts[slot].item()
         origin = None if manifest is None else (manifest, line)
         content = self.contents[slot] if self.contents else None

@@ -69,7 +69,6 @@ def _job(codec: str, rate: int, channels: int, sample_type: Any) -> tuple[NDArra
         lag(codec),
     )
     options = f"ar={rate}:ch_layout={channels}c:request_sample_fmt={format_name}:flags2=skip_manual"
-    options += ":err_detect=crccheck+explode" * (codec == "flac")
     return np.array([(*fields, codec == "vorbis", codec == "aac")], _JOB), np.frombuffer(
         f"{options}\0=\0:\0".encode(), np.uint8
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
-from wavefeed.media.packets import avcodec, flac, libopus, mp3, mp4, ogg, webm
+from wavefeed.media.packets import avcodec, libopus, mp3, mp4, ogg, webm
 from wavefeed.media.packets.index import Content, PacketIndex
 from wavefeed.media.sources import Media, SideBySide, identity
 
@@ -54,7 +54,7 @@ if hasattr(os, "register_at_fork"):  # Another thread may hold the lock.
 def decode(
     media: Media, file: BinaryIO, container: str, info: MediaInfo, start: int, count: int, room: Floats
 ) -> NDArray[Any] | None:
-    """Channels × `count` frames inside `room`: int16 for 16-bit FLAC, otherwise float32."""
+    """Channels × `count` frames inside `room`, as float32."""
     content = Content(file)
     if count < info.frames and (place := identity(file)):
         key = place, info, media.name if isinstance(media, SideBySide) else 0
@@ -138,4 +138,4 @@ def _new_index(media: Media, content: Content, container: str, info: MediaInfo) 
         return webm.index(media, content, info.frames)
     if container == "mp3":
         return mp3.index(media, content, info.frames)
-    return flac.index(content) if container == "flac" else ogg.index(content)
+    return ogg.index(content)
