@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    *("recogniser", "decoding", "tars", "storages", "mel", "speech", "startup", "presets", "effects"),
+    *("recogniser", "decoding", "tars", "storages", "models", "mel", "speech", "startup", "presets", "effects"),
     *("stems", "scores", "notes", "opening", "manifests", "scale", "gpu"),
 )
 

@@ -1,25 +1,38 @@
-"""Fine-tune Whisper on any speech corpus. It needs the transformers package.
+"""Fine-tune Whisper on any speech corpus with Seq2SeqTrainer. It needs the `transformers` extra and jiwer.
 
-python examples/finetune_whisper.py LJSpeech-1.1 tuned --language en
+    python examples/finetune_whisper.py LJSpeech-1.1 tuned --language en
+
+Run the same line again after a crash, and it goes on from the latest checkpoint. For several GPUs, start it with torchrun.
 """
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
-import torch
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+import jiwer
+import numpy as np
+import transformers
 
 import wavefeed as wf
+from wavefeed.huggingface import Seq2SeqTrainer
 
-IGNORED = -100  # The label that the loss leaves out.
-EFFECTS = ["speed[factor=1~0.1]", "noise[snr=25~10,p=0.5]", "time_mask[n=2,size=50~50]"]
-MOST_SECONDS = 27  # Slowed down, a clip must still fit the model's 30.
+EFFECTS = ["speed[factor=0.9|1|1.1]", "noise[snr=25~10,p=0.5]", "spec_augment[time_share=0.1]"]
+MOST_SECONDS = 26  # Slowed down, a clip must still fit the model's 30.
 
 
-def main(arguments: Sequence[str] | None = None) -> list[float]:
+def word_error_rate(tokenizer: transformers.WhisperTokenizer, predictions: np.ndarray, labels: np.ndarray) -> float:
+    """Without case and punctuation."""
+    heard, said = (
+        tokenizer.batch_decode(np.where(ids < 0, tokenizer.pad_token_id, ids), skip_special_tokens=True)
+        for ids in (predictions, labels)
+    )
+    return jiwer.wer(*([tokenizer.basic_normalize(text).strip() for text in texts] for texts in (said, heard)))
+
+
+def main(arguments: Sequence[str] | None = None) -> Seq2SeqTrainer:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpus", help="a folder, a manifest or a pack with transcripts")
-    parser.add_argument("out", help="a folder for the tuned model")
+    parser.add_argument("corpus", help="a folder, a manifest or a pack with transcripts; a tenth is held out")
+    parser.add_argument("out", type=Path, help="a folder for checkpoints and the tuned model")
     parser.add_argument("--split", help="if the corpus has several")
     parser.add_argument("--model", default="openai/whisper-tiny", help="a multilingual one")
     parser.add_argument("--language", default="en")
@@ -27,35 +40,30 @@ def main(arguments: Sequence[str] | None = None) -> list[float]:
     parser.add_argument("--batch-size", type=int, default=4)
     options = parser.parse_args(arguments)
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    processor = WhisperProcessor.from_pretrained(options.model, language=options.language, task="transcribe")
-    model = WhisperForConditionalGeneration.from_pretrained(options.model).to(device).train()
+    processor = transformers.WhisperProcessor.from_pretrained(options.model, language=options.language, task="transcribe")
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(options.model)
+    model.generation_config.update(language=options.language, task="transcribe")
 
-    def labels(text: str) -> list[int]:
-        return processor.tokenizer(f" {text}")["input_ids"][1:]  # The model puts the start token back.
+    parts = wf.Corpus.open(options.corpus, split=options.split).split({"train": 0.9, "dev": 0.1})
+    features = wf.Features.preset("whisper", mels=model.config.num_mel_bins)
+    limits = {"max_seconds": MOST_SECONDS, "max_tokens": model.config.max_target_positions}
+    common = {"collate": "whisper", "features": features, "text": lambda text: processor.tokenizer(f" {text}"), **limits}
+    train = wf.Loader(wf.Speech(parts["train"], augment=EFFECTS, **common), batch_size=options.batch_size)
+    dev = wf.Loader(wf.Speech(parts["dev"], **common), batch_size=options.batch_size, shuffle=False)
 
-    task = wf.Speech(
-        wf.Corpus.open(options.corpus, split=options.split),
-        features=wf.Features.preset("whisper", mels=model.config.num_mel_bins),
-        text=labels,
-        token_pad=IGNORED,
-        augment=EFFECTS,
-        max_seconds=MOST_SECONDS,
-        max_tokens=model.config.max_target_positions,
+    settings = {"max_steps": options.steps, "learning_rate": 1e-5, "logging_steps": 1, "save_steps": 100}
+    trainer = Seq2SeqTrainer(
+        model,
+        transformers.Seq2SeqTrainingArguments(options.out, predict_with_generate=True, report_to=[], **settings),
+        train_dataset=train,
+        eval_dataset=dev,
+        processing_class=processor,
+        compute_metrics=lambda each: {"wer": word_error_rate(processor.tokenizer, each.predictions, each.label_ids)},
     )
-    loader = wf.Loader(task, batch_size=options.batch_size, batches_per_epoch=options.steps, device=device)
-
-    optimizer, losses = torch.optim.AdamW(model.parameters(), 1e-5), []
-    for step, batch in enumerate(loader):
-        loss = model(input_features=batch["features"], labels=batch["tokens"]).loss
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        losses.append(loss.item())
-        print(f"step {step}: loss {losses[-1]:.3f}")
-    model.save_pretrained(options.out)
-    processor.save_pretrained(options.out)
-    return losses
+    trainer.train(resume_from_checkpoint=any(options.out.glob("checkpoint-*")))
+    trainer.save_model()
+    print(f"Word error rate on the held-out clips: {trainer.evaluate()['eval_wer']:.1%}")
+    return trainer
 
 
 if __name__ == "__main__":

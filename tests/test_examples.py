@@ -1,8 +1,12 @@
 import runpy
 from pathlib import Path
 
+import jiwer
+import numpy as np
 import pytest
-import transformers
+import torch
+
+import wavefeed as wf
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -15,9 +19,46 @@ def test_the_recogniser_learns_the_clips_that_it_trains_on(shared):
     assert example["main"]([str(shared / "data/ljspeech")]) < 0.2
 
 
-def test_whisper_is_tuned_from_a_loss_that_shows_the_labels_fit(ljspeech, tmp_path):
-    ljspeech.filter([row == 0 for row in range(len(ljspeech))]).pack(tmp_path / "pack")
+@pytest.fixture(scope="module")
+def short_clips(shared, tmp_path_factory):
+    """LibriSpeech's, as a corpus and packed."""
+    corpus, folder = wf.Corpus.open(shared / "data/librispeech"), tmp_path_factory.mktemp("librispeech")
+    corpus = corpus.with_column("split", ["all"] * len(corpus))
+    return corpus.filter(corpus.table["frames"].to_numpy() < 4 * 16000).pack(folder), folder
+
+
+def losses_of(trainer):
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+
+def test_whisper_is_tuned_and_scores_as_through_its_own_processor(short_clips, tmp_path):
+    corpus, folder = short_clips
     main = runpy.run_path(f"{EXAMPLES}/finetune_whisper.py")["main"]
-    first, second = main([str(tmp_path / "pack"), str(tmp_path / "tuned"), "--steps=2"])
-    assert second < first < 2
-    assert transformers.WhisperForConditionalGeneration.from_pretrained(tmp_path / "tuned").config.num_mel_bins == 80
+    trainer = main([str(folder), str(tmp_path), "--steps=2", "--batch-size=1"])
+    processor, model = trainer.processing_class, trainer.model
+    assert len(losses_of(trainer)) == 2
+
+    task = wf.Speech(corpus, collate="whisper", text=lambda text: processor.tokenizer(f" {text.capitalize()}."))
+    ours = trainer.predict(wf.Loader(task, batch_size=4, shuffle=False))
+    assert ours.metrics["test_loss"] < 2.5  # With its start token twice, or a wrong prompt, it is far higher.
+    clips = [corpus.audio(row)[0] for row in range(len(corpus))]
+    inputs = processor(clips, sampling_rate=16000, return_attention_mask=True, return_tensors="pt")
+    heard = processor.batch_decode(model.generate(**inputs), skip_special_tokens=True)
+    texts = corpus.table["text"].to_pylist(), heard
+    theirs = jiwer.wer(*([processor.tokenizer.basic_normalize(text).strip() for text in each] for each in texts))
+    assert ours.metrics["test_wer"] == theirs < 0.3
+
+
+def test_wav2vec2_is_tuned_and_scores_as_through_its_own_processor(short_clips, tmp_path):
+    corpus, folder = short_clips
+    main = runpy.run_path(f"{EXAMPLES}/finetune_wav2vec2.py")["main"]
+    trainer = main([str(folder), str(tmp_path), "--steps=2", "--batch-seconds=5"])
+    processor, model = trainer.processing_class, trainer.model.eval()
+    assert len(losses_of(trainer)) == 2
+    assert np.max(losses_of(trainer)) < 2
+
+    ours = trainer.evaluate(wf.Loader(wf.Speech(corpus, collate="wav2vec2", text=processor.tokenizer), batch_size=1))
+    with torch.no_grad():
+        inputs = (processor(corpus.audio(row)[0], sampling_rate=16000, return_tensors="pt") for row in range(len(corpus)))
+        heard = [processor.decode(model(**each).logits[0].argmax(-1)) for each in inputs]
+    assert ours["eval_wer"] == jiwer.wer(corpus.table["text"].to_pylist(), heard) < 0.2

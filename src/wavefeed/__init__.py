@@ -1,6 +1,7 @@
 """Fast, reproducible, augmented training batches from audio corpora.
 
-The names in `__all__` and `wavefeed.lightning` are the whole public interface; other submodules are private.
+The public interface is the names in `__all__`, here and in the submodules `lightning`, `huggingface` and `accelerate`.
+Other submodules are private.
 """
 
 from importlib import import_module

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
     import torch
     from lightning.pytorch import Callback
 else:
-    Callback = require("lightning.pytorch", "lightning", "wavefeed.lightning").Callback
+    # Lightning goes by two names, and under each it accepts only subclasses of that one's Callback.
+    _PACKAGES = [name for name in ("lightning.pytorch", "pytorch_lightning") if find_spec(name.partition(".")[0])]
+    _BASES = [require(name, "lightning", "wavefeed.lightning").Callback for name in _PACKAGES or ["lightning.pytorch"]]
+    Callback = type("Callback", tuple(_BASES), {})
     import torch
 
 __all__ = ["SeparationEvaluation"]
@@ -132,10 +136,6 @@ class SeparationEvaluation(Callback):
         self._show_to_callbacks(trainer)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        # Resumed from an epoch's last step, Lightning 2.6 fails to count the next epoch as begun. A checkpoint saved
-        # after that would resume at the start of its epoch.
-        for count in (trainer.fit_loop.epoch_progress.total, trainer.fit_loop.epoch_progress.current):
-            count.ready = count.started = max(count.ready, count.processed + 1)
         # A batch may take no optimiser step, or several.
         before, self._step = self._step, trainer.global_step
         if self._step // self._every > before // self._every:
@@ -151,9 +151,7 @@ class SeparationEvaluation(Callback):
                     torch.save({"step": self._step, "model": self._model_of(pl_module).state_dict()}, out)
 
     def _model_of(self, pl_module: Any) -> Any:
-        from lightning.pytorch.utilities.model_helpers import is_overridden
-
-        if self._model is None and is_overridden("forward", pl_module):
+        if self._model is None and checks.qualified_name(pl_module.forward) != "LightningModule.forward":
             return pl_module
         if not hasattr(pl_module, self._model or "model"):
             raise WavefeedError("The LightningModule has no forward. Name the attribute that separates, as model=.")
@@ -188,7 +186,7 @@ class SeparationEvaluation(Callback):
                 statistics_file.write_bytesep_pickle(self._statistics_file(trainer))
 
     def _show_to_callbacks(self, trainer: Any) -> None:
-        trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self._logged.items()})
+        trainer.callback_metrics.update({name: torch.tensor(value, device="cpu") for name, value in self._logged.items()})
 
     def _statistics_file(self, trainer: Any) -> Path:
         return self._statistics or Path(trainer.default_root_dir) / "statistics.jsonl"

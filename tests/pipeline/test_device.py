@@ -1,5 +1,7 @@
 """The PyTorch path against the host's. Without a GPU it runs on the CPU, and on `meta`, whose values cannot be read."""
 
+import collections
+import dataclasses
 import os
 import pickle
 import subprocess
@@ -14,6 +16,7 @@ from helpers import bits, every_effect, noise, refused, write_corpus, write_trac
 import wavefeed as wf
 from wavefeed.augment.spec import parse
 from wavefeed.features.presets import PRESETS
+from wavefeed.gpu.transfers import tensors_in
 from wavefeed.loader.loader import feed_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -31,6 +34,8 @@ VARIANTS = [
     "reverb[decay=0]",
     "one_of[gain,lowpass,p=0.8]",
     "warp[nt=2~1,nf=2~1,wf=0.2]",
+    "spec_augment[warp=5,time_share=0.3]",
+    "spec_augment[fill=zero]",
     "tempo[factor=1~0.5]",
     "multiply[domain=spectrogram]",
     "time_mask[domain=signal,size=30]",
@@ -198,3 +203,28 @@ def test_the_triton_kernel(device, tmp_path):
     write_corpus(tmp_path, [800, 18000])
     variables = os.environ | {"WAVEFEED_TRITON": "1", "TRITON_INTERPRET": str(int(device == "cpu"))}
     subprocess.run([sys.executable, "-c", TRITON_CHECK, tmp_path, device], env=variables, check=True)
+
+
+@pytest.mark.parametrize("compute", ["host", "device"])
+def test_a_changed_default_device_moves_none_of_our_tensors(device, pack, noise_folder, compute):
+    task = wf.Speech(pack, augment=every_effect(noise_folder), audio=True)
+    for each in (task, wf.Speech(pack)):
+        loader = wf.Loader(each, batch_size=4, clock=0.5, device=device, compute=compute)
+        expected = loader.batch(0)["features"]
+        with torch.device("meta"):
+            assert torch.equal(loader.batch(0)["features"], expected)
+
+
+def test_tensors_are_found_in_whatever_a_transform_returns(device):
+    @dataclasses.dataclass(slots=True)
+    class Slotted:
+        values: object
+
+    @dataclasses.dataclass
+    class Nested:
+        inner: object
+
+    tensors = [torch.zeros(1, device=device) for _ in range(4)]
+    batch = Nested({"a": [Slotted(tensors[0]), (Nested(Slotted(tensors[1])),)], "b": collections.UserDict(c=tensors[2])})
+    batch.extra, batch.itself = tensors[3], batch
+    assert sorted(map(id, tensors_in(batch))) == sorted(map(id, tensors))

@@ -92,5 +92,22 @@ def test_bad_settings_are_refused():
         wf.Text("english_cleaner")
     with refused("'a' more than once"):
         wf.Text(alphabet="aba")
-    with refused("'ch' is not one character"):
-        wf.Text(alphabet=["a", "ch"])
+    with refused("'' is not a character"):
+        wf.Text(alphabet=["a", ""])
+
+
+def test_phones_of_several_characters_match_longest_first():
+    text = wf.Text(None, alphabet=["t", "ʃ", "tʃ", "iː", "i", "p", " "])
+    assert text.encode("tʃiːp ʃip") == [3, 4, 6, 7, 2, 5, 6]
+    assert text.decode(text.encode("tʃiːp ʃip")) == "tʃiːp ʃip"
+
+
+def test_a_separator_keeps_phones_apart_and_unknown_ones_whole():
+    text = wf.Text(None, alphabet=["T", "H", "TH", "AH0"], separator=" ")
+    assert text.encode("T H  TH AH0 AH1") == [1, 2, 3, 4]
+    assert (text.decode([1, 2, 3]), text.dropped) == ("T H TH", {"AH1": 1})
+
+
+def test_phones_that_the_cleaners_would_change_are_refused():
+    with refused("'AH0'", "cleaners=None"):
+        wf.Text(alphabet=["AH0", "T"])

@@ -18,7 +18,7 @@ from lightning.pytorch.loggers import CSVLogger
 import wavefeed as wf
 from wavefeed.lightning import SeparationEvaluation
 
-EXAMPLE = Path(__file__).parents[1] / "examples/train_separator.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/train_separator.py"
 STEMS = ["vocals", "accompaniment"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:lightning")

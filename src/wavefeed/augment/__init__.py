@@ -17,14 +17,15 @@ from wavefeed.augment.overlay import Overlay
 from wavefeed.augment.resampling import Resample, Speed
 from wavefeed.augment.reverb import Reverb
 from wavefeed.augment.spec import EFFECTS
+from wavefeed.augment.spec_augment import SpecAugment
 from wavefeed.augment.stretch import PitchShift, TimeStretch
 from wavefeed.augment.warping import Pitch, Tempo, Warp
 
 __all__ = [
     "Add", "Bandpass", "Call", "Clip", "Codec", "Dropout", "Equalizer", "FrequencyMask", "Gain", "Highpass",
     "ImpulseResponse", "Jitter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay", "Pitch", "PitchShift",
-    "Polarity", "Resample", "Reverb", "Shift", "Speed", "Stretch", "SwapChannels", "Tempo", "TimeMask", "TimeStretch",
-    "Transpose", "Velocity", "Volume", "Warp",
+    "Polarity", "Resample", "Reverb", "Shift", "SpecAugment", "Speed", "Stretch", "SwapChannels", "Tempo", "TimeMask",
+    "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
 ]  # fmt: skip
 
 for _effect in map(globals().__getitem__, __all__):

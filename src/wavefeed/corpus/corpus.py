@@ -15,6 +15,7 @@ from wavefeed.arrays import Floats
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError
+from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.layouts.manifests import open_files
 from wavefeed.layouts.tar_table import open_tars, tar_layout
@@ -42,7 +43,7 @@ class Corpus:
     @classmethod
     def open(
         cls,
-        path: PathLike | Sequence[PathLike],
+        path: PathLike | Sequence[PathLike] | Any,
         *,
         layout: str | Sequence[str | None] | None = None,
         split: str | None = None,
@@ -55,6 +56,7 @@ class Corpus:
         """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
 
         A pack or tars may lie at a URL, and tars may be named by a pattern: `s3://bucket/train-{000..511}.tar`.
+        In place of a path it takes a pyarrow table, a pandas or Polars frame, or a Hugging Face dataset.
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
@@ -237,6 +239,12 @@ def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
 
 def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source]) -> Corpus:
     store: Store
+    if in_memory.is_table(place):
+        if layout is not None:
+            raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
+        table, store = in_memory.open_table(source := source_at(in_memory.NAME), place)
+        _log_skipped(source.problems)
+        return Corpus(Clips(table, [store]), source.problems, source.on_error)
     place = hub_folder(place) if is_hub_name(place) else place
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:

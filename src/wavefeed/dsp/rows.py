@@ -17,6 +17,8 @@ from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
 from wavefeed.jit import kernel
 
+LEAST_VARIANCE = 1e-7  # Added before dividing, as wav2vec 2.0's processor does.
+
 _UNPOOLED = Buffers()
 
 
@@ -125,6 +127,18 @@ class Rows:
             return self.each(_pad, self._target, ends, fill)
         return self.into("padded", (height, width), _pad, ends, fill, lengths=np.minimum(self.lengths, width))
 
+    def packed(self) -> Floats:
+        """Channels or bins × the steps of all rows, end to end."""
+        ends = np.cumsum(self.lengths)
+        out = self.buffers.take("packed", (self.values.shape[1], int(ends[-1])))
+        if calls := self.each(_pack, out, ends).calls:
+            run_calls(calls, len(ends), self.buffers)
+        return out
+
+    def standardised(self) -> "Rows":
+        """Each line at mean 0 and variance 1."""
+        return self.each(_standardise)
+
 
 @kernel
 def _copy_finite(values: Floats, gain: float, out: Floats, lengths: Integers) -> bool:
@@ -159,3 +173,26 @@ def _pad(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Intege
         padding = target[ends[row] :]
         for index in range(len(padding)):
             padding[index] = fill
+
+
+@kernel
+def _pack(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Integers) -> None:
+    row, lines, length = this_row(turn, values, lengths)
+    for number, line in enumerate(lines):
+        move(floats_at(line.ctypes.data), floats_at(out[number, ends[row] - length :].ctypes.data), length)
+
+
+@kernel
+def _standardise(turn: int, values: Floats, lengths: Integers) -> None:
+    _, lines, length = this_row(turn, values, lengths)
+    for number in range(len(lines)):
+        line, total = lines[number], 0.0
+        for index in range(length):
+            total += line[index]
+        mean = np.float32(total / max(1, length))
+        for index in range(length):
+            line[index] -= mean
+        variance = energy(lines[number : number + 1], length) / max(1, length)
+        scale = np.float32(1 / math.sqrt(variance + LEAST_VARIANCE))
+        for index in range(length):
+            line[index] *= scale

@@ -4,23 +4,24 @@ PyTorch keeps a pinned block from reuse until the copy that reads it has finishe
 """
 
 import contextlib
-import dataclasses
 import functools
+import gc
 import itertools
 import threading
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
 
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, gather_shorts, summed
 
 _STREAMS = 4
+_NO_BATCHES = (str, type, types.ModuleType, types.FunctionType, types.MethodType)  # Code refers to the whole program.
 
 
 def full_precision(device: Any) -> Any:
@@ -46,7 +47,8 @@ def upload_spans(spans: Spans, channels: int, width: int, buffers: Buffers, devi
     records = spans.records
     if not ((records["sample_bytes"] == 2) & (records["channels"] == channels)).all():
         return put(summed([spans], channels, 1, buffers, "upload").padded(width, 0.0).computed().values, device)
-    staged = torch.empty((len(records), channels, width), dtype=torch.int16, pin_memory=device.type == "cuda")
+    shape = len(records), channels, width
+    staged = torch.empty(shape, dtype=torch.int16, device="cpu", pin_memory=device.type == "cuda")
     gather_shorts(records, staged.numpy())
     return staged.to(device, non_blocking=True) * put(records["scale"], device)[:, None, None]
 
@@ -89,9 +91,9 @@ class SideStreams:
         def receive(batch: Any) -> None:
             consumer = torch.cuda.current_stream(self._device)
             consumer.wait_event(done)
-            for leaf in tree_leaves(tree_map(_fields, batch)):
-                if isinstance(leaf, torch.Tensor) and leaf.is_cuda:
-                    leaf.record_stream(consumer)  # Or its memory could be reused while the consumer still reads it.
+            for tensor in tensors_in(batch):
+                if tensor.is_cuda:
+                    tensor.record_stream(consumer)  # Or its memory could be reused while the consumer still reads it.
 
         # A new thread starts on GPU 0, and would open a context there on leaving the stream.
         with torch.cuda.device(self._device), torch.cuda.stream(self._own.stream):
@@ -99,9 +101,15 @@ class SideStreams:
             done.record(self._own.stream)
 
 
-def _fields(value: Any) -> Any:
-    """A dataclass as a dict, since PyTorch's tree functions do not look inside one."""
-    return vars(value) if dataclasses.is_dataclass(value) and hasattr(value, "__dict__") else value
+def tensors_in(batch: Any) -> Iterator[Any]:
+    """The tensors at any depth of containers and of objects' attributes, slots included."""
+    unseen, seen = [batch], set[int]()
+    while unseen:
+        if isinstance(value := unseen.pop(), torch.Tensor):
+            yield value
+        elif not isinstance(value, _NO_BATCHES) and id(value) not in seen:
+            seen.add(id(value))
+            unseen += gc.get_referents(value)
 
 
 @functools.cache

@@ -14,7 +14,8 @@ from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.walking import Spellings
 from wavefeed.stores.entries import PART, Entries, Infos
 from wavefeed.stores.files import FileStore
-from wavefeed.stores.probing import Prober, Requests
+from wavefeed.stores.held import HeldStore
+from wavefeed.stores.probing import Prober, Requests, probed_uncached
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.tables.values import Values, amended, coded, escaped, grouped, kept, listed, present, typed, value_at
@@ -29,6 +30,13 @@ def checked(source: Source, listing: Listing) -> tuple[pa.Table, FileStore]:
     prober = Prober(source.path)
     table, entries, headers = fitted(source, *_probed(source, prober, listing))
     return table, FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
+
+
+def checked_in_memory(source: Source, listing: Listing) -> tuple[pa.Table, HeldStore]:
+    """The same for a table in memory that holds its audio."""
+    headers, faults = probed_uncached(Requests(listing.places["path"], _hint(listing, "_content"), None))
+    table, entries, headers = fitted(source, listing, np.arange(len(listing)), headers, faults)
+    return table, HeldStore(entries, Infos(headers))
 
 
 def fitted(

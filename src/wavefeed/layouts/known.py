@@ -10,6 +10,7 @@ from wavefeed.layouts.lhotse import Lhotse
 from wavefeed.layouts.midi import Maestro, MidiFolder
 from wavefeed.layouts.nemo_tars import NeMoTars
 from wavefeed.layouts.parquet import Parquet
+from wavefeed.layouts.saved_dataset import SavedDataset
 from wavefeed.layouts.sdb import SampleDatabase
 from wavefeed.layouts.shar import Shar
 from wavefeed.layouts.stem_files import Hdf5, Musdb
@@ -46,6 +47,7 @@ LAYOUTS: dict[str, Layout] = {
         NeMoTars(),
         Shar(),
         CommonVoice(),
+        SavedDataset(),
         ExportedFeatures(),
     )
 }

@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
@@ -22,12 +22,22 @@ from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.tasks.task import Task, pipeline_of
 
 
+class _NoDatasetError(WavefeedError, AttributeError):
+    def __str__(self) -> str:
+        return (
+            "A wavefeed Loader gives whole batches, so it is no dataset and needs no DataLoader. Iterate over it, "
+            "or give it to wavefeed.huggingface.Trainer or Seq2SeqTrainer, or to wavefeed.accelerate.prepare."
+        )
+
+
 class Loader:
     """Batches of a task. Each is a pure function of the task, the seed, the batch options and its number.
 
     Args:
         batch_size: The most rows in a batch.
         batch_seconds: The most that rows × longest row may come to. Examples are then bucketed by length.
+            With `collate="packed"` it bounds the sum of the rows.
+        batch_tokens: The most that rows × longest transcript may come to.
         seed: Decides the order and every value drawn.
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
@@ -55,6 +65,7 @@ class Loader:
         *,
         batch_size: int | None = None,
         batch_seconds: float | None = None,
+        batch_tokens: int | None = None,
         seed: int = 0,
         epochs: int | None = None,
         clock: float | tuple[float, float] = (0.0, 1.0),
@@ -83,9 +94,8 @@ class Loader:
         if compute == "device" and device is None:
             raise OptionError('compute="device"', 'needs one. Give device="cuda".')
         weighting = Weighting(weights, temperature, weigh_by)
-        planning = Planning(
-            pipeline_of(task), seed, batch_size, batch_seconds, shuffle, drop_last, block_shards, lanes, weighting
-        )
+        sizes = batch_size, batch_seconds, batch_tokens
+        planning = Planning(pipeline_of(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, weighting)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, planning.pipeline)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
@@ -101,7 +111,8 @@ class Loader:
         threads = placement.default_threads(planning.most_batch_seconds) if threads is None else threads
         self._ahead = threads + 2
         clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
-        stream = Stream(pipeline, plan, seed, clock, clock_batches, max_skipped if skipping else None, buffers)
+        most_skipped = max_skipped if skipping else None
+        stream = Stream(pipeline, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens)
         self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         self._fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
@@ -119,6 +130,25 @@ class Loader:
         if not self._moved:
             self._cursor = 0
         return self._iterate()
+
+    def __getitems__(self, indices: Any) -> NoReturn:
+        """PyTorch's DataLoader asks for this first, if it is given a loader as its dataset."""
+        raise _NoDatasetError
+
+    @property
+    def dataset(self) -> NoReturn:
+        """Transformers and Accelerate ask for this to skip the batches before a checkpoint."""
+        raise _NoDatasetError
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to, from 0."""
+        return self._epoch
+
+    @property
+    def batch_sampler(self) -> SimpleNamespace:
+        """Lightning expects one beside a `sampler`."""
+        return SimpleNamespace(batch_size=self._fingerprint["batch_size"] or 1)
 
     @property
     def sampler(self) -> SimpleNamespace:
@@ -195,11 +225,24 @@ class Loader:
         if made.receive:
             made.receive(made.batch)
         self._feed.book(made.problems.values(), made.tally)
-        return made.batch
+        self._feed.latest_repeat = made.repeat
+        return made.batch if self._feed.convert is None else self._feed.convert(made.batch)
 
 
 def feed_of(loader: Loader) -> Feed:
     return loader._feed
+
+
+def steps_taken(loader: Loader) -> int:
+    """How many of this epoch's steps lie behind, counted for today's number of ranks."""
+    world_size = placement.rank_and_world(loader._feed.rank, loader._feed.world_size)[1]
+    return len(loader) - len(range(loader._cursor, loader._feed.epoch_batches, world_size))
+
+
+def skip_steps(loader: Loader, epoch: int, steps: int) -> None:
+    """Go to where each rank has taken this many steps of an epoch."""
+    world_size = placement.rank_and_world(loader._feed.rank, loader._feed.world_size)[1]
+    loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "cursor": steps * world_size})
 
 
 def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[float, float]:

@@ -13,9 +13,10 @@ from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.loader.weighting import Weighting
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
-from wavefeed.sampling.buckets import Block, Bucket, by_length
+from wavefeed.sampling.buckets import Block, Bucket, Shares, by_length, by_two_lengths
 from wavefeed.sampling.lanes import DealtPlan, StripedPlan
 from wavefeed.sampling.order import Order, Units
+from wavefeed.sampling.packing import packed
 from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows
 
@@ -30,6 +31,7 @@ class Planning:
     seed: int
     batch_size: int | None
     batch_seconds: float | None
+    batch_tokens: int | None
     shuffle: bool | str
     drop_last: bool
     block_shards: int | None
@@ -40,12 +42,13 @@ class Planning:
         self.seed, self.drop_last = checks.whole("seed", self.seed, 0), checks.flag("drop_last", self.drop_last)
         self.batch_size = checks.optional_whole("batch_size", self.batch_size)
         self.batch_seconds = checks.optional_number("batch_seconds", self.batch_seconds, 0)
+        self.batch_tokens = checks.optional_whole("batch_tokens", self.batch_tokens)
         self.block_shards = checks.optional_whole("block_shards", self.block_shards)
         self.lanes = checks.optional_whole("lanes", self.lanes)
         if not isinstance(self.shuffle, bool | np.bool_) and self.shuffle != "shards":
             raise OptionError("shuffle", f'must be true, false or "shards", not {self.shuffle!r}.')
         self.shuffle = "shards" if self.shuffle == "shards" else bool(self.shuffle)
-        if self.batch_size is None and self.batch_seconds is None:
+        if self.batch_size is None and self.batch_seconds is None and self.batch_tokens is None:
             raise WavefeedError("The loader needs batch_size, batch_seconds or both.")
         for name in ("block_shards", "lanes"):
             if getattr(self, name) and self.shuffle != "shards":
@@ -55,7 +58,8 @@ class Planning:
     def fingerprint(self) -> dict[str, Any]:
         """After planning, since the order also rests on which clips share a weight or a shard."""
         always = ("seed", "batch_size", "batch_seconds", "shuffle", "drop_last")
-        optional = {"block_shards": self.block_shards, "lanes": self.lanes, **vars(self.weighting), **self._digests}
+        optional = {name: getattr(self, name) for name in ("batch_tokens", "block_shards", "lanes")}
+        optional |= vars(self.weighting) | self._digests
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
@@ -65,7 +69,7 @@ class Planning:
         if self.weighting or self._is_local():
             windows, units = self.pipeline.windows.arranged(self._order)
             self.pipeline, in_order = replace(self.pipeline, windows=windows), units is None
-        blocks, count = self._blocks(units) if units else [self._buckets(self._longest(), Block())], len(self.pipeline)
+        blocks, count = self._blocks(units) if units else [self._buckets(Block())], len(self.pipeline)
         if self.lanes and self._is_local():
             kind = StripedPlan if in_order else DealtPlan
             plan: Plan = kind(blocks, count, seed=self.seed, drop_last=self.drop_last, lanes=self.lanes)
@@ -89,7 +93,21 @@ class Planning:
     def _is_local(self) -> bool:
         return self.shuffle == "shards" and self.pipeline.windows.reads_shards
 
-    def _longest(self) -> Reals | None:
+    @functools.cached_property
+    def _shares(self) -> Shares:
+        assert self.batch_tokens is not None
+        if (tokens := self.pipeline.most_tokens()).max() > self.batch_tokens:
+            raise WavefeedError(
+                f"{self.pipeline.windows.describe(int(tokens.argmax()))}: has {tokens.max()} tokens, more than "
+                f"batch_tokens={self.batch_tokens}. Raise that, or give the task max_tokens= to leave such clips out."
+            )
+        self._note("token counts", tokens)
+        seconds = self.pipeline.longest_seconds() if self._seconds is None else self._seconds
+        of_tokens = tokens / self.batch_tokens
+        return Shares(np.maximum(of_tokens, seconds / (self.batch_seconds or np.inf)), tokens / seconds)
+
+    @functools.cached_property
+    def _seconds(self) -> Reals | None:
         if self.batch_seconds is None:
             return None
         seconds = self.pipeline.longest_seconds()
@@ -101,9 +119,13 @@ class Planning:
             )
         return seconds
 
-    def _buckets(self, seconds: Reals | None, block: Block, windows: Windows | None = None) -> list[Bucket]:
-        rows = self.batch_size or len(self.pipeline)
+    def _buckets(self, block: Block, windows: Windows | None = None) -> list[Bucket]:
+        rows, seconds = self.batch_size or len(self.pipeline), self._seconds
+        if self.batch_tokens is not None:
+            return by_two_lengths(block, self._shares, self.batch_size, self.drop_last)
         if seconds is not None and self.batch_seconds is not None:
+            if self.pipeline.is_packed() and block.rates is None:
+                return packed(block.units, seconds, self.batch_seconds, self.batch_size)
             if len(seconds) == len(self.pipeline):
                 return by_length(block, seconds, self.batch_seconds, self.batch_size, self.drop_last)
             rows = min(int(self.batch_seconds / seconds[0] + 1e-9), rows)
@@ -112,7 +134,7 @@ class Planning:
     def _blocks(self, units: Units) -> list[list[Bucket]]:
         """The buckets of each block of shards. Every pass has the same blocks, or epochs would differ in length."""
         whole = self._whole(units)
-        buckets = functools.partial(self._buckets, self._longest(), windows=units.windows)
+        buckets = functools.partial(self._buckets, windows=units.windows)
         if not self._is_local():
             return [buckets(whole)]
         sharded = self._sharded(units, whole)

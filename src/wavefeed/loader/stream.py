@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wavefeed.arrays import Flags
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError, warn
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job, Tally, View
@@ -21,6 +22,7 @@ class Made:
 
     batch: Batch
     problems: dict[int, Problem]
+    repeat: Flags  # Kept apart from the batch, which a `transform` may turn into anything.
     tally: Tally
     explanation: list[dict[str, Any]] | None
     key: int  # Seeds the generator of a `transform`.
@@ -38,6 +40,7 @@ class Stream:
     clock_batches: int | None
     max_skipped: float | None
     buffers: Buffers
+    batch_tokens: int | None = None
     view: View = field(default_factory=View)
 
     def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
@@ -52,11 +55,11 @@ class Stream:
         while True:
             explanation: Any = [{"clock": clock, "effects": []} for _ in uses] if explain else None
             dice = Dice((self.seed, slot.data_pass), uses, clock)
-            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.view)
+            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.view, self.batch_tokens)
             try:
                 batch = self.pipeline.make(job)
                 job.lap("collate")
-                return Made(batch, problems, job.tally, explanation, key)
+                return Made(batch, problems, job.repeat, job.tally, explanation, key)
             except BadExamplesError as error:
                 if self.max_skipped is None:
                     raise WavefeedError(str(error)) from None
@@ -86,7 +89,7 @@ class Stream:
 
 @dataclass
 class Feed:
-    """What the preview, the exports and the commands need of a loader: its stream, its place, and its books."""
+    """What the preview, the exports, the commands and the trainers need of a loader."""
 
     stream: Stream
     epoch_batches: int
@@ -95,6 +98,8 @@ class Feed:
     world_size: int | None
     problems: dict[Problem, None] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    latest_repeat: Any = None  # The `repeat` of the batch that was handed out last.
+    convert: Callable[[Any], Any] | None = None  # What a trainer wants done to each batch, after any `transform`.
 
     def book(self, problems: Collection[Problem], tally: Tally | None = None) -> None:
         """Call it on the user's thread, so that the books do not depend on what was prefetched."""

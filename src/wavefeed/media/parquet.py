@@ -1,6 +1,5 @@
 """Values inside Parquet files, which can be read only a row group at a time."""
 
-import io
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.arrays import Integers
+from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
 
 _READING = threading.Lock()  # So that threads which want the same group read it once.
@@ -39,10 +39,8 @@ class Cell(NamedTuple):
         value = self.value()
         if value is None:
             raise BadMediaError.changed()
-        value = value.as_py()
-        if isinstance(value, dict) and value["bytes"] is None and value.get("path"):
-            return (self.path.parent / str(value["path"])).open("rb")
-        return io.BytesIO((value["bytes"] if isinstance(value, dict) else value) or b"")
+        held = Held([value], 0, self.row)
+        return (self.path.parent / named).open("rb") if (named := held.named_path()) else held()
 
 
 def parquet_file(path: Path) -> Any:

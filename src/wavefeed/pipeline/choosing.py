@@ -66,11 +66,13 @@ class Crops(Chooser):
 
     def cuts(self, dice: Dice) -> list[Cuts]:
         rows = dice.examples % self.examples
-        counts = at_most(lengths := self.source.reader.lengths[rows], self.count)
+        counts = at_most(lengths := self.source.lengths[rows], self.count)
         spare_hops = (lengths - counts) // self.hop
         if self.count and self.crop == "random":
-            return [Cuts(rows, self.hop * (dice.uniform("crop") * (spare_hops + 1)).astype(np.int64), counts)]
-        return [Cuts(rows, self.hop * (spare_hops // 2 * (self.crop == "center")), counts)]
+            hops = (dice.uniform("crop") * (spare_hops + 1)).astype(np.int64)
+        else:
+            hops = spare_hops // 2 * (self.crop == "center")
+        return [Cuts(rows, self.hop * hops + (0 if self.source.parts is None else self.source.parts[rows, 0]), counts)]
 
     def describe(self, example: int) -> str:
         clips = self.source.reader.clips

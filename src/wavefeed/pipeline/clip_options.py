@@ -7,6 +7,8 @@ from typing import Any
 from wavefeed import checks
 from wavefeed.errors import OptionError
 
+IGNORED_LABEL = -100  # Transformers' losses leave it out.
+
 
 @dataclass(kw_only=True)
 class ClipOptions:
@@ -24,6 +26,8 @@ class ClipOptions:
     feature_pad: float = 0.0
     collate: str = "default"
     gate: bool = False
+    normalize: bool = True
+    trim_db: float | None = None
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "ClipOptions":
@@ -33,16 +37,22 @@ class ClipOptions:
         values = vars(self)
         for name in ("input_rate", "max_frames", "max_tokens"):
             values[name] = checks.optional_whole(name, values[name])
-        for name in ("min_seconds", "max_seconds"):
+        for name in ("min_seconds", "max_seconds", "trim_db"):
             values[name] = checks.optional_number(name, values[name], 0)
-        for name in ("audio", "fixed_size", "gate"):
+        for name in ("audio", "fixed_size", "gate", "normalize"):
             values[name] = checks.flag(name, values[name])
         self.seconds = checks.optional_number("seconds", self.seconds, 0.001)
         self.frames_per_step = checks.whole("frames_per_step", self.frames_per_step)
         self.token_pad = checks.whole("token_pad", self.token_pad, -(2**63))
         self.feature_pad = checks.number("feature_pad", self.feature_pad)
         checks.choice("crop", self.crop, ("random", "center", "start"))
-        checks.choice("collate", self.collate, ("default", "tacotron2"))
+        checks.choice("collate", self.collate, ("default", "tacotron2", "whisper", "wav2vec2", "packed"))
+        if self.collate in ("whisper", "wav2vec2"):
+            self.token_pad = self.token_pad or IGNORED_LABEL
+        if not self.normalize and self.collate != "wav2vec2":
+            raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
+        if self.collate == "packed" and (self.fixed_size or self.gate or self.frames_per_step > 1):
+            raise OptionError('collate="packed"', "has no padding. Remove fixed_size, gate and frames_per_step.")
 
     def check_needs(self, *, has_text: bool) -> None:
         if not has_text and (self.collate == "tacotron2" or self.max_tokens):

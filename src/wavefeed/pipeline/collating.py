@@ -1,13 +1,16 @@
-"""The keys of a batch that are derived from its other keys."""
+"""From finished rows to the keys of a batch, in our format or in a model's."""
 
 from typing import Any
 
 import numpy as np
 
+from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.extras import is_tensor
 from wavefeed.pipeline.job import Batch
+from wavefeed.pipeline.runner import Runner
+from wavefeed.pipeline.sizes import Sizes
 
 TACOTRON2_KEYS = {
     "padded_text": "tokens",
@@ -18,6 +21,29 @@ TACOTRON2_KEYS = {
     "filenames": "paths",
     "real_text": "text",
 }
+
+# What the formats add to the keys of a plain batch.
+FORMAT_KEYS = {
+    "whisper": {"input_features", "attention_mask", "labels"},
+    "wav2vec2": {"input_values", "attention_mask", "labels"},
+    "packed": {"audio_offsets", "feature_offsets", "token_offsets"},
+}
+
+
+def audio_keys(sizes: Sizes, runner: Runner, is_packed: bool) -> Batch:
+    if is_packed:
+        lengths = runner.rows.lengths
+        return {"audio": runner.packed()[0], "audio_lengths": lengths, "audio_offsets": offsets(lengths)}
+    rows = runner.padded(sizes.audio_width(runner.rows.lengths), 0.0)
+    return {"audio": rows.values[:, 0], "audio_lengths": rows.lengths}
+
+
+def feature_keys(sizes: Sizes, runner: Runner, is_packed: bool, key: str = "features") -> Batch:
+    stem, lengths = "feature" if key == "features" else key, runner.rows.lengths
+    if is_packed:
+        return {key: runner.packed(), f"{stem}_lengths": lengths, f"{stem}_offsets": offsets(lengths)}
+    rows = runner.padded(sizes.width(lengths), sizes.options.feature_pad)
+    return {key: rows.values, f"{stem}_lengths": rows.lengths}
 
 
 def gate(rows: Rows) -> Any:
@@ -30,6 +56,25 @@ def as_tacotron2(batch: Batch) -> Batch:
     if "features" not in batch:
         batch["features"], batch["feature_lengths"] = batch.pop("audio")[:, None], batch.pop("audio_lengths")
     return {theirs: batch.pop(ours) for theirs, ours in TACOTRON2_KEYS.items()} | batch
+
+
+def as_model_inputs(batch: Batch, key: str, values: Any, lengths: Integers) -> Batch:
+    """Transformers' keys in place of ours. The mask is 1 for each row's first `lengths` steps."""
+    inputs = {key: values, "attention_mask": (np.arange(values.shape[-1]) < lengths[:, None]).astype(np.int32)}
+    inputs |= {"labels": batch["tokens"]} if "tokens" in batch else {}
+    ours = ["audio", "audio_lengths"] if key == "input_values" else ["features", "feature_lengths"]
+    replaced = ["tokens", "token_lengths", *ours]
+    return inputs | {name: value for name, value in batch.items() if name not in replaced}
+
+
+def offsets(lengths: Integers) -> Integers:
+    """Where each of the rows that lie end to end starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def packed_tokens(batch: Batch) -> Batch:
+    tokens, lengths = batch["tokens"], batch["token_lengths"]
+    return {"tokens": tokens[np.arange(tokens.shape[1]) < lengths[:, None]], "token_offsets": offsets(lengths)}
 
 
 def joined_targets(targets: list[Any], conditional: bool, buffers: Buffers) -> Batch:

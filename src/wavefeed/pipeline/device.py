@@ -10,7 +10,8 @@ import torch
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.augment.on_device import apply_on_device, suits_device
-from wavefeed.dsp.rows import Rows
+from wavefeed.augment.on_device.batches import per_row, sounding
+from wavefeed.dsp.rows import LEAST_VARIANCE, Rows
 from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.on_device import extractor_on
@@ -43,6 +44,14 @@ class Device(Host):
 
     def padded(self, rows: Rows, width: int, fill: float) -> Rows:
         return padded(rows, width, fill)
+
+    def packed(self, rows: Rows) -> Any:
+        return torch.cat([row[:, :length] for row, length in zip(rows.values, rows.lengths.tolist(), strict=True)], 1)
+
+    def standardised(self, rows: Rows) -> Rows:
+        counts = per_row(rows, rows.lengths.clip(1))
+        centred = zeroed(rows.values - sounding(rows).sum(2, keepdim=True) / counts, rows.lengths)
+        return replace(rows, values=centred * (centred.square().sum(2, keepdim=True) / counts + LEAST_VARIANCE).rsqrt())
 
     def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
         def placed(part: Summand) -> Any:

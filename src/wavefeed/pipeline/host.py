@@ -31,6 +31,12 @@ class Host:
     def padded(self, rows: Rows, width: int, fill: float) -> Rows:
         return rows.padded(width, fill).computed()
 
+    def packed(self, rows: Rows) -> Any:
+        return rows.packed()
+
+    def standardised(self, rows: Rows) -> Rows:
+        return rows.standardised()
+
     def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
         """Each stem's sum, and the mixture: their total, unless it is among them. They exist once that is computed."""
         shape = (*outline.values.shape[:2], width)

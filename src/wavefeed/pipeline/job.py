@@ -67,6 +67,7 @@ class Job:
     explanation: list[dict[str, Any]] | None = None
     device: Any = None  # Where stages run if they can. None is the host.
     view: View = field(default_factory=View)
+    batch_tokens: int | None = None
     tally: Tally = field(default_factory=Tally)
     _located: dict[int, tuple[Cuts, Spans]] = field(default_factory=dict)
     _queued: dict[RowCall, str] = field(default_factory=dict)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain
+from wavefeed.errors import OptionError
 from wavefeed.pipeline.choosing import Chooser
 from wavefeed.pipeline.columns import Columns
 from wavefeed.pipeline.job import Batch, Job
@@ -50,6 +51,14 @@ class Pipeline(ABC):
     def all_ids(self) -> Any:
         """A copy that is quick to pick from, for tasks that copy their table anyway."""
         return np.array(self.clips.table["id"], object)
+
+    def most_tokens(self) -> Integers:
+        """The most room that each example's transcript can take in a batch."""
+        raise OptionError("batch_tokens", "needs a task with transcripts. Leave it out.")
+
+    def is_packed(self) -> bool:
+        """Whether rows lie end to end, without padding."""
+        return False
 
     def rows_multiple(self) -> int:
         """What a batch's rows must be a multiple of."""

@@ -137,6 +137,23 @@ class Runner:
         tally.true_steps, tally.padded_steps = int(rows.lengths.sum()), len(rows.lengths) * width
         return rows
 
+    def packed(self) -> Any:
+        """The rows as they go into a batch without padding: channels or bins × the steps of all."""
+        rows, tally = self._placed(), self._job.tally
+        values = self._backend.packed(rows)
+        self._done("collate", rows)
+        tally.true_steps = tally.padded_steps = int(rows.lengths.sum())
+        return values
+
+    def standardised(self) -> "Runner":
+        rows = self._placed()
+        return self._done("normalize", self._backend.standardised(rows))
+
+    def branch(self) -> "Runner":
+        """A runner with no effects to come, for a second use of these rows. It must not change them."""
+        self._done("read", self._placed().computed())
+        return Runner(self._job, replace(self._signal, steps=[]), self.rows, self.time, self._backend)
+
     def _placed(self) -> Rows:
         """The rows for the next stage: uploaded if all that is to come can run on the device, and else pending."""
         if self._backend is _HOST and (device := _backend_for(self._job, self._steps, self._sample_rate)) is not _HOST:

@@ -38,13 +38,17 @@ class Sizes:
     def framing(self) -> Framing | None:
         return None if self.features is None or self.source.holds_features else framing_of(self.features)
 
+    def of_extra(self, features: Features) -> "Sizes":
+        """For a second set of features, which is padded with zeros."""
+        return replace(self, features=features, options=replace(self.options, feature_pad=0.0))
+
     def crops(self) -> Crops:
         hop = self.features.hop if self.features else 1
         return Crops(self.source, self.size and self.chain.input_length(self.size), hop, self.options.crop)
 
     def within_limits(self) -> tuple["Sizes", dict[str, int]]:
         """The same for the clips that are kept, and how many each limit left out."""
-        options, lengths = self.options, self.source.reader.lengths
+        options, lengths = self.options, self.source.lengths
         seconds = lengths / self.source.rate
         beyond = {
             "empty": seconds == 0,
@@ -64,14 +68,14 @@ class Sizes:
         if not kept.any():
             raise WavefeedError(f"All {len(kept)} clips were left out ({counts}). Loosen those limits.")
         warn("Left out %d of %d clips (%s).", (~kept).sum(), len(kept), counts)
-        source = self.source._replace(reader=self.source.reader.select(rows := np.flatnonzero(kept)))
+        source = self.source.select(rows := np.flatnonzero(kept))
         return replace(self, source=source, tokens=self.tokens and self.tokens.select(rows)), left_out
 
     def crops_any(self) -> bool:
         """Whether a clip can outlast `size`. That is refused if it has a transcript."""
         if self.size is None:
             return False
-        longest = self.chain.longest(self.source.reader.lengths, *DOMAINS)
+        longest = self.chain.longest(self.source.lengths, *DOMAINS)
         if self.framing and any(effect._keeps_token_count for effect, _ in self.chain.steps("spectrogram")):
             longest = np.maximum(longest, self._samples(self._token_counts()))
         if self.tokens is not None and longest.max() > self.size:
@@ -104,6 +108,12 @@ class Sizes:
             steps = self.chain.longest(steps, "spectrogram", "features", least=lambda: self._token_counts() * hop)
         return np.asarray(steps / self.source.rate)
 
+    def most_tokens(self) -> Integers:
+        assert self.tokens is not None
+        if self.options.fixed_size:
+            return np.full(len(self.source.lengths), self.options.max_tokens)
+        return np.maximum(self.tokens.counts(), 1)
+
     def _samples(self, frames: Any) -> Any:
         """How many it takes to make that many frames."""
         assert self.framing is not None
@@ -111,7 +121,7 @@ class Sizes:
 
     def _most_samples(self) -> Integers:
         """Each clip's length after the waveform effects, at the most."""
-        lengths = self.source.reader.lengths
+        lengths = self.source.lengths
         return np.full_like(lengths, self.size) if self.size else self.chain.longest(lengths, *WAVEFORM_DOMAINS)
 
     def _most_frames(self) -> Integers:

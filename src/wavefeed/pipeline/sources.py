@@ -5,21 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wavefeed.arrays import Integers
 from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.pipeline.clip_options import ClipOptions
+from wavefeed.pipeline.trimming import sounding_parts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
 
 
 class Samples(NamedTuple):
-    """A corpus's clips as `channels` lines of `rate` values a second. The lines of stored features are their bins."""
+    """A corpus's clips as `channels` lines of `rate` values a second. The lines of stored features are their bins.
+
+    Attributes:
+        parts: If clips are trimmed, clips × 2: the first sample that is used of each, and how many.
+    """
 
     reader: ClipReader
     channels: int
     rate: float
+    parts: Integers | None = None
+
+    @property
+    def lengths(self) -> Integers:
+        return self.reader.lengths if self.parts is None else self.parts[:, 1]
+
+    def select(self, rows: Integers) -> "Samples":
+        return self._replace(reader=self.reader.select(rows), parts=None if self.parts is None else self.parts[rows])
 
     @property
     def holds_features(self) -> bool:
@@ -37,9 +51,9 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
     if 0 in rates:
         if len(rates) > 1:
             raise WavefeedError("The corpus mixes audio with .npy features. List only one kind.")
-        if features is None or options.audio or options.seconds or options.input_rate:
+        if features is None or options.audio or options.seconds or options.input_rate or options.trim_db:
             raise WavefeedError(
-                "The corpus lists .npy features, not audio. Remove features=None, audio, seconds and input_rate."
+                "The corpus lists .npy features, not audio. Remove features=None, audio, seconds, input_rate and trim_db."
             )
         if len(wrong := np.flatnonzero((bins := clips.integers("channels")) != features.bins)):
             raise WavefeedError(
@@ -56,7 +70,8 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
             "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
             *(len(low), rate, clips.column("path")[low[0]], own[low[0]]),
         )
-    return Samples(ClipReader(clips, rate, mono=True, band_rate=options.input_rate), 1, rate)
+    reader = ClipReader(clips, rate, mono=True, band_rate=options.input_rate)
+    return Samples(reader, 1, rate, sounding_parts(reader, options.trim_db) if options.trim_db else None)
 
 
 def as_exported(features: Features, clips: Clips) -> Features:

@@ -1,6 +1,7 @@
 """Transcripts and notes as token ids."""
 
 import array
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -67,7 +68,8 @@ class Tokens:
         rows = job.examples.tolist()
         if self._is_seeded:
             keys = job.dice.keys("text").tolist()
-            encoded = [self._drawn(row, key, options.max_tokens) for row, key in zip(rows, keys, strict=True)]
+            limit = min(options.max_tokens or math.inf, (job.batch_tokens or math.inf) / len(rows))
+            encoded = [self._drawn(row, key, limit) for row, key in zip(rows, keys, strict=True)]
         else:
             encoded = [ids or self._encode(row) for row, ids in zip(rows, map(self._kept.get, rows), strict=True)]
         if not all(encoded):
@@ -84,10 +86,10 @@ class Tokens:
         cause = f"has the text {self.texts[row]!r:.60}, which gives no tokens. Use another alphabet."
         return Problem(self._paths[row], None, cause, self._ids[row])
 
-    def _drawn(self, row: int, key: int, max_tokens: int | None) -> bytes:
+    def _drawn(self, row: int, key: int, max_tokens: float) -> bytes:
         """A draw that is too long is made again. The last resort is the fixed draw by which the clip was let in."""
         draws = (self._encode(row, key + attempt) for attempt in range(_MOST_DRAWS))
-        fitting = (ids for ids in draws if max_tokens is None or len(ids) <= _ID_BYTES * max_tokens)
+        fitting = (ids for ids in draws if len(ids) <= _ID_BYTES * max_tokens)
         return next(fitting, b"") or self._encode(row)
 
     def _encode(self, row: int, key: int = 0) -> bytes:

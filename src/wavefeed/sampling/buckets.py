@@ -13,6 +13,7 @@ from wavefeed.sampling.windows import Windows
 
 _SHORTEST_SHARE = 0.9  # A bucket reaches down to this share of its longest example, for about 5 % padding.
 _FEWEST_BATCHES = 2  # A bucket of one batch would hold the same company in every epoch.
+_MOST_PARTS, _FEWEST_BATCHES_IN_PART = 8, 4  # Of a bucket that is divided by a second length.
 
 
 class Block(NamedTuple):
@@ -34,6 +35,7 @@ class Bucket:
     Attributes:
         units: Without them, rank n is example n.
         windows: The examples of all units and of the bucket's own, unless each unit is one example.
+        is_stratified: Whether the units are `rows` runs of one size, and a batch takes one from each. See `packing`.
     """
 
     size: int
@@ -41,6 +43,7 @@ class Bucket:
     units: Integers | None = None
     windows: tuple[Windows, Windows] | None = None
     blend: "Blend | None" = None
+    is_stratified: bool = False
 
     @classmethod
     def of(cls, block: Block, windows: Windows | None, rows: int, size: int | None = None) -> "Bucket":
@@ -99,6 +102,28 @@ def _share_out(total: int, fractions: Reals, phases: Reals, out: Integers) -> No
     for run in range(len(out)):
         out[run] = min(total, int(total * fractions[run] + phases[run]))
         total -= out[run]
+
+
+class Shares(NamedTuple):
+    """For each example: how much of a batch it takes, by the tighter of the two budgets, and its tokens a second."""
+
+    of_batch: Reals
+    tokens_per_second: Reals
+
+
+def by_two_lengths(block: Block, shares: Shares, max_rows: int | None, drop_last: bool) -> list[Bucket]:
+    """Buckets of like share, divided by pace of speech, so that neither audio nor text needs much padding."""
+    buckets = []
+    for bucket in by_length(block, shares.of_batch, 1, max_rows, drop_last):
+        batches = bucket.size // bucket.rows
+        parts = min(_MOST_PARTS, batches // _FEWEST_BATCHES_IN_PART)
+        if parts < 2 or bucket.blend or bucket.units is None:
+            buckets.append(bucket)
+            continue
+        units = bucket.units[np.argsort(shares.tokens_per_second[bucket.units], kind="stable")]
+        bounds = np.arange(1, parts) * batches // parts * bucket.rows
+        buckets += [Bucket(len(part), bucket.rows, part) for part in np.split(units, bounds)]
+    return buckets
 
 
 def by_length(

@@ -11,7 +11,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.sampling.buckets import Bucket
-from wavefeed.sampling.keys import key_of, permuted
+from wavefeed.sampling.keys import Dice, key_of, permuted, permuted_each
 from wavefeed.sampling.windows import Windows
 
 
@@ -69,7 +69,10 @@ class Plan:
 
     def stand_ins(self, slot: Slot) -> Iterator[int]:
         """What may replace a bad example: all of its bucket, from the example after this batch on."""
-        size = self.buckets[slot.bucket].size
+        size = (bucket := self.buckets[slot.bucket]).size
+        if bucket.is_stratified:  # From the shortest on, which keeps the batch within its budget.
+            yield from bucket.examples(np.arange(size)).tolist()
+            return
         for step in range(size):
             position = np.array([(slot.first + slot.count + step) % size], np.int64)
             yield int(self._uses_at(slot.data_pass, slot.bucket, position)[0])
@@ -85,7 +88,11 @@ class Plan:
 
     def _uses_at(self, data_pass: int, number: int, positions: Integers) -> Integers:
         bucket = self.buckets[number]
-        if self._permute:
+        if bucket.is_stratified:
+            (batches, strata), size = np.divmod(positions, bucket.rows), bucket.size // bucket.rows
+            keys = Dice((self._seed, "examples", data_pass, number), strata, 0.0).keys("stratum")
+            positions = strata * size + permuted_each(keys, np.full_like(keys, size), batches)
+        elif self._permute:
             positions = permuted(key_of(self._seed, "examples", data_pass, number), bucket.size, positions)
         if bucket.blend is None:
             return bucket.examples(positions)

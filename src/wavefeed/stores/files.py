@@ -34,8 +34,8 @@ class FileStore(Store):
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]
         if entry.channel is None:
-            return self._decoded(slot, decode, entry.first_frame + start, count, room)
-        return self._decoded(slot, decode, entry.first_frame + start, count)[entry.channel, None]
+            return self._decoded(slot, entry, decode, entry.first_frame + start, count, room)
+        return self._decoded(slot, entry, decode, entry.first_frame + start, count)[entry.channel, None]
 
     def entry(self, slot: int) -> Entry:
         return self._entries[slot]
@@ -44,7 +44,7 @@ class FileStore(Store):
         return self._infos[slot]
 
     def piece(self, slot: int) -> Piece:
-        return self._decoded(slot, read_piece)
+        return self._decoded(slot, self._entries[slot], read_piece)
 
     def part(self, slots: Integers) -> "FileStore":
         return FileStore(
@@ -54,8 +54,7 @@ class FileStore(Store):
             self._stamps[slots],
         )
 
-    def _decoded(self, slot: int, reader: Callable[..., Result], *arguments: Any) -> Result:
-        entry = self._entries[slot]
+    def _decoded(self, slot: int, entry: Entry, reader: Callable[..., Result], *arguments: Any) -> Result:
         working_on(entry.path)
         try:
             return reader(entry.content or entry.path, self._current_info(slot, entry), *arguments)
@@ -64,7 +63,7 @@ class FileStore(Store):
                 self._cache.distrust(headers_too=stamp_of(entry.path) == self._stamps[slot])
             raise BadRowsError({0: entry.problem(error)}) from error
         except OSError as error:
-            raise _unreachable(entry, error) from error
+            raise unreachable(entry, error) from error
 
     @functools.cached_property
     def shard_numbers(self) -> Integers | None:  # type: ignore[override]
@@ -84,11 +83,11 @@ class FileStore(Store):
         try:
             status = Path(entry.path).stat()
         except OSError as error:
-            raise _unreachable(entry, error) from error
+            raise unreachable(entry, error) from error
         # The change time gives away a replacement that kept the size and the modification time.
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {entry.first_frame} {entry.channel}"
 
 
-def _unreachable(entry: Entry, error: OSError) -> WavefeedError:
+def unreachable(entry: Entry, error: OSError) -> WavefeedError:
     # Never skipped: a failing disk would make batches depend on the moment at which they were read.
     return WavefeedError(str(entry.problem(f"cannot be read now ({error.strerror}). Restore the file or its disk.")))

@@ -146,6 +146,21 @@ class Prober:
                 writer.write_table(notes)
 
 
+def probed_uncached(requests: Requests) -> tuple[NDArray[Any], dict[int, str]]:
+    """As `Prober.probed`, for clips that no file's stamp vouches for."""
+    count, threads = len(requests.paths), usable_cores()
+    headers, faults = np.zeros(count, HEADER), dict[int, str]()
+    unanswered: list[_Answer] = [(number, None) for number in range(count)]
+    jobs = (unanswered[first : first + _FILES_PER_JOB] for first in range(0, count, _FILES_PER_JOB))
+    for job in ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads):
+        for number, answer in job:
+            if isinstance(answer, MediaInfo):
+                headers[number] = (*answer[:3], DECODERS.index(answer.decoder))
+            else:
+                faults[number] = str(answer)
+    return headers, faults
+
+
 def _notes(keys: pa.ChunkedArray, headers: NDArray[Any]) -> pa.Table:
     return pa.table({"key": keys} | {name: np.ascontiguousarray(headers[name]) for name in _FIELDS})
 

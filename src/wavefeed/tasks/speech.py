@@ -1,21 +1,23 @@
 """Utterances as features, waveforms and token ids."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from wavefeed import checks
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
 from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.collating import TACOTRON2_KEYS, as_tacotron2, gate
+from wavefeed.pipeline.collating import FORMAT_KEYS, TACOTRON2_KEYS, as_model_inputs, as_tacotron2, audio_keys, feature_keys, gate, packed_tokens
 from wavefeed.pipeline.columns import ColumnChoice, Columns
+from wavefeed.pipeline.feature_choices import checked_extras, features_and_rate
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.pipeline.runner import Runner, Signal
@@ -33,6 +35,7 @@ class SpeechPipeline(Pipeline):
     sizes: Sizes
     features: Features | None  # With any statistics of the corpus, unlike those that `sizes` has.
     is_cropped: bool
+    extra_features: dict[str, Features]
 
     def make(self, job: Job) -> Batch:
         sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
@@ -43,22 +46,39 @@ class SpeechPipeline(Pipeline):
         signal = Signal("audio", [cuts], sizes.chain.steps())
         runner = Runner.read(job, signal, sizes.source, batch.get("token_lengths", 0))
         runner.effects(*WAVEFORM_DOMAINS).cut(sizes.size)
+        style, samples = "default" if job.view.plain else options.collate, runner.rows.lengths
+        is_packed = style == "packed"
+        if style == "wav2vec2" and options.normalize:
+            runner.standardised()
         if options.audio or self.features is None or (job.view.audio and sizes.framing):
-            rows = runner.padded(sizes.audio_width(runner.rows.lengths), 0.0)
-            batch |= {"audio": rows.values[:, 0], "audio_lengths": rows.lengths}
+            batch |= audio_keys(sizes, runner.branch() if self.features else runner, is_packed)
+        for name, extra in self.extra_features.items():
+            branch = runner.branch().features(extractor_of(extra), sizes.size)
+            batch |= feature_keys(sizes.of_extra(extra), branch, is_packed, name)
         if self.features is not None:
             if not sizes.source.holds_features:
                 runner.features(extractor_of(self.features), sizes.size)
-            rows = runner.effects("features").padded(sizes.width(runner.rows.lengths), options.feature_pad)
-            batch |= {"features": rows.values, "feature_lengths": rows.lengths}
+            batch |= feature_keys(sizes, runner.effects("features"), is_packed)
         if options.gate or options.collate == "tacotron2":
             batch["gate"] = gate(runner.rows)
-        if options.collate == "tacotron2" and not job.view.plain:
+        if style == "tacotron2":
             batch = as_tacotron2(batch | {"paths": paths.take(cuts.rows).to_pylist()})
+        elif style == "whisper" and sizes.framing:  # Its processor also counts the frame in which a clip ends.
+            batch = as_model_inputs(batch, "input_features", batch["features"], -(-samples // sizes.framing.hop))
+        elif style == "wav2vec2":
+            batch = as_model_inputs(batch, "input_values", batch["audio"], samples)
+        elif is_packed and sizes.tokens:
+            batch |= packed_tokens(batch)
         return batch | {"ids": ids.take(cuts.rows).to_pylist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
 
     def longest_seconds(self) -> Reals:
         return self.sizes.longest_seconds()
+
+    def most_tokens(self) -> Integers:
+        return self.sizes.most_tokens() if self.sizes.tokens else super().most_tokens()
+
+    def is_packed(self) -> bool:
+        return self.sizes.options.collate == "packed"
 
     def fingerprint(self) -> dict[str, Any]:
         sizes = self.sizes
@@ -70,6 +90,7 @@ class SpeechPipeline(Pipeline):
             "augment": sizes.chain.fingerprint(),
             "columns": self.columns.fingerprint,
             **sizes.options.changed(),
+            **{f"features {name}": settings_of(each) for name, each in self.extra_features.items()},
         }
 
 
@@ -91,7 +112,11 @@ class Speech(Task[SpeechPipeline]):
         frames_per_step: Round the batch's frame count up to a multiple of this.
         fixed_size: Pad every batch to `max_frames` and `max_tokens`.
         token_pad, feature_pad: The padding values. In log-mel, 0 is loud and −11.5129 is silence.
-        collate: `tacotron2` gives that project's keys, with rows sorted by token count.
+        collate: `tacotron2` gives that project's keys, with rows sorted by token count. `whisper` and `wav2vec2` give
+            those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
+        normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1.
+        trim_db: Leave out the ends of each clip that are this far below its loudest part. All clips are read once.
+        extra_features: More features of the same audio, by their keys: `{"linear": "linear"}`.
         gate: Also give the stop target: 1 from each row's last real frame on.
         columns: Table columns to copy into the batch; `{"speaker": names}` gives indices into `names`.
 
@@ -123,9 +148,14 @@ class Speech(Task[SpeechPipeline]):
         collate: str = "default",
         gate: bool = False,
         columns: ColumnChoice = (),
+        normalize: bool = True,
+        trim_db: float | None = None,
+        extra_features: Mapping[str, str | Features] | None = None,
     ) -> None:
         options = ClipOptions.among(locals())
-        features = features if isinstance(features, Features | None) else Features.preset(features)
+        features, rate = features_and_rate(options, features, rate)
+        if collate in ("whisper", "wav2vec2") and isinstance(text, str):
+            warn('collate="%s" has our own alphabet as its labels. Give the model\'s tokenizer as text=.', collate)
         clips = clips_of(one_split(corpus))
         if len(clips) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
@@ -142,12 +172,16 @@ class Speech(Task[SpeechPipeline]):
         else:
             options.seconds = options.seconds or (WHISPER_SECONDS if features.framing == "whisper" else None)
             chain = Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "speech has no notes")
+        if source.holds_features and collate == "whisper":
+            raise OptionError('collate="whisper"', "needs audio, but the corpus holds finished features.")
         options.check_needs(has_text=text is not None)
         chain.prepare(int(source.rate))
         sizes, self.left_out = Sizes(source, options, chain, features, tokens).within_limits()
         clips, is_cropped = sizes.source.reader.clips, sizes.crops_any()
-        copied = Columns(clips, columns, _KEYS - {"text"} if text is None else _KEYS)
+        keys = (_KEYS - {"text"} if text is None else _KEYS) | FORMAT_KEYS.get(collate, set())
+        extras = checked_extras(extra_features, source, options, keys)
+        copied = Columns(clips, columns, keys | {name + end for name in extras for end in ("", "_lengths")})
         if sizes.framing and features and features.normalize == "corpus" and features.mean is None:
             self.features = with_corpus_statistics(features, sizes.source.reader)
         shared = clips, sizes.crops(), {"audio": chain}, copied, self.left_out
-        self._pipeline = SpeechPipeline(*shared, sizes, self.features, is_cropped)
+        self._pipeline = SpeechPipeline(*shared, sizes, self.features, is_cropped, extras)

@@ -28,7 +28,9 @@ class Text:
     Args:
         cleaners: `english_cleaners`, `transliteration_cleaners`, `basic_cleaners`, a `str -> str` callable, a list of
             these to run in order, or None.
-        alphabet: Characters that get the ids from 1 on. The default is Tacotron 2's, with ARPAbet phones in braces.
+        alphabet: Symbols that get the ids from 1 on. The default is Tacotron 2's, with ARPAbet phones in braces.
+            A symbol may have several characters, as the phone `tʃ` has; the longest that matches is taken.
+        separator: What stands between symbols, such as a space in `HH AH0 L OW1`. It gets no id.
 
     Attributes:
         symbols: The symbol of each id.
@@ -45,6 +47,7 @@ class Text:
         cleaners: Cleaner | Sequence[Cleaner] | None = "english_cleaners",
         *,
         alphabet: Sequence[str] | None = None,
+        separator: str | None = None,
     ) -> None:
         listed = [] if cleaners is None else cleaners if isinstance(cleaners, list | tuple) else [cleaners]
         self._cleaners = [
@@ -54,6 +57,14 @@ class Text:
         self.symbols = ("_", *(_TACOTRON2_ALPHABET if alphabet is None else _checked_alphabet(alphabet)))
         self._ids = {symbol: index for index, symbol in enumerate(self.symbols) if index}
         self.dropped: Counter[str] = Counter()
+        self._separator, self._pattern = separator, None
+        if separator is not None and (alphabet is None or not isinstance(separator, str) or not separator):
+            raise OptionError("separator", "must be text, and needs the alphabet whose symbols it stands between.")
+        if alphabet is not None and (longer := sorted((each for each in alphabet if each[1:]), key=len, reverse=True)):
+            self._pattern = re.compile("|".join([*map(re.escape, longer), "."]), re.DOTALL)
+            named = [cleaner for cleaner in self._cleaners if cleaner in CLEANERS.values()]
+            if lost := next((symbol for symbol in longer for cleaner in named if cleaner(symbol) != symbol), None):
+                raise OptionError("alphabet", f"has {lost!r}, which the cleaners change. Give cleaners=None.", "The")
 
     def __len__(self) -> int:
         return len(self.symbols)
@@ -72,6 +83,8 @@ class Text:
             symbols = [self.symbols[index] for index in map(int, ids) if 0 < index < len(self)]
         except (TypeError, ValueError, RuntimeError) as error:
             raise WavefeedError("decode takes one flat row of ids. For a batch, decode each of its rows.") from error
+        if not self._has_phones:
+            return (self._separator or "").join(symbols)
         return "".join(
             "{" + " ".join(phone[1:] for phone in run) + "}" if are_phones else "".join(run)
             for are_phones, run in itertools.groupby(symbols, key=lambda symbol: len(symbol) > 1)
@@ -79,6 +92,8 @@ class Text:
 
     def _fingerprint(self) -> str:
         cleaners = ",".join(map(checks.qualified_name, self._cleaners))
+        if self._pattern or self._separator:
+            return f"{cleaners} into {list(self.symbols[1:])}, separated by {self._separator!r}"
         return cleaners if self._has_phones else f"{cleaners} into {''.join(self.symbols[1:])!r}"
 
     def _cleaned(self, text: str) -> str:
@@ -86,6 +101,11 @@ class Text:
             if not isinstance(text := cleaner(text), str):
                 raise WavefeedError(f"Cleaner {checks.qualified_name(cleaner)} returned {text!r}. It must return text.")
         return text
+
+    def _split(self, text: str) -> Iterable[str]:
+        if self._separator:
+            return filter(None, map(str.strip, text.split(self._separator if self._separator != " " else None)))
+        return self._pattern.findall(text) if self._pattern else text
 
     def _report(self, unknown: list[str], text: str) -> None:
         with _REPORTING:
@@ -100,17 +120,17 @@ def look_up(encoder: Text, text: str) -> tuple[list[int], list[str]]:
     """The text's ids, and its symbols that have none. Unlike `Text.encode`, it neither counts nor logs those."""
     symbols: list[str] = []
     for index, part in enumerate(_BRACES.split(text) if encoder._has_phones else [text]):
-        symbols += [f"@{phone}" for phone in part.split()] if index % 2 else encoder._cleaned(part)
+        symbols += [f"@{phone}" for phone in part.split()] if index % 2 else encoder._split(encoder._cleaned(part))
     ids = list(filter(None, map(encoder._ids.get, symbols)))
     return ids, [symbol for symbol in symbols if symbol not in encoder._ids] if len(ids) < len(symbols) else []
 
 
 def _checked_alphabet(alphabet: Any) -> Sequence[str]:
     if not isinstance(alphabet, str | list | tuple) or not alphabet:
-        raise OptionError("alphabet", f"must be a string or a list of characters, not {alphabet!r}.", "The")
+        raise OptionError("alphabet", f"must be a string or a list of symbols, not {alphabet!r}.", "The")
     for symbol in alphabet:
-        if not isinstance(symbol, str) or len(symbol) != 1:
-            raise OptionError("alphabet", f"entry {symbol!r} is not one character. Use a tokenizer instead.", "The")
+        if not isinstance(symbol, str) or not symbol:
+            raise OptionError("alphabet", f"entry {symbol!r} is not a character or a phone. Remove it.", "The")
     if repeated := [symbol for symbol, count in Counter(alphabet).items() if count > 1]:
-        raise OptionError("alphabet", f"has {repeated[0]!r} more than once. List each character once.", "The")
+        raise OptionError("alphabet", f"has {repeated[0]!r} more than once. List each symbol once.", "The")
     return alphabet

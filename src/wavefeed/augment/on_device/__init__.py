@@ -33,6 +33,7 @@ _VERSIONS: dict[type[Effect], Version] = {
     augment.ImpulseResponse: recordings.impulse_response,
     augment.Pitch: spectra.pitch,
     augment.Tempo: spectra.tempo,
+    augment.SpecAugment: spectra.spec_augment,
     augment.Warp: spectra.warp,
 }
 

@@ -23,6 +23,13 @@ def changed(rows: Rows, applied: Flags, values: Any) -> Rows:
     return replace(rows, values=torch.where(within(rows.values, rows.lengths * applied), values, rows.values))
 
 
+def in_bands(starts: Integers, widths: Integers, extent: int, device: Any) -> Any:
+    """From rows × bands to rows × `extent`: true where any band lies."""
+    firsts, ends = put([starts, starts + widths], device)[..., None]
+    places = torch.arange(extent, device=device)
+    return ((places >= firsts) & (places < ends)).any(1)
+
+
 def sounding(rows: Rows) -> Any:
     return zeroed(rows.values, rows.lengths)
 

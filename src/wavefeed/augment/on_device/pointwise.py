@@ -8,7 +8,7 @@ import torch
 from wavefeed.augment.codec import mulaw_levels
 from wavefeed.augment.effect import Drawn
 from wavefeed.augment.fields import Multiply
-from wavefeed.augment.on_device.batches import changed, normals, peaks, per_row, sounding, uniforms
+from wavefeed.augment.on_device.batches import changed, in_bands, normals, peaks, per_row, sounding, uniforms
 from wavefeed.dsp.rows import Rows
 from wavefeed.gpu.transfers import put
 
@@ -57,7 +57,5 @@ def add(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def mask(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    starts, ends = put([drawn["start"], drawn["start"] + drawn["width"]], rows.values.device)[..., None]
-    places = torch.arange(rows.values.shape[1 + effect.along_time], device=starts.device)
-    covered = ((places >= starts) & (places < ends)).any(1)
+    covered = in_bands(drawn["start"], drawn["width"], rows.values.shape[1 + effect.along_time], rows.values.device)
     return changed(rows, drawn["applied"], rows.values.masked_fill(covered.unsqueeze(2 - effect.along_time), 0))

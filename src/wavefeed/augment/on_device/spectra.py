@@ -8,10 +8,10 @@ import torch
 
 from wavefeed.arrays import Integers
 from wavefeed.augment.effect import Drawn
-from wavefeed.augment.on_device.batches import changed, per_row
+from wavefeed.augment.on_device.batches import changed, in_bands, per_row, sounding
 from wavefeed.augment.warping import CUBIC
 from wavefeed.dsp.rows import Rows
-from wavefeed.gpu.transfers import put
+from wavefeed.gpu.transfers import put, zeroed
 
 
 def pitch(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
@@ -49,16 +49,36 @@ def warp(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     return changed(rows, drawn["applied"], lower.lerp(upper, (heights - below).float()))
 
 
+def spec_augment(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
+    values, (_, bins, width) = sounding(rows), rows.values.shape
+    if (drawn["warp_from"] != drawn["warp_to"]).any():
+        frames, last = np.arange(width), np.maximum(rows.lengths - 1, 0)[:, None]
+        source, target = drawn["warp_from"][:, None], drawn["warp_to"][:, None]
+        after = source + (frames - target) * np.maximum(last - source, 1) / np.maximum(last - target, 1)
+        places = np.minimum(np.where(frames < target, frames * source / target, after), last)
+        values = zeroed(_read_at(values, places, last), rows.lengths)
+    mean = values.sum((1, 2), keepdim=True) / per_row(rows, bins * rows.lengths.clip(1))
+    in_bins = in_bands(drawn["frequency_start"], drawn["frequency_width"], bins, values.device)
+    in_frames = in_bands(drawn["time_start"], drawn["time_width"], width, values.device)
+    filled = torch.where(in_bins[:, :, None] | in_frames[:, None], mean if effect.fill == "mean" else 0, values)
+    return changed(rows, drawn["applied"], filled)
+
+
 def _stretched(values: Any, lengths: Integers, new_lengths: Integers, width: int) -> Any:
     """Linearly along the last axis, with zeros after each new length."""
     steps, last = np.arange(width), np.maximum(lengths - 1, 0)[:, None]
     places = np.minimum(steps * lengths[:, None] / np.maximum(new_lengths, 1)[:, None], last)
+    kept = put(steps < new_lengths[:, None], values.device)[:, None]
+    return torch.where(kept, _read_at(values, places, last), 0)
+
+
+def _read_at(values: Any, places: Any, last: Integers) -> Any:
+    """Interpolated at rows × `places` along the last axis, none of which lies beyond its row's `last`."""
     lower, upper = (
         values.gather(2, put(each, values.device, np.int64)[:, None].expand(-1, values.shape[1], -1))
         for each in (places // 1, np.minimum(places // 1 + 1, last))
     )
-    kept = put(steps < new_lengths[:, None], values.device)[:, None]
-    return torch.where(kept, lower.lerp(upper, put(places % 1, values.device, np.float32)[:, None]), 0)
+    return lower.lerp(upper, put(places % 1, values.device, np.float32)[:, None])
 
 
 def _line_weights(counts: Integers, most: int, extents: Integers, width: int) -> Any:

@@ -1,0 +1,85 @@
+"""Loaders under Hugging Face's Accelerate."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from wavefeed.errors import WavefeedError
+from wavefeed.extras import require
+from wavefeed.loader.loader import Loader, feed_of
+from wavefeed.loader.placement import rank_and_world
+
+if not TYPE_CHECKING:
+    require("accelerate", "accelerate", "wavefeed.accelerate")
+
+from accelerate.utils import send_to_device
+
+from wavefeed.trainers.gathering import gathered
+from wavefeed.trainers.tensors import as_tensors
+
+__all__ = ["PreparedLoader", "prepare"]
+
+
+def prepare(accelerator: Any, *objects: Any) -> Any:
+    """As `accelerator.prepare`, which passes over our loaders. Here each becomes a `PreparedLoader`.
+
+    `accelerator.save_state` and `load_state` then cover their positions.
+    """
+    prepared = accelerator.prepare(*objects)
+    results = [
+        PreparedLoader(each, accelerator) if isinstance(each, Loader) else each
+        for each in (prepared if len(objects) != 1 else [prepared])
+    ]
+    accelerator.register_for_checkpointing(*(each.loader for each in results if isinstance(each, PreparedLoader)))
+    return results[0] if len(objects) == 1 else tuple(results)
+
+
+class PreparedLoader:
+    """A loader's batches as tensors on the accelerator's device. `accelerator.accumulate` steps at each epoch's end.
+
+    Attributes:
+        loader: The loader itself.
+    """
+
+    remainder = -1  # Tells Accelerate that it cannot know which rows are fillers.
+
+    def __init__(self, loader: Loader, accelerator: Any) -> None:
+        self.loader, self._accelerator = loader, accelerator
+        self.end_of_dataloader = False  # Accelerate's name for "this is the epoch's last batch".
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch, gradients = self.epoch, self._accelerator.gradient_state
+        gradients._add_dataloader(self)
+        try:
+            for batch in self.loader:
+                self.end_of_dataloader = self.epoch != epoch
+                yield send_to_device(as_tensors(batch), self._accelerator.device)
+        finally:
+            gradients._remove_dataloader(self)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next batch belongs to."""
+        return self.loader.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.loader.state_dict()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self.loader.load_state_dict(state_dict)
+
+    def gather(self, values: Any) -> Any:
+        """All ranks' `values` for the latest batch, on the CPU, without the rows that have `repeat` set.
+
+        Use it in place of `accelerator.gather_for_metrics`. `values` is a tensor or a list with an entry for each row,
+        or a tuple or a dict of those. Tensors of unequal sizes are padded with −100, or with 0 if they have no sign.
+        """
+        feed = feed_of(self.loader)
+        if feed.latest_repeat is None:
+            raise WavefeedError("There is no batch to gather values of yet. Call gather inside the loop over batches.")
+        return gathered(values, (~feed.latest_repeat).tolist(), rank_and_world(feed.rank, feed.world_size)[0])

@@ -1,0 +1,131 @@
+"""Transformers' trainers, taking loaders as their datasets."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wavefeed.errors import WavefeedError
+from wavefeed.extras import require
+from wavefeed.loader.loader import Loader, feed_of, skip_steps, steps_taken
+from wavefeed.storage.files import atomic_write
+
+if not TYPE_CHECKING:
+    require("transformers", "transformers", "wavefeed.huggingface")
+    require("accelerate", "transformers", "wavefeed.huggingface")
+
+import transformers
+
+from wavefeed.accelerate import PreparedLoader
+
+__all__ = ["Seq2SeqTrainer", "Trainer"]
+
+_STATE_NAME = "wavefeed_loader.json"
+_NOT_FOR_MODELS = ("ids", "repeat", "text")
+
+
+class Trainer(transformers.Trainer):
+    """`transformers.Trainer`, where `train_dataset`, `eval_dataset` and the dataset to `predict` may be loaders.
+
+    A loader decides its own batches, so the arguments on batch sizes, sampling and workers do not apply to it.
+    Checkpoints hold its state, and evaluation counts each example once.
+
+    Attributes:
+        evaluated_ids: The clip of each row of the latest evaluation or prediction, in their order.
+    """
+
+    evaluated_ids: list[str]
+    _evaluated: "_ModelInputs | None" = None
+
+    def get_train_dataloader(self) -> Any:
+        return self._inputs_from(self.train_dataset) or super().get_train_dataloader()
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        given = self.eval_dataset if eval_dataset is None else eval_dataset
+        chosen = self.eval_dataset[given] if isinstance(given, str) else given
+        return self._inputs_from(chosen) or super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return self._inputs_from(test_dataset) or super().get_test_dataloader(test_dataset)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        is_in_place = isinstance(dataloader, _ModelInputs)
+        return dataloader if is_in_place else super().get_resumed_dataloader(dataloader, num_batches)
+
+    def evaluation_loop(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
+        if not isinstance(dataloader, _ModelInputs):
+            return super().evaluation_loop(dataloader, *arguments, **options)
+        dataloader.set_epoch(0)  # So that every evaluation has the same examples and draws.
+        self._evaluated, self.evaluated_ids = dataloader, []
+        self.gather_function = dataloader.gather
+        # Transformers repeats a batch's loss once for each row that it takes a batch to have. We have done that.
+        assumed_rows, self.args.per_device_eval_batch_size = self.args.per_device_eval_batch_size, 1
+        try:
+            output = super().evaluation_loop(dataloader, *arguments, **options)
+        finally:
+            self._evaluated, self.args.per_device_eval_batch_size = None, assumed_rows
+        return output._replace(num_samples=len(self.evaluated_ids))
+
+    def prediction_step(self, *arguments: Any, **options: Any) -> Any:
+        loss, predictions, labels = super().prediction_step(*arguments, **options)
+        if self._evaluated is None:
+            return loss, predictions, labels
+        self.evaluated_ids += self._evaluated.gather(self._evaluated.ids)
+        return None if loss is None else loss.repeat(len(self._evaluated.ids)), predictions, labels
+
+    def _inputs_from(self, dataset: Any) -> "_ModelInputs | None":
+        if not isinstance(dataset, Loader):
+            return None
+        if self.args.n_gpu > 1:
+            raise WavefeedError("One process cannot share a loader's batches among GPUs. Start it with torchrun.")
+        config = getattr(self.model, "config", None)
+        is_whisper = getattr(config, "model_type", None) == "whisper"
+        return _ModelInputs(dataset, self.accelerator, config.decoder_start_token_id if config and is_whisper else None)
+
+    def _save_optimizer_and_scheduler(self, output_dir: str) -> None:
+        super()._save_optimizer_and_scheduler(output_dir)
+        if isinstance(self.train_dataset, Loader) and self.args.should_save:
+            with atomic_write(Path(output_dir, _STATE_NAME)) as out:
+                out.write(json.dumps(self.train_dataset.state_dict(), indent=2).encode())
+
+    def _init_training_state(
+        self, max_steps: int, epoch_steps: int, epochs: int, checkpoint: str | None, trial: Any
+    ) -> tuple[int, int]:
+        """The epoch to go on with, and how many of its batches this rank has had."""
+        epoch, batches = super()._init_training_state(max_steps, epoch_steps, epochs, checkpoint, trial)
+        if not isinstance(loader := self.train_dataset, Loader) or checkpoint is None or self.args.ignore_data_skip:
+            return epoch, batches
+        if not (file := Path(checkpoint, _STATE_NAME)).exists():  # As with save_only_model.
+            skip_steps(loader, epoch, batches)
+            return epoch, batches
+        try:
+            loader.load_state_dict(json.loads(file.read_bytes()))
+        except (ValueError, WavefeedError) as error:
+            raise WavefeedError(f"{file}: {error} To start the epoch afresh, set ignore_data_skip=True.") from error
+        # Transformers' own count is wrong if the number of ranks has changed.
+        accumulated = self.args.gradient_accumulation_steps
+        return loader.epoch, steps_taken(loader) // accumulated * accumulated
+
+
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):
+    """`transformers.Seq2SeqTrainer`, taking loaders as our `Trainer` does."""
+
+
+class _ModelInputs(PreparedLoader):
+    """Batches without the keys that are not for the model. `ids` are those of the latest."""
+
+    def __init__(self, loader: Loader, accelerator: Any, start_token: int | None) -> None:
+        super().__init__(loader, accelerator)
+        self.dataset = range(len(feed_of(loader).stream.pipeline))  # Transformers logs its length.
+        self._start_token = start_token
+        self.ids: list[str | None] = []
+
+    def __iter__(self) -> Iterator[Any]:
+        for batch in super().__iter__():
+            if not isinstance(batch, Mapping):
+                raise WavefeedError(f"A trainer needs a dict of the model's inputs, but transform gave {batch!r:.60}.")
+            self.ids = batch.get("ids") or [None] * len(feed_of(self.loader).latest_repeat)
+            inputs = {key: value for key, value in batch.items() if key not in _NOT_FOR_MODELS}
+            if self._start_token is not None and "labels" in inputs and inputs["labels"][0, 0] == self._start_token:
+                inputs["labels"] = inputs["labels"][:, 1:].contiguous()  # Whisper's tokenizer and model both add it.
+            yield inputs

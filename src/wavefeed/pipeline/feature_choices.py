@@ -1,0 +1,47 @@
+"""From what a user gives as features to `Features` that suit the task's other options."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from wavefeed.errors import OptionError
+from wavefeed.features.features import Features
+from wavefeed.pipeline.clip_options import ClipOptions
+from wavefeed.pipeline.sources import Samples
+
+_DEFAULT_PRESET = "tacotron2"
+_WAV2VEC2_RATE = 16000
+
+
+def as_features(choice: str | Features) -> Features:
+    return choice if isinstance(choice, Features) else Features.preset(choice)
+
+
+def features_and_rate(
+    options: ClipOptions, choice: str | Features | None, rate: int | None
+) -> tuple[Features | None, int | None]:
+    """A model's format brings its own defaults."""
+    if options.collate == "wav2vec2":
+        if choice not in (None, _DEFAULT_PRESET):
+            raise OptionError('collate="wav2vec2"', "gives waveforms. Set features=None.")
+        return None, rate or _WAV2VEC2_RATE
+    if options.collate == "whisper" and choice == _DEFAULT_PRESET:
+        choice = "whisper"
+    features = None if choice is None else as_features(choice)
+    if options.collate == "whisper" and (features is None or features.framing != "whisper"):
+        raise OptionError('collate="whisper"', 'needs that model\'s features. Use "whisper" or "whisper128".')
+    return features, rate
+
+
+def checked_extras(choice: Any, source: Samples, options: ClipOptions, taken: Collection[str]) -> dict[str, Features]:
+    if not isinstance(choice, Mapping | None):
+        raise OptionError("extra_features", f'must map keys to features, as in {{"linear": "linear"}}, not {choice!r}.')
+    extras = {str(name): as_features(each) for name, each in (choice or {}).items()}
+    if extras and (source.holds_features or options.fixed_size or options.collate == "wav2vec2"):
+        raise OptionError("extra_features", "needs a corpus of audio, and no fixed_size or wav2vec2 format.")
+    for name, features in extras.items():
+        if name in taken or f"{name}_lengths" in taken:
+            raise OptionError("extra_features", f"has the key {name!r}, which batches use already. Choose another.")
+        if features.rate != source.rate:
+            remedy = f"Give both one rate, as in Features.preset(name, rate={source.rate:g})."
+            raise OptionError("extra_features", f"has {name!r} at {features.rate} Hz, unlike the task. {remedy}")
+    return extras

@@ -1,0 +1,1 @@
+"""What Lightning, Transformers and Accelerate need of a loader, beyond what a hand-written loop does."""
