@@ -41,7 +41,9 @@ def _whisper(workload: Workload) -> None:
 
     def collate(examples: list[dict]) -> dict[str, torch.Tensor]:
         clips = [soundfile.read(io.BytesIO(each["audio"]["bytes"]), dtype="float32")[0] for each in examples]
-        batch = processor.feature_extractor(clips, sampling_rate=RATE_HZ, return_attention_mask=True, return_tensors="pt")
+        batch = processor.feature_extractor(
+            clips, sampling_rate=RATE_HZ, return_attention_mask=True, return_tensors="pt"
+        )
         tokens = processor.tokenizer([each["text"] for each in examples], padding=True, return_tensors="pt")
         return {**batch, "labels": tokens["input_ids"].masked_fill(tokens["attention_mask"] == 0, -100)}
 
@@ -53,7 +55,9 @@ def _whisper(workload: Workload) -> None:
     with cores(1):
         seconds = median_seconds({name: functools.partial(first_epoch, each) for name, each in loaders.items()})
     speeds = [f"{CLIPS / seconds[side]:,.0f}" for side in loaders]
-    print_table(["wavefeed, clips a second", "Peer", "Ratio"], [[*speeds, f"{seconds['theirs'] / seconds['ours']:.1f}×"]])
+    print_table(
+        ["wavefeed, clips a second", "Peer", "Ratio"], [[*speeds, f"{seconds['theirs'] / seconds['ours']:.1f}×"]]
+    )
 
 
 def _packing(workload: Workload) -> None:

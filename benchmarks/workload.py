@@ -19,9 +19,9 @@ class Workload:
     folder: Path
     rate_hz: int = RATE_HZ
 
-    def at(self, rate_hz: int) -> "Workload":
-        (self.folder / str(rate_hz)).mkdir()
-        return Workload(self.data, self.folder / str(rate_hz), rate_hz)
+    def at(self, rate_hz: int, purpose: str = "") -> "Workload":
+        (folder := self.folder / f"{purpose}{rate_hz}").mkdir()
+        return Workload(self.data, folder, rate_hz)
 
     @functools.cached_property
     def wavs(self) -> wf.Corpus:

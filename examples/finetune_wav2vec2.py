@@ -2,7 +2,8 @@
 
     python examples/finetune_wav2vec2.py LibriSpeech tuned --split train
 
-Run the same line again after a crash, and it goes on from the latest checkpoint. For several GPUs, start it with torchrun.
+Run the same line again after a crash, and it goes on from the latest checkpoint. For several GPUs, start it with
+torchrun.
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
     python examples/finetune_whisper.py LJSpeech-1.1 tuned --language en
 
-Run the same line again after a crash, and it goes on from the latest checkpoint. For several GPUs, start it with torchrun.
+Run the same line again after a crash, and it goes on from the latest checkpoint. For several GPUs, start it with
+torchrun.
 """
 
 import argparse
@@ -40,14 +41,21 @@ def main(arguments: Sequence[str] | None = None) -> Seq2SeqTrainer:
     parser.add_argument("--batch-size", type=int, default=4)
     options = parser.parse_args(arguments)
 
-    processor = transformers.WhisperProcessor.from_pretrained(options.model, language=options.language, task="transcribe")
+    processor = transformers.WhisperProcessor.from_pretrained(
+        options.model, language=options.language, task="transcribe"
+    )
     model = transformers.WhisperForConditionalGeneration.from_pretrained(options.model)
     model.generation_config.update(language=options.language, task="transcribe")
 
     parts = wf.Corpus.open(options.corpus, split=options.split).split({"train": 0.9, "dev": 0.1})
     features = wf.Features.preset("whisper", mels=model.config.num_mel_bins)
     limits = {"max_seconds": MOST_SECONDS, "max_tokens": model.config.max_target_positions}
-    common = {"collate": "whisper", "features": features, "text": lambda text: processor.tokenizer(f" {text}"), **limits}
+    common = {
+        "collate": "whisper",
+        "features": features,
+        "text": lambda text: processor.tokenizer(f" {text}"),
+        **limits,
+    }
     train = wf.Loader(wf.Speech(parts["train"], augment=EFFECTS, **common), batch_size=options.batch_size)
     dev = wf.Loader(wf.Speech(parts["dev"], **common), batch_size=options.batch_size, shuffle=False)
 

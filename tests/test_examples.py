@@ -59,6 +59,16 @@ def test_wav2vec2_is_tuned_and_scores_as_through_its_own_processor(short_clips, 
 
     ours = trainer.evaluate(wf.Loader(wf.Speech(corpus, collate="wav2vec2", text=processor.tokenizer), batch_size=1))
     with torch.no_grad():
-        inputs = (processor(corpus.audio(row)[0], sampling_rate=16000, return_tensors="pt") for row in range(len(corpus)))
+        inputs = (
+            processor(corpus.audio(row)[0], sampling_rate=16000, return_tensors="pt") for row in range(len(corpus))
+        )
         heard = [processor.decode(model(**each).logits[0].argmax(-1)) for each in inputs]
     assert ours["eval_wer"] == jiwer.wer(corpus.table["text"].to_pylist(), heard) < 0.2
+
+
+def test_the_classifier_knows_the_speakers_of_clips_that_it_has_not_heard(shared, ljspeech, tmp_path):
+    """Five speakers. The six held-out clips are of three of them."""
+    corpus = wf.Corpus.open(shared / "data/librispeech") + ljspeech.filter(np.arange(len(ljspeech)) < 3)
+    speakers = [speaker or "LJ" for speaker in corpus.table["speaker"].to_pylist()]
+    corpus.with_column("split", ["all"] * len(corpus)).with_column("speaker", speakers).pack(tmp_path, rate=16000)
+    assert runpy.run_path(f"{EXAMPLES}/train_classifier.py")["main"]([str(tmp_path), "speaker"]) > 0.8

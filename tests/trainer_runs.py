@@ -195,7 +195,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.distributed.init_process_group("gloo")
     corpus, out = wf.Corpus.open(sys.argv[1]), Path(sys.argv[2])
-    results = {"evaluations": evaluations(corpus, out / "evaluation"), "shared": tensor_parallel(corpus, out / "shared")}
+    results = {
+        "evaluations": evaluations(corpus, out / "evaluation"),
+        "shared": tensor_parallel(corpus, out / "shared"),
+    }
     for train in (lightning, transformers, accelerate):
         name = train.__name__
         results[name] = {

@@ -25,9 +25,11 @@ if TYPE_CHECKING:
     from wavefeed.pipeline.single_clips import Augment as Augment
     from wavefeed.recipe.recipe import Recipe as Recipe
     from wavefeed.registry import register as register
+    from wavefeed.tasks.excerpts import Excerpts as Excerpts
     from wavefeed.tasks.mixtures import Mixtures as Mixtures
     from wavefeed.tasks.notes import Notes as Notes
     from wavefeed.tasks.speech import Speech as Speech
+    from wavefeed.tasks.task import Task as Task
     from wavefeed.text.note_tokens import NoteTokenizer as NoteTokenizer
     from wavefeed.text.text import Text as Text
 
@@ -36,6 +38,7 @@ _MODULES = {
     "Augment": "pipeline.single_clips",
     "Corpus": "corpus.corpus",
     "Effect": "augment.effect",
+    "Excerpts": "tasks.excerpts",
     "Features": "features.features",
     "Layout": "layouts.layout",
     "Loader": "loader.loader",
@@ -46,6 +49,7 @@ _MODULES = {
     "Recipe": "recipe.recipe",
     "Separator": "evaluate.separator",
     "Speech": "tasks.speech",
+    "Task": "tasks.task",
     "Text": "text.text",
     "WavefeedError": "errors",
     "index_tars": "corpus.indexing",

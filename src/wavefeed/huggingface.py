@@ -24,7 +24,7 @@ _STATE_NAME = "wavefeed_loader.json"
 _NOT_FOR_MODELS = ("ids", "repeat", "text")
 
 
-class Trainer(transformers.Trainer):
+class Trainer(transformers.Trainer):  # type: ignore[misc]
     """`transformers.Trainer`, where `train_dataset`, `eval_dataset` and the dataset to `predict` may be loaders.
 
     A loader decides its own batches, so the arguments on batch sizes, sampling and workers do not apply to it.
@@ -107,7 +107,7 @@ class Trainer(transformers.Trainer):
         return loader.epoch, steps_taken(loader) // accumulated * accumulated
 
 
-class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
     """`transformers.Seq2SeqTrainer`, taking loaders as our `Trainer` does."""
 
 

@@ -186,7 +186,9 @@ class SeparationEvaluation(Callback):
                 statistics_file.write_bytesep_pickle(self._statistics_file(trainer))
 
     def _show_to_callbacks(self, trainer: Any) -> None:
-        trainer.callback_metrics.update({name: torch.tensor(value, device="cpu") for name, value in self._logged.items()})
+        trainer.callback_metrics.update(
+            {name: torch.tensor(value, device="cpu") for name, value in self._logged.items()}
+        )
 
     def _statistics_file(self, trainer: Any) -> Path:
         return self._statistics or Path(trainer.default_root_dir) / "statistics.jsonl"

@@ -20,7 +20,9 @@ def is_uniform(values, lowest, highest):
     return len(counts) == highest - lowest + 1 and scipy.stats.chisquare(counts).pvalue > 1e-3
 
 
-@pytest.mark.parametrize(("spec", "frames", "widest"), [("", 1200, 100), ("[time_size=70,time_share=0.2]", 200, 40), ("", 30, 30)])
+@pytest.mark.parametrize(
+    ("spec", "frames", "widest"), [("", 1200, 100), ("[time_size=70,time_share=0.2]", 200, 40), ("", 30, 30)]
+)
 def test_widths_and_places_have_the_paper_s_distribution(spec, frames, widest):
     drawn = draws(f"spec_augment{spec}", frames)
     assert is_uniform(drawn["frequency_width"], 0, 27)

@@ -55,7 +55,9 @@ def test_tables_open_with_their_audio_held_or_named(make, audio, tmp_path, monke
 
 def test_a_dataset_s_selection_classes_and_splits_are_followed():
     dataset = dataset_of(embedded())
-    assert_holds(corpus := wf.Corpus.open(dataset.select([4, 1, 2]).filter(lambda row: row["sentence"] != "two")), [4, 1])
+    assert_holds(
+        corpus := wf.Corpus.open(dataset.select([4, 1, 2]).filter(lambda row: row["sentence"] != "two")), [4, 1]
+    )
     assert corpus.table["label"].to_pylist() == ["even", "odd"]
     both = datasets.DatasetDict(train=dataset.select([0, 1, 2]), validation=dataset.select([3, 4]))
     assert_holds(wf.Corpus.open(both, split="dev"), [3, 4])

@@ -29,7 +29,9 @@ def theirs(content):
 def signal(channels, frames, seed):
     """Stretches that call for each kind of subframe, and for each way to code a stereo pair."""
     random = np.random.default_rng(seed)
-    sweep = tone(100 * (1 + seed % 50), frames, level=0.9) + noise((channels, frames), seed, 10 ** -random.uniform(1, 5))
+    sweep = tone(100 * (1 + seed % 50), frames, level=0.9) + noise(
+        (channels, frames), seed, 10 ** -random.uniform(1, 5)
+    )
     clicks = (random.random((channels, frames)) < 0.002) * 0.99
     kinds = [sweep, noise((channels, frames), seed, 0.999), 0 * sweep + 0.25, np.round(sweep * 64) / 64, clicks]
     kinds += [sweep * np.linspace(1, 0.1, channels)[:: random.choice([1, -1]), None]]

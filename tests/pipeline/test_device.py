@@ -225,6 +225,8 @@ def test_tensors_are_found_in_whatever_a_transform_returns(device):
         inner: object
 
     tensors = [torch.zeros(1, device=device) for _ in range(4)]
-    batch = Nested({"a": [Slotted(tensors[0]), (Nested(Slotted(tensors[1])),)], "b": collections.UserDict(c=tensors[2])})
+    batch = Nested(
+        {"a": [Slotted(tensors[0]), (Nested(Slotted(tensors[1])),)], "b": collections.UserDict(c=tensors[2])}
+    )
     batch.extra, batch.itself = tensors[3], batch
     assert sorted(map(id, tensors_in(batch))) == sorted(map(id, tensors))

@@ -28,7 +28,11 @@ def padded_labels(corpus):
     [
         ({"collate": "whisper"}, transformers.WhisperFeatureExtractor(), "input_features"),
         ({"collate": "wav2vec2", "features": None}, transformers.Wav2Vec2FeatureExtractor(), "input_values"),
-        ({"collate": "wav2vec2", "normalize": False}, transformers.Wav2Vec2FeatureExtractor(do_normalize=False), "input_values"),
+        (
+            {"collate": "wav2vec2", "normalize": False},
+            transformers.Wav2Vec2FeatureExtractor(do_normalize=False),
+            "input_values",
+        ),
     ],
 )
 def test_batches_equal_those_of_the_models_own_processors(librispeech, options, extractor, key, device):
@@ -61,10 +65,14 @@ def test_packed_rows_are_the_padded_ones_end_to_end(pack, device):
 def test_extra_features_are_those_of_the_augmented_audio_without_the_masks(pack):
     effects = ["speed", "noise", "time_mask[size=50]", "spec_augment"]
     batch = whole_batch(wf.Speech(pack, augment=effects, audio=True, extra_features={"linear": "linear"}))
-    assert bits(batch, but=["linear", "linear_lengths"]) == bits(whole_batch(wf.Speech(pack, augment=effects, audio=True)))
+    assert bits(batch, but=["linear", "linear_lengths"]) == bits(
+        whole_batch(wf.Speech(pack, augment=effects, audio=True))
+    )
     for samples, length, linear in zip(batch["audio"], batch["audio_lengths"], batch["linear"], strict=True):
         expected = np.abs(librosa.stft(samples[:length], n_fft=1024, hop_length=256, pad_mode="reflect"))
-        np.testing.assert_allclose(linear, np.pad(expected, ((0, 0), (0, linear.shape[1] - expected.shape[1]))), atol=1e-3)
+        np.testing.assert_allclose(
+            linear, np.pad(expected, ((0, 0), (0, linear.shape[1] - expected.shape[1]))), atol=1e-3
+        )
 
 
 @pytest.mark.parametrize("trim_db", [20, 45])

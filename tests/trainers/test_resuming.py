@@ -33,7 +33,9 @@ def stops_up_to(last):
 @given(stops=stops_up_to(11), accumulate=st.sampled_from([1, 2]))
 @example(stops=[7, 9, 14], accumulate=1)
 @example(stops=[4, 5, 8], accumulate=2)
-def test_a_run_that_is_stopped_again_and_again_equals_an_unbroken_one(train, thirteen, tmp_path_factory, stops, accumulate):
+def test_a_run_that_is_stopped_again_and_again_equals_an_unbroken_one(
+    train, thirteen, tmp_path_factory, stops, accumulate
+):
     folder = tmp_path_factory.mktemp("run")
     legs, weights = runs.broken_run(train, thirteen, folder / "broken", stops, accumulate=accumulate)
     assert list(itertools.chain(*legs)) == stream(thirteen)

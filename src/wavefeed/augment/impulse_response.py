@@ -4,14 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats
-from wavefeed.augment.effect import Drawn
+from wavefeed.arrays import Floats, Integers
+from wavefeed.augment.effect import Drawn, NativeEffect
 from wavefeed.augment.source import Residents, SourceEffect, bad_source
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.dsp.convolution import Filter, convolve
+from wavefeed.dsp.levels import amplify, energy
+from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import advanced, floats_at
 from wavefeed.errors import WavefeedError
+from wavefeed.jit import kernel
 from wavefeed.media.decode import as_float
 from wavefeed.sampling.keys import Dice
 from wavefeed.stores.reader import ClipReader
@@ -20,10 +25,10 @@ from wavefeed.stores.store import BadRowsError
 _KEPT_BYTES = 128 << 20
 _CHECKED_AT_ONCE = 64
 _LONGEST_SECONDS = 60
-_SMALLEST_FFT = 2048
+_RECORD_FIELDS = 5
 
 
-class ImpulseResponse(SourceEffect):
+class ImpulseResponse(SourceEffect, NativeEffect):
     """Convolve with one clip of `source`, whose peak counts as the direct sound. Timing, length and power are kept.
 
     A response with as many channels as the clip acts on each with its own; any other acts on all with its first.
@@ -34,10 +39,16 @@ class ImpulseResponse(SourceEffect):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         return super().draw(dice, rows) | {"row": (dice.uniform("row") * len(self._corpus)).astype(np.int64)}
 
-    def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
-        wet = _convolved(values, self._loaded(rate).response(int(drawn["row"]), len(values)))
-        wet *= math.sqrt(_energy(values) / max(_energy(wet), 1e-30))
-        return wet
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        source, (count, channels, width) = self._loaded(rows.rate), rows.values.shape
+        places = np.flatnonzero(drawn["applied"])
+        responses = [source.response(row, channels) for row in drawn["row"][places].tolist()]
+        if not responses:
+            return rows
+        records = np.zeros((count, channels, _RECORD_FIELDS), np.int64)
+        records[places] = [response.records for response in responses]
+        room = Scratch(2 * int(records[..., 0].max()) + width)
+        return rows.each(_reverberate, records, room, where=drawn["applied"], keeping=responses)
 
     def _load(self, rate: int) -> "_Responses":
         return _Responses(self._corpus, rate)
@@ -49,9 +60,10 @@ class ImpulseResponse(SourceEffect):
 
 
 class _Response(NamedTuple):
-    spectrum: NDArray[np.complex64]
-    length: int
-    direct: int
+    """A channel's record is its filter's size and addresses, and the samples after and before the direct sound."""
+
+    filters: list[Filter]
+    records: Integers
 
 
 class _Responses:
@@ -82,34 +94,29 @@ class _Responses:
         return np.asarray(samples / np.abs(samples).max())
 
     def response(self, row: int, channels: int) -> _Response:
-        import scipy.fft  # Slow to import.
-
-        channels = channels if self.reader.channels[row] == channels else 1
         if (row, channels) in self._kept:
             return self._kept[row, channels]
         samples = self.samples(row, channels)
-        size = max(_SMALLEST_FFT, 2 << (samples.shape[1] - 1).bit_length())
-        spectrum = scipy.fft.rfft(samples, size)[:, None]
-        response = _Response(spectrum, samples.shape[1], int(np.abs(samples).max(axis=0).argmax()))
+        direct = int(np.abs(samples).max(axis=0).argmax())
+        filters, reach = [Filter.of(line, direct) for line in samples], (samples.shape[1] - 1 - direct, direct)
+        records = [(each.size, each.spectrum.ctypes.data, each.twiddles.ctypes.data, *reach) for each in filters]
+        response = _Response(filters, np.resize(records, (channels, _RECORD_FIELDS)))
         if self._room_bytes > 0:
-            self._room_bytes -= spectrum.nbytes
+            self._room_bytes -= sum(each.spectrum.nbytes for each in filters)
             self._kept[row, channels] = response
         return response
 
-
-def _convolved(samples: Floats, response: _Response) -> Floats:
-    """By overlap-save, whose many short transforms SciPy runs side by side."""
-    import scipy.fft
-
-    (channels, length), size = samples.shape, 2 * (response.spectrum.shape[-1] - 1)
-    step, lead = size - response.length + 1, response.length - 1 - response.direct
-    padded = np.zeros((channels, (length // step + 1) * step + response.length - 1), np.float32)
-    padded[:, lead : lead + length] = samples
-    spectra = scipy.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, size, axis=1)[:, ::step])
-    spectra *= response.spectrum
-    blocks: Floats = scipy.fft.irfft(spectra, overwrite_x=True)
-    return blocks[..., size - step :].reshape(channels, -1)[:, :length]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}, "_room_bytes": _KEPT_BYTES}  # Its addresses mean nothing to a copy.
 
 
-def _energy(samples: Floats) -> float:
-    return float(np.einsum("ij,ij", samples, samples))  # Not BLAS, whose sums depend on its threads.
+@kernel
+def _reverberate(turn: int, values: Floats, lengths: Integers, records: Integers, room: Floats) -> None:
+    row, clip, length = this_row(turn, values, lengths)
+    work, dry_energy = floats_at(room.ctypes.data), energy(clip, length)
+    for channel in range(len(clip)):
+        record, wet = records[row, channel], floats_at(clip[channel].ctypes.data)
+        dry = advanced(work, 2 * record[0])
+        move(wet, dry, length)
+        convolve(dry, length, wet, (record[3], record[4]), (record[0], record[1], record[2]), work)
+    amplify(clip, length, math.sqrt(dry_energy / max(energy(clip, length), 1e-30)), math.inf)

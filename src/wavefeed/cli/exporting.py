@@ -73,26 +73,34 @@ def export(
             summary = f"Exported windows into {out}: {counts}; {result['skipped']} pieces skipped"
         else:
             checks.choice("format", file_format or "npy", ("npy", "wav", "flac"))
-            result = _export_speech(given, context.params, destination)
+            result = _export_clips(given, context.params, destination)
             summary = f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"
     destination.tidy()
     show(result, [summary], as_json)
 
 
-def _export_speech(given: Any, asked: dict[str, Any], destination: Any) -> dict[str, Any]:
+def _export_clips(given: Any, asked: dict[str, Any], destination: Any) -> dict[str, Any]:
     from wavefeed.export.audio import AudioFiles, export_corpus, export_task_audio
+    from wavefeed.export.excerpts import export_excerpts
     from wavefeed.export.features import export_features
     from wavefeed.features.presets import WHISPER_SECONDS
     from wavefeed.recipe.recipe import Recipe, task_and_loader_options
+    from wavefeed.tasks.excerpts import Excerpts
     from wavefeed.tasks.speech import Speech
 
     file_format, features, augment = asked["file_format"], asked["features"], list(asked["augment"] or ())
-    files = functools.partial(AudioFiles, destination.folder, file_format or "wav", asked["bits"], asked["manifest"])
+    container = "flac" if file_format == "flac" else "wav"
+    files = functools.partial(AudioFiles, destination.folder, container, asked["bits"], asked["manifest"])
     if isinstance(given, Recipe):
         task, loading = task_and_loader_options(given, audio=file_format in ("wav", "flac"))
-        if not isinstance(task, Speech):
-            raise WavefeedError("Mixtures cannot be exported. Export a recipe of speech or notes, or a corpus.")
-        if (file_format or ("npy" if task.features else "wav")) == "npy":
+        if not isinstance(task, Speech | Excerpts):
+            raise WavefeedError(
+                "Mixtures cannot be exported. Export a recipe of speech, excerpts or notes, or a corpus."
+            )
+        as_features = (file_format or ("npy" if task.features else "wav")) == "npy"
+        if isinstance(task, Excerpts):
+            return export_excerpts(task, loading, files(), destination, as_features=as_features)
+        if as_features:
             return export_features(task, loading, destination)
         return export_task_audio(task, loading, files(), destination)
     if (file_format or ("wav" if augment and not features else "npy")) == "npy":

@@ -34,7 +34,7 @@ def demo(
     page: options.Page = Path("wavefeed-demo.html"),
     as_json: options.Json = False,
 ) -> None:
-    """Try all three tasks on made-up corpora. It prints their speed, and writes their preview page."""
+    """Try all four tasks on made-up corpora. It prints their speed, and writes their preview page."""
     from wavefeed.cli.measure import measure, report
     from wavefeed.demo.project import write_demo
     from wavefeed.recipe.recipe import Recipe

@@ -28,6 +28,7 @@ from wavefeed.stores.pack_format import is_pack, open_pack
 from wavefeed.stores.packing import write_pack
 from wavefeed.stores.store import Store
 from wavefeed.tables import tables
+from wavefeed.tables.tags import Tags, is_list
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 
@@ -177,8 +178,11 @@ class Corpus:
         return {name: whole.filter(parts == number) for number, name in enumerate(shares)}
 
     def classes(self, column: str) -> list[Any]:
-        """The column's distinct values, sorted."""
-        return sorted(value for value in self._clips.column(column).distinct() if value is not None)
+        """The column's distinct values, or those within its lists, sorted."""
+        own = self._clips.column(column)
+        return sorted(
+            value for value in (Tags.of(own).values if is_list(own.type) else own.distinct()) if value is not None
+        )
 
     def pack(
         self,
@@ -219,7 +223,7 @@ def as_corpus(corpus: CorpusLike) -> Corpus:
         return corpus
     if isinstance(corpus, list | tuple) and corpus:
         return _joined([as_corpus(part) for part in corpus])
-    return Corpus.open(corpus)  # type: ignore[arg-type]
+    return Corpus.open(corpus)
 
 
 def clips_of(corpus: Corpus) -> Clips:

@@ -33,6 +33,18 @@ mixtures:
 loader:
   batch_size: 16
 """
+_EXCERPTS = """\
+corpus: stems.pack
+excerpts:
+  seconds: 2
+  hop_seconds: 1
+  features: tacotron2
+  labels: {stem: [bass, drums, vocals]}
+  mixup: 0.5
+  augment: ["gain[db=0~6]", "spec_augment[time_share=0.2]"]
+loader:
+  batch_size: 32
+"""
 _NOTES = """\
 corpus: notes.pack
 notes:
@@ -52,8 +64,9 @@ def write_demo(folder: Path) -> list[Path]:
     write_noise(folder / "noise")
     write_songs(folder / "stems", _SONGS)
     write_pieces(folder / "notes", _PIECES)
-    recipes = {"speech": _SPEECH, "stems": _STEMS, "notes": _NOTES}
-    for name, recipe in recipes.items():
+    for name in ("speech", "stems", "notes"):
         Corpus.open(folder / name).pack(folder / f"{name}.pack")
+    recipes = {"speech": _SPEECH, "excerpts": _EXCERPTS, "stems": _STEMS, "notes": _NOTES}
+    for name, recipe in recipes.items():
         (folder / f"{name}.yaml").write_text(recipe, "utf-8")
     return [folder / f"{name}.yaml" for name in recipes]

@@ -1,6 +1,7 @@
 """Reading bits inside kernels, the highest first, as FLAC stores them.
 
-`data` is an address, and `at` and `end` count bits from it. A read that starts by `end` may look up to SLACK_BYTES past it.
+`data` is an address, and `at` and `end` count bits from it. A read that starts by `end` may look up to SLACK_BYTES past
+it.
 """
 
 import functools

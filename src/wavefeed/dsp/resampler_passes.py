@@ -17,6 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from wavefeed.dsp.complex_vectors import Pair, emit_load_pair, emit_product, emit_store_pair, emit_transposed
 from wavefeed.dsp.dft import ZERO, Complex, Real, Transformer
 from wavefeed.dsp.vector import (
     INDEX,
@@ -27,7 +28,6 @@ from wavefeed.dsp.vector import (
     emit_call,
     emit_load,
     emit_offset,
-    emit_shuffle,
     emit_splat,
     emit_store,
     primitive,
@@ -55,33 +55,13 @@ INVERSE_TWIDDLES = np.exp(2j * np.pi * _TURNS[:SPECTRUM_ROWS]).astype(np.complex
 # The eighth of a turn is the constant part of the factor that doubles the rate.
 DOUBLING_TWIDDLES = np.exp(2j * np.pi * (_TURNS + _SIDES / 8)).astype(np.complex64)
 
-Pair = tuple[Value, Value]
-
-
-def _load_pair(builder: Any, pointer: Value, offset: int) -> Pair:
-    return emit_load(builder, pointer, offset), emit_load(builder, pointer, offset + LANES)
-
-
-def _store_pair(builder: Any, pointer: Value, offset: int, pair: Pair) -> None:
-    emit_store(builder, pointer, offset, pair[0])
-    emit_store(builder, pointer, offset + LANES, pair[1])
-
 
 def _broadcast(builder: Any, table: Value, index: int) -> Value:
     return emit_splat(builder, builder.load(emit_offset(builder, table, index)))
 
 
-def _product(builder: Any, left: Pair, right: Pair, addend: Pair | None = None) -> Pair:
-    fused = functools.partial(emit_call, builder, "fmuladd")
-    if addend is None:
-        real, imag = (builder.fmul(left[0], part) for part in right)
-    else:
-        real, imag = (fused(left[0], part, extra) for part, extra in zip(right, addend, strict=True))
-    return fused(builder.fneg(left[1]), right[1], real), fused(left[1], right[0], imag)
-
-
 def _twiddled(builder: Any, pair: Pair, twiddles: Value, index: int) -> Pair:
-    return _product(
+    return emit_product(
         builder, pair, (_broadcast(builder, twiddles, 2 * index), _broadcast(builder, twiddles, 2 * index + 1))
     )
 
@@ -112,7 +92,7 @@ def _transform(
 
     def reloaded(part: int, k: int) -> Complex:
         offset = 2 * LANES * (k * parts + part)
-        value = Complex(*map(Real, scales[offset], _load_pair(builder, stack, offset)))
+        value = Complex(*map(Real, scales[offset], emit_load_pair(builder, stack, offset)))
         return transformer.turned(value, part * k / size)
 
     for part in range(parts):
@@ -145,19 +125,21 @@ def opaque(builder: Any, pointer: Value) -> Value:
 def transform_column(builder: Any, samples: Value, twiddles: Value, column: Value) -> None:
     """Transform a column of real samples, and write its first SPECTRUM_ROWS values, twiddled."""
     for row, pair in _transform(builder, ROWS, lambda row: [emit_load(builder, samples, row * LANES)], is_real=True):
-        _store_pair(builder, column, row * ROW_FLOATS, _twiddled(builder, pair, twiddles, row) if row else pair)
+        emit_store_pair(builder, column, row * ROW_FLOATS, _twiddled(builder, pair, twiddles, row) if row else pair)
 
 
 @primitive(POINTER, POINTER, POINTER, POINTER, POINTER)
 def transform_row(builder: Any, row: Value, row_ramp: Value, column_ramps: Value, addends: Value, out: Value) -> None:
     """Write `addends` plus the row's bins, each turned by the ramps of its row and of its column."""
-    for column, pair in _transform(builder, COLUMNS, lambda column: _load_pair(builder, row, 2 * LANES * column)):
-        ramp = _load_pair(builder, row_ramp, 0)
+    for column, pair in _transform(builder, COLUMNS, lambda column: emit_load_pair(builder, row, 2 * LANES * column)):
+        ramp = emit_load_pair(builder, row_ramp, 0)
         if signed := int(_SIGNED_COLUMNS[column]):
-            real, imag = _load_pair(builder, column_ramps, 2 * LANES * abs(signed))
-            ramp = _product(builder, ramp, (real, imag if signed > 0 else builder.fneg(imag)))
+            real, imag = emit_load_pair(builder, column_ramps, 2 * LANES * abs(signed))
+            ramp = emit_product(builder, ramp, (real, imag if signed > 0 else builder.fneg(imag)))
         offset = 2 * LANES * column
-        _store_pair(builder, out, offset, _product(builder, pair, ramp, _load_pair(builder, addends, offset)))
+        emit_store_pair(
+            builder, out, offset, emit_product(builder, pair, ramp, emit_load_pair(builder, addends, offset))
+        )
 
 
 @primitive(POINTER, POINTER, POINTER, POINTER)
@@ -166,11 +148,13 @@ def invert_row(builder: Any, bins: Value, gains: Value, twiddles: Value, row: Va
 
     def fetch(column: int) -> list[Value]:
         gain = _broadcast(builder, gains, column)
-        return [builder.fmul(part, gain, flags=["contract"]) for part in _load_pair(builder, bins, 2 * LANES * column)]
+        return [
+            builder.fmul(part, gain, flags=["contract"]) for part in emit_load_pair(builder, bins, 2 * LANES * column)
+        ]
 
     for k, pair in _transform(builder, COLUMNS, fetch):
         column = -k % COLUMNS  # The inverse DFT is the forward one, read backwards.
-        _store_pair(builder, row, 2 * LANES * column, _twiddled(builder, pair, twiddles, column))
+        emit_store_pair(builder, row, 2 * LANES * column, _twiddled(builder, pair, twiddles, column))
 
 
 @primitive(POINTER)
@@ -178,11 +162,11 @@ def invert_column(builder: Any, column: Value) -> None:
     """Transform a column back in place. Rows beyond ROWS/2 were made from their mirrors, and are conjugated here."""
 
     def fetch(row: int) -> Pair:
-        real, imag = _load_pair(builder, column, row * ROW_FLOATS)
+        real, imag = emit_load_pair(builder, column, row * ROW_FLOATS)
         return real, imag if row < SPECTRUM_ROWS else builder.fneg(imag)
 
     for k, pair in _transform(builder, ROWS, fetch):
-        _store_pair(builder, column, -k % ROWS * ROW_FLOATS, pair)
+        emit_store_pair(builder, column, -k % ROWS * ROW_FLOATS, pair)
 
 
 @primitive(POINTER)
@@ -190,30 +174,10 @@ def invert_half_column(builder: Any, column: Value) -> None:
     """Transform a column back in place as if its rows beyond ROWS/2 were zero, and write only the real parts."""
 
     def fetch(row: int) -> Sequence[Value]:
-        return _load_pair(builder, column, row * ROW_FLOATS) if row < SPECTRUM_ROWS else ()
+        return emit_load_pair(builder, column, row * ROW_FLOATS) if row < SPECTRUM_ROWS else ()
 
     for k, (real, _) in _transform(builder, ROWS, fetch):
         emit_store(builder, column, -k % ROWS * ROW_FLOATS, real)
-
-
-def _transposed(builder: Any, vectors: list[Value]) -> list[Value]:
-    """Rows for columns. Two of the rounds stay within groups of four lanes, where shuffles are cheapest."""
-
-    def exchanged(vectors: list[Value], distance: int, patterns: list[list[int]]) -> list[Value]:
-        return [
-            emit_shuffle(builder, vectors[row & ~distance], vectors[row | distance], patterns[bool(row & distance)])
-            for row in range(LANES)
-        ]
-
-    lanes = range(LANES)
-    zips = [[(lane & ~3) + 2 * side + lane % 4 // 2 + lane % 2 * LANES for lane in lanes] for side in (0, 1)]
-    vectors = exchanged(exchanged(vectors, 2, zips), 1, zips)
-    for distance in (4, 8)[: LANES // 8]:
-        swaps = [
-            [(lane & ~distance) + side + bool(lane & distance) * LANES for lane in lanes] for side in (0, distance)
-        ]
-        vectors = exchanged(vectors, distance, swaps)
-    return vectors
 
 
 def _access(
@@ -266,7 +230,7 @@ def _store_within(builder: Any, out: Value, position: Value, count: Value, vecto
 
 
 def _scatter(builder: Any, outputs: list[Value], out: Value, count: Value, start: Value, hop: Value) -> None:
-    for lane, vector in enumerate(_transposed(builder, outputs)):
+    for lane, vector in enumerate(emit_transposed(builder, outputs)):
         _store_within(builder, out, builder.add(start, builder.mul(hop, hop.type(lane))), count, vector)
 
 
@@ -280,7 +244,7 @@ def gather_tile(builder: Any, source: Value, count: Value, starts: Value, offset
     """Write to LANES columns: lane b of column n gets source[starts[b] + offset + n], or 0 outside 0 … count − 1."""
     positions = (builder.add(builder.load(emit_offset(builder, starts, lane)), offset) for lane in range(LANES))
     runs = [_load_within(builder, source, position, count) for position in positions]
-    for index, vector in enumerate(_transposed(builder, runs)):
+    for index, vector in enumerate(emit_transposed(builder, runs)):
         emit_store(builder, target, index * COLUMN_FLOATS, vector)
 
 
@@ -311,6 +275,9 @@ def copy_tile(builder: Any, work: Value, offsets: Value, out: Value, count: Valu
 def next_power(builder: Any, powers: Value, base: Value, exponent: Value) -> None:
     """Extend a table of the powers of a complex number."""
     entry = emit_offset(builder, powers, builder.mul(exponent, exponent.type(2 * LANES)))
-    _store_pair(
-        builder, entry, 0, _product(builder, _load_pair(builder, entry, -2 * LANES), _load_pair(builder, base, 0))
+    emit_store_pair(
+        builder,
+        entry,
+        0,
+        emit_product(builder, emit_load_pair(builder, entry, -2 * LANES), emit_load_pair(builder, base, 0)),
     )

@@ -10,7 +10,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.row_kernels import Pending, Room, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.vector import LINE, Value, floats_at, shorts_at
+from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, shorts_at
 from wavefeed.jit import kernel, subroutine
 
 SPAN = np.dtype(
@@ -24,6 +24,7 @@ SPAN = np.dtype(
         ("scale", np.float32),
     ]
 )
+_NO_PICKS = np.zeros(0, np.int64)
 
 
 class Spans(NamedTuple):
@@ -59,13 +60,26 @@ def narrow(records: NDArray[np.void], starts: Integers, counts: Integers) -> NDA
     return records
 
 
-def summed(parts: Sequence[Spans], channels: int, rate: float, buffers: Buffers, purpose: str) -> Rows:
-    """Pending rows, each the sum of its span from every part and as long as the longest of them."""
-    lengths = np.maximum.reduce([part.records["count"] for part in parts])
-    room = Room(purpose, (len(lengths), channels, -(-int(lengths.max()) // LINE) * LINE))
+def summed(
+    parts: Sequence[Spans],
+    channels: int | Integers,
+    rate: float,
+    buffers: Buffers,
+    purpose: str,
+    looped_to: int = 0,
+) -> Rows:
+    """Pending rows, each the sum of its span from every part and as long as the longest of them.
+
+    Args:
+        channels: How many the rows have, or the numbers of those to pick.
+        looped_to: Spans are repeated up to this length.
+    """
+    lengths = np.maximum.reduce([part.records["count"] for part in parts], initial=looped_to)
+    picks, count = (channels, len(channels)) if isinstance(channels, np.ndarray) else (_NO_PICKS, channels)
+    room = Room(purpose, (len(lengths), count, -(-int(lengths.max()) // LINE) * LINE))
     rows = Rows(Pending(room, []), lengths, rate, buffers)
     for number, part in enumerate(parts):
-        rows.each(_read, part.records, number > 0, keeping=part)
+        rows.each(_read, part.records, picks, looped_to > 0, number > 0, keeping=part)
     return rows
 
 
@@ -102,12 +116,18 @@ def place(span: Value, channel: int, channels: int, start: int, count: int, out:
 
 
 @kernel
-def _read(turn: int, audio: Floats, lengths: Integers, spans: NDArray[np.void], adding: bool) -> None:
+def _read(
+    turn: int, audio: Floats, lengths: Integers, spans: NDArray[np.void], picks: Integers, looping: bool, adding: bool
+) -> None:
     row, clip, length = this_row(turn, audio, lengths)
+    span = spans[row]
+    end = length if looping and span.count else span.count
     for channel in range(len(clip)):
         samples = floats_at(clip[channel].ctypes.data)
-        place(spans[row], channel, len(clip), 0, spans[row].count, samples, adding)
-        for index in range(length if adding else spans[row].count, length):
+        own, channels = (picks[channel], span.channels) if len(picks) else (channel, len(clip))
+        for first in range(0, end, max(1, span.count)):
+            place(span, own, channels, 0, min(span.count, end - first), advanced(samples, first), adding)
+        for index in range(length if adding else end, length):
             samples[index] = 0.0
 
 

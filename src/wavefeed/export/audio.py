@@ -88,8 +88,12 @@ class AudioFiles:
             record = {"audio_filepath": file["path"], "duration": file["seconds"]}
         else:
             record = {"wav_filename": file["path"], "wav_filesize": file["bytes"]}
-            row = {"transcript" if name == "text" else name: value for name, value in row.items()}
+            row = {"transcript" if name == "text" else name: _as_field(value) for name, value in row.items()}
         return record | {name: value for name, value in row.items() if name not in record}
+
+
+def _as_field(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
 def export_corpus(

@@ -1,32 +1,22 @@
 """Tables in memory, from pyarrow, pandas, Polars or Hugging Face. Their audio stays where it is."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts.arrow_fields import Fields
+from wavefeed.layouts.arrow_rows import Part, rows_of
 from wavefeed.layouts.checking import checked, checked_in_memory
-from wavefeed.layouts.layout import Row, Source
+from wavefeed.layouts.layout import Source
 from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.manifests import selected
-from wavefeed.layouts.table import finished_row
-from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
 from wavefeed.stores.store import Store
 
 NAME = Path("table in memory")  # Stands for a file in messages. Relative paths start in the working directory.
-
-
-class Part(NamedTuple):
-    """Rows of one split. `objects` are the columns of a pandas frame that Arrow would have to copy."""
-
-    split: str | None
-    table: pa.Table
-    objects: Mapping[str, Any] = {}
 
 
 def is_table(value: object) -> bool:
@@ -41,27 +31,6 @@ def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
         raise WavefeedError(f"{NAME}: {error}") from error
     listing = selected(source, Listing.of_rows(rows))
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
-
-
-def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[Row]:
-    """A row that holds its audio is named by its split and its number there, counted from `first`, unless it has an id."""
-    fields, split = Fields(source, path, part.table.schema), {"split": part.split} if part.split else {}
-    if fields.holder == "notes":
-        raise BadMediaError("holds notes, which are read from files only. Save it as Parquet, and open that.")
-    if fields.holder is None:
-        cells: Any = [None] * len(part.table)
-    else:
-        arrays = [part.objects[fields.holder]] if fields.holder in part.objects else part.table[fields.holder].chunks
-        cells = ((values, row) for values in arrays for row in range(len(values)))
-    for line, (record, cell) in enumerate(zip(fields.records(part.table, len(part.table)), cells, strict=True), 1):
-        held = cell and Held(*cell, first + line - 1)
-        if held is None or (named := held.named_path()):
-            row = finished_row(source, path, line, record | ({"path": named} if held else {}))
-        else:
-            name = record.get("id") or "/".join([*split.values(), str(held.number)])
-            row = record | {"id": name, "path": path, "_content": held}
-        if row:
-            yield split | row
 
 
 def _parts(given: Any) -> list[Part]:

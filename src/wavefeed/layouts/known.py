@@ -5,6 +5,7 @@ from wavefeed.layouts.exported import ExportedFeatures
 from wavefeed.layouts.filelist import Filelist, LJSpeech
 from wavefeed.layouts.folder import AudioFolder
 from wavefeed.layouts.kaldi import Kaldi
+from wavefeed.layouts.labelled import AudioSet, Esc50, Fsd50K, SpeechCommands, UrbanSound8K, VoxCeleb
 from wavefeed.layouts.layout import Layout
 from wavefeed.layouts.lhotse import Lhotse
 from wavefeed.layouts.midi import Maestro, MidiFolder
@@ -24,6 +25,7 @@ LAYOUTS: dict[str, Layout] = {
     layout.name: layout
     for layout in (
         AudioFolder(),
+        VoxCeleb(),
         Sidecars(),
         LibriTTS(),
         Vctk(),
@@ -41,6 +43,11 @@ LAYOUTS: dict[str, Layout] = {
         DeepSpeech(),
         NeMo(),
         Table(),
+        Esc50(),
+        UrbanSound8K(),
+        Fsd50K(),
+        AudioSet(),
+        SpeechCommands(),
         Maestro(),
         Kaldi(),
         Lhotse(),

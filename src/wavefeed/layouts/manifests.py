@@ -23,7 +23,10 @@ from wavefeed.tables.tables import unknown_split
 from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, present, texts
 
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars")
-_WITH_MANIFESTS = ("ljspeech", "filelist", "table", "commonvoice", "kaldi", "lhotse", "maestro", "sdb", "exported")
+_WITH_MANIFESTS = (
+    *("ljspeech", "filelist", "table", "commonvoice", "kaldi", "lhotse", "maestro", "sdb", "exported"),
+    *("saved_dataset", "esc50", "urbansound8k", "fsd50k", "audioset", "speech_commands"),
+)
 _MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
 
 

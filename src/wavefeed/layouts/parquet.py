@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from wavefeed.errors import Problem
 from wavefeed.layouts import json_lines
-from wavefeed.layouts.arrow_fields import Fields
+from wavefeed.layouts.arrow_rows import Fields
 from wavefeed.layouts.layout import Layout, Row, Source, is_in_split
 from wavefeed.layouts.table import finished_row
 from wavefeed.layouts.walking import files_in, first_file

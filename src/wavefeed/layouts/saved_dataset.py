@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from wavefeed.errors import BadFileError, Problem
-from wavefeed.layouts.in_memory import Part, rows_of
+from wavefeed.layouts.arrow_rows import Part, rows_of
 from wavefeed.layouts.layout import Layout, Row, Source, is_in_split
 from wavefeed.media.info import BadMediaError
 from wavefeed.storage.folders import mapped_file

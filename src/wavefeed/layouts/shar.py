@@ -69,7 +69,7 @@ def _row(cut: Row, described: Row) -> Row:
     if 1 < len(wanted) < len(stored):
         raise ValueError("it takes some of several channels")
     start = float(described.get("start", 0))
-    end = start + float(described.get("duration", cut["duration"]))
+    end = start + float((cut | described)["duration"])
     if not math.isfinite(end):
         raise ValueError("a time is not finite")
     row: Row = {name: str(described[name]) for name in _LABELS if described.get(name) is not None}

@@ -10,6 +10,7 @@ from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.loader import placement, state
+from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.read_ahead import reading_ahead
@@ -53,10 +54,11 @@ class Loader:
         max_skipped: The share of the examples that may be skipped.
         weights: Each corpus's share of the examples, or with `weigh_by` a dict by that column's values.
         temperature: Shares in proportion to size^(1/temperature): 1 changes nothing, and more evens them out.
-        weigh_by: Mix the values of this column, such as `language`, rather than the corpora.
+        weigh_by: Mix the values of this column, such as `language`, rather than the corpora. It may hold lists.
         block_shards: How many shards are shuffled together. By default a sixteenth of them, and at most 16.
         lanes: Deal the shards to this many lanes, which give batches in turn. If the world size divides it, a rank
             reads only its share of the shards.
+        group_by, group_size: Make each batch of groups of this many rows with one value in this column, none twice.
     """
 
     def __init__(
@@ -85,6 +87,8 @@ class Loader:
         weigh_by: str | None = None,
         block_shards: int | None = None,
         lanes: int | None = None,
+        group_by: str | None = None,
+        group_size: int | None = None,
     ) -> None:
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
@@ -93,9 +97,9 @@ class Loader:
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
             raise OptionError('compute="device"', 'needs one. Give device="cuda".')
-        weighting = Weighting(weights, temperature, weigh_by)
+        mixing = Weighting(weights, temperature, weigh_by), Grouping(group_by, group_size)
         sizes = batch_size, batch_seconds, batch_tokens
-        planning = Planning(pipeline_of(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, weighting)
+        planning = Planning(pipeline_of(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, *mixing)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, planning.pipeline)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)

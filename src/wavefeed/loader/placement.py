@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import torch_device
+from wavefeed.extras import is_tensor, torch_device
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.pipeline.job import Batch
 
@@ -100,9 +100,12 @@ class Placement:
             return batch
         from wavefeed.gpu.transfers import put
 
-        return {
-            key: put(value, self._target) if isinstance(value, np.ndarray) else value for key, value in batch.items()
-        }
+        def placed(value: Any) -> Any:
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+                return put(value, self._target)
+            return value.to(self._target) if is_tensor(value) else value
+
+        return {key: placed(value) for key, value in batch.items()}
 
 
 def _variable(name: str) -> int | None:

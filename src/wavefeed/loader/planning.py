@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.weighting import Weighting
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
 from wavefeed.sampling.buckets import Block, Bucket, Shares, by_length, by_two_lengths
+from wavefeed.sampling.groups import GroupedPlan
 from wavefeed.sampling.lanes import DealtPlan, StripedPlan
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.packing import packed
@@ -37,6 +40,7 @@ class Planning:
     block_shards: int | None
     lanes: int | None
     weighting: Weighting
+    grouping: Grouping
 
     def __post_init__(self) -> None:
         self.seed, self.drop_last = checks.whole("seed", self.seed, 0), checks.flag("drop_last", self.drop_last)
@@ -53,19 +57,25 @@ class Planning:
         for name in ("block_shards", "lanes"):
             if getattr(self, name) and self.shuffle != "shards":
                 raise OptionError(name, 'goes with shuffle="shards". Set that too, or leave it out.')
+        if (self.weighting or self.grouping) and not self.pipeline.clips.names:
+            raise WavefeedError(
+                "Weights and groups rest on a corpus's columns, which a task of your own does not show."
+            )
         self._digests: dict[str, str] = {}
 
     def fingerprint(self) -> dict[str, Any]:
         """After planning, since the order also rests on which clips share a weight or a shard."""
         always = ("seed", "batch_size", "batch_seconds", "shuffle", "drop_last")
         optional = {name: getattr(self, name) for name in ("batch_tokens", "block_shards", "lanes")}
-        optional |= vars(self.weighting) | self._digests
+        optional |= vars(self.weighting) | vars(self.grouping) | self._digests
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
     def plan(self) -> Plan:
         """For remixing, this also replaces `pipeline` by a copy that holds an order for each stem."""
         units, in_order, multiple = None, False, self.pipeline.rows_multiple()
+        if self.grouping:
+            return self._grouped_plan()
         if self.weighting or self._is_local():
             windows, units = self.pipeline.windows.arranged(self._order)
             self.pipeline, in_order = replace(self.pipeline, windows=windows), units is None
@@ -89,6 +99,21 @@ class Planning:
             return self.batch_seconds or (self.batch_size or 1) * float(self.pipeline.longest_seconds().max())
         except WavefeedError:
             return np.inf
+
+    def _grouped_plan(self) -> Plan:
+        if self.shuffle == "shards" or self.batch_tokens:
+            raise OptionError("group_by", 'takes clips from anywhere. Remove shuffle="shards" and batch_tokens.')
+        if (units := self.pipeline.windows.arranged(self._order)[1]) is None:
+            raise OptionError("group_by", "needs examples that each come from one clip, which mixtures do not.")
+        rows = self.batch_size or math.inf
+        if self._seconds is not None and self.batch_seconds is not None:
+            rows = min(rows, self.batch_seconds / self._seconds.max() + 1e-9)
+        groups, values = self.grouping.groups(self.pipeline.clips, units, self._whole(units), int(rows))
+        if (self.batch_size or 0) % groups.size:
+            raise OptionError(f"batch_size={self.batch_size}", f"must be a multiple of group_size={groups.size}.")
+        self._note("groups", values)
+        options = {"shuffle": bool(self.shuffle), "drop_last": self.drop_last}
+        return GroupedPlan(groups, units.windows, len(self.pipeline), seed=self.seed, **options)
 
     def _is_local(self) -> bool:
         return self.shuffle == "shards" and self.pipeline.windows.reads_shards

@@ -48,7 +48,7 @@ class Stream:
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
         uses, count = self.plan.uses(slot), len(self.pipeline)
-        repeat = np.full(slot.count, filler or slot.is_filler)
+        repeat = self.plan.repeats(slot) | filler
         stand_ins = self.plan.stand_ins(slot)
         key = key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first)
         problems: dict[int, Problem] = {}
@@ -66,7 +66,7 @@ class Stream:
                 problems |= error.problems
             self.check_losses(list(problems.values()))
             for place in np.flatnonzero(np.isin(uses % count, list(problems))):
-                stand_in = next((use for use in stand_ins if use % count not in problems), None)
+                stand_in = next((use for use in stand_ins[place] if use % count not in problems), None)
                 readable = [use for use in uses.tolist() if use % count not in problems]
                 if stand_in is None and not readable:
                     raise WavefeedError(

@@ -1,7 +1,7 @@
 """Decoding FLAC (RFC 9639) from its start, in one call. Unusual and damaged files are left to libsndfile.
 
-Each sample is predicted from those before it, which no vector unit can speed up. But subframes, the channels of each frame,
-are independent. So the residuals of several are unpacked side by side, and then each lane predicts one subframe.
+Each sample is predicted from those before it, which no vector unit can speed up. But subframes, the channels of each
+frame, are independent. So the residuals of several are unpacked side by side, and then each lane predicts one subframe.
 """
 
 import os
@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.bits import SLACK_BYTES, checksum, checksum_tables, signed, unary, unpack_rice, unsigned
 from wavefeed.dsp.vector import INTEGERS, LANES, VECTOR, Value, floats_at, load, primitive, splat, store
 from wavefeed.jit import kernel, subroutine
-from wavefeed.dsp.bits import SLACK_BYTES, checksum, checksum_tables, signed, unary, unpack_rice, unsigned
 from wavefeed.media.info import MediaInfo
 
 _MOST_BYTES = 1 << 26  # The whole file is read.
@@ -58,7 +58,7 @@ def _shift_add_words(builder: Any, a: Value, shifts: Value, total: Value) -> Val
 
 @subroutine
 def _frame_header(data: int, at: int, channels: int, bits: int, number: int, first: int) -> tuple[int, int, int]:
-    """The bit after it, the samples in the frame, and how its channels are coded. It must be the frame expected next."""
+    """The bit after it, the frame's samples, and how its channels are coded. It must be the frame expected next."""
     size_code, rate_code, coupling = unsigned(data, at + 16, 4), unsigned(data, at + 20, 4), unsigned(data, at + 24, 4)
     fits = (coupling + 1 if coupling < _LEFT_SIDE else 2) == channels and coupling <= _MID_SIDE and size_code != 0
     if not fits or unsigned(data, at, 15) != 0x7FFC or unsigned(data, at + 28, 3) not in (0, 4 if bits == 16 else 6):
@@ -100,7 +100,7 @@ def _residuals(data: int, at: int, end: int, samples: Words, slot: int, order: i
         if parameter == (1 << width) - 1:
             at = _plain(data, at + width + 5, end, unsigned(data, at + width, 5), samples, slot, first, stop)
         else:
-            target = np.int64(samples.ctypes.data) + 4 * ((_MOST_ORDER + first) * _SLOTS + slot)
+            target: Any = np.int64(samples.ctypes.data) + 4 * ((_MOST_ORDER + first) * _SLOTS + slot)
             at = unpack_rice(data, at + width, end, parameter, target, 4 * _SLOTS, stop - first)
     return at
 
@@ -197,7 +197,8 @@ def _decode(
     scale: Any,
     out: NDArray[Any],
 ) -> bool:
-    data, at, end, channels, is_last = np.int64(content.ctypes.data), 32, 8 * size, len(out), False
+    data: Any = np.int64(content.ctypes.data)
+    at, end, channels, is_last = 32, 8 * size, len(out), False
     while not is_last and at < end:  # Blocks of metadata.
         is_last, at = unsigned(data, at, 1) == 1, at + 32 + 8 * unsigned(data, at + 8, 24)
     samples[:_MOST_ORDER] = 0
@@ -205,8 +206,9 @@ def _decode(
     while written < start + out.shape[1]:
         slots = 0
         while slots + channels <= _SLOTS and unpacked < start + out.shape[1]:
-            if (frame := at) >= end:
+            if at >= end:
                 return False
+            first_byte = at // 8
             at, block, coupling = _frame_header(data, at, channels, bits, number, unpacked)
             facts[_BLOCK, slots], facts[_COUPLING, slots] = block, coupling
             for channel in range(channels):
@@ -214,8 +216,10 @@ def _decode(
                     return False
                 is_side = coupling >= _LEFT_SIDE and channel == (coupling != _SIDE_RIGHT)
                 at = _subframe(data, at, end, bits + is_side, samples, facts, slots + channel, block)
-            if at < 0 or (at := (at + 7) // 8 * 8 + 16) > end or checksum(data, frame // 8, at // 8, tables):
+            end_byte = (at + 7) // 8 + 2
+            if at < 0 or end_byte > size or checksum(data, first_byte, end_byte, tables):
                 return False
+            at = 8 * end_byte
             slots, number, unpacked = slots + channels, number + 1, unpacked + block
         _predict_in_lanes(samples, facts, slots)
         for slot in range(0, slots, channels):

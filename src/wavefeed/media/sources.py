@@ -2,13 +2,19 @@
 
 import io
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
-Media: TypeAlias = str | Callable[[], BinaryIO]
+
+class Opener(Protocol):
+    def __call__(self) -> BinaryIO: ...
+
+    def __hash__(self) -> int: ...
+
+
+Media: TypeAlias = str | Opener
 
 
 def opened(media: Media) -> BinaryIO:

@@ -1,4 +1,4 @@
-"""The plain options of a task that makes one example of each clip, checked. `Speech` describes them."""
+"""The plain options of `Speech` and `Excerpts`, which describe them, checked."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -28,10 +28,16 @@ class ClipOptions:
     gate: bool = False
     normalize: bool = True
     trim_db: float | None = None
+    hop_seconds: float | None = None
+    pad: str = "zero"
+    channels: int | list[int] | None = 1
+    views: int = 1
+    min_dbfs: float | None = None
+    mixup: float | None = None
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "ClipOptions":
-        return cls(**{each.name: arguments[each.name] for each in dataclasses.fields(cls)})
+        return cls(**{each.name: arguments[each.name] for each in dataclasses.fields(cls) if each.name in arguments})
 
     def __post_init__(self) -> None:
         values = vars(self)
@@ -41,7 +47,14 @@ class ClipOptions:
             values[name] = checks.optional_number(name, values[name], 0)
         for name in ("audio", "fixed_size", "gate", "normalize"):
             values[name] = checks.flag(name, values[name])
-        self.seconds = checks.optional_number("seconds", self.seconds, 0.001)
+        for name in ("seconds", "hop_seconds", "mixup"):
+            values[name] = checks.optional_number(name, values[name], 0.001)
+        self.views, self.min_dbfs = checks.whole("views", self.views), checks.optional_number("min_dbfs", self.min_dbfs)
+        if isinstance(self.channels, list | tuple | range) and len(self.channels):
+            self.channels = [checks.whole("channels", each, 0) for each in self.channels]
+        else:
+            self.channels = checks.optional_whole("channels", self.channels)
+        checks.choice("pad", self.pad, ("zero", "repeat"))
         self.frames_per_step = checks.whole("frames_per_step", self.frames_per_step)
         self.token_pad = checks.whole("token_pad", self.token_pad, -(2**63))
         self.feature_pad = checks.number("feature_pad", self.feature_pad)
@@ -55,6 +68,12 @@ class ClipOptions:
             raise OptionError('collate="packed"', "has no padding. Remove fixed_size, gate and frames_per_step.")
 
     def check_needs(self, *, has_text: bool) -> None:
+        if not self.seconds and (
+            name := next(filter(self.changed().__contains__, ("hop_seconds", "pad", "min_dbfs")), None)
+        ):
+            raise OptionError(name, "needs the length of the excerpts. Give seconds too.")
+        if self.min_dbfs is not None and (self.hop_seconds or self.crop != "random"):
+            raise OptionError("min_dbfs", "draws crops again, so they must be random. Remove hop_seconds and crop.")
         if not has_text and (self.collate == "tacotron2" or self.max_tokens):
             raise OptionError('collate="tacotron2"', "and max_tokens need transcripts. Remove them, or text=None.")
         if self.fixed_size and not ((self.max_frames or self.seconds) and (self.max_tokens or not has_text)):

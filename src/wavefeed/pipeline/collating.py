@@ -8,7 +8,9 @@ from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.extras import is_tensor
-from wavefeed.pipeline.job import Batch
+from wavefeed.features.extractor import extractor_of
+from wavefeed.features.features import Features
+from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.runner import Runner
 from wavefeed.pipeline.sizes import Sizes
 
@@ -44,6 +46,16 @@ def feature_keys(sizes: Sizes, runner: Runner, is_packed: bool, key: str = "feat
         return {key: runner.packed(), f"{stem}_lengths": lengths, f"{stem}_offsets": offsets(lengths)}
     rows = runner.padded(sizes.width(lengths), sizes.options.feature_pad)
     return {key: rows.values, f"{stem}_lengths": rows.lengths}
+
+
+def excerpt_features(sizes: Sizes, features: Features, runner: Runner, job: Job) -> Batch:
+    """Rows × channels × bins × frames, without the channels for `channels=1`. A row's channels share their draws."""
+    channels = sizes.source.channels
+    with job.repeated(channels):
+        runner.channels_as_rows().features(extractor_of(features), sizes.size).effects("features")
+        values, lengths = feature_keys(sizes, runner, is_packed=False).values()
+    values = values if sizes.options.channels == 1 else values.reshape(-1, channels, *values.shape[1:])
+    return {"features": values, "feature_lengths": lengths[::channels].copy()}
 
 
 def gate(rows: Rows) -> Any:

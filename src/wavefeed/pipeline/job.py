@@ -1,10 +1,13 @@
 """One batch in the making: its examples, its dice, and its records of time and draws."""
 
+import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.buffers import Buffers
@@ -76,6 +79,25 @@ class Job:
     def reorder(self, order: Integers) -> None:
         self.dice = replace(self.dice, examples=self.dice.examples[order])
         self.examples, self.repeat = self.examples[order], self.repeat[order]
+
+    @contextlib.contextmanager
+    def repeated(self, times: int, label: str | None = None) -> Iterator[None]:
+        """Meanwhile each row is this many in a run. With a `label` they have draws of their own, which it names."""
+        dice, examples, explanation = self.dice, self.examples, self.explanation
+        if times == 1:
+            yield
+            return
+        uses = times * dice.examples[:, None] + np.arange(times) if label else np.repeat(dice.examples, times)
+        self.dice, self.examples = replace(dice, examples=uses.ravel()), np.repeat(examples, times)
+        self.explanation = copies = explanation and [{"effects": []} for _ in self.examples]
+        yield
+        self.dice, self.examples, self.explanation = dice, examples, explanation
+        for place, notes in enumerate(explanation or ()):
+            for number, copy in enumerate((copies or [])[place * times :][: times if label else 1]):
+                name = {label: number} if label else {}
+                notes["effects"] += [each | name for each in copy.pop("effects")]
+                if copy:
+                    notes.setdefault("reads", []).append(name | copy)
 
     def locate(self, reader: ClipReader, cuts: Cuts, places: Integers | slice = slice(None)) -> Spans:
         """Where the cuts lie in memory, decoded only once. `places` says which rows of the batch they are for."""

@@ -10,7 +10,7 @@ from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, draws_of, movement_of, result_of
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import Spans, summed
+from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
 from wavefeed.pipeline.host import Host, Summand, masked_features
@@ -33,6 +33,7 @@ class Signal:
         scope: What sets its draws apart from those of the example's other signals. Stored states rest on it.
         shared_scope: The scope for effects that move time or pitch, if signals have to move together.
         labels: What `explain` calls it.
+        gains: For each of the cuts, what its rows are multiplied by.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Signal:
     scope: tuple[int | str, ...] = ()
     shared_scope: tuple[int | str, ...] | None = None
     labels: Mapping[str, int | str] = field(default_factory=dict)
+    gains: Sequence[Reals] | None = None
 
 
 class Runner:
@@ -58,9 +60,11 @@ class Runner:
     @classmethod
     def read(cls, job: Job, signal: Signal, source: Samples, token_counts: Integers | int = 0) -> "Runner":
         stored = [job.locate(source.reader, cuts) for cuts in signal.cuts]
-        rows = summed(stored, source.channels, source.rate, job.buffers, signal.name)
+        for part, gains in zip(stored, signal.gains or (), strict=False):
+            part.records["scale"] *= gains
+        rows = source.read(stored, job.buffers, signal.name)
         runner = cls(job, signal, rows, TimeMap(signal.cuts[0].starts / source.rate))
-        runner._stored, runner._token_counts = stored, token_counts
+        runner._stored, runner._token_counts = stored if source.is_read_as_stored else [], token_counts
         job.tally.audio_seconds += float(rows.lengths.sum()) / rows.rate
         job.lap("read", rows.calls)
         return runner
@@ -153,6 +157,14 @@ class Runner:
         """A runner with no effects to come, for a second use of these rows. It must not change them."""
         self._done("read", self._placed().computed())
         return Runner(self._job, replace(self._signal, steps=[]), self.rows, self.time, self._backend)
+
+    def channels_as_rows(self) -> "Runner":
+        """Each channel becomes a mono row, as features need. The job must be `repeated` as many times."""
+        rows = self.rows.computed()
+        _, channels, width = rows.values.shape
+        self.rows = replace(rows, values=rows.values.reshape(-1, 1, width), lengths=np.repeat(rows.lengths, channels))
+        self.time = TimeMap(*(np.repeat(each, channels) if np.ndim(each) else each for each in self.time))
+        return self
 
     def _placed(self) -> Rows:
         """The rows for the next stage: uploaded if all that is to come can run on the device, and else pending."""

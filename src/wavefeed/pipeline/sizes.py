@@ -15,6 +15,7 @@ from wavefeed.features.features import Features
 from wavefeed.features.framing import Framing, framing_of
 from wavefeed.pipeline.choosing import Crops
 from wavefeed.pipeline.clip_options import ClipOptions
+from wavefeed.pipeline.excerpt_choosing import Excerpting, Slides
 from wavefeed.pipeline.sources import Samples
 from wavefeed.pipeline.tokens import Tokens
 
@@ -46,6 +47,22 @@ class Sizes:
         hop = self.features.hop if self.features else 1
         return Crops(self.source, self.size and self.chain.input_length(self.size), hop, self.options.crop)
 
+    def excerpts(self) -> Excerpting:
+        """Unlike speech's crops, these may start at any sample."""
+        options, count = self.options, self.size and self.chain.input_length(self.size)
+        crops = Crops(self.source, count, 1, options.crop)
+        if self.size and options.hop_seconds:
+            crops = Slides(
+                self.source, count, max(1, round(options.hop_seconds * self.source.rate)), "start", self.size
+            )
+        return Excerpting(crops, self.size, options.views, options.min_dbfs, options.mixup)
+
+    def looping(self) -> "Sizes":
+        """With `pad="repeat"`, short cuts are looped before their effects, so that those do not repeat too."""
+        if self.options.pad != "repeat" or not self.size:
+            return self
+        return replace(self, source=self.source._replace(looped_to=self.chain.input_length(self.size)))
+
     def within_limits(self) -> tuple["Sizes", dict[str, int]]:
         """The same for the clips that are kept, and how many each limit left out."""
         options, lengths = self.options, self.source.lengths
@@ -55,7 +72,8 @@ class Sizes:
             "empty text": self.tokens is not None and self.tokens.blank(),
             "min_seconds": seconds < (options.min_seconds or 0),
             "max_seconds": seconds > (math.inf if options.max_seconds is None else options.max_seconds),
-            "shorter than a frame": self.framing is not None and lengths < self.chain.input_length(self._samples(1)),
+            "shorter than a frame": self.framing is not None
+            and np.maximum(lengths, self.source.looped_to) < self.chain.input_length(self._samples(1)),
             "max_frames": options.max_frames is not None and self._most_frames() > options.max_frames,
             "max_tokens": options.max_tokens is not None and self._token_counts() > options.max_tokens,
         }

@@ -1,11 +1,15 @@
 """What signals are read from: waveforms, or features that were stored."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from wavefeed.arrays import Integers
+from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, summed
 from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
@@ -21,12 +25,24 @@ class Samples(NamedTuple):
 
     Attributes:
         parts: If clips are trimmed, clips × 2: the first sample that is used of each, and how many.
+        picks: The numbers of the channels to take, if not all or their mean.
+        looped_to: Shorter cuts are repeated up to this length.
     """
 
     reader: ClipReader
     channels: int
     rate: float
     parts: Integers | None = None
+    picks: Integers | None = None
+    looped_to: int = 0
+
+    @property
+    def is_read_as_stored(self) -> bool:
+        return self.picks is None and not self.looped_to
+
+    def read(self, spans: Sequence[Spans], buffers: Buffers, purpose: str) -> Rows:
+        channels = self.channels if self.picks is None else self.picks
+        return summed(spans, channels, self.rate, buffers, purpose, self.looped_to)
 
     @property
     def lengths(self) -> Integers:
@@ -40,7 +56,7 @@ class Samples(NamedTuple):
         return self.reader.rate == 0
 
 
-def mono_source(clips: Clips, features: Features | None, rate: int | None, options: ClipOptions) -> Samples:
+def source_of(clips: Clips, features: Features | None, rate: int | None, options: ClipOptions) -> Samples:
     rates = sorted(clips.column("rate").distinct())
     if features is not None and rate not in (None, features.rate):
         raise OptionError(
@@ -51,9 +67,12 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
     if 0 in rates:
         if len(rates) > 1:
             raise WavefeedError("The corpus mixes audio with .npy features. List only one kind.")
+        if options.collate == "whisper":
+            raise OptionError('collate="whisper"', "needs audio, but the corpus holds finished features.")
         if features is None or options.audio or options.seconds or options.input_rate or options.trim_db:
             raise WavefeedError(
-                "The corpus lists .npy features, not audio. Remove features=None, audio, seconds, input_rate and trim_db."
+                "The corpus lists .npy features, not audio. "
+                "Remove features=None, audio, seconds, input_rate and trim_db."
             )
         if len(wrong := np.flatnonzero((bins := clips.integers("channels")) != features.bins)):
             raise WavefeedError(
@@ -70,8 +89,25 @@ def mono_source(clips: Clips, features: Features | None, rate: int | None, optio
             "Upsampling %d clip(s) to %d Hz, which leaves their top band empty. The first is %s, at %d Hz.",
             *(len(low), rate, clips.column("path")[low[0]], own[low[0]]),
         )
-    reader = ClipReader(clips, rate, mono=True, band_rate=options.input_rate)
-    return Samples(reader, 1, rate, sounding_parts(reader, options.trim_db) if options.trim_db else None)
+    reader = ClipReader(clips, rate, mono=options.channels == 1, band_rate=options.input_rate)
+    parts, picks = sounding_parts(reader, options.trim_db) if options.trim_db else None, options.channels
+    return Samples(
+        reader, _channel_count(reader, picks), rate, parts, np.array(picks) if isinstance(picks, list) else None
+    )
+
+
+def _channel_count(reader: ClipReader, choice: int | list[int] | None) -> int:
+    own = reader.channels
+    if isinstance(choice, list):
+        count, fits, cause = len(choice), own > max(choice), f"so there is no channel {max(choice)}; they count from 0"
+    elif choice is None:
+        count, fits, cause = int(own[0]), own == own[0], f"but the first clip has {own[0]}"
+    else:
+        count, fits, cause = choice, (own == choice) | (own == 1) | (choice == 1), f"not {choice}"
+    if not fits.all():
+        path, found = reader.clips.column("path")[fits.argmin()], own[fits.argmin()]
+        raise WavefeedError(f"{path}: has {found} channel(s), {cause}. Set channels=1, or list those to take.")
+    return count
 
 
 def as_exported(features: Features, clips: Clips) -> Features:

@@ -16,6 +16,7 @@ from wavefeed.recipe.bytesep import IndexConfig, TrainConfig
 from wavefeed.recipe.document import Document, Place
 from wavefeed.recipe.named import NAMES, Named
 from wavefeed.storage.places import PathLike, as_path, located
+from wavefeed.tasks.excerpts import Excerpts
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
@@ -23,7 +24,12 @@ from wavefeed.tasks.task import Task, pipeline_of
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
 
-_TASKS: dict[str, Callable[..., Task[Any]]] = {"speech": Speech, "mixtures": Mixtures, "notes": Notes}
+_TASKS: dict[str, Callable[..., Task[Any]]] = {
+    "speech": Speech,
+    "excerpts": Excerpts,
+    "mixtures": Mixtures,
+    "notes": Notes,
+}
 
 
 class Recipe:

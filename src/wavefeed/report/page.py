@@ -15,11 +15,13 @@ from wavefeed.loader.placement import Turn
 from wavefeed.loader.stream import Feed, Made
 from wavefeed.markup import Child, html_of, tag
 from wavefeed.pipeline.job import View
+from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
 from wavefeed.report.draws import changing_draws, definitions, draws
 from wavefeed.report.panels import panels
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.places import as_path
+from wavefeed.tasks.excerpts import ExcerptsPipeline
 
 _EXAMPLES = 6
 _CLOCKS = {"clock 0": 0.0, "clock ½": 0.5, "clock 1": 1.0}
@@ -67,7 +69,12 @@ def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: i
         versions = {"no effects": after.batch}
         if notes["effects"]:
             versions = {"before": made(number, effects=False).batch, "after": after.batch}
-        parts = [*_heading(after, number, row), *panels(pipeline, versions, row), draws(notes)]
+        parts = [
+            *_heading(after, number, row),
+            *_classes(pipeline, after, row),
+            *panels(pipeline, versions, row),
+            draws(notes),
+        ]
         if pipeline.scheduled() and place < _EXAMPLES:
             later = {label: made(number, clock) for label, clock in _CLOCKS.items()}
             parts.append(tag("h4", "Over training"))
@@ -114,3 +121,12 @@ def _heading(made: Made, number: int, row: int) -> list[Child]:
         tag("h3", name, tag("small", f" batch {number}, row {row}{repeat}")),
         tag("p", str(texts[row]), dir="auto", class_="text") if isinstance(texts, list) else None,
     ]
+
+
+def _classes(pipeline: Pipeline, made: Made, row: int) -> list[Child]:
+    lines: list[Child] = []
+    for key, names in pipeline.labels.names.items() if isinstance(pipeline, ExcerptsPipeline) else ():
+        shares = zip(names, made.batch[key][row].tolist(), strict=True)
+        listed = ", ".join(name + f" ({share:.0%})" * (share < 1) for name, share in shares if share)
+        lines.append(tag("p", f"{key}: {listed or 'none'}", dir="auto", class_="text"))
+    return lines

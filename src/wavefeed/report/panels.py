@@ -9,13 +9,13 @@ import numpy as np
 from wavefeed.arrays import Floats
 from wavefeed.features.features import Features
 from wavefeed.markup import tag
+from wavefeed.pipeline.clip_pipeline import ClipPipeline
 from wavefeed.pipeline.job import Batch
 from wavefeed.pipeline.note_runs import NOTE_KEYS
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
 from wavefeed.tasks.mixtures import MixturesPipeline
 from wavefeed.tasks.notes import NotesPipeline
-from wavefeed.tasks.speech import SpeechPipeline
 
 _MOST_SECONDS = 30
 
@@ -41,8 +41,13 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
             for stem in ("mixture", *pipeline.stems)
         ]
     else:
-        assert isinstance(pipeline, SpeechPipeline)
-        lines = [[_utterance(pipeline, label, batch, row) for label, batch in versions.items()]]
+        assert isinstance(pipeline, ClipPipeline)
+        views = pipeline.sizes.options.views
+        places = {f"view {view}, ": (row, view) for view in range(views)} if views > 1 else {"": (row,)}
+        lines = [
+            [_clip(pipeline, name + label, batch, place) for label, batch in versions.items()]
+            for name, place in places.items()
+        ]
     sounds = [sound for line in lines for sound in line]
     # The first version sets the colours, since a mask of zeros would wash them out.
     low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
@@ -50,9 +55,9 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
     return [tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line") for line in lines]
 
 
-def _unpadded(batch: Batch, key: str, row: int) -> Floats:
+def _unpadded(batch: Batch, key: str, row: int | tuple[int, ...]) -> Floats:
     """A row's audio as channels × samples."""
-    return np.atleast_2d(batch[key][row, ..., : batch["audio_lengths"][row]])
+    return np.atleast_2d(batch[key][row][..., : batch["audio_lengths"][row]])
 
 
 def _sound(label: str, samples: Floats, rate: int) -> Sound:
@@ -63,12 +68,13 @@ def _sound(label: str, samples: Floats, rate: int) -> Sound:
     return Sound(label, samples.shape[1] / rate, shown, rate, picture)
 
 
-def _utterance(pipeline: SpeechPipeline, label: str, batch: Batch, row: int) -> Sound:
+def _clip(pipeline: ClipPipeline, label: str, batch: Batch, row: tuple[int, ...]) -> Sound:
     rate = int(pipeline.sizes.source.rate)
     if pipeline.features is None:
         return _sound(label, _unpadded(batch, "audio", row), rate)
     frames, frame_rate = max(1, batch["feature_lengths"][row]), pipeline.features.rate / pipeline.features.hop
-    picture = batch["features"][row, :, : min(frames, round(_MOST_SECONDS * frame_rate))]
+    picture = batch["features"][row][..., : min(frames, round(_MOST_SECONDS * frame_rate))]
+    picture = picture.mean(axis=0) if picture.ndim == 3 else picture
     if pipeline.features.log is None and pipeline.features.normalize is None:
         picture = np.log(np.maximum(picture, 1e-5))
     samples = _unpadded(batch, "audio", row)[:, : _MOST_SECONDS * rate] if "audio" in batch else None

@@ -1,8 +1,8 @@
 """Buckets for batches without padding, whose rows' lengths add up to a budget.
 
-Examples are sorted by length and cut into strata: runs of n with nearly one length. Strata are packed into bins by their
-longest members. A bin gives n batches, each with one example of each stratum, and every pass deals them anew. So batches
-are full and hold all lengths, and yet their number is the same in every pass.
+Examples are sorted by length and cut into strata: runs of n with nearly one length. Strata are packed into bins by
+their longest members. A bin gives n batches, each with one example of each stratum, and every pass deals them anew. So
+batches are full and hold all lengths, and yet their number is the same in every pass.
 
 Stored loader states replay these buckets, so for the same options they must never change.
 """
@@ -36,7 +36,7 @@ def packed(units: Integers | None, seconds: Reals, budget_seconds: float, max_ro
 
 
 def _bins(ascending: Reals, budget: float, most_items: int) -> list[list[int]]:
-    """Each bin's items, in ascending order. It takes them at random, and when one does not fit, the largest that does."""
+    """Each bin's items, ascending. It takes them at random, and when one does not fit, the largest that does."""
     sizes, unpacked = ascending.tolist(), list(range(len(ascending)))
     is_packed = [False] * len(sizes)
     queue = permuted(0, len(sizes), np.arange(len(sizes))).tolist()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wavefeed.arrays import Integers
+from wavefeed.arrays import Flags, Integers
 from wavefeed.sampling.buckets import Bucket
 from wavefeed.sampling.keys import Dice, key_of, permuted, permuted_each
 from wavefeed.sampling.windows import Windows
@@ -67,8 +67,16 @@ class Plan:
     def uses(self, slot: Slot) -> Integers:
         return self._uses_at(slot.data_pass, slot.bucket, np.arange(slot.first, slot.first + slot.count))
 
-    def stand_ins(self, slot: Slot) -> Iterator[int]:
-        """What may replace a bad example: all of its bucket, from the example after this batch on."""
+    def repeats(self, slot: Slot) -> Flags:
+        """Which rows have had their turn in this pass."""
+        return np.full(slot.count, slot.is_filler)
+
+    def stand_ins(self, slot: Slot) -> list[Iterator[int]]:
+        """For each row, what may replace its example if that is bad. Here they all draw on one supply."""
+        return [self._rest_of_bucket(slot)] * slot.count
+
+    def _rest_of_bucket(self, slot: Slot) -> Iterator[int]:
+        """All of it, from the example after this batch on."""
         size = (bucket := self.buckets[slot.bucket]).size
         if bucket.is_stratified:  # From the shortest on, which keeps the batch within its budget.
             yield from bucket.examples(np.arange(size)).tolist()

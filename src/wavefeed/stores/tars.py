@@ -87,7 +87,7 @@ class TarStore(Store):
 
     def _place(self, member: dict[str, Any]) -> str:
         folder, file = self._tars[member["tar"]]
-        return folder.place(file.name)
+        return str(folder.place(file.name))
 
     def _opened(self, member: dict[str, Any]) -> BinaryIO:
         with self._tar(member) as tar:

@@ -4,36 +4,38 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from wavefeed import checks
-from wavefeed.arrays import Integers, Reals
-from wavefeed.augment.chain import Chain, Specs
+from wavefeed.arrays import Integers
+from wavefeed.augment.chain import Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
-from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.errors import warn
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
-from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
 from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.collating import FORMAT_KEYS, TACOTRON2_KEYS, as_model_inputs, as_tacotron2, audio_keys, feature_keys, gate, packed_tokens
+from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of
+from wavefeed.pipeline.collating import (
+    FORMAT_KEYS,
+    TACOTRON2_KEYS,
+    as_model_inputs,
+    as_tacotron2,
+    audio_keys,
+    feature_keys,
+    gate,
+    packed_tokens,
+)
 from wavefeed.pipeline.columns import ColumnChoice, Columns
 from wavefeed.pipeline.feature_choices import checked_extras, features_and_rate
 from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.pipeline.runner import Runner, Signal
-from wavefeed.pipeline.sizes import Sizes
-from wavefeed.pipeline.sources import as_exported, mono_source
-from wavefeed.pipeline.statistics import with_corpus_statistics
-from wavefeed.pipeline.tokens import TextChoice, Tokens
+from wavefeed.pipeline.tokens import TextChoice
 from wavefeed.tasks.task import Task
 
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_KEYS.values()} - {"paths"}
 
 
 @dataclass
-class SpeechPipeline(Pipeline):
-    sizes: Sizes
-    features: Features | None  # With any statistics of the corpus, unlike those that `sizes` has.
+class SpeechPipeline(ClipPipeline):
     is_cropped: bool
     extra_features: dict[str, Features]
 
@@ -41,8 +43,7 @@ class SpeechPipeline(Pipeline):
         sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
         batch = sizes.tokens.batch(job, options) if sizes.tokens else {}
         (cuts,) = self.windows.cuts(job.dice)
-        job.note(lambda at: {"id": ids[cuts.rows[at]], "path": paths[cuts.rows[at]], **cuts.explained(at)})
-        job.note(lambda at: {"repeat": bool(job.repeat[at])})
+        job.note(lambda at: self.origin(cuts, at) | {"repeat": bool(job.repeat[at])})
         signal = Signal("audio", [cuts], sizes.chain.steps())
         runner = Runner.read(job, signal, sizes.source, batch.get("token_lengths", 0))
         runner.effects(*WAVEFORM_DOMAINS).cut(sizes.size)
@@ -71,9 +72,6 @@ class SpeechPipeline(Pipeline):
             batch |= packed_tokens(batch)
         return batch | {"ids": ids.take(cuts.rows).to_pylist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
 
-    def longest_seconds(self) -> Reals:
-        return self.sizes.longest_seconds()
-
     def most_tokens(self) -> Integers:
         return self.sizes.most_tokens() if self.sizes.tokens else super().most_tokens()
 
@@ -81,17 +79,9 @@ class SpeechPipeline(Pipeline):
         return self.sizes.options.collate == "packed"
 
     def fingerprint(self) -> dict[str, Any]:
-        sizes = self.sizes
-        return {
-            "task": "speech",
-            "corpus": self.clips.digest(),
-            "features": settings_of(sizes.features) if sizes.features else f"waveform at {sizes.source.rate} Hz",
-            "text": sizes.tokens and sizes.tokens.fingerprint(),
-            "augment": sizes.chain.fingerprint(),
-            "columns": self.columns.fingerprint,
-            **sizes.options.changed(),
-            **{f"features {name}": settings_of(each) for name, each in self.extra_features.items()},
-        }
+        text = self.sizes.tokens and self.sizes.tokens.fingerprint()
+        extras = {f"features {name}": settings_of(each) for name, each in self.extra_features.items()}
+        return {"task": "speech", **super().fingerprint(), "text": text, **extras}
 
 
 class Speech(Task[SpeechPipeline]):
@@ -156,32 +146,10 @@ class Speech(Task[SpeechPipeline]):
         features, rate = features_and_rate(options, features, rate)
         if collate in ("whisper", "wav2vec2") and isinstance(text, str):
             warn('collate="%s" has our own alphabet as its labels. Give the model\'s tokenizer as text=.', collate)
-        clips = clips_of(one_split(corpus))
-        if len(clips) == 0:
-            raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
-        if clips.holds_notes().any():
-            raise WavefeedError("The corpus holds notes, not audio. Give it to Notes.")
-        tokens = None if text is None else Tokens(clips, text)
-        source = mono_source(clips, features, checks.optional_whole("rate", rate), options)
-        self.features = features
-        if features is None:
-            chain = Chain(augment, WAVEFORM_DOMAINS, "the task has no features")
-        elif source.holds_features:
-            self.features = as_exported(features, clips)
-            chain = Chain(augment, ["features"], "the corpus holds finished features")
-        else:
-            options.seconds = options.seconds or (WHISPER_SECONDS if features.framing == "whisper" else None)
-            chain = Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "speech has no notes")
-        if source.holds_features and collate == "whisper":
-            raise OptionError('collate="whisper"', "needs audio, but the corpus holds finished features.")
-        options.check_needs(has_text=text is not None)
-        chain.prepare(int(source.rate))
-        sizes, self.left_out = Sizes(source, options, chain, features, tokens).within_limits()
+        sizes, self.left_out, self.features = sizes_of(corpus, options, features, rate, augment, text)
         clips, is_cropped = sizes.source.reader.clips, sizes.crops_any()
         keys = (_KEYS - {"text"} if text is None else _KEYS) | FORMAT_KEYS.get(collate, set())
-        extras = checked_extras(extra_features, source, options, keys)
+        extras = checked_extras(extra_features, sizes.source, options, keys)
         copied = Columns(clips, columns, keys | {name + end for name in extras for end in ("", "_lengths")})
-        if sizes.framing and features and features.normalize == "corpus" and features.mean is None:
-            self.features = with_corpus_statistics(features, sizes.source.reader)
-        shared = clips, sizes.crops(), {"audio": chain}, copied, self.left_out
+        shared = clips, sizes.crops(), {"audio": sizes.chain}, copied, self.left_out
         self._pipeline = SpeechPipeline(*shared, sizes, self.features, is_cropped, extras)

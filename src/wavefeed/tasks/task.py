@@ -1,20 +1,45 @@
-"""What the public tasks share."""
+"""What the tasks share, users' own too."""
 
-from typing import Generic, TypeVar
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wavefeed.arrays import Integers
+from wavefeed.errors import WavefeedError
 from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.pipeline.user_tasks import UserPipeline
 
 Kind = TypeVar("Kind", bound=Pipeline, covariant=True)
 
 
 class Task(Generic[Kind]):
-    """Examples, numbered from 0, for a `Loader` to make batches of."""
+    """Examples, numbered from 0, for a `Loader` to make batches of. For your own, write `__len__` and `make`."""
 
-    _pipeline: Kind
+    _pipeline: Kind  # Only our own tasks have one.
 
     def __len__(self) -> int:
+        if not _is_ours(self):
+            raise WavefeedError(f"{type(self).__qualname__} needs a method __len__, which counts its examples.")
         return len(self._pipeline)
+
+    def make(self, examples: Integers, rng: np.random.Generator) -> Mapping[str, Any]:
+        """The batch of these examples. Several threads call it at once, and all its randomness must come from `rng`."""
+        raise WavefeedError(f"{type(self).__qualname__} needs a method make(examples, rng), which returns a dict.")
+
+    def seconds(self) -> ArrayLike | None:
+        """Each example's length, by which `batch_seconds` buckets them."""
+        return None
+
+    def settings(self) -> Any:
+        """Plain data on what shapes the batches. A loader refuses a state that was saved with other settings."""
+        return None
 
 
 def pipeline_of(task: Task[Kind]) -> Kind:
-    return task._pipeline
+    return task._pipeline if _is_ours(task) else cast(Kind, UserPipeline(task))
+
+
+def _is_ours(task: object) -> bool:
+    return isinstance(getattr(task, "_pipeline", None), Pipeline)

@@ -3,7 +3,8 @@
 It counts epochs and batches as `ready`, `started`, `processed` and `completed`, and infers from the differences between
 those where a checkpoint was taken. For three kinds of checkpoint it would repeat or drop batches:
 
-- One from an epoch's last step. The next epoch is then never counted as begun, so later checkpoints resume at its start.
+- One from an epoch's last step. The next epoch is then never counted as begun, so later checkpoints resume at its
+  start.
 - One from after `max_steps` or early stopping in mid-epoch. The rest of that epoch is skipped.
 - One from between two optimiser steps. The gradients of the batches since the last step are lost.
 """

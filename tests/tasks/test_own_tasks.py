@@ -1,0 +1,78 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import bits, refused
+
+import wavefeed as wf
+
+
+@pytest.fixture(scope="module")
+def pairs(pack):
+    """The task that the manual shows."""
+    names = {"np": np, "wf": wf}
+    exec(
+        re.search(
+            r"^class SpeakerPairs.*?\n\n(?=\S)",
+            (Path(__file__).parents[2] / "docs/excerpts.md").read_text("utf-8"),
+            re.M | re.S,
+        )[0],
+        names,
+    )
+    corpus = pack.with_column("speaker", [row % 5 for row in range(len(pack))])
+    return lambda frames=1000: names["SpeakerPairs"](corpus, frames)
+
+
+def test_it_runs_on_threads_and_two_ranks_and_resumes(pairs):
+    alone = wf.Loader(pairs(), batch_size=4, threads=0)
+    expected = list(map(bits, alone))
+    assert expected != list(map(bits, alone))
+    alone.set_epoch(0)
+    batches = iter(alone)
+    assert [bits(next(batches)) for _ in range(3)] == expected[:3]
+    ranks = [wf.Loader(pairs(), batch_size=4, threads=3, rank=rank, world_size=2) for rank in range(2)]
+    for loader in ranks:
+        loader.load_state_dict(alone.state_dict())
+    first, second = map(list, ranks)
+    assert (list(map(bits, first)), list(map(bits, second[:-1]))) == (expected[3::2], expected[4::2])
+    assert second[-1]["repeat"].all()
+    with refused("settings was {'frames': 1000}"):
+        wf.Loader(pairs(500), batch_size=4).load_state_dict(alone.state_dict())
+
+
+class Lengths(wf.Task):
+    def __len__(self):
+        return 50
+
+    def seconds(self):
+        return range(1, 51)
+
+    def make(self, examples, rng):
+        return {"seconds": examples + 1, "names": examples.astype(str)}
+
+
+def test_its_lengths_bucket_it_and_its_arrays_become_tensors():
+    loader = wf.Loader(Lengths(), batch_seconds=100, device="cpu")
+    batches = list(loader)
+    assert sorted(torch.cat([batch["seconds"] for batch in batches]).tolist()) == list(range(1, 51))
+    assert all(len(batch["seconds"]) * batch["seconds"].max() <= 100 for batch in batches)
+    assert [notes["example"] + 1 for notes in loader.explain(0)] == batches[0]["seconds"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("methods", "options", "words"),
+    [
+        ({"make": lambda *_: [1]}, {}, "must return a dict"),
+        ({"make": wf.Task.make}, {}, "needs a method make"),
+        ({"__len__": wf.Task.__len__}, {}, "needs a method __len__"),
+        ({"seconds": lambda _: None}, {"batch_seconds": 60}, "method seconds()"),
+        ({"seconds": lambda _: [1]}, {}, "50 positive numbers"),
+        ({"settings": lambda _: {"f": print}}, {}, "plain data"),
+        ({}, {"weigh_by": "x", "temperature": 2}, "task of your own"),
+    ],
+)
+def test_a_task_that_breaks_the_rules_is_told_which(methods, options, words):
+    with refused(words):
+        wf.Loader(type("Mine", (Lengths,), methods)(), batch_size=2, **options).batch(0)
