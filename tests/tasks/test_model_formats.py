@@ -10,7 +10,7 @@ import wavefeed as wf
 
 @pytest.fixture(scope="module")
 def librispeech(shared):
-    return wf.Corpus.open(shared / "data/librispeech")
+    return wf.Corpus.open(shared / "data/librispeech", split="test")
 
 
 def letters(text):

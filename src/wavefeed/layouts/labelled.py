@@ -63,7 +63,7 @@ class Sheet(Layout):
         return {}
 
     def _sheets(self, source: Source) -> list[Path]:
-        files = source.files(*self.patterns) if source.path.is_dir() else [source.path]
+        files = _found(source, *self.patterns) if source.path.is_dir() else [source.path]
         return [file for file in files if any(self._names(line) for _, line in list(source.first_lines(file))[:3])]
 
     def _names(self, line: str) -> list[str]:
@@ -146,19 +146,23 @@ class SpeechCommands(AudioFolder):
     name = "speech_commands"
 
     def recognises(self, source: Source) -> bool:
-        return set(_SPEECH_COMMANDS_LISTS) <= set(source.children(source.path)[0])
+        return len(_found(source, *_SPEECH_COMMANDS_LISTS)) == len(_SPEECH_COMMANDS_LISTS)
 
     def rows(self, source: Source) -> Iterator[Row]:
-        lists = {source.path / name: split for name, split in _SPEECH_COMMANDS_LISTS.items()}
+        lists = {file: _SPEECH_COMMANDS_LISTS[file.name.lower()] for file in _found(source, *_SPEECH_COMMANDS_LISTS)}
         splits = {
-            line.strip().rpartition(".")[0]: split for file, split in lists.items() for _, line in source.lines(file)
+            Path(line.strip()).parts[-2:]: split for file, split in lists.items() for _, line in source.lines(file)
         }
         for row in super().rows(source):
-            word, _, stem = row["id"].rpartition("/")
+            word, name = Path(row["path"]).parts[-2:]
             if word == "_background_noise_":
                 yield row | {"label": word, "split": "background"}
             else:
-                yield row | {"label": word, "speaker": stem.partition("_")[0], "split": splits.get(row["id"], "train")}
+                yield row | {
+                    "label": word,
+                    "speaker": name.partition("_")[0],
+                    "split": splits.get((word, name), "train"),
+                }
 
 
 class VoxCeleb(AudioFolder):
@@ -175,3 +179,10 @@ class VoxCeleb(AudioFolder):
                 | ({"speaker": found[1], "video": found[2]} if found else {})
                 | ({"split": archive[1]} if archive else {})
             )
+
+
+def _found(source: Source, *patterns: str) -> list[Path]:
+    """In the folder, or in the one that it wraps."""
+    folders = source.children(source.path)[1]
+    inner = source.path / folders[0] if len(folders) == 1 else None
+    return source.files(*patterns) or (source.files(*patterns, folder=inner) if inner else [])

@@ -25,7 +25,7 @@ from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, pres
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars")
 _WITH_MANIFESTS = (
     *("ljspeech", "filelist", "table", "commonvoice", "kaldi", "lhotse", "maestro", "sdb", "exported"),
-    *("saved_dataset", "esc50", "urbansound8k", "fsd50k", "audioset", "speech_commands"),
+    "saved_dataset",
 )
 _MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
 
