@@ -20,6 +20,7 @@ from wavefeed.tables.values import (
     by_chunk,
     concatenated,
     escaped,
+    filled,
     flags,
     kept,
     listed,
@@ -146,8 +147,13 @@ def located(source: Source, written: Values, folder: Path) -> pa.ChunkedArray:
 
 def without_suffixes(paths: pa.ChunkedArray) -> pa.ChunkedArray:
     """As `os.path.splitext`."""
-    stems = pc.list_element(pc.split_pattern(paths, ".", max_splits=1, reverse=True), 0)
-    odd = ~flags(pc.match_substring_regex(paths, r"[^./]\.[^./]*$"))
+    usual = os.path.splitext(paths[0].as_py())[1] if len(paths) else ""  # noqa: PTH122
+    if usual and pc.all(pc.ends_with(paths, usual)).as_py():
+        stems = pc.binary_slice(paths.cast(pa.binary()), 0, -len(usual.encode())).cast(pa.string())
+        odd = flags(pc.ends_with(stems, "/")) | flags(pc.ends_with(stems, ".")) | ~filled(stems)
+    else:
+        stems = pc.list_element(pc.split_pattern(paths, ".", max_splits=1, reverse=True), 0)
+        odd = ~flags(pc.match_substring_regex(paths, r"[^./]\.[^./]*$"))
     return amended(stems, odd, [os.path.splitext(path)[0] for path in paths.filter(odd).to_pylist()])  # noqa: PTH122
 
 
