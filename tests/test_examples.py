@@ -72,3 +72,9 @@ def test_the_classifier_knows_the_speakers_of_clips_that_it_has_not_heard(shared
     speakers = [speaker or "LJ" for speaker in corpus.table["speaker"].to_pylist()]
     corpus.with_column("split", ["all"] * len(corpus)).with_column("speaker", speakers).pack(tmp_path, rate=16000)
     assert runpy.run_path(f"{EXAMPLES}/train_classifier.py")["main"]([str(tmp_path), "speaker"]) > 0.8
+
+
+def test_the_transcriber_beats_the_same_run_with_unmoved_labels(shared, tmp_path):
+    main = runpy.run_path(f"{EXAMPLES}/train_transcriber.py")["main"]
+    arguments = [str(shared / "data/midi/maestro"), str(tmp_path), "--seconds=40", "--steps=300"]
+    assert main(arguments) > main([*arguments, "--unmoved"]) + 0.2

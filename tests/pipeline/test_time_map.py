@@ -43,7 +43,11 @@ def test_the_map_finds_the_sound(burst, specs, tolerance_seconds):
     rows, time = run(burst, specs)
     powers = [rows.row(row)[0].astype(float) ** 2 for row in range(ROWS)]
     found_seconds = np.array([np.average(np.arange(len(power)), weights=power) / RATE for power in powers])
-    np.testing.assert_allclose(time.offset_seconds + time.scale * found_seconds, BURST_SECONDS, atol=tolerance_seconds)
+    np.testing.assert_allclose(
+        time.offset_seconds + time.scale * found_seconds,
+        BURST_SECONDS - np.arange(ROWS) * 500 / RATE,
+        atol=tolerance_seconds,
+    )
     found_hz = [strongest_hz(rows.row(row)[0], RATE) for row in range(ROWS)]
     np.testing.assert_allclose(found_hz, BURST_HZ * 2 ** (time.semitones / 12), rtol=0.005)
 

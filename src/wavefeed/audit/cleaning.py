@@ -13,6 +13,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.layouts.spreadsheets import GUARD_COLUMN, guarded
 from wavefeed.layouts.table import ALIASES
 from wavefeed.storage.files import atomic_write
+from wavefeed.tables.events import event_columns
 
 
 class CleanedManifest:
@@ -24,6 +25,7 @@ class CleanedManifest:
             raise WavefeedError(f"{file}: exists, and a scan overwrites nothing. Name a new file.")
         self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
         stale = {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"}
+        stale |= event_columns(corpus.table)
         folder = file.resolve().parent
         for row, values in enumerate(corpus.table.to_pylist()):
             store, slot = clips.source(row)

@@ -4,10 +4,11 @@ import contextlib
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from wavefeed.audit.events import event_findings
 from wavefeed.audit.findings import Finding, Inspector, unreadable
 from wavefeed.audit.listening import listen
 from wavefeed.corpus.corpus import Corpus, clips_of
@@ -22,10 +23,12 @@ from wavefeed.text.text import Text
 _HISTOGRAM_BARS = 10
 
 
-def scan(corpus: Corpus, folders: list[Path], text: Text | None, progress: Progress) -> list[Finding]:
+def scan(
+    corpus: Corpus, folders: list[Path], text: Text | None, events: Mapping[str, str], progress: Progress
+) -> list[Finding]:
     """Errors first. The corpus should have been opened to skip bad rows, which then are findings too.
 
-    Audio in `folders` should be in the corpus.
+    Audio in `folders` should be in the corpus. `events` are the sources of labels in time to check, by name.
     """
     clips, threads, heard = clips_of(corpus), usable_cores(), []
     damage = [problem for store in clips.stores for problem in store.damage()]
@@ -36,7 +39,7 @@ def scan(corpus: Corpus, folders: list[Path], text: Text | None, progress: Progr
             progress(len(heard), len(corpus))
     findings = [Finding("error", "damaged_pack", problem) for problem in damage]
     findings += [*map(unreadable, corpus.problems), *Inspector(clips).findings(heard, text)]
-    findings += _of_folders(corpus, folders)
+    findings += [*_of_folders(corpus, folders), *event_findings(corpus, events)]
     return sorted(findings, key=lambda each: (each.severity, each.problem.file, each.problem.line or 0))
 
 

@@ -1,5 +1,6 @@
 """A list of effects, in the order in which they run."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +53,22 @@ class Chain:
     def scheduled(self) -> list[str]:
         """The effects that need a clock."""
         return [str(effect) for effect, _ in self._steps if effect._scheduled()]
+
+    def unfollowed(self) -> Effect | None:
+        """The first effect that labels in time cannot follow."""
+        return next((effect for effect, _ in self._steps if not effect._can_be_followed), None)
+
+    def on_waveforms(self) -> "Chain":
+        """Without its effects on spectra. The others keep their draws."""
+        chain = copy.copy(self)
+        chain._steps = self.steps(*WAVEFORM_DOMAINS)
+        return chain
+
+    def longest_input(self, length: int) -> int:
+        """How many samples are sure to grow to no more than `length`."""
+        for effect, _ in reversed(self._steps):
+            length = int(length / max(1, effect.max_stretch))
+        return length
 
     def longest(self, lengths: Integers, *domains: str, least: Callable[[], Integers | int] = int) -> Integers:
         """What these lengths can grow to. `least` gives a frame for each token, which `tempo` leaves."""

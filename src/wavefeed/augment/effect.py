@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Reals
-from wavefeed.augment.movement import Movement, unknown
+from wavefeed.augment.movement import NO_CHANGE, Movement, unknown
 from wavefeed.augment.ranges import Range, range_like
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
@@ -117,6 +117,16 @@ class Effect:
         """One row after the effect. `values` is channels or bins × time, without padding, at `rate` steps a second."""
         raise WavefeedError(f"Effect {self.name} does nothing. Give it an apply_row or an apply method.")
 
+    def label_movement(self, drawn: Drawn) -> dict[str, Any]:
+        """Where the effect moves sound, so that labels can follow: from t seconds to t·`stretch` + `delay_seconds`,
+        and `semitones` higher. Give those that it changes, each as one number or as an array with one for each row.
+        """
+        raise NotImplementedError
+
+    @property
+    def _can_be_followed(self) -> bool:
+        return unknown not in movement_of(self)
+
     def _movement(self) -> Movement:
         """How it moves the rows that it is applied to. An effect that changes their length moves time somehow."""
         return Movement(None if self.min_stretch == 1 == self.max_stretch else unknown)
@@ -189,11 +199,23 @@ def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def movement_of(effect: Effect) -> Movement:
-    """A user's subclass moves what its parent moves, and time if it changes lengths, but by amounts unknown."""
+    """A user's subclass moves what its parent moves, and time if it changes lengths, by unknown amounts unless it says."""
     if effect._is_ours:
         return effect._movement()
+    if type(effect).label_movement is not Effect.label_movement:
+        return Movement(*(functools.partial(_declared, effect, name) for name in Movement._fields))
     rules = zip(effect._movement(), Effect._movement(effect), strict=True)
     return Movement(*(unknown if any(pair) else None for pair in rules))
+
+
+def _declared(effect: Effect, name: str, drawn: Drawn, *_: Rows) -> Any:
+    given = effect.label_movement(drawn)
+    if not isinstance(given, dict) or not set(given) <= set(Movement._fields):
+        raise WavefeedError(f"label_movement of {effect.name} must give a dict of {', '.join(Movement._fields)}.")
+    values = np.asarray(given.get(name, NO_CHANGE[Movement._fields.index(name)]), float)
+    if not np.isfinite(values).all() or (name == "stretch" and (values <= 0).any()):
+        raise WavefeedError(f"label_movement of {effect.name} gave the {name} {values!r:.60}. Check its arithmetic.")
+    return values
 
 
 def make_dataclass(effect: type[Effect]) -> None:

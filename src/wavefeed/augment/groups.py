@@ -49,6 +49,10 @@ class OneOf(Effect):
     def _is_native(self) -> bool:
         return self._is_ours and all(member._is_native for member in self.effects)
 
+    @property
+    def _can_be_followed(self) -> bool:
+        return all(member._can_be_followed for member in self.effects)
+
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         bounds = np.cumsum([member.p for member in self.effects])
         choice = bounds.searchsorted(dice.uniform("choice") * bounds[-1], "right")

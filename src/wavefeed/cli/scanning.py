@@ -10,6 +10,7 @@ import typer
 
 from wavefeed.cli import options
 from wavefeed.cli.output import aligned, progress_bar, show
+from wavefeed.errors import WavefeedError
 
 _BAR_WIDTH = 40
 _TEXT_HELP = "The cleaner to check the alphabet after; none to skip."
@@ -22,6 +23,7 @@ def scan(
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
     text: Annotated[str, typer.Option(help=_TEXT_HELP)] = "english_cleaners",
     alphabet: Annotated[str | None, options.text("Your characters, in place of Tacotron 2's.")] = None,
+    events: Annotated[list[str] | None, options.text("Labels in time to check, as in words=ali.ctm.")] = None,
     layout: options.LayoutName = None,
     split: options.SplitName = None,
     columns: options.ColumnMapping = None,
@@ -36,12 +38,15 @@ def scan(
     from wavefeed.text.text import Text
 
     encoder = None if text == "none" and not alphabet else Text(None if text == "none" else text, alphabet=alphabet)
+    if not all("=" in each for each in events or ()):
+        raise WavefeedError("--events takes a name and a file or folder, as in --events words=ali.ctm.")
+    sources = dict(each.split("=", 1) for each in events or ())
     with progress_bar("Scanning") as progress:
         logging.getLogger("wavefeed.skipped").disabled = True  # Every one is listed below.
         corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
         cleaned = CleanedManifest(corpus, clean) if clean else None
         folders = [Path(path) for path in paths if Path(path).is_dir() and not split]
-        findings = audit.scan(corpus, folders, encoder, progress)
+        findings = audit.scan(corpus, folders, encoder, sources, progress)
     errors = [each for each in findings if strict or each.severity == "error"]
     result = audit.overview(corpus)
     result |= {"errors": len(errors), "warnings": len(findings) - len(errors)}

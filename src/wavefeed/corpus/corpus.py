@@ -11,10 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
+from wavefeed.annotations.index import EventIndex, clip_seconds
+from wavefeed.annotations.marks import Reading
+from wavefeed.annotations.matching import Matched, matched
+from wavefeed.annotations.reading import annotations_in
+from wavefeed.annotations.sidecars import with_sidecars
 from wavefeed.arrays import Floats
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
-from wavefeed.errors import OptionError, Problem, WavefeedError
+from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.layouts.manifests import open_files
@@ -24,10 +29,12 @@ from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.parallel.engine import Engine
 from wavefeed.storage.places import PathLike, as_path, hub_folder, is_hub_name, is_url, pack_folder
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.files import FileStore
 from wavefeed.stores.pack_format import is_pack, open_pack
 from wavefeed.stores.packing import write_pack
 from wavefeed.stores.store import Store
 from wavefeed.tables import tables
+from wavefeed.tables.events import event_names
 from wavefeed.tables.tags import Tags, is_list
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
@@ -53,6 +60,8 @@ class Corpus:
         encoding: str = "utf-8-sig",
         on_error: str = "raise",
         max_skipped: float = 1.0,
+        events: bool = True,
+        sustain: bool | int = True,
     ) -> "Corpus":
         """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
 
@@ -67,6 +76,8 @@ class Corpus:
             encoding: The manifest's text encoding.
             on_error: `skip` leaves bad rows out and lists them in `problems`; `raise` stops at the first.
             max_skipped: The share of the rows that may be skipped.
+            events: Whether to read the TextGrids and MIDI files that lie beside the audio.
+            sustain: For those MIDI files, as in `notes`.
         """
         paths = list(path) if isinstance(path, list | tuple) else [path]
         layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * len(paths)
@@ -86,7 +97,9 @@ class Corpus:
         source_at = functools.partial(
             Source, split=split, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
         )
-        corpus = _joined([_opened(one, kind, source_at) for one, kind in zip(paths, layouts, strict=True)])
+        pedal_threshold(sustain)
+        beside = Reading("", sustain, 1, encoding) if checks.flag("events", events) else None
+        corpus = _joined([_opened(one, kind, source_at, beside) for one, kind in zip(paths, layouts, strict=True)])
         lost = len(corpus._problems)
         if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
             raise WavefeedError(
@@ -143,6 +156,46 @@ class Corpus:
         wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
         times = {"start": starts, "end": ends, "duration": ends - starts}
         return wholes | times | {"is_drum": np.array(piece.notes["is_drum"])}
+
+    def events(self, i: int, name: str) -> dict[str, Any]:
+        """Row i's `start` and `end` in seconds from its own start and cut to it, `label`, and any values."""
+        row = self._row(i)
+        clip = self._clips.select(np.array([row]))
+        index, seconds = EventIndex(clip, name), clip_seconds(clip)
+        times = {"start": index.start.clip(0, seconds), "end": index.end.clip(0, seconds)}
+        values = {
+            field: each.astype(float if each.dtype.kind == "f" else np.int64) for field, each in index.values.items()
+        }
+        return times | {"label": index.labels[index.codes].tolist()} | values
+
+    def with_events(
+        self,
+        name: str,
+        source: PathLike | Any,
+        *,
+        tier: str | None = None,
+        sustain: bool | int = True,
+        unit_seconds: float = 1.0,
+        encoding: str = "utf-8-sig",
+    ) -> "Corpus":
+        """The corpus with labels in time under this name. docs/events.md lists the formats.
+
+        Args:
+            source: A file, a folder, or a table with `id`, `start`, `end` and `label`. Times are the recording's.
+            tier: Which tier of a TextGrid to take, or `beats` from MIDI. By default the one called `name`.
+            sustain: For MIDI, as in `notes`.
+            unit_seconds: How long a unit of the times is, as 0.001 is for milliseconds.
+        """
+        reading = Reading(tier or name, sustain, checks.number("unit_seconds", unit_seconds, 1e-12), encoding)
+        corpus, found = with_matched_events(self, name, source, reading)
+        if found.strays and found.rows_without == len(self) > 0:
+            first = self._clips.column("id")[0]
+            raise WavefeedError(f"{found.strays[0]} Nor does any other. The corpus's ids are such as {first!r}.")
+        if found.strays:
+            warn("%d id(s) of the %s match no row. The first: %s", len(found.strays), name, found.strays[0])
+        if found.rows_without:
+            warn("%d of %d rows are not named among the %s, and get none.", found.rows_without, len(self), name)
+        return corpus
 
     def filter(self, x: Any) -> "Corpus":
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
@@ -241,14 +294,14 @@ def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
     return pack
 
 
-def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source]) -> Corpus:
+def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], beside: Reading | None) -> Corpus:
     store: Store
     if in_memory.is_table(place):
         if layout is not None:
             raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
         table, store = in_memory.open_table(source := source_at(in_memory.NAME), place)
         _log_skipped(source.problems)
-        return Corpus(Clips(table, [store]), source.problems, source.on_error)
+        return Corpus(_with_events_beside(table, store, source, beside), source.problems, source.on_error)
     place = hub_folder(place) if is_hub_name(place) else place
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
@@ -267,8 +320,35 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source])
         raise WavefeedError(
             f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
         ) from error
-    corpus = Corpus(Clips(table, [store]), problems, source.on_error)
+    corpus = Corpus(_with_events_beside(table, store, source, beside), problems, source.on_error)
     return in_split(corpus, source.split, place=place) if packed and source.split is not None else corpus
+
+
+def _with_events_beside(table: pa.Table, store: Store, source: Source, reading: Reading | None) -> Clips:
+    clips = Clips(table, [store])
+    return with_sidecars(clips, source.path, reading) if reading and isinstance(store, FileStore) else clips
+
+
+def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading) -> tuple[Corpus, Matched]:
+    if (
+        not isinstance(name, str)
+        or not name
+        or name in set(corpus._clips.names) - set(event_names(corpus._clips.stored))
+    ):
+        raise WavefeedError(f"Events need a name that no other kind of column has, not {name!r}.")
+    found = matched(corpus._clips, name, annotations_in(source, reading))
+    return corpus._with(found.clips), found
+
+
+def as_audio(given: CorpusLike) -> Corpus:
+    """MAESTRO opens as its MIDI files. A task for audio gets the recordings beside them, with their notes as events."""
+    corpus = as_corpus(given)
+    if "audio_filename" not in corpus._clips.names or not corpus._clips.holds_notes().all():
+        return corpus
+    table = corpus.table
+    names = zip(table["path"].to_pylist(), table["audio_filename"].to_pylist(), strict=True)
+    paths = [str(Path(path).with_name(Path(str(audio)).name)) for path, audio in names]
+    return Corpus.open(table.drop_columns(list(tables.CORE_COLUMNS[1:])).append_column("path", [paths]))
 
 
 def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:

@@ -7,6 +7,7 @@ import numpy as np
 from wavefeed.arrays import Reals
 from wavefeed.markup import html_of, tag
 from wavefeed.stores.clips import Clips
+from wavefeed.tables.events import event_columns
 
 _SHOWN_ROWS = 10
 _TEXT_CHARACTERS, _OTHER_CHARACTERS = 120, 24
@@ -43,7 +44,10 @@ def headline(clips: Clips) -> str:
 
 
 def notebook_html(clips: Clips) -> str:
-    names = sorted(clips.names, key=lambda name: name not in ("id", "text"))
+    names = sorted(
+        (name for name in clips.names if name not in event_columns(clips.stored)),
+        key=lambda name: name not in ("id", "text"),
+    )
     rows = clips.select(np.arange(min(len(clips), _SHOWN_ROWS))).table.select(names).to_pylist()
     head = tag("tr", *(tag("th", name) for name in names))
     body = [tag("tr", *(tag("td", _cell(*item), style="text-align:left") for item in row.items())) for row in rows]

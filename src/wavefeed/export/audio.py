@@ -14,15 +14,19 @@ from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
-from wavefeed.corpus.corpus import Corpus, skips_bad_clips
+from wavefeed.corpus.corpus import Corpus, clips_of, skips_bad_clips
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.export.events import all_events, with_all_events, write_events
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded
 from wavefeed.media.resample import resample
 from wavefeed.parallel.threads import usable_cores
+from wavefeed.pipeline.heard_events import Origin
 from wavefeed.pipeline.job import Batch
 from wavefeed.pipeline.runner import run_alone
+from wavefeed.pipeline.time_map import TimeMap
 from wavefeed.sampling.keys import Dice
+from wavefeed.sampling.windows import Cuts
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
 from wavefeed.stores.store import BadRowsError
@@ -70,6 +74,7 @@ class AudioFiles:
 
     def finish(self, rows: list[dict[str, Any]], files: dict[str, AudioFile]) -> dict[str, Any]:
         records = [self._record(row, files[row["id"]]) for row in rows if row["id"] in files]
+        write_events(self.folder, ((name, file["events"]) for name, file in files.items()))
         text = io.StringIO()
         if self.manifest == "jsonl":
             text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
@@ -102,7 +107,7 @@ def export_corpus(
     """Each clip with its own channels and, unless one is given, its own rate. Schedules stay at clock 0."""
     chain = Chain(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
     rows, stems = kept_columns(corpus.table, cropped=False), file_stems(corpus.table)
-    rates = corpus.table["rate"].to_pylist()
+    rates, timed = corpus.table["rate"].to_pylist(), all_events(clips_of(corpus), chain)
     for each in {rate} if rate else set(rates):
         chain.prepare(each)
 
@@ -117,8 +122,11 @@ def export_corpus(
         if samples.size == 0:
             warn("Skipped %s, which is empty.", rows[row]["id"])
             return {}
-        samples = run_alone(chain.steps(), samples, rate or rates[row], Dice((seed, 0), np.array([row]), 0.0))
-        return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, rate or rates[row])}
+        own_rate, cuts = rate or rates[row], Cuts.single(row, 0, samples.shape[1])
+        times = [TimeMap(last_seconds=samples.shape[1] / own_rate)]
+        samples = run_alone(chain.steps(), samples, own_rate, Dice((seed, 0), cuts.rows, 0.0), times)
+        events = timed.of_row(timed.listed([Origin(cuts, times[-1], own_rate)]), (0,))
+        return {rows[row]["id"]: out.write(stems[rows[row]["id"]], samples, own_rate) | {"events": events}}
 
     def work(run: range) -> dict[str, AudioFile]:
         with engine.within_job(written, run, threads=usable_cores()) as results:
@@ -143,8 +151,11 @@ def export_task_audio(
         warn("Audio files cannot hold the effects on spectra: %s.", names)
     stems, rate = file_stems(pipeline.clips.table), int(pipeline.sizes.source.rate)
 
+    task = with_all_events(task, waveforms=True)
+
     def write(batch: Batch, row: int) -> AudioFile:
-        return out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
+        file = out.write(stems[batch["ids"][row]], batch["audio"][row : row + 1, : batch["audio_lengths"][row]], rate)
+        return file | {"events": pipeline_of(task).timed.of_row(batch, (row,))}
 
     out.begin(pipeline.clips.table["path"].to_pylist())
     rows = kept_columns(pipeline.clips.table, pipeline.is_cropped)

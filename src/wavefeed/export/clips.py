@@ -15,8 +15,10 @@ from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import PARTIAL_SUFFIX
 from wavefeed.storage.places import as_path
 from wavefeed.stores.packing import Progress
+from wavefeed.tables.events import event_columns
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
 from wavefeed.tasks.speech import Speech
+from wavefeed.tasks.task import pipeline_of
 
 RUN_CLIPS = 512  # What one task on Ray writes.
 
@@ -50,6 +52,7 @@ def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
 def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
     """Each row without the columns that describe its old file, and without its text if the audio was cropped."""
     stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize", CHANNEL_COLUMN}
+    stale |= event_columns(table)
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
     return rows
@@ -69,6 +72,8 @@ def write_clips(
     task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], out: Destination
 ) -> dict[str, Written]:
     """Call `write(batch, row)` for each clip. Returns each id's result."""
+    if pipeline_of(task).sizes.options.text_from:
+        raise WavefeedError("The windows of text_from cannot be exported. Pack the corpus instead, with its events.")
 
     def finish(batch: Batch) -> dict[str, Written]:
         return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}

@@ -9,6 +9,7 @@ import numpy as np
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.audio import AudioFile, AudioFiles
 from wavefeed.export.clips import RUN_CLIPS, Destination, file_stems, kept_columns
+from wavefeed.export.events import with_all_events
 from wavefeed.export.passes import ordered_pass
 from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import atomic_write
@@ -32,6 +33,7 @@ def export_excerpts(
         raise WavefeedError("npy files need `features:` and one channel. Set those, or export wav.")
     if not as_features and (later := pipeline.sizes.chain.steps("spectrogram", "features")):
         warn("Audio files cannot hold the effects on spectra: %s.", ", ".join(step.effect.name for step in later))
+    task = with_all_events(task, waveforms=not as_features)
     stems, rate = file_stems(table), int(source.rate)
 
     def written(batch: Batch, row: int, view: int) -> _Written:
@@ -39,17 +41,14 @@ def export_excerpts(
         name, start_seconds = batch["ids"][row], float(batch["start_time"][place])
         suffix = f"@{round(start_seconds * rate)}" + f"~{view}" * (options.views > 1)
         samples = batch["audio"][place][:, : batch["audio_lengths"][place]]
+        events = {"events": pipeline_of(task).timed.of_row(batch, place)}
         if not as_features:
-            return name, suffix, start_seconds, out.write(stems[name] + suffix, samples, rate)
+            return name, suffix, start_seconds, out.write(stems[name] + suffix, samples, rate) | events
         np.save(content := io.BytesIO(), batch["features"][place][:, : batch["feature_lengths"][place]])
         with atomic_write(out.folder / (path := f"features/{stems[name]}{suffix}.npy"), durable=False) as file:
             size = file.write(content.getvalue())
-        return (
-            name,
-            suffix,
-            start_seconds,
-            {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "clipped": False},
-        )
+        saved = {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "clipped": False}
+        return name, suffix, start_seconds, saved | events
 
     def finish(batch: Batch) -> list[_Written]:
         rows = np.flatnonzero(~batch["repeat"]).tolist()

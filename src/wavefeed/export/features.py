@@ -8,6 +8,7 @@ import numpy as np
 
 from wavefeed.errors import WavefeedError
 from wavefeed.export.clips import Destination, claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.export.events import Events, with_all_events, write_events
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts import exported
 from wavefeed.pipeline.job import Batch
@@ -19,7 +20,7 @@ from wavefeed.tasks.task import pipeline_of
 
 def export_features(task: Speech, loader_options: dict[str, Any], destination: Destination) -> dict[str, Any]:
     folder, pipeline = destination.folder, pipeline_of(task)
-    if task.features is None or pipeline.sizes.source.holds_features:
+    if (features := task.features) is None or pipeline.sizes.source.holds_features:
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
     table = pipeline.clips.table
@@ -30,23 +31,26 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
         raise WavefeedError(f"{clash['path']}: its speaker's name holds a |, which a list cannot. Rename the speaker.")
     stems = file_stems(table)
 
-    def write(batch: Batch, row: int) -> Path:
+    task = with_all_events(task, waveforms=False)
+
+    def write(batch: Batch, row: int) -> tuple[Path, Events]:
         name = batch["ids"][row]
         file = Path(exported.ARRAYS_FOLDER, stems[name] + Path(rows[name]["path"]).suffix + exported.ARRAY_SUFFIX)
         with atomic_write(folder / file, durable=False) as out:
             np.save(out, batch["features"][row, :, : batch["feature_lengths"][row]])
-        return file
+        return file, pipeline_of(task).timed.of_row(batch, (row,))
 
     # The list is removed first and written last, so that an unfinished export cannot be opened.
     list_file.unlink(missing_ok=True)
     renamed = {stem: name for name, stem in stems.items() if stem != name}
-    header = {"columns": columns, "features": settings_of(task.features), "ids": renamed}
+    header = {"columns": columns, "features": settings_of(features), "ids": renamed}
     write_header(settings_file, exported.FORMAT_VERSION, header)
     files = write_clips(task, loader_options, write, destination)
+    write_events(folder, ((name, events) for name, (_, events) in files.items()))
     with atomic_write(list_file) as out:
         for name, row in rows.items():
             if name in files:
-                fields = [files[name].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
+                fields = [files[name][0].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
                 out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
     skipped = len(task) + sum(task.left_out.values()) - len(files)
     return {"list": str(list_file), "clips": len(files), "skipped": skipped}

@@ -33,6 +33,10 @@ def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
 
 
+def as_arrow(given: Any) -> pa.Table:
+    return pa.concat_tables(part.table for part in _parts(given))
+
+
 def _parts(given: Any) -> list[Part]:
     if _is_a(given, "datasets", "DatasetDict"):
         return [Part(str(split), _dataset_table(each)) for split, each in given.items()]

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.layouts import json_lines, lhotse_columns, pipes
 from wavefeed.layouts.layout import Layout, Row, Source, Window
+from wavefeed.tables.events import events_of, overlapping
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
+_ALIGNMENTS = {"word": "words", "phone": "phones"}
 _MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
 
 
@@ -137,4 +142,25 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
             raise ValueError("a time is not finite")
         row |= {"recording": str(recording["id"]), "start": float(start), "end": float(end)}
         row["_window"] = Window(start, end)
+        for kind, items in (described.get("alignment") or {}).items():
+            row[_ALIGNMENTS.get(kind, kind)] = _alignment(items, start, described["duration"], offset_seconds)
     return row | {"path": source.locate(place[0], manifest.parent), "audio_channel": channel}
+
+
+def _alignment(items: list[Any], start: float, seconds: float, cut_start: float) -> pa.StructArray:
+    """Lhotse counts an alignment's times from its recording's start, even in a cut. Some recipes count from the cut's."""
+    fields = [
+        [each[name] for name in ("symbol", "start", "duration")] if isinstance(each, dict) else each for each in items
+    ]
+    fields = [each for each in fields if each[0] not in ("", "<eps>")]
+    starts, durations = (np.array([each[place] for each in fields], float) for place in (1, 2))
+    if not (durations >= 0).all() or not np.isfinite(starts + durations).all():
+        raise _UnusableError("has an alignment with a negative or no duration. Mend it.")
+
+    def inside(first: float) -> int:
+        middles = starts + durations / 2 - first
+        return int(((middles >= 0) & (middles <= seconds)).sum())
+
+    first = max((start, start - cut_start), key=inside)
+    events = events_of(starts - first, starts + durations - first, [str(each[0]) for each in fields])
+    return overlapping(events, np.maximum.accumulate(events.field("end").to_numpy()), 0, seconds)

@@ -34,6 +34,8 @@ class ClipOptions:
     views: int = 1
     min_dbfs: float | None = None
     mixup: float | None = None
+    roll_rate: float | None = None
+    text_from: str | None = None
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "ClipOptions":
@@ -47,7 +49,7 @@ class ClipOptions:
             values[name] = checks.optional_number(name, values[name], 0)
         for name in ("audio", "fixed_size", "gate", "normalize"):
             values[name] = checks.flag(name, values[name])
-        for name in ("seconds", "hop_seconds", "mixup"):
+        for name in ("seconds", "hop_seconds", "mixup", "roll_rate"):
             values[name] = checks.optional_number(name, values[name], 0.001)
         self.views, self.min_dbfs = checks.whole("views", self.views), checks.optional_number("min_dbfs", self.min_dbfs)
         if isinstance(self.channels, list | tuple | range) and len(self.channels):
@@ -69,9 +71,11 @@ class ClipOptions:
 
     def check_needs(self, *, has_text: bool) -> None:
         if not self.seconds and (
-            name := next(filter(self.changed().__contains__, ("hop_seconds", "pad", "min_dbfs")), None)
+            name := next(filter(self.changed().__contains__, ("hop_seconds", "pad", "min_dbfs", "text_from")), None)
         ):
             raise OptionError(name, "needs the length of the excerpts. Give seconds too.")
+        if self.text_from and (not has_text or self.trim_db):
+            raise OptionError("text_from", "makes windows with transcripts. Remove text=None and trim_db.")
         if self.min_dbfs is not None and (self.hop_seconds or self.crop != "random"):
             raise OptionError("min_dbfs", "draws crops again, so they must be random. Remove hop_seconds and crop.")
         if not has_text and (self.collate == "tacotron2" or self.max_tokens):

@@ -143,4 +143,6 @@ class Excerpting(Chooser):
 
 def by_view(values: Any, views: int) -> Any:
     """Rows as examples × views, if there are several."""
-    return values if views == 1 else values.reshape(-1, views, *values.shape[1:])
+    if views > 1 and isinstance(values, list):
+        return [values[first : first + views] for first in range(0, len(values), views)]
+    return values if views == 1 else values.reshape(len(values) // views, views, *values.shape[1:])

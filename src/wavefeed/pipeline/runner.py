@@ -14,7 +14,7 @@ from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
 from wavefeed.pipeline.host import Host, Summand, masked_features
-from wavefeed.pipeline.job import Job
+from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.sources import Samples
 from wavefeed.pipeline.time_map import TimeMap
 from wavefeed.sampling.keys import Dice
@@ -63,21 +63,23 @@ class Runner:
         for part, gains in zip(stored, signal.gains or (), strict=False):
             part.records["scale"] *= gains
         rows = source.read(stored, job.buffers, signal.name)
-        runner = cls(job, signal, rows, TimeMap(signal.cuts[0].starts / source.rate))
+        runner = cls(job, signal, rows, TimeMap(last_seconds=rows.lengths / rows.rate))
         runner._stored, runner._token_counts = stored if source.is_read_as_stored else [], token_counts
         job.tally.audio_seconds += float(rows.lengths.sum()) / rows.rate
         job.lap("read", rows.calls)
         return runner
 
     @classmethod
-    def of_notes(cls, job: Job, signal: Signal, rows: Rows, start_seconds: Reals) -> "Runner":
+    def of_notes(cls, job: Job, signal: Signal, rows: Rows) -> "Runner":
         job.device = None  # Too little work to be worth a launch.
         job.lap("read")
-        return cls(job, signal, rows, TimeMap(start_seconds))
+        return cls(job, signal, rows, TimeMap())
 
     @classmethod
-    def mix(cls, job: Job, signals: list[Signal], source: Samples, mixture: Signal, size: int | None) -> dict[str, Any]:
-        """Signals of one name are summed into a stem. Gives the stems, the `mixture` and their `audio_lengths`."""
+    def mix(
+        cls, job: Job, signals: list[Signal], source: Samples, mixture: Signal, size: int | None
+    ) -> tuple[Batch, list[TimeMap]]:
+        """Signals of one name are summed into a stem. Gives the stems, the `mixture`, `audio_lengths` and each map."""
         backend = _backend_for(job, mixture.steps, source.rate)
         job.device = None if backend is _HOST else job.device
         runners = [cls.read(job, signal, source).effects(*WAVEFORM_DOMAINS) for signal in signals]
@@ -94,7 +96,8 @@ class Runner:
             )
         job.tally.audio_seconds = float(lengths.sum()) / source.rate
         out.pop("mixture", None)
-        return {"mixture": runner.padded(width, 0.0, stage="mix").values, **out, "audio_lengths": lengths}
+        batch = {"mixture": runner.padded(width, 0.0, stage="mix").values, **out, "audio_lengths": lengths}
+        return batch, [each.cut(size).time for each in runners]
 
     def effects(self, *domains: str) -> "Runner":
         while self._steps and (effect := self._steps[0].effect).domain in domains:
@@ -115,7 +118,9 @@ class Runner:
 
     def cut(self, size: int | None) -> "Runner":
         """Longer rows end at `size` samples."""
-        self.rows = replace(self.rows, lengths=at_most(self.rows.lengths, size))
+        if size is not None:
+            self.rows = replace(self.rows, lengths=at_most(self.rows.lengths, size))
+            self.time = self.time.ending_at(size / self.rows.rate)
         return self
 
     def features(self, extractor: Extractor, filled: int | None) -> "Runner":
@@ -137,6 +142,8 @@ class Runner:
     def padded(self, width: int, fill: float, stage: str = "collate") -> Rows:
         """The rows as they go into the batch: computed, and `width` wide."""
         rows, tally = self._placed(), self._job.tally
+        if rows.lengths.max() > width:
+            self.time = self.time.ending_at(np.where(rows.lengths > width, width / rows.rate, np.inf))
         rows = self._done(stage, self._backend.padded(rows, width, fill)).rows
         tally.true_steps, tally.padded_steps = int(rows.lengths.sum()), len(rows.lengths) * width
         return rows
@@ -166,6 +173,10 @@ class Runner:
         self.time = TimeMap(*(np.repeat(each, channels) if np.ndim(each) else each for each in self.time))
         return self
 
+    def rows_as_channels(self, channels: int) -> None:
+        """The map of each row, once its channels are no longer rows."""
+        self.time = TimeMap(*(each[::channels] if np.ndim(each) else each for each in self.time))
+
     def _placed(self) -> Rows:
         """The rows for the next stage: uploaded if all that is to come can run on the device, and else pending."""
         if self._backend is _HOST and (device := _backend_for(self._job, self._steps, self._sample_rate)) is not _HOST:
@@ -192,15 +203,21 @@ class Runner:
             notes["effects"].append({"effect": effect.name, **values, **self._signal.labels})
 
 
-def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice) -> Floats:
-    """A copy of one clip, channels × samples, after waveform effects. It has no batch to explain, time or upload."""
+def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice, times: list[TimeMap] | None = None) -> Floats:
+    """A copy of one clip, channels × samples, after waveform effects. It has no batch to explain, time or upload.
+
+    Each effect adds its map to any `times`, which start with that of the clip as it is.
+    """
     gain = 1.0
     if steps and (effect := steps[0].effect)._folds_into == "read":
         gain = effect._gains(_draw(steps[0], dice, (), _NO_ROWS)).item()
         steps = steps[1:]
     rows = Rows.single(samples, rate, gain)
     for step in steps:
-        rows = result_of(step.effect, rows, _draw(step, dice, (), rows))
+        before, drawn = rows, _draw(step, dice, (), rows)
+        rows = result_of(step.effect, before, drawn)
+        if times:
+            times.append(times[-1].moved(movement_of(step.effect), drawn, before, rows))
     return np.ascontiguousarray(rows.row(0))
 
 

@@ -1,5 +1,6 @@
-"""Where in its clip each moment of a row came from."""
+"""Where in its cut each moment of a row came from."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +11,24 @@ from wavefeed.dsp.rows import Rows
 
 
 class TimeMap(NamedTuple):
-    """The sound at t seconds in a row lay at `offset_seconds` + `scale`·t in its clip, `semitones` lower.
+    """The sound at t seconds in a row lay `offset_seconds` + `scale`·t into what was read, `semitones` lower.
 
     Each field has a number for every row, or one for all. It is NaN after an effect that cannot be followed.
-    A crop from 2 s on that plays 1.1 times as fast has the offset 2, the scale 1.1, and 1.65 semitones.
+    A row that plays 1.1 times as fast has the scale 1.1 and 1.65 semitones. Of what was read, only the part from
+    `first_seconds` to `last_seconds` is still heard: a shift or a cut loses the rest for good.
     """
 
     offset_seconds: Any = 0.0
     scale: Any = 1.0
     semitones: Any = 0.0
+    first_seconds: Any = 0.0
+    last_seconds: Any = math.inf
+
+    def ending_at(self, row_seconds: Any) -> "TimeMap":
+        first, last = self.offset_seconds, self.offset_seconds + self.scale * row_seconds
+        return self._replace(
+            first_seconds=np.maximum(self.first_seconds, first), last_seconds=np.minimum(self.last_seconds, last)
+        )
 
     def moved(self, movement: Movement, drawn: Drawn, before: Rows, after: Rows) -> "TimeMap":
         if not any(movement):
@@ -28,4 +38,7 @@ class TimeMap(NamedTuple):
             for rule, same in zip(movement, NO_CHANGE, strict=True)
         )
         scale = self.scale / stretch
-        return TimeMap(self.offset_seconds - scale * delay_seconds, scale, self.semitones + semitones)
+        moved = TimeMap(self.offset_seconds - scale * delay_seconds, scale, self.semitones + semitones, *self[3:])
+        # Lengths are rounded to samples or frames, so a row's end counts only where the effect may have lost sound.
+        is_lost = (delay_seconds != 0) | (after.lengths < before.lengths * stretch - 1)
+        return moved.ending_at(np.where(is_lost, after.lengths / after.rate, math.inf))

@@ -126,7 +126,12 @@ class _Own:
 
     def _opened(self, entry: tuple[Place, dict[str, Any]]) -> Corpus:
         with self.document.blaming(*entry[0]):
-            return Corpus.open(**entry[1])
+            options = dict(entry[1])
+            sources = options.pop("with_events", {})
+            corpus = Corpus.open(**options)
+            for name, each in sources.items():
+                corpus = corpus.with_events(name, **each)
+            return corpus
 
     def _listed(self, place: Place, value: Any, read: Callable[[Place, Any], Any]) -> list[Any]:
         """One value stands for a list of it."""
@@ -135,13 +140,29 @@ class _Own:
 
     def _corpus_options(self, place: Place, value: Any) -> tuple[Place, dict[str, Any]]:
         given = value if isinstance(value, dict) else {"path": value}
-        options = self.document.mapping(place, given, _options(Corpus.open))
+        options = self.document.mapping(place, given, [*_options(Corpus.open), "with_events"])
         with self.document.blaming(*place):
             paths = options.get("path")
             options["path"] = [located(path, self._folder) for path in (paths if isinstance(paths, list) else [paths])]
             if options.get("audio_root") is not None:
                 options["audio_root"] = located(options["audio_root"], self._folder)
+        if "with_events" in options:
+            options["with_events"] = self._event_sources((*place, "with_events"), options["with_events"])
         return place, options
+
+    def _event_sources(self, place: Place, value: Any) -> dict[str, dict[str, Any]]:
+        if not isinstance(value, dict):
+            raise self.document.error(place, "with_events maps names to files, as in `{words: ali.ctm}`.")
+        sources = {}
+        for name, each in value.items():
+            given, known = (
+                each if isinstance(each, dict) else {"source": each},
+                _options(Corpus.with_events, "self", "name"),
+            )
+            options = self.document.mapping((*place, name), given, known)
+            with self.document.blaming(*place, name):
+                sources[name] = options | {"source": located(options.get("source"), self._folder)}
+        return sources
 
     def _task_options(self, value: Any) -> dict[str, Any]:
         document, kind = self.document, self._kind

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wavefeed.augment.chain import Specs
+from wavefeed.augment.chain import Chain, Specs
+from wavefeed.augment.effect import DOMAINS
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
@@ -10,6 +11,7 @@ from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.loader.loader import Loader
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.stores.clips import Clips
+from wavefeed.tables.events import event_names
 from wavefeed.tables.tracks import MIXTURE_NAMES
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
@@ -43,8 +45,10 @@ def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task[Pipeline]:
     if stems and not preset:
         return Mixtures(corpus, stems=stems, rate=rate, channels=2 if channels.max() == 2 else 1, augment=augment)
     has_text = "text" in clips.names and clips.column("text").first_missing() is None
+    events = [name for name in event_names(clips.stored) if clips.column(name).first_missing() is None]
+    events = [] if Chain(augment, DOMAINS, "").unfollowed() else events
     features = preset or (Features(rate=rate, fmax=None) if rate else _stored_features(clips))
-    return Speech(corpus, features=features, text=_code_points if has_text else None, augment=augment)
+    return Speech(corpus, features=features, text=_code_points if has_text else None, augment=augment, events=events)
 
 
 def _stored_features(clips: Clips) -> Features:

@@ -14,6 +14,7 @@ from wavefeed.pipeline.job import Batch
 from wavefeed.pipeline.note_runs import NOTE_KEYS
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
+from wavefeed.report.overlays import Overlay, drawn_over, overlay_of
 from wavefeed.tasks.mixtures import MixturesPipeline
 from wavefeed.tasks.notes import NotesPipeline
 
@@ -28,6 +29,7 @@ class Sound(NamedTuple):
     samples: Floats | None
     rate: int
     picture: Floats
+    overlay: Overlay | None = None
 
 
 def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Element]:
@@ -40,12 +42,17 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
             [_sound(f"{stem}, {label}", _unpadded(batch, stem, row), rate) for label, batch in versions.items()]
             for stem in ("mixture", *pipeline.stems)
         ]
+        overlays = (overlay_of(pipeline.timed, batch, (row,)) for batch in versions.values())
+        lines[0] = [sound._replace(overlay=overlay) for sound, overlay in zip(lines[0], overlays, strict=True)]
     else:
         assert isinstance(pipeline, ClipPipeline)
         views = pipeline.sizes.options.views
         places = {f"view {view}, ": (row, view) for view in range(views)} if views > 1 else {"": (row,)}
         lines = [
-            [_clip(pipeline, name + label, batch, place) for label, batch in versions.items()]
+            [
+                _clip(pipeline, name + label, batch, place)._replace(overlay=overlay_of(pipeline.timed, batch, place))
+                for label, batch in versions.items()
+            ]
             for name, place in places.items()
         ]
     sounds = [sound for line in lines for sound in line]
@@ -91,7 +98,8 @@ def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Eleme
             remarks.append(f"peaks {20 * math.log10(peak):.1f} dB over full scale, so it plays that much softer")
         audio = figures.player(sound.samples / peak, sound.rate)
     picture = figures.spectrogram(sound.picture, low, high, min(1, sound.seconds / (line_seconds or 1)))
-    return tag("figure", _caption(sound.label, "; ".join(remarks)), picture, audio)
+    pictures = drawn_over(picture, sound.overlay, line_seconds) if sound.overlay else [picture]
+    return tag("figure", _caption(sound.label, "; ".join(remarks)), *pictures, audio)
 
 
 def _rolls(versions: dict[str, Batch], row: int) -> Element:

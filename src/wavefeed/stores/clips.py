@@ -51,7 +51,7 @@ class Clips:
             [store for part in parts for store in part.stores],
             [start + first for part, start in placed for first in part.firsts],
             members,
-            None if whole else np.concatenate([start + part._stored_rows() for part, start in placed]),
+            None if whole else np.concatenate([start + part.stored_rows() for part, start in placed]),
         )
 
     def __len__(self) -> int:
@@ -169,5 +169,5 @@ class Clips:
     def _picked(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self.picks is None else values[self.picks]
 
-    def _stored_rows(self) -> Integers:
+    def stored_rows(self) -> Integers:
         return np.arange(len(self.stored)) if self.picks is None else self.picks

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
+from wavefeed.tables.events import as_column
 from wavefeed.tables.tables import unique_ids
 
 Values: TypeAlias = "pa.ChunkedArray | list[Any]"
@@ -76,6 +77,8 @@ def texts(values: Values) -> pa.ChunkedArray:
 
 def typed(values: Values) -> pa.ChunkedArray:
     """With the type that just these values call for, or as text if they disagree."""
+    if isinstance(values, list) and any(isinstance(value, pa.StructArray) for value in values):
+        return pa.chunked_array([as_column(values)])
     if isinstance(values, list) or pa.types.is_nested(values.type):
         try:
             return pa.table([pa.array(listed(values))], ["values"])[0]

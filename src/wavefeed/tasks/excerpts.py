@@ -10,7 +10,7 @@ from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of
+from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of, timed_labels
 from wavefeed.pipeline.collating import excerpt_features
 from wavefeed.pipeline.columns import ColumnChoice, Columns
 from wavefeed.pipeline.excerpt_choosing import Excerpting, Parts, by_view
@@ -18,6 +18,7 @@ from wavefeed.pipeline.feature_choices import as_features
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.labels import LabelChoice, Labels
 from wavefeed.pipeline.runner import Runner, Signal
+from wavefeed.pipeline.timed_labels import EventChoice, RollChoice
 from wavefeed.tasks.task import Task
 
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", "start_time", "features", "feature_lengths"}
@@ -38,6 +39,7 @@ class ExcerptsPipeline(ClipPipeline):
             start_seconds = parts.cuts[0].starts / sizes.source.rate
             batch = {"audio": rows.values, "audio_lengths": rows.lengths, "start_time": start_seconds}
             batch |= excerpt_features(sizes, self.features, runner, job) if self.features else {}
+            batch |= self.timed_keys(job, parts.cuts, runner.time, batch, parts.shares)
         batch = {key: by_view(values, views) for key, values in batch.items()}
         clips = [cuts.rows[::views] for cuts in parts.cuts]
         ids = self.clips.column("id").take(clips[0]).to_pylist()
@@ -74,6 +76,9 @@ class Excerpts(Task[ExcerptsPipeline]):
         min_dbfs: Draw a crop again, up to 10 times, if its RMS level is below this. The loudest is then taken.
         labels: Columns with their classes, as in `{"tags": names}`, for one-hot or multi-hot targets.
         mixup: The α of the Beta distribution of the share at which each example is mixed with another.
+        events: Names of the corpus's events to give as arrays, moved as the sound was. docs/events.md has the keys.
+        rolls: Events to give as rolls, each with its labels, its range of pitches, or a number of places.
+        roll_rate: The rolls' frames a second. By default they are the features' frames.
         columns: Table columns to copy into the batch; `{"speaker": names}` gives indices into `names`.
 
     Attributes:
@@ -97,6 +102,9 @@ class Excerpts(Task[ExcerptsPipeline]):
         min_dbfs: float | None = None,
         labels: LabelChoice = None,
         mixup: float | None = None,
+        events: EventChoice = (),
+        rolls: RollChoice = None,
+        roll_rate: float | None = None,
         columns: ColumnChoice = (),
     ) -> None:
         options = ClipOptions.among(locals())
@@ -107,7 +115,8 @@ class Excerpts(Task[ExcerptsPipeline]):
         clips, windows = sizes.source.reader.clips, sizes.excerpts()
         if options.mixup and windows.examples < 2:
             raise OptionError("mixup", "needs another example to mix with, but the corpus gives only one.")
-        classes = Labels(clips, labels, _KEYS)
-        copied = Columns(clips, columns, _KEYS | classes.names.keys())
+        timed = timed_labels(sizes, events, rolls, _KEYS)
+        classes = Labels(clips, labels, _KEYS | timed.keys)
+        copied = Columns(clips, columns, _KEYS | timed.keys | classes.names.keys())
         shared = clips, windows, {"audio": sizes.chain}, copied, self.left_out, sizes, self.features
-        self._pipeline = ExcerptsPipeline(*shared, classes)
+        self._pipeline = ExcerptsPipeline(*shared, timed, classes)

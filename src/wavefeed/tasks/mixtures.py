@@ -16,11 +16,13 @@ from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.pipeline.choosing import Layer, Segments
 from wavefeed.pipeline.collating import joined_targets
 from wavefeed.pipeline.columns import ColumnChoice, Columns
+from wavefeed.pipeline.heard_events import Origin
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.pipeline.pools import gathered, per_stem, pools_of, refuse_unknown
 from wavefeed.pipeline.runner import Runner, Signal
 from wavefeed.pipeline.sources import Samples
+from wavefeed.pipeline.timed_labels import EventChoice, TimedLabels
 from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
 from wavefeed.tasks.task import Task
@@ -35,13 +37,20 @@ class MixturesPipeline(Pipeline):
     mix: str
     targets: list[str]
     conditional: bool
+    timed: TimedLabels
 
     def make(self, job: Job) -> Batch:
         layers = self.windows.choose(job)
         ids = self._ids(layers)
         job.note(lambda at: {"id": ids[at], "reads": self._reads(layers, at), "repeat": bool(job.repeat[at])})
         mixture = Signal("mixture", [], self.chains["mixture"].steps(), ("mixture",), labels={"stem": "mixture"})
-        batch = Runner.mix(job, list(map(self._signal, layers)), self.windows.source, mixture, self.windows.size)
+        signals, source = list(map(self._signal, layers)), self.windows.source
+        batch, times = Runner.mix(job, signals, source, mixture, self.windows.size)
+        if self.timed:
+            stems = [pair for pair in zip(signals, times, strict=True) if pair[0].name != "mixture"]
+            batch |= self.timed.batch(
+                job, [Origin(cuts, time, source.rate) for each, time in stems for cuts in each.cuts]
+            )
         lengths = batch.pop("audio_lengths")
         if self.targets:
             batch |= joined_targets([batch[stem] for stem in self.targets], self.conditional, job.buffers)
@@ -63,6 +72,7 @@ class MixturesPipeline(Pipeline):
             "targets": self.targets,
             "conditional": self.conditional,
             "columns": self.columns.fingerprint,
+            **self.timed.fingerprint(),
         }
         return {
             "task": "mixtures",
@@ -114,6 +124,7 @@ class Mixtures(Task[MixturesPipeline]):
         targets: Also give these stems joined along the channels, as `target`.
         conditional: Row n's `target` is only target n mod S, which a one-hot `condition` names.
         columns: Table columns to copy into the batch, from the first stem's clip.
+        events: Names of the corpus's events to give as arrays: those of all stems together. Not with `remix`.
 
     Attributes:
         rate, channels: Those of the batches.
@@ -135,6 +146,7 @@ class Mixtures(Task[MixturesPipeline]):
         targets: Sequence[str] | None = None,
         conditional: bool = False,
         columns: ColumnChoice = (),
+        events: EventChoice = (),
     ) -> None:
         stems, conditional = tracks.named_stems(stems), checks.flag("conditional", conditional)
         checks.choice("mix", mix, ("remix", "aligned", "recorded"))
@@ -163,8 +175,11 @@ class Mixtures(Task[MixturesPipeline]):
         pools = pools_of(source.reader, parts, size, layers, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
         segments = Segments(source, size, input_lengths, layers, levels, pools)
-        copied = Columns(clips.select(pools[0].first_rows), columns, [*taken, *read])
-        self._pipeline = MixturesPipeline(clips, segments, chains, copied, {}, stems, mix, targets, conditional)
+        if events and mix == "remix":
+            raise OptionError("events", 'needs stems that belong together. Set mix="aligned".')
+        timed = TimedLabels(clips, events, None, chains.values(), [*taken, *read], of_stems=True)
+        copied = Columns(clips.select(pools[0].first_rows), columns, [*taken, *read, *timed.keys])
+        self._pipeline = MixturesPipeline(clips, segments, chains, copied, {}, stems, mix, targets, conditional, timed)
         for chain in chains.values():
             chain.prepare(self.rate)
 

@@ -43,7 +43,7 @@ class NotesPipeline(Pipeline):
         job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
         job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
         signal = Signal("notes", [cuts], self.chains["notes"].steps())
-        rows = Runner.of_notes(job, signal, rows, origins["start_time"]).effects("notes").rows
+        rows = Runner.of_notes(job, signal, rows).effects("notes").rows
         rows = tidied(rows, self.windows.length) if signal.steps else rows
         batch = note_arrays(rows, job, exact=job.view.plain) | origins
         batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}

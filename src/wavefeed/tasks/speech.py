@@ -13,7 +13,7 @@ from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
 from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of
+from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of, timed_labels
 from wavefeed.pipeline.collating import (
     FORMAT_KEYS,
     TACOTRON2_KEYS,
@@ -28,6 +28,7 @@ from wavefeed.pipeline.columns import ColumnChoice, Columns
 from wavefeed.pipeline.feature_choices import checked_extras, features_and_rate
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.runner import Runner, Signal
+from wavefeed.pipeline.timed_labels import EventChoice, RollChoice
 from wavefeed.pipeline.tokens import TextChoice
 from wavefeed.tasks.task import Task
 
@@ -60,6 +61,9 @@ class SpeechPipeline(ClipPipeline):
             if not sizes.source.holds_features:
                 runner.features(extractor_of(self.features), sizes.size)
             batch |= feature_keys(sizes, runner.effects("features"), is_packed)
+        batch |= self.timed_keys(job, [cuts], runner.time, batch)
+        if options.text_from or self.timed:
+            batch["start_time"] = cuts.starts / sizes.source.rate
         if options.gate or options.collate == "tacotron2":
             batch["gate"] = gate(runner.rows)
         if style == "tacotron2":
@@ -106,6 +110,10 @@ class Speech(Task[SpeechPipeline]):
             those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
         normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1.
         trim_db: Leave out the ends of each clip that are this far below its loudest part. All clips are read once.
+        events: Names of the corpus's events to give as arrays, moved as the sound was. docs/events.md has the keys.
+        rolls: Events to give as rolls, each with its labels, its range of pitches, or a number of places.
+        roll_rate: The rolls' frames a second. By default they are the features' frames.
+        text_from: Events, such as `words`, between which clips are cut into windows of up to `seconds`.
         extra_features: More features of the same audio, by their keys: `{"linear": "linear"}`.
         gate: Also give the stop target: 1 from each row's last real frame on.
         columns: Table columns to copy into the batch; `{"speaker": names}` gives indices into `names`.
@@ -141,6 +149,10 @@ class Speech(Task[SpeechPipeline]):
         normalize: bool = True,
         trim_db: float | None = None,
         extra_features: Mapping[str, str | Features] | None = None,
+        events: EventChoice = (),
+        rolls: RollChoice = None,
+        roll_rate: float | None = None,
+        text_from: str | None = None,
     ) -> None:
         options = ClipOptions.among(locals())
         features, rate = features_and_rate(options, features, rate)
@@ -149,7 +161,9 @@ class Speech(Task[SpeechPipeline]):
         sizes, self.left_out, self.features = sizes_of(corpus, options, features, rate, augment, text)
         clips, is_cropped = sizes.source.reader.clips, sizes.crops_any()
         keys = (_KEYS - {"text"} if text is None else _KEYS) | FORMAT_KEYS.get(collate, set())
+        timed = timed_labels(sizes, events, rolls, keys)
+        keys |= timed.keys | ({"start_time"} if timed or text_from else set())
         extras = checked_extras(extra_features, sizes.source, options, keys)
         copied = Columns(clips, columns, keys | {name + end for name in extras for end in ("", "_lengths")})
         shared = clips, sizes.crops(), {"audio": sizes.chain}, copied, self.left_out
-        self._pipeline = SpeechPipeline(*shared, sizes, self.features, is_cropped, extras)
+        self._pipeline = SpeechPipeline(*shared, sizes, self.features, timed, is_cropped, extras)

@@ -13,7 +13,7 @@ EVENT = np.dtype(
     [
         ("tick", np.int64),
         ("end_tick", np.int64),  # Of a note; −1 while it is open.
-        ("value", np.int32),  # A velocity, a pedal's position, a program, or microseconds a beat.
+        ("value", np.int32),  # A velocity, a pedal's position, a program, microseconds a beat, or a metre.
         ("later", np.int32),  # The next open note of the same key.
         ("channel", np.int16),
         ("program", np.int16),  # −1 if the track has set none for the channel.
@@ -21,7 +21,7 @@ EVENT = np.dtype(
         ("pitch", np.int16),
     ]
 )
-NOTE_ON, PEDAL, PROGRAM, TEMPO = range(4)
+NOTE_ON, PEDAL, PROGRAM, TEMPO, METRE = range(5)
 
 _KEYS = 16 * 128
 
@@ -101,6 +101,8 @@ def _parse(
             if status == 0xFF and first == 0x51 and length == 3:
                 kind = TEMPO
                 second = _byte(data, place) << 16 | _byte(data, place + 1) << 8 | _byte(data, place + 2)
+            if status == 0xFF and first == 0x58 and length >= 2:
+                kind, second = METRE, _byte(data, place) << 8 | _byte(data, place + 1)
             place += length
         else:
             running, command, key = status, status >> 4, (status & 15) << 7 | first & 0x7F

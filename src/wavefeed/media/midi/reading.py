@@ -1,14 +1,15 @@
 """Standard MIDI files. docs/notes.md gives the rules."""
 
+import functools
 import os
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.midi import events as kinds
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
@@ -18,10 +19,30 @@ DRUM_CHANNEL = 9
 
 _MOST_BYTES = 32 << 20
 _DEFAULT_BEAT_US = 500000
+_DEFAULT_METRE = 4 << 8 | 2  # Four notes of a whole one halved twice.
+_MOST_BEATS = 100_000  # In one metre: over twelve hours.
 _SMPTE_FRAME_RATES = {24: 24.0, 25: 25.0, 29: 30000 / 1001, 30: 30.0}
 
 
+class Beats(NamedTuple):
+    """`bar` and `beat` count from 0."""
+
+    seconds: Reals
+    bar: Integers
+    beat: Integers
+
+
 def read(media: Media) -> Piece:
+    return _piece(*_events(media))
+
+
+def read_with_beats(media: Media) -> tuple[Piece, Beats]:
+    events, division = _events(media)
+    return _piece(events, division), _beats(events, division)
+
+
+def _events(media: Media) -> tuple[NDArray[np.void], int]:
+    """Those of all tracks, and the header's division."""
     with opened(media) as file:
         if file.seek(0, os.SEEK_END) > _MOST_BYTES:
             raise BadMediaError(f"is over {_MOST_BYTES >> 20} MB, the limit for a MIDI file. Split it.")
@@ -38,7 +59,7 @@ def read(media: Media) -> Piece:
         raise BadMediaError.damaged(f"cut short at {len(tracks)} of {declared} tracks")
     if file_format == 2:
         tracks = list(_in_turn(tracks))
-    return _piece(np.concatenate([events for events, _ in tracks]), division)
+    return np.concatenate([events for events, _ in tracks]), division
 
 
 def _tracks(content: bytes, place: int) -> Iterator[tuple[NDArray[np.void], int]]:
@@ -62,11 +83,31 @@ def _in_turn(tracks: list[tuple[NDArray[np.void], int]]) -> Iterator[tuple[NDArr
         yield events, offset
 
 
-def _piece(events: NDArray[np.void], division: int) -> Piece:
-    def of_kind(kind: int) -> Any:
-        chosen = np.flatnonzero(events["kind"] == kind)
-        return events.take(chosen[events["tick"][chosen].argsort(kind="stable")])
+def _of_kind(events: NDArray[np.void], kind: int) -> Any:
+    chosen = np.flatnonzero(events["kind"] == kind)
+    return events.take(chosen[events["tick"][chosen].argsort(kind="stable")])
 
+
+def _beats(events: NDArray[np.void], division: int) -> Beats:
+    """Up to the last note's end. Each time signature starts a bar, and 6/8, 9/8 and 12/8 have a beat to three eighths."""
+    metres, last_tick = _of_kind(events, kinds.METRE), 0 if division >> 15 else events["end_tick"].max(initial=0)
+    firsts, bars = [0, *metres["tick"].tolist()], 0
+    sections: list[tuple[Any, ...]] = []
+    for first, end, metre in zip(
+        firsts, [*firsts[1:], last_tick], [_DEFAULT_METRE, *metres["value"].tolist()], strict=True
+    ):
+        count, halvings = max(1, metre >> 8), min(metre & 255, 6)
+        grouped = 3 if count > 3 and count % 3 == 0 else 1
+        step = 4 * division * grouped / 2**halvings
+        numbers = np.arange(min(_MOST_BEATS, np.ceil((min(end, last_tick) - first) / step)), dtype=np.int64)
+        sections.append((first + numbers * step, bars + numbers // (count // grouped), numbers % (count // grouped)))
+        bars += -(-len(numbers) // (count // grouped))
+    ticks, bar, beat = map(np.concatenate, zip(*sections, strict=True))
+    return Beats(_seconds(ticks, _of_kind(events, kinds.TEMPO), division), bar, beat)
+
+
+def _piece(events: NDArray[np.void], division: int) -> Piece:
+    of_kind = functools.partial(_of_kind, events)
     tempi, pedals, struck = map(of_kind, (kinds.TEMPO, kinds.PEDAL, kinds.NOTE_ON))
     notes = struck.compress(struck["end_tick"] >= 0)
     programs, changes = np.maximum(notes["program"], 0), of_kind(kinds.PROGRAM)

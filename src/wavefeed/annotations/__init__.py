@@ -1,0 +1,1 @@
+"""Reading labels in time, and matching them to a corpus's rows."""

@@ -1,0 +1,85 @@
+"""From a file, a folder or a table to annotations."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.annotations import lists, textgrid
+from wavefeed.annotations.marks import Annotation, Mark, Reading, annotations_of, bad
+from wavefeed.errors import WavefeedError
+from wavefeed.layouts import in_memory
+from wavefeed.layouts.walking import files_in, first_file
+from wavefeed.media.decode import MIDI_SUFFIXES
+from wavefeed.media.info import BadMediaError
+from wavefeed.media.midi import reading as midi
+from wavefeed.media.midi.piece import pedal_threshold
+from wavefeed.media.parquet import parquet_file
+from wavefeed.storage.places import as_path
+from wavefeed.tables.events import DRUMS_LABEL, events_of
+
+TEXTGRID_SUFFIX = ".textgrid"
+
+# A folder is read for the first of these kinds that it has, since plain text may be transcripts or notes.
+_KINDS = ({TEXTGRID_SUFFIX}, MIDI_SUFFIXES, {".rttm"}, {".ctm"}, {".lab"}, {".ann"}, {".tsv"}, {".csv"}, {".txt"})
+
+
+def annotations_in(given: Any, reading: Reading) -> list[Annotation]:
+    """A file that does not name its recordings gets its place in the folder, or its own name, as theirs."""
+    if in_memory.is_table(given):
+        marks = lists.of_table(in_memory.NAME, in_memory.as_arrow(given))
+        found = annotations_of(in_memory.NAME, marks, reading.unit_seconds)
+        if any(each.recording is None for each in found):
+            raise WavefeedError("The table of events has no column `id`. Add one, with each event's row or recording.")
+        return found
+    if not (path := as_path(given)).exists():
+        raise WavefeedError(f"{path}: does not exist. Check the path of the events.")
+    suffixes = next((kind for kind in _KINDS if first_file(path, kind)), _KINDS[0])
+    return [
+        each._replace(recording=name) if each.recording is None else each
+        for file, name in files_in(path, suffixes)
+        for each in _of_file(file, reading)
+    ]
+
+
+def tiers_of(file: Path, reading: Reading) -> dict[str, Annotation]:
+    """All that a TextGrid or a MIDI file holds, by name."""
+    if file.suffix.lower() in MIDI_SUFFIXES:
+        return {name: Annotation(str(file), None, None, each, True) for name, each in _of_midi(file, reading).items()}
+    annotated = Mark(1, None, None, None, None)
+    tiers = textgrid.tiers(reading.source(file)).items()
+    return {name: annotations_of(file, [annotated, *marks], reading.unit_seconds)[0] for name, marks in tiers}
+
+
+def _of_file(file: Path, reading: Reading) -> list[Annotation]:
+    suffix = file.suffix.lower()
+    if suffix in MIDI_SUFFIXES:
+        return [tiers_of(file, reading)["beats" if reading.tier == "beats" else "notes"]]
+    if suffix == TEXTGRID_SUFFIX:
+        if reading.tier not in (tiers := tiers_of(file, reading)) and len(tiers) != 1:
+            raise bad(file, None, f"has no tier {reading.tier!r}. Give one of {', '.join(map(repr, tiers))} as tier=.")
+        return [tiers.get(reading.tier) or tiers.popitem()[1]]
+    if suffix == ".parquet":
+        marks: Any = lists.of_table(file, parquet_file(file).read())
+    else:
+        marks = {".rttm": lists.rttm, ".ctm": lists.ctm}.get(suffix, lists.any_list)(reading.source(file))
+    return annotations_of(file, marks, reading.unit_seconds) or annotations_of(
+        file, [Mark(1, None, None, None, None)], 1
+    )
+
+
+def _of_midi(file: Path, reading: Reading) -> dict[str, pa.StructArray]:
+    """A note's label is its program's number, or `drums`."""
+    try:
+        piece, beats = midi.read_with_beats(str(file))
+    except BadMediaError as error:
+        raise bad(file, None, str(error)) from error
+    notes, ends = piece.notes, piece.sustained_ends(pedal_threshold(reading.sustain))
+    labels = pa.array([*map(str, range(128)), DRUMS_LABEL]).take(np.where(notes["is_drum"], 128, notes["program"]))
+    values = {name: notes[name].copy() for name in ("pitch", "velocity")}
+    kinds = np.where(beats.beat == 0, "downbeat", "beat").tolist()
+    return {
+        "notes": events_of(notes["start"].copy(), ends, labels, values),
+        "beats": events_of(beats.seconds, beats.seconds, kinds, {"bar": beats.bar, "beat": beats.beat}),
+    }

@@ -1,0 +1,38 @@
+"""What a scan looks for in labels in time."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from wavefeed.annotations.index import EventIndex, clip_seconds
+from wavefeed.annotations.marks import Reading
+from wavefeed.annotations.matching import LATE_SECONDS, Places
+from wavefeed.audit.findings import Finding
+from wavefeed.corpus.corpus import Corpus, clips_of, with_matched_events
+from wavefeed.errors import BadFileError, Problem
+from wavefeed.tables.events import event_names
+
+
+def event_findings(corpus: Corpus, sources: Mapping[str, str]) -> Iterator[Finding]:
+    """For the events that the corpus has, and for those of the `sources`."""
+    for name, source in sources.items():
+        try:
+            corpus, found = with_matched_events(corpus, name, source, Reading(name))
+        except BadFileError as error:
+            yield Finding("error", "bad_events", error.args[0])
+            continue
+        yield from (Finding("warning", "stray_events", problem) for problem in found.strays)
+        yield from (Finding("warning", "events_beyond", problem) for problem in found.beyond)
+    clips = clips_of(corpus)
+    for name in event_names(clips.stored):
+        index, seconds, places = EventIndex(clips, name, may_lack=True), clip_seconds(clips), Places(clips)
+        for row in range(len(clips)):
+            own, path, clip = index.of_clip(row), clips.column("path")[row], clips.column("id")[row]
+            if own.start == own.stop:
+                yield Finding("warning", "no_events", Problem(path, None, f"clip {clip} has no {name}.", clip), row)
+                continue
+            last = own.start + int(np.argmax(index.end[own]))
+            left_seconds = places.recording_seconds(row) - places.starts[row]
+            if name not in sources and index.end[last] > max(left_seconds, seconds[row]) + LATE_SECONDS:
+                cause = f"lasts {seconds[row]:.2f} s, but has {name} up to {index.end[last]:.2f} s."
+                yield Finding("warning", "events_beyond", index.problem(row, last, cause), row)

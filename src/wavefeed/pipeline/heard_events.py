@@ -1,0 +1,77 @@
+"""Finding the events that a batch's rows hold, and where in the rows they ended up."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavefeed.annotations.index import EventIndex
+from wavefeed.arrays import Flags, Integers, Reals
+from wavefeed.pipeline.time_map import TimeMap
+from wavefeed.sampling.windows import Cuts, Windows
+
+
+class Origin(NamedTuple):
+    """One of the things that rows are the sum of: where it was read, and how it then moved.
+
+    Attributes:
+        time: Its offset counts from the start of the cut.
+        is_looped: Whether the cut was repeated to fill its row.
+    """
+
+    cuts: Cuts
+    time: TimeMap
+    rate: float
+    is_looped: bool = False
+
+
+class Found(NamedTuple):
+    """Events by row and then by start, cut to what is heard, in seconds of the row."""
+
+    rows: Integers
+    parts: Integers  # Which `Origin` each came from.
+    clips: Integers
+    numbers: Integers  # In the index.
+    start: Reals
+    end: Reals
+    has_onset: Flags
+    has_offset: Flags
+    semitones: Integers
+
+    def kept(self, wanted: Any) -> "Found":
+        return Found(*(field[wanted] for field in self))
+
+
+def events_heard(index: EventIndex, origins: Sequence[Origin]) -> Found:
+    parts = [_heard(index, number, origin) for number, origin in enumerate(origins)]
+    if len(parts) == 1:
+        return parts[0]
+    joined = Found(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined.kept(np.lexsort((joined.start, joined.rows)))
+
+
+def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
+    cuts, tolerance = origin.cuts, 0.51 / origin.rate  # Cuts fall on samples, and labels need not.
+    offset, scale, semitones, first, last = (np.broadcast_to(each, len(cuts.rows)) for each in origin.time)
+    period = np.maximum(cuts.counts, 1) / origin.rate
+    # A piece is one run of a clip's samples in a row. Only a looped row has several.
+    pieces = Windows(
+        np.ceil(last / period - 1e-9).clip(1).astype(np.int64) if origin.is_looped else np.ones_like(cuts.rows)
+    )
+    rows, laps = pieces.locate(np.arange(pieces.total))
+    to_clip = cuts.starts[rows] / origin.rate - laps * period[rows]
+    low = to_clip + np.maximum(first[rows], laps * period[rows])
+    high = to_clip + np.minimum(last[rows], (laps + 1) * period[rows])
+
+    own, numbers = index.near(cuts.rows[rows], low - 2 * tolerance, np.where(high > low, high + tolerance, -np.inf))
+    start, end = index.start[numbers], index.end[numbers]
+    is_begun = start >= low[own] - tolerance
+    heard = np.flatnonzero((start < high[own] - tolerance) & (is_begun | (end > low[own] + tolerance)))
+    own, numbers, start, end, is_begun = (each[heard] for each in (own, numbers, start, end, is_begun))
+
+    rows, low, high = rows[own], low[own], high[own]
+    times = (np.maximum((each.clip(low, high) - to_clip[own] - offset[rows]) / scale[rows], 0) for each in (start, end))
+    moved = np.rint(semitones[rows]).astype(np.int64) * index.is_pitched[index.codes[numbers]]
+    return Found(
+        rows, np.full_like(rows, part), cuts.rows[rows], numbers, *times, is_begun, end <= high + tolerance, moved
+    )

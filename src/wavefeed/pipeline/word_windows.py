@@ -1,0 +1,59 @@
+"""Long recordings as windows that are cut between words, each with the words that it holds as its text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed.annotations.index import EventIndex
+from wavefeed.annotations.matching import LATE_SECONDS
+from wavefeed.errors import WavefeedError
+from wavefeed.pipeline.sources import Samples
+from wavefeed.stores.clips import Clips
+
+_SILENCES = ("", "<eps>", "<sil>")  # As Kaldi and the Montreal Forced Aligner write them.
+
+
+def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples, Clips]:
+    """A source with a row for each window, and a table of their `id`, `path` and `text`."""
+    clips = source.reader.clips
+    index = EventIndex(clips, name)
+    found = [(row, *each) for row in range(len(clips)) for each in _windows(source, index, row, most_samples)]
+    if not found:
+        raise WavefeedError(f"No clip has any {name} to take its text from. Check that their times fit the audio.")
+    rows, firsts, ends, texts = zip(*found, strict=True)
+    windows = source.select(np.array(rows))._replace(parts=np.stack([firsts, np.subtract(ends, firsts)], axis=1))
+    table = {column: clips.column(column).take(np.array(rows)) for column in ("id", "path")}
+    return windows, Clips(pa.table(table | {"text": texts}), [])
+
+
+def _windows(source: Samples, index: EventIndex, row: int, most_samples: int) -> Iterator[tuple[int, int, str]]:
+    """Each takes as many words as fit, and then what fits of the nearer half of the pause on each side."""
+    own, length = index.of_clip(row), int(source.lengths[row])
+    words = index.labels[index.codes[own]]
+    numbers = own.start + np.flatnonzero(~np.isin(words, _SILENCES))
+    if not len(numbers):
+        return
+    start, end = index.start[numbers], index.end[numbers]
+    is_cut = (start < -LATE_SECONDS) | (end > length / source.rate + LATE_SECONDS)
+    starts, ends = (np.rint(each * source.rate).clip(0, length).astype(np.int64) for each in (start, end))
+    # A run is words that overlap, as when two speak at once. No window ends inside one.
+    reach = np.maximum.accumulate(ends)
+    bounds = np.flatnonzero(np.r_[True, starts[1:] >= reach[:-1], True])
+    run_starts, run_ends = starts[bounds[:-1]], reach[bounds[1:] - 1]
+    whole = np.flatnonzero(~np.logical_or.reduceat(is_cut, bounds[:-1]))
+    limits = np.r_[0, (run_ends[:-1] + run_starts[1:]) // 2, length]
+    run, last = (int(whole[0]), int(whole[-1])) if len(whole) else (0, -1)
+    while run <= last:
+        stop = min(last + 1, int(run_ends.searchsorted(run_starts[run] + most_samples, "right")))
+        if stop <= run:
+            seconds = (run_ends[run] - run_starts[run]) / source.rate
+            cause = (
+                f"has {seconds:.1f} s without a break between {index.name}, more than a window holds. Raise seconds."
+            )
+            raise WavefeedError(str(index.problem(row, numbers[bounds[run]], cause)))
+        spare = most_samples - (run_ends[stop - 1] - run_starts[run])
+        first = max(limits[run], run_starts[run] - spare // 2)
+        text = " ".join(index.labels[index.codes[numbers[bounds[run] : bounds[stop]]]])
+        yield int(first), int(min(limits[stop], first + most_samples)), text
+        run = stop
