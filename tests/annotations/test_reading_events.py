@@ -16,12 +16,14 @@ import wavefeed as wf
 
 EXPECTED = [(0.25, 1.0, "Zoë"), (1.5, 2.75, "bo")]
 FILES = {
-    "a.rttm": ";; made up\nSPKR-INFO talk 1 <NA> <NA> <NA> unknown bo <NA>\nSPEAKER talk 1 1.5 1.25 <NA> <NA> bo <NA> <NA>\r\n"
+    "a.rttm": ";; made up\nSPKR-INFO talk 1 <NA> <NA> <NA> unknown bo <NA>\n"
+    "SPEAKER talk 1 1.5 1.25 <NA> <NA> bo <NA> <NA>\r\n"
     "SPEAKER  talk 1 0.25 0.75 <NA> <NA> Zoë <NA> <NA>\n",
     "a.ctm": "talk A 0.25 0.75 Zoë 0.9\ntalk A 1.5 1.25 bo\n",
     "talk.lab": "0.25 1.0 Zoë\n1.5 2.75 bo\n",
     "talk.txt": "\ufeff0,250000\t1,000000\tZoë\r\n\\\t100.0\t900.0\r\n1,5\t2,75\tbo\r\n",
-    "dcase.tsv": "filename\tonset\toffset\tevent_label\ntalk.wav\t0.25\t1\tZoë\nquiet.wav\t\t\t\ntalk.wav\t1.5\t2.75\tbo\n",
+    "dcase.tsv": "filename\tonset\toffset\tevent_label\ntalk.wav\t0.25\t1\tZoë\n"
+    "quiet.wav\t\t\t\ntalk.wav\t1.5\t2.75\tbo\n",
     "old.txt": "audio/talk.wav\tstreet\t0.25\t1.0\tZoë\tmixture\naudio/talk.wav\tstreet\t1.5\t2.75\tbo\tmixture\n",
     "sheet.csv": 'ID;Start;Duration;Label\r\ntalk;0,25;0,75;"Zoë"\r\ntalk;1,5;1,25;bo\r\n',
     "a.jsonl": "".join(

@@ -129,7 +129,7 @@ def test_a_roll_s_frame_is_centred_where_the_features_frame_is(clicks, preset, e
 
 
 def test_rolls_agree_with_pretty_midi_but_for_edge_frames(shared, tmp_path):
-    """Its frame k covers k/100 to (k+1)/100 s, where ours is centred on k/100, so a note's edges may lie a frame later."""
+    """Its frame k starts at k/100 s, where ours is centred, so our notes' edges may lie a frame later."""
     for file in sorted((shared / "data/midi/maestro").rglob("*.midi"))[::4]:
         write_wav(tmp_path / "a.wav", np.zeros(100 * 100), 100)
         shutil.copyfile(file, tmp_path / "a.mid")

@@ -199,7 +199,7 @@ def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def movement_of(effect: Effect) -> Movement:
-    """A user's subclass moves what its parent moves, and time if it changes lengths, by unknown amounts unless it says."""
+    """Unless it says how, a user's subclass moves what its parent moves, and time if it changes lengths."""
     if effect._is_ours:
         return effect._movement()
     if type(effect).label_movement is not Effect.label_movement:

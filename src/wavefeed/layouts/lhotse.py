@@ -148,7 +148,7 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
 
 
 def _alignment(items: list[Any], start: float, seconds: float, cut_start: float) -> pa.StructArray:
-    """Lhotse counts an alignment's times from its recording's start, even in a cut. Some recipes count from the cut's."""
+    """Lhotse counts these times from the recording's start, even in a cut. Some recipes count from the cut's."""
     fields = [
         [each[name] for name in ("symbol", "start", "duration")] if isinstance(each, dict) else each for each in items
     ]

@@ -123,7 +123,7 @@ class Roll:
 
 @kernel
 def _draw(marks: Integers, velocities: Reals, out: Floats) -> None:
-    """A mark is a row, a line, the first frame and the one after the last, and the frames of the onset and the offset."""
+    """A mark is a row, a line, the first frame and the one after the last, the onset and the offset."""
     values = out.reshape(-1)
     for index in range(len(values)):
         values[index] = 0

@@ -53,7 +53,7 @@ def as_column(rows: Sequence[pa.StructArray | None]) -> pa.ListArray:
 
 
 def overlapping(events: pa.StructArray, reach: Any, first_seconds: float, seconds: float) -> pa.StructArray:
-    """Those that touch a part of a recording, with times from its start. `reach` is the running maximum of their ends."""
+    """Those in a part of a recording, with times from its start. `reach` is the running maximum of their ends."""
     starts, end_seconds = events.field("start").to_numpy(), first_seconds + seconds
     first = int(reach.searchsorted(first_seconds))
     some = events[first : max(first, int(starts.searchsorted(end_seconds)))]

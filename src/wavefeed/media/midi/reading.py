@@ -89,7 +89,7 @@ def _of_kind(events: NDArray[np.void], kind: int) -> Any:
 
 
 def _beats(events: NDArray[np.void], division: int) -> Beats:
-    """Up to the last note's end. Each time signature starts a bar, and 6/8, 9/8 and 12/8 have a beat to three eighths."""
+    """Up to the last note's end. Each time signature starts a bar. In 6/8, 9/8 and 12/8 a beat is three eighths."""
     metres, last_tick = _of_kind(events, kinds.METRE), 0 if division >> 15 else events["end_tick"].max(initial=0)
     firsts, bars = [0, *metres["tick"].tolist()], 0
     sections: list[tuple[Any, ...]] = []
