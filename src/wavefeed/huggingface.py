@@ -36,6 +36,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     evaluated_ids: list[str]
     _evaluated: "_ModelInputs | None" = None
+    _extra_steps = 0  # How many more a run of whole epochs takes, because it began on another number of ranks.
 
     def get_train_dataloader(self) -> Any:
         return self._inputs_from(self.train_dataset) or super().get_train_dataloader()
@@ -51,6 +52,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         is_in_place = isinstance(dataloader, _ModelInputs)
         return dataloader if is_in_place else super().get_resumed_dataloader(dataloader, num_batches)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        return super().create_scheduler(num_training_steps + self._extra_steps, optimizer)
 
     def evaluation_loop(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(dataloader, _ModelInputs):
@@ -92,6 +96,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self, max_steps: int, epoch_steps: int, epochs: int, checkpoint: str | None, trial: Any
     ) -> tuple[int, int]:
         """The epoch to go on with, and how many of its batches this rank has had."""
+        self._extra_steps = 0
         epoch, batches = super()._init_training_state(max_steps, epoch_steps, epochs, checkpoint, trial)
         if not isinstance(loader := self.train_dataset, Loader) or checkpoint is None or self.args.ignore_data_skip:
             return epoch, batches
@@ -103,8 +108,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         except (ValueError, WavefeedError) as error:
             raise WavefeedError(f"{file}: {error} To start the epoch afresh, set ignore_data_skip=True.") from error
         # Transformers' own count is wrong if the number of ranks has changed.
-        accumulated = self.args.gradient_accumulation_steps
-        return loader.epoch, steps_taken(loader) // accumulated * accumulated
+        steps = steps_taken(loader) // self.args.gradient_accumulation_steps
+        if self.args.max_steps <= 0:
+            self._extra_steps = self.state.global_step - (loader.epoch * epoch_steps + steps)
+            self.state.max_steps += self._extra_steps
+        return loader.epoch, steps * self.args.gradient_accumulation_steps
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
