@@ -77,6 +77,11 @@ def test_shar_gives_what_lhotse_reads_from_it(tmp_path, codec):
     first.write_bytes(gzip.compress(b"".join(lines[::-1])))
     with refused("cuts.000000.jsonl.gz:1", "a/cut.1", "in its place"):
         wf.Corpus.open(folder)
+    first.write_bytes(first.read_bytes()[:50])
+    with refused("cuts.000000.jsonl.gz", "damaged"):
+        wf.Corpus.open(folder)
+    corpus = wf.Corpus.open(folder, on_error="skip")
+    assert (len(corpus), [problem.file for problem in corpus.problems]) == (6, [str(first)])
     first.unlink()
     (folder / "recording.000001.tar").unlink()
     corpus = wf.Corpus.open(folder, on_error="skip")
@@ -123,6 +128,31 @@ def test_nemos_shards_open_by_themselves_but_a_lost_one_is_named(nemo):
         wf.Corpus.open(nemo)
     with refused("manifest_1.json:1", "shard 1", "missing"):
         wf.Corpus.open(nemo / "sharded_manifests/manifest_{0..1}.json")
+
+
+def test_a_nemo_tar_that_no_line_lists_is_never_lost_without_a_word(nemo):
+    (manifest := nemo / "tarred_audio_manifest.json").write_text(manifest.read_text().partition("\n")[0])
+    filtered = wf.Corpus.open(nemo)
+    manifest.unlink()
+    (nemo / "sharded_manifests/manifest_1.json").unlink()
+    with refused("audio_1.tar", "no manifest"):
+        wf.Corpus.open(nemo)
+    for corpus in (filtered, wf.Corpus.open(nemo / "audio_{0..1}.tar", on_error="skip")):
+        assert (len(corpus), [problem.file for problem in corpus.problems]) == (1, [str(nemo / "audio_1.tar")])
+    assert len(wf.Corpus.open(nemo / "sharded_manifests/manifest_{0..1}.json", on_error="skip").problems) == 1
+
+
+def test_odd_values_in_nemos_lines(nemo):
+    def opened(**values):
+        line = {"audio_filepath": "_d_a.flac", "duration": 1.0, "text": "12", "shard_id": 0} | values
+        (nemo / "tarred_audio_manifest.json").write_text(json.dumps(line))
+        return wf.Corpus.open(nemo / "audio_0.tar")
+
+    assert columns(opened(shard_id=None), "id") == [("_d_a",)]
+    assert columns(opened(shard_id="0", duration="0.5"), "duration", "frames", "text") == [(0.5, RATE // 2, "12")]
+    for shard in ("first", float("inf")):
+        with refused("tarred_audio_manifest.json:1", "shard_id"):
+            opened(shard_id=shard)
 
 
 @pytest.mark.parametrize("fault", ["cut", "hole", "missing", "changed", "index"])

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.layouts import json_lines
+from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.layout import Row, Source, Window
 from wavefeed.layouts.tarred import (
     TarFiles,
@@ -17,7 +18,7 @@ from wavefeed.layouts.tarred import (
     records,
     split_named_by,
 )
-from wavefeed.layouts.webdataset import columns_of
+from wavefeed.layouts.webdataset import NAME_COLUMNS, columns_of
 from wavefeed.storage.finding import Located
 
 _USUAL_NAME = "tarred_audio_manifest.json"
@@ -44,15 +45,17 @@ class NeMoTars(TarLayout):
                 tars = [tar for tar in tars if _number(tar) in numbers]
         return TarFiles(tars if manifests else [], manifests)
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> list[Row]:
         tars, manifests = self.files(source)
         wants_all = names_a_folder(source) or not named_tars(source)
+        rows: list[Row] = []
         for home in dict.fromkeys(map(_home, tars)):
             own = [tar for tar in tars if _home(tar) == home]
             if listing := [manifest for manifest in manifests if _home(manifest) == home]:
-                yield from _rows(source, own, listing, wants_all=wants_all)
+                rows += _rows(source, own, listing, wants_all=wants_all)
             else:
                 source.report(Problem(home, None, f"has tars, but no manifest. Restore its {_USUAL_NAME}."))
+        return delimited.with_numbers(rows, but=NAME_COLUMNS)
 
 
 def _home(file: Located) -> str:
@@ -89,22 +92,24 @@ def _rows(source: Source, tars: list[Located], manifests: list[Located], *, want
         _number(tar): {each["name"].removeprefix("./"): each for each in own} for tar, own in indexed(source, tars)
     }
     shard_of = {name: number for number, members in shards.items() for name in members}
+    unlisted = set(shards)
     for manifest in manifests:
-        if manifest.status is None:
-            source.report(Problem(str(manifest), None, "does not exist. Restore it, or correct the pattern."))
+        if (lines := records(source, manifest)) is None:
+            unlisted.discard(_number(manifest))  # One problem is enough for a shard.
             continue
-        for line, record in records(source, manifest):
+        for line, record in lines:
             if record is None or record.get("_skipme"):
                 continue
             written = str(record.pop("audio_filepath", ""))
             name = written if written in shard_of else _REPEAT.sub("", written)
-            shard = record.get("shard_id", shard_of.get(name))
             try:
-                shard = None if shard is None else int(shard)
+                shard = shard_of.get(name) if record.get("shard_id") is None else _shard(record["shard_id"])
+                unlisted.discard(shard)
                 if shard not in shards and (shard in splits or not wants_all):  # A bad tar has been reported.
                     continue
                 if shard not in shards:
-                    raise ValueError(f"lies in shard {shard}, whose tar is missing. Restore it")
+                    place = "none of the tars" if shard is None else f"shard {shard}, whose tar is missing"
+                    raise ValueError(f"lies in {place}. Restore it")
                 if (member := shards[shard].get(name, {})).get("crc32") is None:
                     raise ValueError(f"is no audio file in the tar of shard {shard}. Correct the name")
                 row = _row(source, manifest, record)
@@ -112,6 +117,24 @@ def _rows(source: Source, tars: list[Located], manifests: list[Located], *, want
                 source.report(Problem(str(manifest), line, f"{written} {error}."))
             else:
                 yield splits[shard] | row | {"id": row.get("id") or written.rsplit(".", 1)[0], "_content": member}
+    _report_unlisted(source, [tar for tar in tars if _number(tar) in unlisted], manifests)
+
+
+def _report_unlisted(source: Source, tars: list[Located], manifests: list[Located]) -> None:
+    """Only a lost manifest is an error: one that was filtered may well keep nothing of a tar."""
+    is_sharded, numbers = manifests[0].folder.location.endswith(_SHARDED_FOLDER), set(map(_number, manifests))
+    for tar in tars:
+        if is_sharded and _number(tar) not in numbers:
+            source.report(Problem(str(tar), None, f"has no manifest in {manifests[0].folder.location}. Restore it."))
+        else:
+            source.problems.append(Problem(str(tar), None, "has no clip that the manifest lists, and was left out."))
+
+
+def _shard(written: Any) -> int:
+    try:
+        return int(written)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError(f"has the shard_id {written!r}. Write its tar's number") from None
 
 
 def _row(source: Source, manifest: Located, record: Row) -> Row:
@@ -121,7 +144,7 @@ def _row(source: Source, manifest: Located, record: Row) -> Row:
         if not math.isfinite(start + float(duration or 0)):
             raise ValueError
         window = Window(start, start + float(duration) if duration else None, rounded=not start)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         raise ValueError("has a time that is no number. Write seconds with a point, as in 1.5") from None
     return (
         columns_of(source, str(manifest), record) | {"_window": window} | ({} if offset is None else {"start": start})

@@ -32,16 +32,16 @@ class Shar(TarLayout):
         source.refuse_columns("in Lhotse's format")
         manifests = dict(zip(*self.files(source), strict=True))
         for tar, members in indexed(source, list(manifests)):
-            if manifests[tar].status is None:
-                source.report(Problem(str(manifests[tar]), None, f"does not exist, but {tar.name} does. Restore it."))
-            else:
+            if (cuts := records(source, manifests[tar])) is not None:
                 split = split_named_by(source, tar)
-                yield from (split | row for row in _rows(source, tar, manifests[tar], members[::2]))
+                audio = members[::2]  # Each is followed by its recording's manifest.
+                yield from (split | row for row in _rows(source, tar, manifests[tar], list(cuts), audio))
 
 
-def _rows(source: Source, tar: Located, manifest: Located, audio: list[Row]) -> Iterator[Row]:
+def _rows(
+    source: Source, tar: Located, manifest: Located, cuts: list[tuple[int, Row | None]], audio: list[Row]
+) -> Iterator[Row]:
     """As in Lhotse, the cuts and the audio are paired by their order."""
-    cuts = list(records(source, manifest))
     if len(cuts) != len(audio):
         cause = f"has {len(cuts)} cuts, but {tar.name} has {len(audio)}. Write the shard again."
         source.report(Problem(str(manifest), None, cause))

@@ -26,7 +26,7 @@ from wavefeed.stores.tars import SLOT, TarStore
 from wavefeed.tables.tables import column
 from wavefeed.tables.values import listed, texts
 
-_CACHE_VERSION = 1  # Raise it whenever a layout would give other rows.
+_CACHE_VERSION = 2  # Raise it whenever a layout would give other rows.
 _SLOTS = "_content"  # A name that no column can have.
 
 

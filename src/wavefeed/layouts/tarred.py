@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.walking import first_file, places_in
@@ -88,14 +88,22 @@ def split_named_by(source: Source, tar: Located) -> Row:
     return dataclasses.replace(source, path=root).split_named_by(path) if path.is_relative_to(root) else {}
 
 
-def records(source: Source, manifest: Located) -> Iterator[tuple[int, Row | None]]:
-    """The object on each line, or None for a line that was rejected."""
+def records(source: Source, manifest: Located) -> Iterator[tuple[int, Row | None]] | None:
+    """The object on each line, or None for a line that was rejected. None if the whole manifest was."""
+    if manifest.status is None:
+        source.report(Problem(str(manifest), None, "does not exist. Restore it, or correct the pattern."))
+        return None
     try:
         content = manifest.folder.read(manifest.name)
         text = (gzip.decompress(content) if manifest.name.endswith(".gz") else content).decode(source.encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
         remedy = "Copy it again, or name its encoding, as encoding=."
-        raise WavefeedError(f"{manifest}: is damaged or not {source.encoding} text ({error}). {remedy}") from error
+        source.report(Problem(str(manifest), None, f"is damaged or not {source.encoding} text ({error}). {remedy}"))
+        return None
+    return _objects(source, manifest, text)
+
+
+def _objects(source: Source, manifest: Located, text: str) -> Iterator[tuple[int, Row | None]]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             if (record := json_lines.parsed(line)) is None:

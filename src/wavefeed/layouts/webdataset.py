@@ -11,6 +11,8 @@ from wavefeed.layouts.tarred import TarFiles, TarLayout, indexed, named_files, n
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.stores.tar_index import MOST_TEXT_BYTES
 
+NAME_COLUMNS = {"id", "text", "speaker", "split"}  # They stay text, even if they hold only digits.
+
 _TEXT_MEMBERS = {"txt": "text", "text": "text", "lab": "text", "cls": "label", "json": "json"}
 _AUDIO_ENDINGS = tuple(AUDIO_SUFFIXES)
 
@@ -29,7 +31,7 @@ class WebDataset(TarLayout):
         for tar, members in indexed(source, self.files(source).tars):
             split = split_named_by(source, tar)
             rows += [split | row for row in _rows(source, str(tar), members)]
-        return delimited.with_numbers(rows, but={"id", "text", "speaker", "split"})
+        return delimited.with_numbers(rows, but=NAME_COLUMNS)
 
 
 def _rows(source: Source, tar: str, members: list[Row]) -> Iterator[Row]:
