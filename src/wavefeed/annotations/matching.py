@@ -61,7 +61,7 @@ class Places:
 
 
 def matched(clips: Clips, name: str, annotations: Sequence[Annotation]) -> Matched:
-    places, by_row, strays, beyond = Places(clips), defaultdict[int, list[Annotation]](list), [], []
+    places, by_row, strays, beyond = Places(clips), defaultdict[int, list[Annotation]](list), [], list[Problem]()
     rows_of = _Finder(places)
     sides = defaultdict[Any, set[int | None]](set)
     for each in annotations:

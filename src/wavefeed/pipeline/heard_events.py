@@ -67,11 +67,10 @@ def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
     start, end = index.start[numbers], index.end[numbers]
     is_begun = start >= low[own] - tolerance
     heard = np.flatnonzero((start < high[own] - tolerance) & (is_begun | (end > low[own] + tolerance)))
-    own, numbers, start, end, is_begun = (each[heard] for each in (own, numbers, start, end, is_begun))
+    own, numbers, start, end, is_begun = own[heard], numbers[heard], start[heard], end[heard], is_begun[heard]
 
     rows, low, high = rows[own], low[own], high[own]
-    times = (np.maximum((each.clip(low, high) - to_clip[own] - offset[rows]) / scale[rows], 0) for each in (start, end))
+    has_offset, at_zero = end <= high + tolerance, to_clip[own] + offset[rows]
+    start, end = (np.maximum((each.clip(low, high) - at_zero) / scale[rows], 0) for each in (start, end))
     moved = np.rint(semitones[rows]).astype(np.int64) * index.is_pitched[index.codes[numbers]]
-    return Found(
-        rows, np.full_like(rows, part), cuts.rows[rows], numbers, *times, is_begun, end <= high + tolerance, moved
-    )
+    return Found(rows, np.full_like(rows, part), cuts.rows[rows], numbers, start, end, is_begun, has_offset, moved)

@@ -103,7 +103,7 @@ def _values(index: EventIndex, found: Found) -> dict[str, Any]:
 
 
 def _distinct(index: EventIndex, found: Found) -> Found:
-    facts = [
+    facts: Any = [
         found.rows,
         found.start.round(6),
         found.end.round(6),
