@@ -1,6 +1,6 @@
 """Loaders under Hugging Face's Accelerate."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from wavefeed.errors import WavefeedError
@@ -59,19 +59,9 @@ class PreparedLoader:
         finally:
             gradients._remove_dataloader(self)
 
-    @property
-    def epoch(self) -> int:
-        """The epoch that the next batch belongs to."""
-        return self.loader.epoch
-
-    def set_epoch(self, epoch: int) -> None:
-        self.loader.set_epoch(epoch)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self.loader.state_dict()
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        self.loader.load_state_dict(state_dict)
+    def __getattr__(self, name: str) -> Any:
+        """All else is the loader's, such as `epoch` and `problems`."""
+        return getattr(object.__getattribute__(self, "loader"), name)
 
     def gather(self, values: Any) -> Any:
         """All ranks' `values` for the latest batch, on the CPU, without the rows that have `repeat` set.

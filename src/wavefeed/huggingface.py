@@ -1,5 +1,6 @@
 """Transformers' trainers, taking loaders as their datasets."""
 
+import copy
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -59,6 +60,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def evaluation_loop(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(dataloader, _ModelInputs):
             return super().evaluation_loop(dataloader, *arguments, **options)
+        dataloader.loader = copy.copy(dataloader.loader)  # With its own position, since it may be training's too.
         dataloader.set_epoch(0)  # So that every evaluation has the same examples and draws.
         self._evaluated, self.evaluated_ids = dataloader, []
         self.gather_function = dataloader.gather

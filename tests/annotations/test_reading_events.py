@@ -53,7 +53,7 @@ def written(folder, name, text):
 @pytest.mark.parametrize("name", FILES)
 def test_each_format_gives_the_same_events(corpus, tmp_path, name):
     file = written(tmp_path, name, FILES[name])
-    for source in [file, file.parent][: 1 if file.suffix == ".jsonl" else 2]:
+    for source in (file, file.parent):
         labelled = corpus.with_events("marks", source)
         assert (listed(labelled, 0), listed(labelled, 1)) == ([], EXPECTED)
 
@@ -94,6 +94,8 @@ def test_a_bad_textgrid_beside_the_audio_does_not_stop_the_opening(corpus, tmp_p
     [
         ("talk.lab", "0 1 a\n2 1.5 b\n", ["talk.lab:2", "before its start"]),
         ("talk.lab", "250 1000 a\n1500 2750 b\n", ["talk.lab:2", "3.00 s", "milliseconds or samples"]),
+        ("talk.lab", "120.5 200.5 a\n", ["talk.lab:1", "milliseconds or samples"]),
+        ("a.csv", "id,start,end,kind\ntalk,1,2,a\n", ["a.csv:2", "no column of labels", "tier="]),
         ("talk.lab", "0 one a\n", ["talk.lab:1", "'one'", "no number"]),
         ("a.rttm", "SPEAKER talk 1 0.5\n", ["a.rttm:1", "should read"]),
         ("a.ctm", "talk 1 0.5 -0.1 a\n", ["a.ctm:1", "before its start"]),
@@ -135,8 +137,16 @@ def test_segments_get_the_events_within_them_and_sides_of_a_call_their_own(tmp_p
     ]
     batch = whole_batch(wf.Excerpts(labelled, rolls={"marks": 2}, roll_rate=8))
     assert [batch[f"marks_{kind}"][1].sum(1).tolist() for kind in ("onsets", "offsets")] == [[0, 1], [1, 0]]
-    with refused("lie before that row", "recording's start"):
-        corpus.with_events("marks", pa.table({"id": ["talk#2"], "start": [0.0], "end": [0.3], "label": ["a"]}))
+    with refused("begin before that row", 'times="row"'):
+        corpus.with_events("marks", own := pa.table({"id": ["talk#2"], "start": [0.0], "end": [0.3], "label": ["a"]}))
+    assert listed(corpus.with_events("marks", own, times="row"), 1) == [(0, 0.3, "a")]
+    assert listed(corpus.filter([True, False, True]).with_events("marks", file), 1) == [(1, 2, "mhm")]
+    for text in ("talk 0 0 1 left\ntalk 1 0 1 right\n", "talk 1 0 1 left\ntalk 2 0 1 right\n", "talk B 0 1 right\n"):
+        sides = corpus.with_events("marks", written(tmp_path, "a.ctm", text))
+        assert (sides.events(0, "marks")["label"], sides.events(2, "marks")["label"]) == (
+            ["left"] * ("left" in text),
+            ["right"],
+        )
 
 
 def test_an_id_that_fits_two_files_is_refused(tmp_path):
@@ -192,6 +202,7 @@ def test_maestro_s_audio_comes_with_its_notes_and_its_folder_still_opens_as_midi
     assert wf.Corpus.open(tmp_path).notes(0)["pitch"].tolist() == [60]
     batch = whole_batch(wf.Excerpts(tmp_path, events=["notes"]))
     assert [batch[f"notes_{key}"].item() for key in ("start", "end", "pitch", "velocity")] == [0.1, 0.9, 60, 90]
+    assert whole_batch(wf.Excerpts(wf.Corpus.open(tmp_path, sustain=False), events="notes"))["notes_end"].item() == 0.3
     assert listed(wf.Corpus.open(tmp_path, columns={"path": "audio_filename"}, sustain=False), 0, "notes") == [
         (0.1, 0.3, "0")
     ]
@@ -229,7 +240,7 @@ def test_beats_and_bars_are_pretty_midi_s(shared, tmp_path):
 
 
 def test_a_scan_reports_late_events_stray_ids_and_rows_without(corpus, tmp_path, command):
-    file = written(tmp_path, "a.ctm", FILES["a.ctm"] + "talk A 2.9 0.5 late\nnobody A 0 1 a\n")
+    file = written(tmp_path, "a.ctm", FILES["a.ctm"] + "talk A 3.5 0.5 late\nnobody A 0 1 a\n")
     found = command("scan", "audio", "--events", f"words={file}")["problems"]
     assert [(each["kind"], each["line"]) for each in found if "event" in each["kind"]] == [
         ("no_events", None),
@@ -238,3 +249,47 @@ def test_a_scan_reports_late_events_stray_ids_and_rows_without(corpus, tmp_path,
     ]
     corpus.with_events("words", file).pack(tmp_path / "pack")
     assert {"no_events", "events_beyond"} <= {each["kind"] for each in command("scan", "pack")["problems"]}
+
+
+@pytest.mark.parametrize(("opened", "split"), [("audio", "train"), ("audio/train", None)])
+def test_labels_of_rows_that_were_left_out_reach_no_other_row(tmp_path, opened, split):
+    for folder in ("train", "test"):
+        write_wav(tmp_path / f"audio/{folder}/a.wav", noise(24000), 8000)
+        (tmp_path / "labels" / folder).mkdir(parents=True)
+        (tmp_path / f"labels/{folder}/a.lab").write_text(f"0 1 {folder}\n")
+    corpus = wf.Corpus.open(tmp_path / opened, split=split)
+    assert listed(corpus.with_events("marks", tmp_path / "labels"), 0) == [(0, 1, "train")]
+
+
+def test_parts_that_do_not_say_where_they_start_are_refused(corpus, tmp_path):
+    write_wav(tmp_path / "audio/quiet.wav", noise(4000), 8000)
+    parts = wf.Corpus.open(tmp_path / "audio").with_column("recording", ["whole"] * 2)
+    with refused("does not say where they start"):
+        parts.with_events("marks", written(tmp_path, "a.ctm", "whole 1 0 0.1 a\n"))
+
+
+def test_a_table_s_labels_and_values_are_found_by_what_is_asked_for(corpus, tmp_path):
+    file = written(tmp_path, "talk.csv", "start;end;word;speaker;kind;score\n0;1;hi;ana;x;0,5\n1;2;ho;ben;y;NA\n")
+    for name, tier, labels in (
+        ("speakers", None, ["ana", "ben"]),
+        ("words", None, ["hi", "ho"]),
+        ("a", "kind", ["x", "y"]),
+    ):
+        assert corpus.with_events(name, file, tier=tier).classes(name) == labels
+    np.testing.assert_array_equal(corpus.with_events("a", file).events(1, "a")["score"], [0.5, np.nan])
+    file = written(tmp_path, "talk.csv", "Begin,End,Label,Type,Speaker\n0,1,hi,words,a\n0,0.5,HH,phones,a\n")
+    assert listed(corpus.with_events("phones", file), 1, "phones") == [(0, 0.5, "HH")]
+    file = written(tmp_path, "a.rttm", "SPEAKER talk 1 0 1 <NA> <NA> Ana Lee <NA> <NA>\n")
+    assert listed(corpus.with_events("marks", file), 1) == [(0, 1, "Ana Lee")]
+    assert listed(corpus.with_events("marks", written(tmp_path, "empty.rttm", "")), 1) == []
+
+
+def test_musicnet_s_notes_have_a_pitch_that_moves(corpus, tmp_path):
+    file = written(tmp_path, "talk.csv", "start_time,end_time,instrument,note,note_value\n4410,88200,1,53,Quarter\n")
+    task = wf.Excerpts(
+        corpus.with_events("notes", file, unit_seconds=1 / 44100),
+        augment="pitch_shift[semitones=3]",
+        rolls={"notes": range(128)},
+        roll_rate=10,
+    )
+    assert whole_batch(task)["notes_roll"][1].any(1).nonzero()[0].tolist() == [56]

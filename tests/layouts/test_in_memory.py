@@ -25,7 +25,7 @@ def dataset_of(audio):
 
 
 def embedded():
-    return [{"bytes": file, "path": "elsewhere.flac"} for file in FILES]
+    return [{"bytes": file, "path": f"{text}.flac"} for file, text in zip(FILES, TEXTS, strict=True)]
 
 
 def assert_holds(corpus, numbers=range(5)):
@@ -50,7 +50,8 @@ def test_tables_open_with_their_audio_held_or_named(make, audio, tmp_path, monke
     }[audio]
     assert_holds(corpus := wf.Corpus.open(make({"audio": column, "sentence": TEXTS})))
     assert_holds(pickle.loads(pickle.dumps(corpus)))
-    assert_holds(corpus.pack(tmp_path / "pack"))
+    for storage in ("int16", "original"):
+        assert_holds(corpus.pack(tmp_path / storage, storage=storage))
 
 
 def test_a_dataset_s_selection_classes_and_splits_are_followed():
@@ -58,7 +59,7 @@ def test_a_dataset_s_selection_classes_and_splits_are_followed():
     assert_holds(
         corpus := wf.Corpus.open(dataset.select([4, 1, 2]).filter(lambda row: row["sentence"] != "two")), [4, 1]
     )
-    assert corpus.table["label"].to_pylist() == ["even", "odd"]
+    assert corpus.table.select(["id", "label"]).to_pydict() == {"id": ["four", "one"], "label": ["even", "odd"]}
     both = datasets.DatasetDict(train=dataset.select([0, 1, 2]), validation=dataset.select([3, 4]))
     assert_holds(wf.Corpus.open(both, split="dev"), [3, 4])
     with refused("several splits"):
@@ -110,3 +111,22 @@ def test_bad_rows_are_named_or_skipped():
         wf.Corpus.open(pa.table({"path": ["missing.wav"]}))
     with refused("no audio or column"):
         wf.Corpus.open(pa.table({"text": TEXTS}))
+
+
+@pytest.mark.parametrize("make", [pa.table, pd.DataFrame])
+def test_a_window_of_an_array_reads_only_its_part(make):
+    samples = noise((2, 1_000_000))
+    corpus = wf.Corpus.open(
+        make({"audio": [{"array": samples if make is pd.DataFrame else list(samples), "sampling_rate": RATE}]})
+    )
+    corpus.audio(0, 0, 1)
+    tracemalloc.start()
+    window, peak_bytes = corpus.audio(0, 777_777, 5000), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(window, samples[:, 777_777:782_777])
+    assert peak_bytes < samples.nbytes / 10
+
+
+def test_a_frame_may_hold_path_objects_and_mixed_columns(tmp_path):
+    frame = pd.DataFrame({"path": [write_wav(tmp_path / f"{name}.wav", CLIPS[0]) for name in "ab"], "note": [1, "x"]})
+    assert wf.Corpus.open(frame).table.select(["id", "note"]).to_pydict() == {"id": ["a", "b"], "note": ["1", "x"]}

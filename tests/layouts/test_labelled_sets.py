@@ -35,11 +35,10 @@ def test_esc50(tmp_path, opened):
 
 def test_rows_without_audio_and_audio_without_rows_are_named(tmp_path):
     write(tmp_path, ["audio/1-100032-A-0.wav", "audio/stray.wav"], {"meta/esc50.csv": ESC50})
-    with refused("stray.wav", "no row in esc50.csv"):
-        wf.Corpus.open(tmp_path)
     with refused("esc50.csv:3", "no audio for 5-9032-A-14"):
         wf.Corpus.open(tmp_path / "meta/esc50.csv")
-    assert len(wf.Corpus.open(tmp_path, on_error="skip").problems) == 2
+    stray, _ = wf.Corpus.open(tmp_path, on_error="skip").problems
+    assert "stray.wav: has no row in esc50.csv" in str(stray)
 
 
 def test_urbansound8k_s_times_do_not_cut_its_slices(tmp_path):

@@ -244,3 +244,17 @@ def test_a_recipe_runs_previews_and_exports(tones, command, tmp_path, file_forma
         np.testing.assert_array_equal(
             np.load(row["path"]), expected["features"][1, 1, :, : expected["feature_lengths"][1, 1]]
         )
+
+
+def test_tags_in_text_can_be_listed_and_their_combinations_are_warned_of(tones, caplog):
+    corpus = tones.with_column("tags", ["dog,bark", "dog", "bark,cat", ""])
+    assert corpus.classes("tags", commas=True) == ["bark", "cat", "dog"]
+    wf.Excerpts(corpus, labels={"tags": corpus.classes("tags")})
+    assert "commas=True" in caplog.text
+
+
+def test_mixup_does_not_bring_back_what_weights_leave_out(tones):
+    with refused("mixup", "Filter"):
+        wf.Loader(
+            wf.Excerpts(tones, mixup=1), batch_size=2, weigh_by="label", weights=dict.fromkeys(NAMES, 1) | {"top": 0}
+        )

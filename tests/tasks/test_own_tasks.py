@@ -76,3 +76,9 @@ def test_its_lengths_bucket_it_and_its_arrays_become_tensors():
 def test_a_task_that_breaks_the_rules_is_told_which(methods, options, words):
     with refused(words):
         wf.Loader(type("Mine", (Lengths,), methods)(), batch_size=2, **options).batch(0)
+
+
+def test_it_may_have_an_attribute_called_seconds():
+    task = type("Mine", (Lengths,), {"seconds": wf.Task.seconds})()
+    task.seconds = 2.0
+    assert len(wf.Loader(task, batch_size=2).batch(0)["seconds"]) == 2

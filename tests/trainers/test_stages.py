@@ -1,6 +1,7 @@
 import importlib
 import pickle
 
+import lightning
 import numpy as np
 import pytest
 import torch
@@ -112,3 +113,28 @@ def test_only_values_with_an_entry_for_each_row_are_gathered(thirteen):
     batch = next(iter(loader))
     with refused("each of the batch's 2 rows"):
         loader.gather(batch["input_values"].mean())
+
+
+def test_evaluating_on_the_training_loader_leaves_its_position_alone(thirteen, tmp_path):
+    loader = runs.loader_of(thirteen)
+    options = {"eval_strategy": "steps", "eval_steps": 5, "save_strategy": "no", "num_train_epochs": 2}
+    runs.transformers_trainer(tmp_path, model := runs.Model(), datasets=(loader, loader), **options).train()
+    assert model.seen == [loader.batch(number)["input_values"][:, 7].tolist() for number in range(14)]
+
+
+@pytest.mark.parametrize("step", [3, 4, 7, 11])
+def test_a_short_loader_beside_a_long_one_repeats_no_draws_and_resumes(thirteen, tmp_path, step):
+    class Both(type(runs.lightning_module("lightning.pytorch"))):
+        def training_step(self, batch):
+            return super().training_step(batch["short"])
+
+    def seen(**resuming):
+        saving = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+        loaders = {"long": runs.loader_of(thirteen), "short": runs.loader_of(thirteen, batch_size=5)}
+        trainer = runs.lightning_trainer("lightning.pytorch", max_epochs=2, callbacks=[saving], limit_val_batches=0)
+        trainer.fit(module := Both(), loaders, **resuming)
+        return module.model.seen
+
+    whole = seen()
+    assert len(set(map(tuple, whole))) == 14
+    assert seen(ckpt_path=tmp_path / f"step={step}.ckpt") == whole[step:]

@@ -18,9 +18,9 @@ class Mark(NamedTuple):
 
     line: int
     recording: str | None  # None is the one that the file is named after.
-    start: Any
-    end: Any
-    label: Any
+    start: Any = None
+    end: Any = None
+    label: Any = None
     values: dict[str, Any] | None = None
     channel: int | None = None
 
@@ -34,15 +34,21 @@ class Annotation(NamedTuple):
     events: pa.StructArray
     is_in_seconds: bool = False  # For certain, as MIDI's are.
 
+    def line(self, event: Any) -> int | None:
+        has_lines = len(self.events) and LINE_FIELD in self.events.type.names
+        return self.events.field(LINE_FIELD)[event].as_py() if has_lines else None
+
 
 @dataclass(frozen=True)
 class Reading:
     """`Corpus.with_events` describes these."""
 
-    tier: str
+    name: str = ""
+    tier: str | None = None
     sustain: bool | int = True
     unit_seconds: float = 1.0
     encoding: str = "utf-8-sig"
+    times: str = "recording"
 
     def source(self, file: Path) -> Source:
         return Source(file, None, {}, None, self.encoding, "raise")
@@ -58,6 +64,8 @@ def seconds_of(file: object, line: int, written: Any) -> float:
         number = float(written.replace(",", ".") if isinstance(written, str) else written)
     except (TypeError, ValueError):
         number = math.nan
+    if written in (None, ""):
+        raise bad(file, line, "lacks a time. Give the event its start and its end.")
     if not math.isfinite(number):
         raise bad(file, line, f"has the time {written!r}, which is no number. Write seconds, as in 1.5.")
     return number

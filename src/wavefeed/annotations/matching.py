@@ -2,19 +2,18 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from wavefeed.annotations.finding import RowFinder, Rule
 from wavefeed.annotations.index import clip_seconds
 from wavefeed.annotations.marks import Annotation, bad
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.layouts.layout import LISTED_SUFFIXES
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.events import LINE_FIELD, as_column, events_of, file_column, overlapping
+from wavefeed.tables.events import as_column, file_column, overlapping
 from wavefeed.tables.tables import CHANNEL_COLUMN
 
 LATE_SECONDS = 0.05  # Aligners round their last event's end up, but by less than this.
@@ -59,34 +58,62 @@ class Places:
             return store.info(slot).frames / store.info(slot).rate
         return math.inf if "start" in self._clips.names and entry is None else self.starts[row] + self.seconds[row]
 
+    def check(self, annotation: Annotation, rule: Rule, rows: list[int]) -> None:
+        """Refuse events that would land in the wrong place of their rows."""
+        name, line = repr(annotation.recording), annotation.line(0)
+        if rule == Rule.RECORDING and "start" not in self._clips.names and np.ptp(self.seconds[rows]) > _SLACK_SECONDS:
+            cause = f"the rows of {name} are parts of it, but the corpus does not say where they start"
+            raise bad(annotation.file, line, f'{cause}. Use the rows\' ids with times="row", or the uncut corpus.')
+        starts, ends = (annotation.events.field(each).to_numpy() for each in ("start", "end"))
+        if rule == Rule.ID and len(starts) and (starts[0] + ends[0]) / 2 < self.starts[rows[0]]:
+            cause = f"the events of {name} begin before that row, which starts at {self.starts[rows[0]]:g} s"
+            if ends.max() <= self.seconds[rows[0]] + _SLACK_SECONDS:
+                raise bad(annotation.file, line, f'{cause}. If times count from the row\'s start, set times="row".')
 
-def matched(clips: Clips, name: str, annotations: Sequence[Annotation]) -> Matched:
-    places, by_row, strays, beyond = Places(clips), defaultdict[int, list[Annotation]](list), [], list[Problem]()
-    rows_of = _Finder(places)
-    sides = defaultdict[Any, set[int | None]](set)
+
+def matched(clips: Clips, name: str, annotations: Sequence[Annotation], times: str = "recording") -> Matched:
+    places, strays, beyond = Places(clips), list[Problem](), list[Problem]()
+    if times == "row":
+        places.starts = [0.0] * len(clips)
+    finder, claims = RowFinder(places.values, by_id_alone=times == "row"), defaultdict[int, list[Any]](list)
     for each in annotations:
-        sides[each.recording].add(each.channel)
-    for each in annotations:
-        if not (rows := rows_of(each)):
-            strays.append(Problem(each.file, _line(each, 0), f"has the id {each.recording!r}, which matches no row."))
+        rule, rows = finder.rows_named(each)
+        if not rows:
+            if len(each.events):
+                strays.append(Problem(each.file, each.line(0), f"has the id {each.recording!r}, which matches no row."))
             continue
+        places.check(each, rule, rows)
         beyond += late_events(each, places.recording_seconds(rows[0]))
         for row in rows:  # In a telephone call, each side has its own labels.
-            if len(sides[each.recording]) == 1 or _number(places.channels[row]) in (None, each.channel):
-                by_row[row].append(each)
-    with_events = attached(clips, name, places, [by_row.get(row, []) for row in range(len(clips))])
-    return Matched(with_events, strays, beyond, len(clips) - len(by_row))
+            if each.channel is None or _number(places.channels[row]) in (None, each.channel):
+                claims[row].append((rule, each))
+    by_row = [_best(claims.get(row, [])) for row in range(len(clips))]
+    return Matched(attached(clips, name, places, by_row), strays, beyond, len(clips) - len(claims))
+
+
+def _best(claims: list[tuple[Rule, Annotation]]) -> list[Annotation]:
+    """An id that only ends with a row's gives way to one that names it better."""
+    if sure := [each for rule, each in claims if rule != Rule.ENDS_WITH_ID]:
+        return sure
+    if len(ids := sorted({str(each.recording) for _, each in claims})) > 1:
+        raise bad(claims[-1][1].file, None, f"the ids {ids[0]!r} and {ids[1]!r} fit one row. Use the corpus's ids.")
+    return [each for _, each in claims]
 
 
 def attached(clips: Clips, name: str, places: Places, by_row: Sequence[Sequence[Annotation] | None]) -> Clips:
-    """A row with None has no value. One with no annotations has no events."""
+    """A row with None has no value. One that ends its recording keeps any later events, for a scan to find."""
     prepared: dict[tuple[int, ...], tuple[pa.StructArray, Any]] = {}
     rows: list[Any] = []
     for row, own in enumerate(by_row):
-        if own is not None and (key := tuple(map(id, own))) not in prepared:
+        if own is None:
+            rows.append(None)
+            continue
+        if (key := tuple(map(id, own))) not in prepared:
             events = _merged(own)
             prepared[key] = events, np.maximum.accumulate(events.field("end").to_numpy())
-        rows.append(None if own is None else overlapping(*prepared[key], places.starts[row], places.seconds[row]))
+        start, seconds = places.starts[row], places.seconds[row]
+        is_last = start + seconds >= places.recording_seconds(row) - 1e-3
+        rows.append(overlapping(*prepared[key], start, math.inf if is_last else seconds))
     try:
         column = as_column(rows)
     except pa.ArrowException as error:
@@ -95,79 +122,26 @@ def attached(clips: Clips, name: str, places: Places, by_row: Sequence[Sequence[
     return clips.with_column(name, column).with_column(file_column(name), files)
 
 
-def late_events(annotation: Annotation, seconds: float) -> Iterator[Problem]:
+def late_events(annotation: Annotation, seconds: float) -> list[Problem]:
     """Raises if they are so late that their times cannot be seconds."""
     starts, ends = (annotation.events.field(name).to_numpy() for name in ("start", "end"))
     if not len(ends) or ends.max() <= seconds + LATE_SECONDS:
-        return
+        return []
     line, cause = (
-        _line(annotation, ends.argmax()),
+        annotation.line(ends.argmax()),
         f"an event ends at {ends.max():g}, but its audio lasts {seconds:.2f} s.",
     )
-    are_whole = not (starts % 1).any() and not (ends % 1).any()
-    if not annotation.is_in_seconds and ends.max() > (2 if are_whole else _MOST_OVERSHOOT) * seconds + _SLACK_SECONDS:
+    is_suspect = starts[0] > seconds or not np.concatenate([starts % 1, ends % 1]).any()
+    if not annotation.is_in_seconds and ends.max() > (2 if is_suspect else _MOST_OVERSHOOT) * seconds + _SLACK_SECONDS:
         remedy = "The times look like milliseconds or samples. Give their unit, as in unit_seconds=0.001."
         raise bad(annotation.file, line, f"{cause} {remedy}")
-    yield Problem(annotation.file, line, cause)
-
-
-class _Finder:
-    """The rows that an id names: by their own id, their recording's or track's, or the end of their file's path."""
-
-    def __init__(self, places: Places) -> None:
-        self._places, self._named, self._by_stem = places, [], defaultdict[str, list[int]](list)
-        for column in ("id", "recording", "track"):
-            self._named.append(rows := defaultdict[Any, list[int]](list))
-            for row, value in enumerate(places.values(column)):
-                rows[value].append(row)
-        self._paths = [_without_suffix(path) for path in places.values("path")]
-        for row, path in enumerate(self._paths):
-            self._by_stem[path.rpartition("/")[2]].append(row)
-
-    def __call__(self, annotation: Annotation) -> list[int]:
-        """Parts of one file without ids of their own are `a`, `a#2` and so on, so `a` may mean them all."""
-        name = _without_suffix(written := str(annotation.recording))
-        rows, recordings, tracks = (each.get(written) or each.get(name, []) for each in self._named)
-        if recordings or (rows and f"{name}#2" not in self._named[0]):
-            return recordings or self._checked(annotation, rows)
-        candidates = self._by_stem.get(name.rpartition("/")[2], [])
-        files = (
-            [row for row in candidates if f"/{self._paths[row]}".endswith(f"/{name.lstrip('/')}")]
-            or tracks
-            or candidates
-        )
-        if files is not tracks and len({self._paths[row] for row in files}) > 1:
-            both = " and ".join(sorted({self._paths[row] for row in files})[:2])
-            raise bad(annotation.file, _line(annotation, 0), f"the id {written!r} fits {both}. Use the corpus's ids.")
-        return files or rows
-
-    def _checked(self, annotation: Annotation, rows: list[int]) -> list[int]:
-        start, starts = self._places.starts[rows[0]], annotation.events.field("start").to_numpy()
-        ends = annotation.events.field("end").to_numpy()
-        if (
-            len(starts)
-            and (starts[0] + ends[0]) / 2 < start
-            and ends.max() <= self._places.seconds[rows[0]] + LATE_SECONDS
-        ):
-            cause = f"the events of {annotation.recording!r} lie before that row, which starts at {start:g} s"
-            raise bad(annotation.file, _line(annotation, 0), f"{cause}. Count times from the recording's start.")
-        return rows
+    return [Problem(annotation.file, line, cause)]
 
 
 def _merged(annotations: Sequence[Annotation]) -> pa.StructArray:
     if len(annotations) == 1:
         return annotations[0].events
-    return as_column([events_of([], [], []), *(each.events for each in annotations)]).values.sort(by="start")
-
-
-def _line(annotation: Annotation, event: Any) -> int | None:
-    has_lines = len(annotation.events) and LINE_FIELD in annotation.events.type.names
-    return annotation.events.field(LINE_FIELD)[event].as_py() if has_lines else None
-
-
-def _without_suffix(name: str) -> str:
-    name = name.replace("\\", "/")
-    return name.removesuffix(PurePosixPath(name).suffix) if name.lower().endswith(LISTED_SUFFIXES) else name
+    return as_column([each.events for each in annotations]).values.sort(by="start")
 
 
 def _number(value: Any) -> float | None:

@@ -1,5 +1,6 @@
 """From a file, a folder or a table to annotations."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +23,25 @@ from wavefeed.tables.events import DRUMS_LABEL, events_of
 TEXTGRID_SUFFIX = ".textgrid"
 
 # A folder is read for the first of these kinds that it has, since plain text may be transcripts or notes.
-_KINDS = ({TEXTGRID_SUFFIX}, MIDI_SUFFIXES, {".rttm"}, {".ctm"}, {".lab"}, {".ann"}, {".tsv"}, {".csv"}, {".txt"})
+_KINDS = (
+    {TEXTGRID_SUFFIX},
+    MIDI_SUFFIXES,
+    *({suffix} for suffix in (".rttm", ".ctm", ".lab", ".ann", ".tsv", ".csv", ".jsonl", ".txt")),
+)
+_NO_EVENTS = Mark(1, None)
 
 
 def annotations_in(given: Any, reading: Reading) -> list[Annotation]:
     """A file that does not name its recordings gets its place in the folder, or its own name, as theirs."""
     if in_memory.is_table(given):
-        marks = lists.of_table(in_memory.NAME, in_memory.as_arrow(given))
+        marks = lists.of_table(in_memory.NAME, in_memory.as_arrow(given), reading)
         found = annotations_of(in_memory.NAME, marks, reading.unit_seconds)
         if any(each.recording is None for each in found):
             raise WavefeedError("The table of events has no column `id`. Add one, with each event's row or recording.")
         return found
     if not (path := as_path(given)).exists():
         raise WavefeedError(f"{path}: does not exist. Check the path of the events.")
-    suffixes = next((kind for kind in _KINDS if first_file(path, kind)), _KINDS[0])
+    suffixes = next((kind for kind in _KINDS if first_file(path, kind)), set().union(*_KINDS))
     return [
         each._replace(recording=name) if each.recording is None else each
         for file, name in files_in(path, suffixes)
@@ -47,26 +53,28 @@ def tiers_of(file: Path, reading: Reading) -> dict[str, Annotation]:
     """All that a TextGrid or a MIDI file holds, by name."""
     if file.suffix.lower() in MIDI_SUFFIXES:
         return {name: Annotation(str(file), None, None, each, True) for name, each in _of_midi(file, reading).items()}
-    annotated = Mark(1, None, None, None, None)
-    tiers = textgrid.tiers(reading.source(file)).items()
-    return {name: annotations_of(file, [annotated, *marks], reading.unit_seconds)[0] for name, marks in tiers}
+    tiers = textgrid.tiers(reading.source(file))
+    for name, marks in list(tiers.items()):  # The Montreal Forced Aligner has `ana - words` and `ben - words`.
+        if name.endswith((" - words", " - phones")):
+            tiers.setdefault(name.rpartition(" - ")[2], []).extend(marks)
+    return {name: annotations_of(file, [_NO_EVENTS, *marks], reading.unit_seconds)[0] for name, marks in tiers.items()}
 
 
 def _of_file(file: Path, reading: Reading) -> list[Annotation]:
-    suffix = file.suffix.lower()
-    if suffix in MIDI_SUFFIXES:
-        return [tiers_of(file, reading)["beats" if reading.tier == "beats" else "notes"]]
-    if suffix == TEXTGRID_SUFFIX:
-        if reading.tier not in (tiers := tiers_of(file, reading)) and len(tiers) != 1:
-            raise bad(file, None, f"has no tier {reading.tier!r}. Give one of {', '.join(map(repr, tiers))} as tier=.")
-        return [tiers.get(reading.tier) or tiers.popitem()[1]]
-    if suffix == ".parquet":
-        marks: Any = lists.of_table(file, parquet_file(file).read())
+    kind, wanted = "." + file.name.lower().removesuffix(".gz").rpartition(".")[2], reading.tier or reading.name
+    if kind in (TEXTGRID_SUFFIX, *MIDI_SUFFIXES):
+        tiers = tiers_of(file, reading)
+        if wanted in tiers or (not reading.tier and (kind in MIDI_SUFFIXES or len(tiers) == 1)):
+            return [tiers.get(wanted) or next(iter(tiers.values()))]
+        raise bad(file, None, f"has no tier {wanted!r}. Give one of {', '.join(map(repr, tiers))} as tier=.")
+    marks: Iterable[Mark]
+    if kind in (".rttm", ".ctm"):
+        marks = (lists.rttm if kind == ".rttm" else lists.ctm)(reading.source(file))
+    elif kind == ".parquet":
+        marks = lists.of_table(file, parquet_file(file).read(), reading)
     else:
-        marks = {".rttm": lists.rttm, ".ctm": lists.ctm}.get(suffix, lists.any_list)(reading.source(file))
-    return annotations_of(file, marks, reading.unit_seconds) or annotations_of(
-        file, [Mark(1, None, None, None, None)], 1
-    )
+        marks = lists.any_list(reading.source(file), reading)
+    return annotations_of(file, marks, reading.unit_seconds) or annotations_of(file, [_NO_EVENTS], 1)
 
 
 def _of_midi(file: Path, reading: Reading) -> dict[str, pa.StructArray]:

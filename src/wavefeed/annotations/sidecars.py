@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from wavefeed.annotations.marks import Annotation, Reading
-from wavefeed.annotations.matching import Places, attached, matched
+from wavefeed.annotations.matching import Places, attached, late_events, matched
 from wavefeed.annotations.reading import annotations_in, tiers_of
 from wavefeed.errors import BadFileError, warn
 from wavefeed.layouts.exported import SETTINGS_NAME
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME
 from wavefeed.stores.clips import Clips
+from wavefeed.tables.events import free_name
 
 EXPORT_FOLDER = "events"
 
@@ -27,7 +28,7 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
     folder = opened if opened.is_dir() else opened.parent
     if (folder / AUDIO_EXPORT_NAME).exists() or (folder / SETTINGS_NAME).exists():
         for file in sorted(folder.glob(f"{EXPORT_FOLDER}/*.jsonl")):
-            clips = matched(clips, file.stem, annotations_in(file, reading)).clips
+            clips = matched(clips, file.stem, annotations_in(file, reading), "row").clips
         return clips
     paths = clips.column("path")
     if not any(_beside(paths[row]) for row in np.unique(np.linspace(0, len(clips) - 1, _PROBED_ROWS, dtype=int))):
@@ -35,21 +36,24 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
     faults: list[BadFileError] = []
 
     @functools.cache
-    def tiers_beside(audio: str) -> dict[str, Annotation]:
+    def tiers_beside(audio: str, seconds: float) -> dict[str, Annotation]:
         tiers: dict[str, Annotation] = {}
         for file in _beside(audio):
             try:
-                tiers |= tiers_of(file, reading)
+                own = tiers_of(file, reading)
+                for each in own.values():
+                    late_events(each, seconds)
+                tiers |= own
             except BadFileError as error:
                 faults.append(error)
         return tiers
 
     places = Places(clips)
-    by_row = list(map(tiers_beside, places.values("path")))
+    by_row = [tiers_beside(path, places.recording_seconds(row)) for row, path in enumerate(places.values("path"))]
     if faults:
         warn("%d file(s) of events beside the audio cannot be read. The first: %s", len(faults), faults[0])
     for tier in dict.fromkeys(tier for tiers in by_row for tier in tiers):
-        name = f"{tier}_events" if tier in clips.names else tier
+        name = free_name(tier, clips.names)
         clips = attached(clips, name, places, [[tiers[tier]] if tier in tiers else None for tiers in by_row])
     return clips
 

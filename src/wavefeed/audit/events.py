@@ -22,7 +22,6 @@ def event_findings(corpus: Corpus, sources: Mapping[str, str]) -> Iterator[Findi
             yield Finding("error", "bad_events", error.args[0])
             continue
         yield from (Finding("warning", "stray_events", problem) for problem in found.strays)
-        yield from (Finding("warning", "events_beyond", problem) for problem in found.beyond)
     clips = clips_of(corpus)
     for name in event_names(clips.stored):
         index, seconds, places = EventIndex(clips, name, may_lack=True), clip_seconds(clips), Places(clips)
@@ -33,6 +32,6 @@ def event_findings(corpus: Corpus, sources: Mapping[str, str]) -> Iterator[Findi
                 continue
             last = own.start + int(np.argmax(index.end[own]))
             left_seconds = places.recording_seconds(row) - places.starts[row]
-            if name not in sources and index.end[last] > max(left_seconds, seconds[row]) + LATE_SECONDS:
+            if index.end[last] > max(left_seconds, seconds[row]) + LATE_SECONDS:
                 cause = f"lasts {seconds[row]:.2f} s, but has {name} up to {index.end[last]:.2f} s."
                 yield Finding("warning", "events_beyond", index.problem(row, last, cause), row)

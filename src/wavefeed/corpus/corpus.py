@@ -1,5 +1,6 @@
 """The table of clips that everything starts from."""
 
+import copy
 import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +35,7 @@ from wavefeed.stores.pack_format import is_pack, open_pack
 from wavefeed.stores.packing import write_pack
 from wavefeed.stores.store import Store
 from wavefeed.tables import tables
-from wavefeed.tables.events import event_names
+from wavefeed.tables.events import event_names, is_events
 from wavefeed.tables.tags import Tags, is_list
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
@@ -42,6 +43,8 @@ CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 
 class Corpus:
     """An immutable table of clips, and the way to their samples. Make one with `Corpus.open`."""
+
+    _sustain: bool | int = True  # For MAESTRO, whose recordings and their notes are opened later.
 
     def __init__(self, clips: Clips, problems: Sequence[Problem], on_error: str) -> None:
         if not isinstance(clips, Clips):
@@ -98,9 +101,9 @@ class Corpus:
             Source, split=split, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
         )
         pedal_threshold(sustain)
-        beside = Reading("", sustain, 1, encoding) if checks.flag("events", events) else None
+        beside = Reading(sustain=sustain) if checks.flag("events", events) else None
         corpus = _joined([_opened(one, kind, source_at, beside) for one, kind in zip(paths, layouts, strict=True)])
-        lost = len(corpus._problems)
+        corpus._sustain, lost = sustain, len(corpus._problems)
         if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
             raise WavefeedError(
                 f"{lost} of {lost + len(corpus)} rows are bad, which is over max_skipped={max_skipped:g}. "
@@ -162,11 +165,10 @@ class Corpus:
         row = self._row(i)
         clip = self._clips.select(np.array([row]))
         index, seconds = EventIndex(clip, name), clip_seconds(clip)
-        times = {"start": index.start.clip(0, seconds), "end": index.end.clip(0, seconds)}
-        values = {
-            field: each.astype(float if each.dtype.kind == "f" else np.int64) for field, each in index.values.items()
-        }
-        return times | {"label": index.labels[index.codes].tolist()} | values
+        inside = index.start < seconds
+        times = {"start": index.start[inside].clip(0), "end": index.end[inside].clip(0, seconds)}
+        values = {key: each[inside].astype(np.result_type(each, np.int64)) for key, each in index.values.items()}
+        return times | {"label": index.labels[index.codes[inside]].tolist()} | values
 
     def with_events(
         self,
@@ -176,23 +178,33 @@ class Corpus:
         tier: str | None = None,
         sustain: bool | int = True,
         unit_seconds: float = 1.0,
+        times: str = "recording",
         encoding: str = "utf-8-sig",
     ) -> "Corpus":
         """The corpus with labels in time under this name. docs/events.md lists the formats.
 
         Args:
-            source: A file, a folder, or a table with `id`, `start`, `end` and `label`. Times are the recording's.
-            tier: Which tier of a TextGrid to take, or `beats` from MIDI. By default the one called `name`.
+            source: A file, a folder, or a table with `id`, `start`, `end` and `label`.
+            tier: A TextGrid's tier, a table's column of labels, or MIDI's `beats`. By default the one called `name`.
             sustain: For MIDI, as in `notes`.
             unit_seconds: How long a unit of the times is, as 0.001 is for milliseconds.
+            times: Whether they count from the start of the `recording`, or of the `row` that the id names.
         """
-        reading = Reading(tier or name, sustain, checks.number("unit_seconds", unit_seconds, 1e-12), encoding)
+        unit_seconds, times = (
+            checks.number("unit_seconds", unit_seconds, 1e-12),
+            checks.choice("times", times, ("recording", "row")),
+        )
+        reading = Reading(name, tier, sustain, unit_seconds, encoding, times)
         corpus, found = with_matched_events(self, name, source, reading)
         if found.strays and found.rows_without == len(self) > 0:
             first = self._clips.column("id")[0]
             raise WavefeedError(f"{found.strays[0]} Nor does any other. The corpus's ids are such as {first!r}.")
         if found.strays:
             warn("%d id(s) of the %s match no row. The first: %s", len(found.strays), name, found.strays[0])
+        if found.beyond:
+            warn("%d recording(s) have %s beyond their end. The first: %s", len(found.beyond), name, found.beyond[0])
+        if not corpus._clips.column(name).numpy(lambda lists: pc.list_value_length(lists).fill_null(0)).any():
+            warn("No row holds any of the %s. Check their unit, and whether times count from each row's start.", name)
         if found.rows_without:
             warn("%d of %d rows are not named among the %s, and get none.", found.rows_without, len(self), name)
         return corpus
@@ -230,12 +242,13 @@ class Corpus:
         whole = self.with_column("split", np.array(list(shares))[parts]) if "split" in self._clips.names else self
         return {name: whole.filter(parts == number) for number, name in enumerate(shares)}
 
-    def classes(self, column: str) -> list[Any]:
-        """The column's distinct values, or those within its lists, sorted."""
+    def classes(self, column: str, *, commas: bool = False) -> list[Any]:
+        """The column's distinct values, tags or events' labels, sorted. With `commas`, text is a list of tags."""
         own = self._clips.column(column)
-        return sorted(
-            value for value in (Tags.of(own).values if is_list(own.type) else own.distinct()) if value is not None
-        )
+        if is_events(own.type):
+            return sorted(EventIndex(self._clips, column, may_lack=True).labels)
+        values = Tags.of(own).values if commas or is_list(own.type) else own.distinct()
+        return sorted(value for value in values if value is not None)
 
     def pack(
         self,
@@ -268,7 +281,9 @@ class Corpus:
         return row % len(self)
 
     def _with(self, clips: Clips) -> "Corpus":
-        return Corpus(clips, self._problems, self._on_error)
+        corpus = copy.copy(self)
+        corpus._clips = clips
+        return corpus
 
 
 def as_corpus(corpus: CorpusLike) -> Corpus:
@@ -336,7 +351,7 @@ def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading
         or name in set(corpus._clips.names) - set(event_names(corpus._clips.stored))
     ):
         raise WavefeedError(f"Events need a name that no other kind of column has, not {name!r}.")
-    found = matched(corpus._clips, name, annotations_in(source, reading))
+    found = matched(corpus._clips, name, annotations_in(source, reading), reading.times)
     return corpus._with(found.clips), found
 
 
@@ -348,7 +363,8 @@ def as_audio(given: CorpusLike) -> Corpus:
     table = corpus.table
     names = zip(table["path"].to_pylist(), table["audio_filename"].to_pylist(), strict=True)
     paths = [str(Path(path).with_name(Path(str(audio)).name)) for path, audio in names]
-    return Corpus.open(table.drop_columns(list(tables.CORE_COLUMNS[1:])).append_column("path", [paths]))
+    table = table.drop_columns(list(tables.CORE_COLUMNS[1:])).append_column("path", [paths])
+    return Corpus.open(table, on_error=corpus._on_error, sustain=corpus._sustain)
 
 
 def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:

@@ -66,7 +66,7 @@ class Part(NamedTuple):
 
 
 def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[Row]:
-    """Without an id, a row that holds its audio is named by its split and its number there, from `first` on."""
+    """Without an id, embedded audio is named by its split, and its file's name or its number from `first`."""
     fields, split = Fields(source, path, part.table.schema), {"split": part.split} if part.split else {}
     if fields.holder == "notes":
         raise BadMediaError("holds notes, which are read from files only. Save it as Parquet, and open that.")
@@ -80,7 +80,7 @@ def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[
         if held is None or (named := held.named_path()):
             row = finished_row(source, path, line, record | ({"path": named} if held else {}))
         else:
-            name = record.get("id") or "/".join([*split.values(), str(held.number)])
+            name = record.get("id") or "/".join([*split.values(), Path(held.path() or str(held.number)).stem])
             row = record | {"id": name, "path": path, "_content": held}
         if row:
             yield split | row
@@ -94,7 +94,13 @@ def _holds_files(kind: pa.DataType) -> bool:
 
 def _holds_tags(kind: pa.DataType) -> bool:
     """Lists of floats or of short integers may be whole recordings."""
-    return is_list(kind) and kind.value_type in (pa.string(), pa.large_string(), pa.string_view(), pa.int64())
+    return is_list(kind) and kind.value_type in (
+        pa.string(),
+        pa.large_string(),
+        pa.string_view(),
+        pa.int64(),
+        pa.int32(),
+    )
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:

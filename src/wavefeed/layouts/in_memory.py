@@ -1,5 +1,6 @@
 """Tables in memory, from pyarrow, pandas, Polars or Hugging Face. Their audio stays where it is."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -61,6 +62,8 @@ def _frame(frame: Any) -> Part:
         first = next(iter(column.dropna()), None)
         if isinstance(first, bytes) or (isinstance(first, Mapping) and not {"bytes", "array"}.isdisjoint(first)):
             objects[name] = column.to_numpy(copy=True)  # Of the references, so that later edits do not reach us.
+        elif any(isinstance(value, str | os.PathLike) for value in column):  # Arrow takes no paths and no mixtures.
+            frame[name] = column.map(str, na_action="ignore")
     table = pa.Table.from_pandas(frame.assign(**dict.fromkeys(objects, b"")), preserve_index=False)
     return Part(None, table, objects)
 

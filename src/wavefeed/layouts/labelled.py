@@ -36,18 +36,16 @@ class Sheet(Layout):
         if not (sheets := self._sheets(source)):
             raise WavefeedError(f"{source.path}: has no CSV that starts with the columns {', '.join(self.header)}.")
         records = [record for sheet in sheets for record in self._records(source, sheet)]
-        files = {row["id"]: row["path"] for row in AudioFolder().rows(self._audio_source(source))}
+        files = AudioFolder().rows(self._audio_source(source))
         by_key = {self._key(record.pop(self.header[0])): record for record in records}
         found = set()
-        for name, file in files.items():
+        for row, file in ((row, row["path"]) for row in files):
             key = next((key for key in self._keys_of(Path(file).stem) if key in by_key), None)
             if key is not None:
                 found.add(key)
-                yield {"id": name if source.path.is_dir() else None, "path": file, **by_key[key]}
+                yield (row if source.path.is_dir() else {"path": file}) | by_key[key]
             elif source.path.is_dir():
-                source.report(
-                    Problem(file, None, f"has no row in {sheets[0].name}. Remove it, or open the CSV itself.")
-                )
+                source.problems.append(Problem(file, None, f"has no row in {sheets[0].name}, and was left out."))
         for key in (key for key in by_key if key not in found):
             sheet, line = by_key[key]["_origin"]
             problem = Problem(str(sheet), line, f"there is no audio for {key}. Download it, or give audio_root.", key)

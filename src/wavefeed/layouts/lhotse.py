@@ -1,5 +1,6 @@
 """Lhotse's manifests: recordings with supervisions, or simple cuts. A row is a supervision, where there are any."""
 
+import contextlib
 import json
 import math
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,7 @@ import pyarrow as pa
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.layouts import json_lines, lhotse_columns, pipes
 from wavefeed.layouts.layout import Layout, Row, Source, Window
-from wavefeed.tables.events import events_of, overlapping
+from wavefeed.tables.events import events_of, free_name, overlapping
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
 _ALIGNMENTS = {"word": "words", "phone": "phones"}
@@ -143,7 +144,10 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
         row |= {"recording": str(recording["id"]), "start": float(start), "end": float(end)}
         row["_window"] = Window(start, end)
         for kind, items in (described.get("alignment") or {}).items():
-            row[_ALIGNMENTS.get(kind, kind)] = _alignment(items, start, described["duration"], offset_seconds)
+            with contextlib.suppress(LookupError, TypeError, ValueError):  # Only a task that wants them should fail.
+                row[free_name(_ALIGNMENTS.get(kind, kind))] = _alignment(
+                    items, start, described["duration"], offset_seconds
+                )
     return row | {"path": source.locate(place[0], manifest.parent), "audio_channel": channel}
 
 
@@ -155,7 +159,7 @@ def _alignment(items: list[Any], start: float, seconds: float, cut_start: float)
     fields = [each for each in fields if each[0] not in ("", "<eps>")]
     starts, durations = (np.array([each[place] for each in fields], float) for place in (1, 2))
     if not (durations >= 0).all() or not np.isfinite(starts + durations).all():
-        raise _UnusableError("has an alignment with a negative or no duration. Mend it.")
+        raise ValueError("a time is negative or not finite")
 
     def inside(first: float) -> int:
         middles = starts + durations / 2 - first

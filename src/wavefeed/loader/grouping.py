@@ -52,4 +52,7 @@ class Grouping:
         if len(few := np.flatnonzero(examples < self.group_size)):
             message = "%d value(s) of %s, such as %s, have fewer than %d examples, so their groups repeat some."
             warn(message, len(few), self.group_by, names[present[few[0]]], self.group_size)
-        return Groups(kept, examples, examples * rates[firsts], self.group_size, per_batch), codes
+        if (shares := examples * rates[firsts]).max() > shares.sum() / per_batch + self.group_size:
+            message = "The %s %s has more examples than one group in every batch can hold, so a pass leaves some out."
+            warn(message, self.group_by, names[present[shares.argmax()]])
+        return Groups(kept, examples, shares, self.group_size, per_batch), codes

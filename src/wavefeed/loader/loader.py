@@ -157,7 +157,7 @@ class Loader:
     @property
     def sampler(self) -> SimpleNamespace:
         """Where trainers look for `set_epoch`."""
-        return SimpleNamespace(set_epoch=self.set_epoch)
+        return SimpleNamespace(set_epoch=self._set_trainers_epoch)
 
     @property
     def problems(self) -> list[Problem]:
@@ -186,6 +186,10 @@ class Loader:
         """Go on from a saved position, with any number of threads and ranks."""
         self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._feed.epoch_batches)
         self._moved = True
+
+    def _set_trainers_epoch(self, epoch: int) -> None:
+        if self._epoch // self._feed.cycles != epoch:
+            self.set_epoch(epoch * self._feed.cycles)
 
     def _iterate(self) -> Generator[Any, None, None]:
         rank, world_size = placement.rank_and_world(self._feed.rank, self._feed.world_size)

@@ -53,7 +53,7 @@ class Planning:
             raise OptionError("shuffle", f'must be true, false or "shards", not {self.shuffle!r}.')
         self.shuffle = "shards" if self.shuffle == "shards" else bool(self.shuffle)
         if self.batch_size is None and self.batch_seconds is None and self.batch_tokens is None:
-            raise WavefeedError("The loader needs batch_size, batch_seconds or both.")
+            raise WavefeedError("The loader needs batch_size, batch_seconds or batch_tokens.")
         for name in ("block_shards", "lanes"):
             if getattr(self, name) and self.shuffle != "shards":
                 raise OptionError(name, 'goes with shuffle="shards". Set that too, or leave it out.')
@@ -190,6 +190,8 @@ class Planning:
         if not self.weighting:
             return Block(np.flatnonzero(units.windows.counts) if units.windows else None)
         groups, names, rates = self.weighting.rates(self.pipeline.clips, units)
+        if self.pipeline.windows.takes_partners and not rates.all():
+            raise OptionError("weights", "has a 0, but mixup would still mix those clips in. Filter them out instead.")
         self._note("weighted groups", groups, *names)
         return Block(kept := np.flatnonzero(rates), rates[kept])
 

@@ -98,6 +98,7 @@ class Feed:
     world_size: int | None
     problems: dict[Problem, None] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    cycles: int = 1  # Its epochs in one of Lightning's, which goes round a short loader beside a longer one.
     latest_repeat: Any = None  # The `repeat` of the batch that was handed out last.
     convert: Callable[[Any], Any] | None = None  # What a trainer wants done to each batch, after any `transform`.
 

@@ -1,17 +1,20 @@
 """Audio files that are values of a table in memory, or of an Arrow file that is mapped."""
 
 import io
+import os
+import struct
 from collections.abc import Mapping
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import soundfile
 
 from wavefeed.media.info import BadMediaError
 
 
-class Held(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Held:
     """It opens as the file in `values[row]`: bytes, a struct with `bytes`, or one of `array` and `sampling_rate`.
 
     Attributes:
@@ -24,7 +27,13 @@ class Held(NamedTuple):
     number: int
 
     def __call__(self) -> BinaryIO:
-        if (content := _content(self.values[self.row])) is None:
+        value = self.values[self.row]
+        if isinstance(value, Mapping) and (samples := _field(value, "array")) is not None:
+            return io.BufferedReader(_FloatWav(samples, _field(value, "sampling_rate")))
+        content = _field(value, "bytes") if isinstance(value, Mapping) else value
+        if not isinstance(
+            content := content.as_buffer() if isinstance(content, pa.Scalar) else content, bytes | pa.Buffer
+        ):
             raise BadMediaError("holds no audio. Give the row bytes or a path.")
         reader: BinaryIO = pa.BufferReader(content)
         return reader
@@ -37,12 +46,16 @@ class Held(NamedTuple):
         value = self.values[self.row]
         return Held, ([value.as_py() if isinstance(value, pa.Scalar) else value], 0, self.number)
 
+    def path(self) -> str | None:
+        """The struct's own: the file that its samples came from, or are still in."""
+        value = self.values[self.row]
+        return None if not isinstance(value, Mapping) or (path := _field(value, "path")) is None else str(path)
+
     def named_path(self) -> str | None:
         """The file that a row without samples of its own points to."""
         value = self.values[self.row]
-        if not isinstance(value, Mapping) or any(_field(value, name) is not None for name in ("bytes", "array")):
-            return None
-        return None if (path := _field(value, "path")) is None else str(path)
+        has_samples = isinstance(value, Mapping) and any(_field(value, name) is not None for name in ("bytes", "array"))
+        return None if has_samples else self.path()
 
 
 def _field(value: Mapping[str, Any], name: str) -> Any:
@@ -50,21 +63,46 @@ def _field(value: Mapping[str, Any], name: str) -> Any:
     return None if isinstance(found, pa.Scalar) and not found.is_valid else found
 
 
-def _content(value: Any) -> Any:
-    if isinstance(value, pa.Scalar) and not value.is_valid:
-        return None
-    if not isinstance(value, Mapping):
-        return value.as_buffer() if isinstance(value, pa.Scalar) else value if isinstance(value, bytes) else None
-    samples, rate = _field(value, "array"), _field(value, "sampling_rate")
-    return _content(_field(value, "bytes")) if samples is None else _as_wav(samples, rate)
+class _FloatWav(io.RawIOBase):
+    """Samples as a WAV file, of which only the part that is read is made. Channels come first, as in Hugging Face."""
 
+    def __init__(self, samples: Any, rate: Any) -> None:
+        if isinstance(samples, pa.Scalar):
+            is_nested = pa.types.is_nested(samples.values.type)
+            self._lines = [np.asarray(each.values) for each in (samples.values if is_nested else [samples])]
+        else:
+            self._lines = list(np.atleast_2d(samples))
+        rate, channels = rate.as_py() if isinstance(rate, pa.Scalar) else rate, len(self._lines)
+        lengths = {len(line) for line in self._lines if line.dtype.kind == "f"}
+        if (
+            not rate
+            or len(lengths) != 1
+            or not channels <= max(8, *lengths)
+            or 4 * channels * max(lengths) >= 2**32 - 44
+        ):
+            raise BadMediaError("needs a sampling_rate, and under 4 GB of floats, as samples or channels × samples.")
+        self._frame_bytes, size, self._position = 4 * channels, 4 * channels * max(lengths), 0
+        form = (16, 3, channels, int(rate), int(rate) * self._frame_bytes, self._frame_bytes, 32)
+        self._head = struct.pack("<4sI8sIHHIIHH4sI", b"RIFF", 36 + size, b"WAVEfmt ", *form, b"data", size)
+        self._size = len(self._head) + size
 
-def _as_wav(samples: Any, rate: Any) -> Any:
-    """Several channels come first, as Hugging Face keeps them."""
-    if isinstance(samples, pa.Scalar):
-        samples = samples.as_py() if pa.types.is_nested(samples.values.type) else samples.values
-    samples, rate = np.asarray(samples), rate.as_py() if isinstance(rate, pa.Scalar) else rate
-    if not rate or samples.dtype.kind != "f" or (samples.ndim > 1 and len(samples) > samples.shape[1]):
-        raise BadMediaError("needs a sampling_rate, and an array of floats, as samples or channels × samples.")
-    soundfile.write(wav := io.BytesIO(), samples.T.astype(np.float32), int(rate), "FLOAT", format="WAV")
-    return wav.getbuffer()
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        first, skipped = divmod(self._position - len(self._head), self._frame_bytes)
+        if first < 0:
+            content = self._head[self._position :][: len(buffer)]
+        else:
+            frames = [line[first : first + len(buffer) // self._frame_bytes + 2] for line in self._lines]
+            content = np.stack(frames, axis=1, dtype="<f4").tobytes()[skipped : skipped + len(buffer)]
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)

@@ -26,6 +26,7 @@ _MOST_REDRAWS = 500
 
 class Chooser(ABC):
     reads_shards = True  # Rather than holding everything in memory.
+    takes_partners = False  # From the whole corpus, whatever the sampler chooses.
 
     @property
     @abstractmethod

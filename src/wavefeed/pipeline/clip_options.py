@@ -70,10 +70,11 @@ class ClipOptions:
             raise OptionError('collate="packed"', "has no padding. Remove fixed_size, gate and frames_per_step.")
 
     def check_needs(self, *, has_text: bool) -> None:
-        if not self.seconds and (
-            name := next(filter(self.changed().__contains__, ("hop_seconds", "pad", "min_dbfs", "text_from")), None)
-        ):
-            raise OptionError(name, "needs the length of the excerpts. Give seconds too.")
+        for name in ("hop_seconds", "pad", "min_dbfs", "text_from"):
+            if name in self.changed() and not self.seconds:
+                raise OptionError(name, "needs the length of the excerpts. Give seconds too.")
+        if self.hop_seconds and self.crop == "center":
+            raise OptionError("hop_seconds", "gives every window of a clip, not one crop. Remove crop.")
         if self.text_from and (not has_text or self.trim_db):
             raise OptionError("text_from", "makes windows with transcripts. Remove text=None and trim_db.")
         if self.min_dbfs is not None and (self.hop_seconds or self.crop != "random"):

@@ -53,7 +53,8 @@ def excerpt_features(sizes: Sizes, features: Features, runner: Runner, job: Job)
     channels = sizes.source.channels
     with job.repeated(channels):
         runner.channels_as_rows().features(extractor_of(features), sizes.size).effects("features")
-        values, lengths = feature_keys(sizes, runner, is_packed=False).values()
+        keys = feature_keys(sizes, runner, is_packed=False)
+    values, lengths = keys["features"], keys["feature_lengths"]
     runner.rows_as_channels(channels)
     values = values if sizes.options.channels == 1 else values.reshape(-1, channels, *values.shape[1:])
     return {"features": values, "feature_lengths": lengths[::channels].copy()}

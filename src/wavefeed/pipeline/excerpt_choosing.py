@@ -75,6 +75,9 @@ class Excerpting(Chooser):
     def examples(self) -> int:
         return self.crops.examples
 
+    def __post_init__(self) -> None:
+        self.takes_partners = self.mixup is not None
+
     def cuts(self, dice: Dice) -> list[Cuts]:
         return [self._cuts(each) for each in self._dice(dice)]
 
@@ -126,7 +129,7 @@ class Excerpting(Chooser):
             tried = Cuts(*(field[quiet] for field in self._cuts(dice, attempt)))
             found = job.locate(source.reader, tried, owners[quiet])
             is_louder = (own := self._powers(found, job)) > powers[quiet]
-            better = quiet[is_louder]
+            better = quiet[is_louder]  # Changed in place, the cuts keep the samples that the job has decoded for them.
             cuts.starts[better], spans.records[better], powers[better] = (
                 tried.starts[is_louder],
                 found.records[is_louder],

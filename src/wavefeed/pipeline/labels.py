@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.errors import OptionError, WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tags import Tags
@@ -48,7 +48,7 @@ class Labels:
 def checked_classes(option: str, key: str, names: Any) -> list[str]:
     if isinstance(names, str | Set | Mapping) or not hasattr(names, "__len__") or not len(names):
         raise OptionError(option, f"needs a list of the classes of {key!r}, in the order of their indices.")
-    if len(set(texts := list(map(str, names)))) < len(texts):
+    if len(set(texts := list(map(_text, names)))) < len(texts):
         raise OptionError(option, f"lists a class of {key!r} twice. List each once.")
     return texts
 
@@ -68,10 +68,24 @@ def _classes(clips: Clips, key: str, names: list[str]) -> tuple[Windows, Integer
     if (row := column.first_missing()) is not None:
         raise WavefeedError(f"Clip {ids[row]} has no value in column {key!r}. Add it, or filter the clip out.")
     indices = {name: index for index, name in enumerate(names)}
+    if joined := next((name for name in names if _looks_like_tags(name, indices)), None):
+        warn(
+            "%r counts as one class of %s. For a class for each tag, use Corpus.classes with commas=True.", joined, key
+        )
     tags = Tags.of(column, indices)
     # A missing value inside a list has the code −1, and so finds the last entry.
-    classes = np.array([*(indices.get(str(value), -1) for value in tags.values), -1])[tags.codes]
+    classes = np.array([*(indices.get(_text(value), -1) for value in tags.values), -1])[tags.codes]
     if len(unknown := np.flatnonzero(classes < 0)):
         cause = unknown_class([*tags.values, None][tags.codes[unknown[0]]], names)
         raise WavefeedError(f"Clip {ids[tags.rows[unknown[0]]]} has in column {key!r} the label {cause}")
     return Windows(tags.counts), classes
+
+
+def _looks_like_tags(name: str, names: Collection[str]) -> bool:
+    """Unlike AudioSet's `Male speech, man speaking`, which is one class."""
+    return "," in name and (", " not in name or any(part.strip() in names for part in name.split(",")))
+
+
+def _text(value: Any) -> str:
+    """pandas turns whole numbers into floats."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

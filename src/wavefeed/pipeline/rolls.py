@@ -15,6 +15,7 @@ from wavefeed.pipeline.job import BadExamplesError, Batch, Job
 from wavefeed.pipeline.labels import checked_classes, unknown_class
 
 _PITCHES, _LOUDEST = 128, 127
+_VELOCITIES = 3  # Their place after the roll, the onsets and the offsets.
 
 
 class Frames(NamedTuple):
@@ -41,6 +42,7 @@ class Roll:
         if "pitch" in index.values and all(isinstance(each, int | np.integer) for each in classes):
             if not all(0 <= each < _PITCHES for each in classes):
                 raise OptionError("rolls", f"has a pitch of {index.name!r} outside MIDI's 0 to 127.")
+            # One more entry, for the notes that have no pitch among these.
             self._by_pitch = np.array([*(lines.get(str(pitch), -1) for pitch in range(_PITCHES)), -1])
             return
         self._by_label = np.array([lines.get(label, -1) for label in index.labels], np.int64)
@@ -67,7 +69,7 @@ class Roll:
             for here in (found.parts == 0, found.parts == 1)
         )
         for kind, (mine, theirs) in enumerate(zip(own, other, strict=True)):
-            if kind == 3:
+            if kind == _VELOCITIES:
                 np.maximum(mine, theirs, out=mine)
             else:
                 mine *= shares[0].astype(np.float32)[:, None, None]
@@ -93,7 +95,7 @@ class Roll:
         out = buffers.take(
             f"{self._index.name} rolls", (len(self.keys), len(frames.lengths), self._count, frames.width)
         )
-        velocities = self._index.values["velocity"][found.numbers] / _LOUDEST if len(out) > 3 else start
+        velocities = self._index.values["velocity"][found.numbers] / _LOUDEST if len(out) > _VELOCITIES else start
         _draw(np.stack(marks, axis=1).astype(np.int64)[lengths > 0], np.asarray(velocities, float)[lengths > 0], out)
         return list(out)
 
@@ -134,5 +136,5 @@ def _draw(marks: Integers, velocities: Reals, out: Floats) -> None:
             out[1, row, line, onset] = 1
         if offset >= 0:
             out[2, row, line, offset] = 1
-        if len(out) > 3:
-            out[3, row, line, min(first, onset) if onset >= 0 else first : stop] = velocities[number]
+        if len(out) > _VELOCITIES:
+            out[_VELOCITIES, row, line, min(first, onset) if onset >= 0 else first : stop] = velocities[number]

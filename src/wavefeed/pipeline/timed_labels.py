@@ -21,7 +21,7 @@ RollChoice = Mapping[str, Sequence[Any] | int] | None
 
 
 class TimedLabels:
-    """With `of_stems`, rows may lack events, and one that several stems have is given once."""
+    """With `of_stems`, rows may lack events, and one that several stems have is given once. Exports need the first."""
 
     def __init__(
         self,

@@ -39,6 +39,8 @@ class UserPipeline(Pipeline):
     def __init__(self, task: Any) -> None:
         self._task, self._name, clips = task, type(task).__qualname__, Clips(pa.table({}), [], (), ())
         super().__init__(clips, _Numbers(len(task)), {}, Columns(clips, (), ()), {})
+        method = type(task).seconds  # From the class, since a task may well have an attribute of that name.
+        self._seconds = method(task) if callable(method) else None
         if len(self) == 0:
             raise WavefeedError(f"{self._name} has no examples. Check its __len__.")
 
@@ -51,7 +53,7 @@ class UserPipeline(Pipeline):
         return {**batch, "repeat": job.repeat}
 
     def longest_seconds(self) -> Reals:
-        if (given := self._task.seconds()) is None:
+        if (given := self._seconds) is None:
             raise WavefeedError(f"batch_seconds needs the examples' lengths. Give {self._name} a method seconds().")
         seconds = np.array(given, float)
         if seconds.shape != (len(self),) or not (np.isfinite(seconds) & (seconds > 0)).all():
@@ -60,8 +62,8 @@ class UserPipeline(Pipeline):
 
     def fingerprint(self) -> dict[str, Any]:
         try:
-            settings = json.loads(json.dumps(self._task.settings(), allow_nan=False))
+            settings = json.loads(json.dumps(type(self._task).settings(self._task), allow_nan=False))
         except (TypeError, ValueError) as error:
             raise WavefeedError(f"{self._name}.settings must give plain data, as JSON holds it ({error}).") from error
-        lengths = {} if self._task.seconds() is None else {"lengths": key_of(self.longest_seconds().tobytes().hex())}
+        lengths = {} if self._seconds is None else {"lengths": key_of(self.longest_seconds().tobytes().hex())}
         return {"task": self._name, "examples": len(self), "settings": settings, **lengths}

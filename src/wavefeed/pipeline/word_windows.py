@@ -10,8 +10,7 @@ from wavefeed.annotations.matching import LATE_SECONDS
 from wavefeed.errors import WavefeedError
 from wavefeed.pipeline.sources import Samples
 from wavefeed.stores.clips import Clips
-
-_SILENCES = ("", "<eps>", "<sil>")  # As Kaldi and the Montreal Forced Aligner write them.
+from wavefeed.tables.events import SILENCES
 
 
 def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples, Clips]:
@@ -31,7 +30,7 @@ def _windows(source: Samples, index: EventIndex, row: int, most_samples: int) ->
     """Each takes as many words as fit, and then what fits of the nearer half of the pause on each side."""
     own, length = index.of_clip(row), int(source.lengths[row])
     words = index.labels[index.codes[own]]
-    numbers = own.start + np.flatnonzero(~np.isin(words, _SILENCES))
+    numbers = own.start + np.flatnonzero(~np.isin(words, SILENCES))
     if not len(numbers):
         return
     start, end = index.start[numbers], index.end[numbers]

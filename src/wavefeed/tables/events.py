@@ -4,15 +4,20 @@ Times are seconds from the row's start. An event that reaches beyond the row kee
 was cut.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from wavefeed.tables.tables import CORE_COLUMNS
+
 LINE_FIELD = "line"  # Of the file that the event was read from. The column `<name>_file` names that file.
 NO_VALUES = ("start", "end", "label", LINE_FIELD)
 DRUMS_LABEL = "drums"
+SILENCES = ("", "<eps>", "<sil>", "sil", "sp")  # As Kaldi and the Montreal Forced Aligner write pauses.
+
+_USUAL_COLUMNS = (*CORE_COLUMNS, "text", "speaker", "language", "gender", "split", "label", "recording", "start", "end")
 
 
 def is_events(kind: pa.DataType) -> bool:
@@ -26,6 +31,11 @@ def event_names(table: pa.Table) -> list[str]:
 
 def file_column(name: str) -> str:
     return f"{name}_file"
+
+
+def free_name(name: str, taken: Collection[str] = ()) -> str:
+    """For events that a layout brings, which must not take the place of a column that tasks read."""
+    return f"{name}_events" if name in (*taken, *_USUAL_COLUMNS) else name
 
 
 def event_columns(table: pa.Table) -> set[str]:
@@ -46,10 +56,12 @@ def events_of(start: Any, end: Any, label: Any, values: Mapping[str, Any] | None
 
 def as_column(rows: Sequence[pa.StructArray | None]) -> pa.ListArray:
     """None stands for a row that was not annotated."""
-    tables = [pa.Table.from_struct_array(each) for each in rows if each is not None]
+    tables = [pa.Table.from_struct_array(events_of([], [], []))]
+    tables += [pa.Table.from_struct_array(each) for each in rows if each is not None]
     joined = pa.concat_tables(tables, promote_options="permissive").to_struct_array()
     offsets = np.cumsum([0, *(0 if each is None else len(each) for each in rows)], dtype=np.int32)
-    return pa.ListArray.from_arrays(offsets, joined.combine_chunks(), mask=pa.array([each is None for each in rows]))
+    absent = pa.array([each is None for each in rows], pa.bool_())
+    return pa.ListArray.from_arrays(offsets, joined.combine_chunks(), mask=absent)
 
 
 def overlapping(events: pa.StructArray, reach: Any, first_seconds: float, seconds: float) -> pa.StructArray:

@@ -5,6 +5,7 @@ nothing unless the trainer has one of our loaders.
 """
 
 import functools
+import math
 import sys
 from importlib import import_module
 from typing import Any
@@ -42,6 +43,8 @@ class _Hooks:
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         loaders = self._converting(trainer.train_dataloader)
+        for loader in loaders if trainer.num_training_batches != math.inf else ():
+            _ours().feed_of(loader).cycles = -(-trainer.num_training_batches // len(loader))
         counts = trainer.fit_loop.epoch_loop.batch_progress
         if len(loaders) == 1 == len(_leaves(trainer.train_dataloader)) and counts.current.ready:
             # With another number of ranks than before the resume, the same place is another step of the epoch.
@@ -80,7 +83,8 @@ class _Hooks:
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         while self._converted:
-            _ours().feed_of(self._converted.pop()).convert = None
+            feed = _ours().feed_of(self._converted.pop())
+            feed.convert, feed.cycles = None, 1
 
     def _converting(self, given: Any) -> list[Any]:
         """Our loaders among those given, which from now until the trainer is done hand out tensors."""
