@@ -85,6 +85,15 @@ def spectrogram_time_mask(power: np.ndarray) -> np.ndarray:
     return power
 
 
+def spec_augment(features: np.ndarray) -> np.ndarray:
+    mean = features.mean()
+    for lines, size in ((features, 27), (features.T, 100)):
+        for width in _RANDOM.integers(min(size, len(lines)) + 1, size=2):
+            start = _RANDOM.integers(len(lines) - width + 1)
+            lines[start : start + width] = mean
+    return features
+
+
 def dropout(power: np.ndarray) -> np.ndarray:
     return power * (_RANDOM.random(power.shape, np.float32) >= 0.05)
 

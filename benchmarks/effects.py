@@ -30,6 +30,7 @@ _PLAIN = {
     "warp": effect_peers.warp,
     "frequency_mask[size=27]": effect_peers.frequency_mask,
     "time_mask[size=300]": effect_peers.spectrogram_time_mask,
+    "spec_augment": effect_peers.spec_augment,
     "dropout": effect_peers.dropout,
     "add": effect_peers.add,
     "multiply": effect_peers.multiply,

@@ -158,7 +158,7 @@ def test_the_demo_s_page_works_in_a_browser(command):
             assert min(tab.value(durations)) > 1
             assert min(tab.value("[...document.images].map(image => image.naturalWidth)")) > 100
             assert tab.value("[...document.querySelectorAll('h2')].map(each => each.innerText)") == [
-                f"{name}.yaml" for name in ("speech", "stems", "notes")
+                f"{name}.yaml" for name in ("speech", "excerpts", "stems", "notes")
             ]
             assert tab.value("document.documentElement.scrollWidth") <= width
             assert not tab.seen("Log.entryAdded") + tab.seen("Runtime.exceptionThrown")

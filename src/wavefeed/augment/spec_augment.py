@@ -28,7 +28,7 @@ class SpecAugment(NativeEffect):
     """
 
     name = "spec_augment"
-    domain: str = "features"
+    domain = "features"
     frequency_masks: Range = Range(2, integer=True, limits=_MASKS)
     frequency_size: Range = Range(27, integer=True, limits=_SIZES)
     time_masks: Range = Range(2, integer=True, limits=_MASKS)
@@ -38,7 +38,6 @@ class SpecAugment(NativeEffect):
     fill: str = "mean"
 
     def __post_init__(self) -> None:
-        checks.choice("domain", self.domain, ["features"])
         checks.choice("fill", self.fill, ("mean", "zero"))
         super().__post_init__()
 

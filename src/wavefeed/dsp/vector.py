@@ -94,14 +94,14 @@ def emit_splat(builder: Any, scalar: Value) -> Value:
 
 
 def emit_square_root(builder: Any, vector: Value) -> Value:
-    """The square root within 2 units in the last place. That of 0 may come out as 1e-15."""
+    """The square root within 2 units in the last place, down to that of 1e-30. That of 0 is 0."""
     if not _USES_AVX512:
         return emit_call(builder, "sqrt", vector)
     # AVX-512's estimate of 1/√x and one Newton step are several times quicker than its square root.
-    vector = _larger(builder, constant(1e-30), vector)
+    above_zero = _larger(builder, constant(1e-30), vector)
     signature = ir.FunctionType(_FLOATS, [_FLOATS, _FLOATS, ir.IntType(16)])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx512.rsqrt14.ps.512")
-    inverse = builder.call(function, [vector, vector, ir.IntType(16)(-1)])
+    inverse = builder.call(function, [above_zero, above_zero, ir.IntType(16)(-1)])
     root = builder.fmul(vector, inverse)
     return builder.fmul(root, emit_call(builder, "fmuladd", builder.fmul(root, inverse), constant(-0.5), constant(1.5)))
 
