@@ -11,7 +11,19 @@ from benchmarks.workload import Workload
 
 BENCHMARKS = (
     *("recogniser", "decoding", "tars", "storages", "models", "mel", "speech", "startup", "presets", "effects"),
-    *("excerpts", "rolls", "stems", "scores", "notes", "opening", "manifests", "scale", "gpu"),
+    *(
+        "excerpts",
+        "rolls",
+        "stems",
+        "mastering",
+        "stretching",
+        "scores",
+        "notes",
+        "opening",
+        "manifests",
+        "scale",
+        "gpu",
+    ),
 )
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]

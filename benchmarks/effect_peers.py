@@ -53,6 +53,19 @@ def _stretched(values: np.ndarray, count: int, axis: int) -> np.ndarray:
     return below + (above - below) * np.expand_dims((places - lower).astype(np.float32), 1 - axis)
 
 
+def pan(stereo: np.ndarray) -> np.ndarray:
+    angle = _RANDOM.uniform(0, np.pi / 2)
+    stereo *= np.array([[np.cos(angle)], [np.sin(angle)]], np.float32) * np.float32(2**0.5)
+    return stereo
+
+
+def compressor(clip: np.ndarray) -> np.ndarray:
+    """One time constant serves for attack and release, since SciPy has no filter that switches."""
+    peaks = scipy.ndimage.maximum_filter1d(np.abs(clip), RATE_HZ // 50)
+    excess, pole = 0.75 * np.log(np.maximum(peaks * 10, 1)), np.float32(np.exp(-200 / RATE_HZ))
+    return clip * np.exp(-scipy.signal.lfilter([1 - pole], np.array([1, -pole], np.float32), excess))
+
+
 def pitch(power: np.ndarray) -> np.ndarray:
     taller = _stretched(power, int(len(power) * _RANDOM.uniform(0.95, 1.2)), 0)[: len(power)]
     return np.pad(taller, ((0, len(power) - len(taller)), (0, 0)))

@@ -25,6 +25,8 @@ _PLAIN = {
     "codec[bitrate=6000]": effect_peers.opus,
     "codec[format=mulaw]": effect_peers.mulaw,
     "swap_channels": effect_peers.swap_channels,
+    "pan": effect_peers.pan,
+    "compressor": effect_peers.compressor,
     "pitch": effect_peers.pitch,
     "tempo": effect_peers.tempo,
     "warp": effect_peers.warp,
@@ -61,6 +63,9 @@ def _transforms(workload: Workload) -> dict[str, Callable[..., np.ndarray]]:
         "speed": am.Resample(int(RATE_HZ / 1.1), int(RATE_HZ / 0.9), p=1),
         "time_stretch": am.TimeStretch(0.9, 1.1, leave_length_unchanged=False, p=1),
         "pitch_shift": am.PitchShift(-2, 2, p=1),
+        "time_stretch[method=spectral]": am.TimeStretch(0.9, 1.1, leave_length_unchanged=False, p=1),
+        "pitch_shift[method=spectral]": am.PitchShift(-2, 2, p=1),
+        "limiter[ceiling=-12]": am.Limiter(-12, -12, 0.005, 0.005, 0.1, 0.1, "absolute", p=1),
         "shift": am.Shift(-0.1, 0.1, "seconds", rollover=False, fade_duration=0, p=1),
         "time_mask[n=1,size=700,domain=signal]": am.TimeMask(0.1, 0.1, fade_duration=0, p=1),
         "one_of[lowpass,highpass]": am.OneOf([lowpass, highpass], p=1),
@@ -78,7 +83,7 @@ def run(workload: Workload) -> None:
     rows, ratios = [], []
     for spec, peer in (transforms | _PLAIN).items():
         inputs = spectra.get(parse(spec).domain, clips)
-        if spec == "swap_channels":
+        if spec in ("swap_channels", "pan"):
             inputs = [np.stack([clip, -clip]) for clip in clips]
         call = functools.partial(peer, sample_rate=RATE_HZ) if spec in transforms else peer
         with cores(1):

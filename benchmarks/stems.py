@@ -21,7 +21,7 @@ _STEMS = ["vocals", "drums"]
 
 
 def run(workload: Workload) -> None:
-    folder = _write_tracks(workload)
+    folder = write_tracks(workload, "stems", _STEMS)
     pack = wf.Corpus.open(folder / "wav").pack(folder / "pack")
 
     def from_h5(track: int, stem: str, start: int) -> np.ndarray:
@@ -87,15 +87,15 @@ def _tuned_peer(read: Callable[[int, str, int], np.ndarray]) -> None:
         np.add(*stems)
 
 
-def _write_tracks(workload: Workload) -> Path:
+def write_tracks(workload: Workload, name: str, stems: list[str]) -> Path:
     """Too many for any processor cache."""
-    folder = workload.folder / "stems"
+    folder = workload.folder / name
     (folder / "h5").mkdir(parents=True)
     for track in range(_TRACKS):
         (folder / "wav" / str(track)).mkdir(parents=True)
         with h5py.File(folder / "h5" / f"{track}.h5", "w") as file:
             file.attrs["sample_rate"] = np.int32(_RATE_HZ)
-            for stem in _STEMS:
+            for stem in stems:
                 excerpt = soundfile.read(
                     next(workload.data.glob(f"stems/musdb18_wav/train/*/{stem}.wav")), dtype="int16"
                 )[0]

@@ -150,7 +150,7 @@ def write_midi(path, *tracks, file_type=1, ticks_per_beat=500):
     for events in tracks:
         track, now = file.add_track(), 0
         for tick, kind, fields in sorted(events, key=lambda event: event[0]):
-            make = mido.MetaMessage if kind == "set_tempo" else mido.Message
+            make = mido.MetaMessage if kind in ("set_tempo", "time_signature") else mido.Message
             track.append(make(kind, time=round(tick) - now, **fields))
             now = round(tick)
     path.parent.mkdir(parents=True, exist_ok=True)

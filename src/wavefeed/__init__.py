@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wavefeed.errors import WavefeedError as WavefeedError
     from wavefeed.evaluate.scoring import score as score
     from wavefeed.evaluate.separator import Separator as Separator
+    from wavefeed.export.midi import save_midi as save_midi
     from wavefeed.features.features import Features as Features
     from wavefeed.layouts.layout import Layout as Layout
     from wavefeed.loader.loader import Loader as Loader
@@ -54,6 +55,7 @@ _MODULES = {
     "WavefeedError": "errors",
     "index_tars": "corpus.indexing",
     "register": "registry",
+    "save_midi": "export.midi",
     "score": "evaluate.scoring",
 }
 _SUBMODULES = ("effects", "metrics")

@@ -1,7 +1,7 @@
 """Scoring a separation model while Lightning trains it."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +10,10 @@ from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, CorpusLike, one_split
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate import statistics as statistics_file
-from wavefeed.evaluate.scoring import Scores, metric_names, separated_scores, summary
+from wavefeed.evaluate.scoring import Scores, separated_scores, summary
 from wavefeed.evaluate.separator import Separator
 from wavefeed.evaluate.track_audio import TrackAudio
+from wavefeed.evaluate.track_scores import MetricChoice, Scorer
 from wavefeed.extras import require
 from wavefeed.recipe.bytesep import TrainConfig
 from wavefeed.storage.files import atomic_write
@@ -38,7 +39,7 @@ class SeparationEvaluation(Callback):
     It logs `val/<metric>` and `val/<metric>/<stem>`, which `ModelCheckpoint` can monitor.
 
     Args:
-        corpus, stems, metric, rate, channels, conditional: As for `wavefeed.score`.
+        corpus, stems, metric, rate, channels, conditional, permute, missing: As for `wavefeed.score`.
         segment, batch_size, overlap: As for `Separator`.
         every_n_steps: Counted in optimiser steps.
         model: The attribute of the LightningModule that separates. By default the module itself, if it has a
@@ -60,7 +61,7 @@ class SeparationEvaluation(Callback):
         stems: StemChoice,
         segment: int,
         every_n_steps: int,
-        metric: str | Sequence[str] = "sdr",
+        metric: MetricChoice = "sdr",
         rate: int | None = None,
         channels: int | None = None,
         conditional: bool = False,
@@ -72,9 +73,11 @@ class SeparationEvaluation(Callback):
         checkpoints: PathLike | None = None,
         save_every_n_steps: int | None = None,
         bytesep_files: bool = False,
+        permute: bool = False,
+        missing: str = "raise",
     ) -> None:
-        self._audio = TrackAudio(one_split(corpus), stems, rate, channels, mixture=True)
-        self._metrics, self._conditional = metric_names(metric), checks.flag("conditional", conditional)
+        self._audio = TrackAudio(one_split(corpus), stems, rate, channels, mixture=True, missing=missing)
+        self._scorer, self._conditional = Scorer(metric, permute), checks.flag("conditional", conditional)
         self._separating: dict[str, Any] = {"segment": segment, "batch_size": batch_size, "overlap": overlap}
         Separator(abs, **self._separating)  # Checks the options now.
         self._every = checks.whole("every_n_steps", every_n_steps)
@@ -162,7 +165,7 @@ class SeparationEvaluation(Callback):
         own: Any
         try:
             own = {
-                names[track]: separated_scores(separator, self._audio, track, self._metrics, self._conditional)
+                names[track]: separated_scores(separator, self._audio, track, self._scorer, self._conditional)
                 for track in range(trainer.global_rank, len(names), trainer.world_size)
             }
         except WavefeedError as error:  # The other ranks would wait for this one until they time out.

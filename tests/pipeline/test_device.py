@@ -20,7 +20,7 @@ from wavefeed.gpu.transfers import tensors_in
 from wavefeed.loader.loader import feed_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-HOST_ONLY = {"resample", "codec", "speed", "time_stretch", "pitch_shift", "one_of"}
+HOST_ONLY = {"resample", "codec", "speed", "time_stretch", "pitch_shift", "one_of", "compressor", "limiter"}
 VARIANTS = [
     "overlay[SOURCE,layers=2~1,measure=rms]",
     "noise[color=pink]",

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import pickle
+import re
 import runpy
 import shutil
 import subprocess
@@ -9,7 +10,6 @@ import sys
 from pathlib import Path
 
 import lightning
-import numpy as np
 import pytest
 import torch
 from helpers import FIXTURES, refused, write_tracks, write_wav
@@ -99,24 +99,23 @@ def test_bytesep_s_folders(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_example_beats_any_constant_gain(shared, tmp_path):
-    example = runpy.run_path(str(EXAMPLE))
-    example["main"]([str(shared / "data/stems/musdb18"), str(tmp_path), "--epochs", "2"])
-    model = example["MaskNetwork"].load_from_checkpoint(tmp_path / "checkpoints/step=200.ckpt")
-    train = wf.Corpus.open(tmp_path / "pack", split="train")
-    scores = wf.score(wf.Separator(model, segment=220500), train, stems=STEMS)["sdr"]["stems"]
-    track = wf.Loader(wf.Mixtures(train, stems=STEMS, mix="recorded", seconds=None), batch_size=1).batch(0)
-    for stem in STEMS:
-        gain = np.sum(track[stem] * track["mixture"]) / np.sum(track["mixture"] ** 2)
-        assert scores[stem] > wf.metrics.sdr(track[stem][0], gain * track["mixture"][0]) + 2
+def test_the_example_beats_the_mixture_on_held_out_speakers_and_noises(shared, tmp_path, capsys):
+    sources = [str(shared / "data" / name) for name in ("librispeech", "noise/background")]
+    runpy.run_path(str(EXAMPLE.with_name("make_noisy_speech.py")))["main"]([*sources, str(tmp_path / "noisy")])
+    runpy.run_path(str(EXAMPLE))["main"]([str(tmp_path / "noisy"), str(tmp_path), "--epochs=3", "--stems=speech,noise"])
+    assert float(re.search(r"si_sdri on the test tracks: speech (\S+) dB", capsys.readouterr().out)[1]) > 1
+    entries = statistics(tmp_path)[1:]
+    assert all(track.startswith("valid") for track in entries[0]["scores"]["sdr"]["tracks"])
     best = torch.load(tmp_path / "best.ckpt")["global_step"]
-    assert best == max(statistics(tmp_path)[1:], key=lambda entry: entry["scores"]["sdr"]["overall"])["step"]
+    assert best == max(entries, key=lambda entry: entry["scores"]["si_sdri"]["overall"])["step"]
 
 
 @pytest.fixture
 def small_run(tmp_path):
-    for split in ("train", "test"):
+    for split in ("train", "valid", "test"):
         write_tracks(tmp_path / "songs" / split, [30000] * 3, rate=22050, channels=1)
+    for track in list((tmp_path / "songs/train").iterdir()):
+        track.rename(track.with_name(f"other-{track.name}"))
     return lambda out: [
         str(tmp_path / "songs"),
         str(tmp_path / out),
@@ -150,7 +149,7 @@ def test_the_example_runs_as_two_processes(small_run, tmp_path):
     )
     assert [entry["step"] for entry in statistics(tmp_path / "out")] == [0, 2, 4, 6]
     model = runpy.run_path(str(EXAMPLE))["MaskNetwork"].load_from_checkpoint(tmp_path / "out/checkpoints/step=6.ckpt")
-    alone = wf.score(wf.Separator(model, segment=220500), tmp_path / "songs/test", stems=STEMS)["sdr"]["tracks"]
+    alone = wf.score(wf.Separator(model, segment=220500), tmp_path / "songs/valid", stems=STEMS)["sdr"]["tracks"]
     for track, scores in statistics(tmp_path / "out")[-1]["scores"]["sdr"]["tracks"].items():
         assert scores == pytest.approx(alone.pop(track), abs=1e-4)
     assert not alone

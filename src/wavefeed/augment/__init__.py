@@ -2,12 +2,13 @@
 
 from wavefeed.augment.call import Call
 from wavefeed.augment.codec import Codec
+from wavefeed.augment.dynamics import Compressor, Limiter
 from wavefeed.augment.effect import make_dataclass
 from wavefeed.augment.fields import Add, Dropout, Multiply
 from wavefeed.augment.filters import Bandpass, Equalizer, Highpass, Lowpass
 from wavefeed.augment.groups import OneOf
 from wavefeed.augment.impulse_response import ImpulseResponse
-from wavefeed.augment.level import Clip, Gain, Polarity, Volume
+from wavefeed.augment.level import Clip, Gain, Pan, Polarity, Volume
 from wavefeed.augment.loudness import Loudness
 from wavefeed.augment.masks import FrequencyMask, TimeMask
 from wavefeed.augment.moving import Shift, SwapChannels
@@ -22,10 +23,10 @@ from wavefeed.augment.stretch import PitchShift, TimeStretch
 from wavefeed.augment.warping import Pitch, Tempo, Warp
 
 __all__ = [
-    "Add", "Bandpass", "Call", "Clip", "Codec", "Dropout", "Equalizer", "FrequencyMask", "Gain", "Highpass",
-    "ImpulseResponse", "Jitter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay", "Pitch", "PitchShift",
-    "Polarity", "Resample", "Reverb", "Shift", "SpecAugment", "Speed", "Stretch", "SwapChannels", "Tempo", "TimeMask",
-    "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
+    "Add", "Bandpass", "Call", "Clip", "Codec", "Compressor", "Dropout", "Equalizer", "FrequencyMask", "Gain",
+    "Highpass", "ImpulseResponse", "Jitter", "Limiter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay",
+    "Pan", "Pitch", "PitchShift", "Polarity", "Resample", "Reverb", "Shift", "SpecAugment", "Speed", "Stretch",
+    "SwapChannels", "Tempo", "TimeMask", "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
 ]  # fmt: skip
 
 for _effect in map(globals().__getitem__, __all__):

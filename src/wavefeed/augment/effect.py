@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags, Reals
+from wavefeed.arrays import Flags
 from wavefeed.augment.movement import NO_CHANGE, Movement, unknown
 from wavefeed.augment.ranges import Range, range_like
 from wavefeed.dsp.rows import Rows
@@ -42,6 +42,7 @@ class Effect:
     p: float = 1.0
 
     _is_group = False  # Whether its spec lists other effects.
+    _only_sets_gain = False  # Whether it multiplies all channels alike and heeds `measured_lines`, so can master.
     _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
@@ -82,7 +83,7 @@ class Effect:
 
     @property
     def _folds_into(self) -> str | None:
-        """The neighbour that can do this effect's work on the way: `read` by `_gains`, or `features` by `_cover`."""
+        """The neighbour that can do this effect's work on the way: `read` or `features`. Each has a method below."""
         return None
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
@@ -131,8 +132,8 @@ class Effect:
         """How it moves the rows that it is applied to. An effect that changes their length moves time somehow."""
         return Movement(None if self.min_stretch == 1 == self.max_stretch else unknown)
 
-    def _gains(self, drawn: Drawn) -> Reals:
-        """For an effect that only multiplies: its factors, as rows × channels or rows × 1."""
+    def _change_spans(self, spans: NDArray[np.void], drawn: Drawn, channels: int) -> None:
+        """For an effect that the read can do: change each row's record of where its samples lie, or their scale."""
         raise NotImplementedError
 
     def _cover(self, bins: Rows, frames: Rows, drawn: Drawn) -> None:

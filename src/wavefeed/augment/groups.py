@@ -32,6 +32,7 @@ class OneOf(Effect):
             raise WavefeedError(f"one_of mixes the domains {' and '.join(domains)}. Group effects of one domain.")
         keeps_token_count = any(member._keeps_token_count for member in members)
         vars(self).update(effects=members, domain=domains[-1], _keeps_token_count=keeps_token_count)
+        vars(self)["_only_sets_gain"] = all(member._only_sets_gain and member._is_ours for member in members)
         super().__post_init__()
 
     def __str__(self) -> str:

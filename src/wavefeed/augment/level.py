@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.effect import Drawn, NativeEffect
@@ -10,11 +11,12 @@ from wavefeed.augment.ranges import DECIBELS, Range
 from wavefeed.dsp.levels import amplify, peak
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
+from wavefeed.errors import warn
 from wavefeed.jit import kernel
 from wavefeed.sampling.keys import Dice
 
 _FULL_SCALE_DBFS = 3.0103  # On DeepSpeech's scale a full-scale sine's RMS is 0 dBFS, so its peak reads this.
-_NEPERS_PER_DB = math.log(10) / 20
+NEPERS_PER_DB = math.log(10) / 20
 _SIGNS = np.array([1.0, -1.0])
 
 
@@ -24,8 +26,10 @@ class Volume(NativeEffect):
     name = "volume"
     dbfs: Range = Range(_FULL_SCALE_DBFS, limits=DECIBELS)
 
+    _only_sets_gain = True
+
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        return rows.each(_set_peak, self._peaks(drawn), where=drawn["applied"])
+        return rows.each(_set_peak, self._peaks(drawn), rows.measured_lines, where=drawn["applied"])
 
     def _peaks(self, drawn: Drawn) -> Reals:
         return np.asarray(10 ** ((drawn["dbfs"] - _FULL_SCALE_DBFS) / 20))
@@ -41,6 +45,13 @@ class Scaling(NativeEffect):
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_scale, self._gains(drawn))
 
+    def _change_spans(self, spans: NDArray[np.void], drawn: Drawn, channels: int) -> None:
+        spans["scale"] *= self._gains(drawn)[:, 0].astype(np.float32)
+
+    def _gains(self, drawn: Drawn) -> Reals:
+        """Its factors, as rows × channels or rows × 1."""
+        raise NotImplementedError
+
 
 class Gain(Scaling):
     """Amplify by `db`, without clipping."""
@@ -48,8 +59,10 @@ class Gain(Scaling):
     name = "gain"
     db: Range = Range(0, radius=6, limits=DECIBELS)
 
+    _only_sets_gain = True
+
     def _gains(self, drawn: Drawn) -> Reals:
-        return np.asarray(np.exp(drawn["db"] * drawn["applied"] * _NEPERS_PER_DB))[:, None]
+        return np.asarray(np.exp(drawn["db"] * drawn["applied"] * NEPERS_PER_DB))[:, None]
 
 
 class Polarity(Scaling):
@@ -71,6 +84,29 @@ class Polarity(Scaling):
         return _SIGNS.take(applied & drawn["negated"] if self.per_channel else applied)
 
 
+class Pan(Scaling):
+    """Move stereo sound to `position`, from −1 on the left to 1 on the right. Centred sound keeps its power."""
+
+    name = "pan"
+    position: Range = Range(0, radius=1, limits=(-1, 1))
+
+    def draw(self, dice: Dice, rows: Rows) -> Drawn:
+        drawn = super().draw(dice, rows)
+        if (channels := rows.values.shape[1]) != 2:
+            warn("Effect pan does nothing to sound with %d channel(s). Give the task channels=2.", channels)
+            return drawn | {"applied": dice.constant(False)}
+        return drawn
+
+    @property
+    def _folds_into(self) -> str | None:
+        return None
+
+    def _gains(self, drawn: Drawn) -> Reals:
+        gains = math.sqrt(2) * np.sin(math.pi / 4 * (1 - drawn["position"][:, None] * _SIGNS))
+        applied = drawn["applied"][:, None]
+        return np.where(applied, gains, 1.0) if applied.any() else np.ones(applied.shape)
+
+
 class Clip(NativeEffect):
     """Cut samples off at ±`threshold`: an amplitude, or with `relative` a share of the clip's peak."""
 
@@ -83,9 +119,10 @@ class Clip(NativeEffect):
 
 
 @kernel
-def _set_peak(turn: int, audio: Floats, lengths: Integers, peaks: Reals) -> None:
+def _set_peak(turn: int, audio: Floats, lengths: Integers, peaks: Reals, measured: int) -> None:
     row, clip, length = this_row(turn, audio, lengths)
-    amplify(clip, length, peaks[row] / max(peak(clip, length), 1e-16), 1.0)
+    most = 1.0 if measured == len(clip) else math.inf  # The stems could not follow a mixture that is clipped.
+    amplify(clip, length, peaks[row] / max(peak(clip[:measured], length), 1e-16), most)
 
 
 @kernel

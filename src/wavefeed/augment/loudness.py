@@ -31,9 +31,11 @@ class Loudness(NativeEffect):
     name = "loudness"
     lufs: Range = Range(-23, limits=(-200, 20))
 
+    _only_sets_gain = True
+
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        (_, channels, width), step = rows.values.shape, round(rows.rate / STEPS_PER_SECOND)
-        meter = weighting(rows.rate), channel_weights(channels), step, np.empty(width // step + 1)
+        width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
+        meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
         scratch, wanted = Scratch(MATRIX_FLOATS + 2 * width), drawn["applied"] & (rows.lengths > 0)
         return rows.each(_set_loudness, self._powers(drawn), meter, scratch, where=wanted)
 
@@ -76,7 +78,7 @@ def _set_loudness(
     steps = length // size
     for index in range(steps):
         powers[index] = 0
-    for channel in range(len(clip)):
+    for channel in range(len(weights)):
         move(floats_at(clip[channel].ctypes.data), weighted, length)
         run_sections(sections, weighted, length, advanced(weighted, clip.shape[1]))
         for index in range(steps):

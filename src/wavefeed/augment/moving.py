@@ -1,6 +1,7 @@
 """Effects that move samples and leave their values alone."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.effect import Drawn, NativeEffect
@@ -40,6 +41,15 @@ class SwapChannels(NativeEffect):
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_reverse_channels, where=drawn["applied"])
+
+    @property
+    def _folds_into(self) -> str | None:
+        return "read" if self._is_ours else None
+
+    def _change_spans(self, spans: NDArray[np.void], drawn: Drawn, channels: int) -> None:
+        steps = spans["channel_step"] * (drawn["applied"] & (spans["channels"] == channels))
+        spans["address"] += (channels - 1) * steps * spans["sample_bytes"]
+        spans["channel_step"] -= 2 * steps
 
 
 @kernel

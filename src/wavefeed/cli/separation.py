@@ -9,7 +9,10 @@ from wavefeed.cli import options
 from wavefeed.cli.output import aligned, progress_bar, show
 from wavefeed.errors import WavefeedError
 
-_METRIC_HELP = "sdr (the default), si_sdr, global_sdr, framewise_sdr or bss_eval. Repeat it for more."
+_METRIC_HELP = (
+    "sdr (the default), si_sdr, si_sdri, global_sdr, framewise_sdr, bss_eval, or a function of (reference, estimate, "
+    "rate) as file.py:name or module:name. Repeat it for more."
+)
 
 
 def index(
@@ -33,6 +36,8 @@ def evaluate(
     stems: Annotated[str | None, options.text("As in vocals,bass. By default all that were estimated.")] = None,
     plot: Annotated[Path | None, options.path("Draw the scores into this PNG, SVG or PDF file.")] = None,
     fit_length: Annotated[bool, typer.Option("--fit-length", help="Cut or zero-fill estimates to fit.")] = False,
+    permute: Annotated[bool, typer.Option("--permute", help="Assign each track's estimates as scores best.")] = False,
+    missing: Annotated[str, options.text("silence leaves out the stems that a reference track lacks.")] = "raise",
     layout: options.LayoutName = None,
     split: options.SplitName = None,
     as_json: options.Json = False,
@@ -40,13 +45,18 @@ def evaluate(
     """Score separated files against their references."""
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.evaluate.estimates import score_files
+    from wavefeed.evaluate.models import imported
     from wavefeed.evaluate.plot import new_figure, save_plot
-    from wavefeed.evaluate.scoring import for_json, metric_names
+    from wavefeed.evaluate.scoring import for_json
+    from wavefeed.evaluate.track_scores import Scorer
 
-    metrics, figure = metric_names(_listed(",".join(metric or ["sdr"]))), plot and new_figure(plot)
+    metrics = [imported(name) if ":" in name else name for name in _listed(",".join(metric or ["sdr"]))]
+    scorer, figure = Scorer(metrics, permute), plot and new_figure(plot)
     with progress_bar("Scoring") as progress:
         corpus = Corpus.open(references, **options.corpus_options(context))
-        scores = score_files(corpus, estimates, _listed(stems or ""), metrics, fit=fit_length, progress=progress)
+        scores = score_files(
+            corpus, estimates, _listed(stems or ""), scorer, missing=missing, fit=fit_length, progress=progress
+        )
     show(for_json(scores), [line for name, score in scores.items() for line in _table(name, score)], as_json)
     if plot:
         save_plot(figure, scores, plot)
@@ -108,7 +118,12 @@ def _argument(pair: str) -> tuple[str, Any]:
 
 
 def _table(name: str, score: dict[str, Any]) -> list[str]:
+    from wavefeed.evaluate.track_scores import heading
+
     rows = [*score["tracks"].items(), (score["aggregate"], score["stems"])]
-    cells = [[f"{name}, dB", *score["stems"]], *([label, *(f"{db:.2f}" for db in row.values())] for label, row in rows)]
+    cells = [
+        [heading(name), *score["stems"]],
+        *([label, *(f"{db:.2f}" for db in row.values())] for label, row in rows),
+    ]
     left_out = [f"Left out {each['stem']} of {each['track']}: {each['cause']}" for each in score["left_out"]]
-    return [*aligned(cells), *left_out, f"Overall {name}: {score['overall']:.2f} dB", ""]
+    return [*aligned(cells), *left_out, f"Overall {name}: {score['overall']:.2f}" + " dB" * (heading(name) != name), ""]

@@ -27,6 +27,7 @@ from wavefeed.layouts.manifests import open_files
 from wavefeed.layouts.tar_table import open_tars, tar_layout
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
+from wavefeed.media.midi.timing import Timing
 from wavefeed.parallel.engine import Engine
 from wavefeed.storage.places import PathLike, as_path, hub_folder, is_hub_name, is_url, pack_folder
 from wavefeed.stores.clips import Clips
@@ -145,10 +146,11 @@ class Corpus:
         store, slot = self._clips.source(row)
         return np.require(as_float(store.read(slot, start, count)), requirements=("C", "W"))
 
-    def notes(self, i: int, sustain: bool | int = True) -> dict[str, Any]:
+    def notes(self, i: int, sustain: bool | int = True, *, timing: bool = False) -> dict[str, Any]:
         """Row i's arrays `pitch`, `velocity`, `start`, `end`, `duration`, `program` and `is_drum`, by onset.
 
         `sustain` says whether the pedal lengthens notes, or from which value on it is down; True means 64.
+        `timing` adds its tempo, metre and pedals, as for `Notes`.
         """
         row = self._row(i)
         if self._clips.column("channels")[row]:
@@ -158,7 +160,8 @@ class Corpus:
         starts, ends = np.array(piece.notes["start"]), piece.sustained_ends(pedal_threshold(sustain))
         wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
         times = {"start": starts, "end": ends, "duration": ends - starts}
-        return wholes | times | {"is_drum": np.array(piece.notes["is_drum"])}
+        extra = Timing(piece, self._clips.column("id")[row]).between(0, np.inf) if timing else {}
+        return wholes | times | {"is_drum": np.array(piece.notes["is_drum"])} | extra
 
     def events(self, i: int, name: str) -> dict[str, Any]:
         """Row i's `start` and `end` in seconds from its own start and cut to it, `label`, and any values."""

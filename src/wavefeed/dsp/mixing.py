@@ -1,12 +1,13 @@
 """Spans to stems and their sum, in one pass through the cache."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, place
 from wavefeed.dsp.streaming import fence, stream
@@ -16,15 +17,31 @@ from wavefeed.jit import kernel, subroutine
 # The outputs are written in turn, a block at a time, while the next is fetched. All at once is a third slower.
 _BLOCK = 768
 _AHEAD = 1024
+_NO_GAINS = np.empty((0, 0, 0), np.float32)
 
 
-def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows) -> None:
-    """Fill each output with the sum of a stem's spans, and one more output with the stems' sum. It runs with `rows`."""
-    joined = b"".join(spans.records.tobytes() for stem in stems for spans in stem)  # np.stack is slow on records.
-    records = np.frombuffer(joined, SPAN).reshape(-1, len(rows.lengths))
+def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows, mastered: Rows | None = None) -> None:
+    """Fill each output with the sum of a stem's spans, and one more output with the stems' sum. It runs with `rows`.
+
+    Each stem is multiplied by the gain line of any `mastered` rows.
+    """
     assert all(out.shape == rows.values.shape and out.flags.c_contiguous for out in outputs)
     addresses, bounds = np.array([out.ctypes.data for out in outputs], np.int64), np.cumsum([0, *map(len, stems)])
-    rows.each(_mix, (records, bounds), addresses, Scratch(2 * _BLOCK), keeping=(stems, outputs))
+    records = _stacked([spans for stem in stems for spans in stem])
+    gains = _NO_GAINS if mastered is None else mastered.values.room
+    rows.each(_mix, (records, bounds), addresses, gains, Scratch(2 * _BLOCK), keeping=(stems, outputs))
+
+
+def sum_with_gain_line(parts: list[Spans], rows: Rows) -> Rows:
+    """New rows that hold the sum of the spans, and a line of ones. They are as wide as `rows`, and run with them."""
+    _, channels, width = rows.values.shape
+    out = Pending(Room("mastered", (len(rows.lengths), channels + 1, width)), rows.calls)
+    return replace(rows, values=out, has_gain_line=True).each(_sum_and_add_ones, _stacked(parts), keeping=parts)
+
+
+def _stacked(parts: list[Spans]) -> NDArray[np.void]:
+    joined = b"".join(spans.records.tobytes() for spans in parts)  # np.stack is slow on records.
+    return np.frombuffer(joined, SPAN).reshape(len(parts), -1)
 
 
 @subroutine
@@ -42,7 +59,22 @@ def _sum_block(spans: NDArray[np.void], channel: int, channels: int, first: int,
 
 
 @kernel
-def _mix(turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: Integers, room: Floats) -> None:
+def _sum_and_add_ones(turn: int, out: Floats, lengths: Integers, spans: NDArray[np.void]) -> None:
+    row, lines, _ = this_row(turn, out, lengths)
+    channels, width = len(lines) - 1, lines.shape[1]
+    for first in range(0, width, _BLOCK):
+        for channel in range(channels):
+            target = advanced(floats_at(lines[channel].ctypes.data), first)
+            _sum_block(spans[:, row], channel, channels, first, min(_BLOCK, width - first), target)
+    ones = lines[channels]
+    for index in range(width):
+        ones[index] = 1
+
+
+@kernel
+def _mix(
+    turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: Integers, mastered: Floats, room: Floats
+) -> None:
     """`stem_spans` is the spans, parts × rows, and where each stem's parts begin. `outputs` are addresses."""
     row, clip, _ = this_row(turn, like, lengths)
     spans, bounds = stem_spans
@@ -60,6 +92,10 @@ def _mix(turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: I
             for stem in range(stems):
                 out = block if stem else total
                 _sum_block(spans[bounds[stem] : bounds[stem + 1], row], channel, channels, first, count, out)
+                if len(mastered):
+                    gains = advanced(floats_at(mastered[row % len(mastered), channels].ctypes.data), first)
+                    for step in range(count):
+                        out[step] *= gains[step]
                 stream(out, advanced(floats_at(outputs[stem]), line_start + first), count)
                 for step in range(count if stem else 0):
                     total[step] += block[step]

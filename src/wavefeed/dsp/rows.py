@@ -35,6 +35,7 @@ class Rows:
         filled: Shorter rows count as filled with silence up to this length. That part is never augmented.
         tails: In a spectrogram of filled audio, how many frames after each row's length still overlap the clip.
         token_counts: The length of each row's transcript, if it has one.
+        has_gain_line: Whether a line after the channels records the gain that effects have applied to them.
     """
 
     values: Any
@@ -44,6 +45,12 @@ class Rows:
     filled: int = 0
     tails: Integers | int = 0
     token_counts: Integers | int = 0
+    has_gain_line: bool = False
+
+    @property
+    def measured_lines(self) -> int:
+        """How many lines hold sound."""
+        return int(self.values.shape[1]) - self.has_gain_line
 
     @property
     def extents(self) -> Integers:

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import WavefeedError, warn
-from wavefeed.evaluate.scoring import Scores, summary, track_scores
+from wavefeed.evaluate.scoring import Scores, summary
 from wavefeed.evaluate.track_audio import TrackAudio
+from wavefeed.evaluate.track_scores import Scorer
 from wavefeed.media.resample import fit_length
 from wavefeed.tables import tracks
 
@@ -18,13 +19,14 @@ def score_files(
     references: Corpus,
     folder: Path,
     stems: list[str] | None,
-    metrics: list[str],
+    scorer: Scorer,
     *,
+    missing: str,
     fit: bool,
     progress: Callable[[int, int], None],
 ) -> Scores:
     """With `fit`, estimates are cut or zero-filled to their references' lengths."""
-    estimates = _opened(folder, {*tracks.stems_in(references.table), *tracks.ACCOMPANIMENT_NAMES})
+    estimates = _opened(folder, {*tracks.names_in(references.table), tracks.REST, *tracks.ACCOMPANIMENT_NAMES})
     if all("split" in corpus.table.column_names for corpus in (references, estimates)):
         shared = pc.field("split").isin(sorted(set(references.classes("split")) & set(estimates.classes("split"))))
         if len(references.filter(shared)):
@@ -32,16 +34,18 @@ def score_files(
     if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
         warn("The scores mix the splits %s. Choose one with --split.", ", ".join(splits))
     stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
-    theirs, ours = TrackAudio(references, stems, None, None), TrackAudio(estimates, stems, None, None)
+    theirs = TrackAudio(references, stems, None, None, mixture=scorer.needs_mixture, missing=missing)
+    ours = TrackAudio(estimates, stems, None, None)
+    sounding = [(track, name) for track, name in enumerate(theirs.names) if theirs.lengths[track]]
     if (theirs.rate, theirs.channels) != (ours.rate, ours.channels):
         raise WavefeedError(
-            f"{ours.path(0)}: has {ours.channels} channel(s) at {ours.rate} Hz, but {theirs.path(0)} has "
+            f"{ours.path(0)}: has {ours.channels} channel(s) at {ours.rate} Hz, but {theirs.path(sounding[0][0])} has "
             f"{theirs.channels} at {theirs.rate} Hz. Convert one side; `wavefeed pack` has --rate and --channels."
         )
     places = {name: place for place, name in enumerate(ours.names)}
     if len(ours.names) == len(theirs.names) == 1 and "/" not in estimates.table["id"][0].as_py():
         places = {theirs.names[0]: 0}  # A folder of one track's files, whatever it is called.
-    for track, name in enumerate(theirs.names):
+    for track, name in sounding:
         if name not in places:
             raise WavefeedError(
                 f"{folder}: has no estimates for the track {name!r}; its first is {ours.names[0]!r}. "
@@ -53,10 +57,11 @@ def score_files(
                 f"{theirs.lengths[track]}. To cut or zero-fill estimates as museval does, give --fit-length."
             )
     scores = {}
-    for track, name in enumerate(theirs.names):
+    for track, name in sounding:
         progress(track, len(theirs.names))
         guesses = np.stack([fit_length(stem, theirs.lengths[track]) for stem in ours.read(places[name], stems)])
-        scores[name] = track_scores(theirs.read(track, stems), guesses, stems, theirs.rate, metrics)
+        mixture = theirs.read(track, ["mixture"])[0] if scorer.needs_mixture else None
+        scores[name] = scorer.scores(theirs.read(track, stems), guesses, mixture, stems, theirs.rate)
     return summary(scores)
 
 

@@ -11,8 +11,8 @@ from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.extras import require_torch
 
 
-def build_model(reference: str, arguments: dict[str, Any]) -> Any:
-    """What `file.py:name` or `module:name` returns when it is called with these arguments."""
+def imported(reference: str) -> Any:
+    """The class or function at `file.py:name` or `module:name`."""
     place, _, name = reference.rpartition(":")
     if not place:
         raise WavefeedError(f"{reference!r} names no model. Write file.py:Class or module:function.")
@@ -25,8 +25,13 @@ def build_model(reference: str, arguments: dict[str, Any]) -> Any:
     if not callable(names.get(name)):
         known = [each for each, value in names.items() if callable(value) and not each.startswith("_")]
         raise WavefeedError(f"{place}: has no class or function {name!r}. {suggestion(name, known)}")
+    return names[name]
+
+
+def build_model(reference: str, arguments: dict[str, Any]) -> Any:
+    build = imported(reference)
     try:
-        return names[name](**arguments)
+        return build(**arguments)
     except TypeError as error:
         raise WavefeedError(
             f"{reference}: cannot be built ({error}). Give its arguments as --arg key=value."

@@ -7,6 +7,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.evaluate.scoring import Scores
+from wavefeed.evaluate.track_scores import heading
 from wavefeed.extras import require
 from wavefeed.storage.files import atomic_write
 
@@ -27,7 +28,7 @@ def save_plot(figure: Any, scores: Scores, file: Path) -> None:
             axes.plot(values, place + np.linspace(-0.2, 0.2, len(values) + 2)[1:-1], "o", color="C0", alpha=0.5)
             axes.plot([score["stems"][stem]] * 2, [place - 0.35, place + 0.35], color="black")
         axes.set_yticks(range(len(stems)), stems, parse_math=False)
-        axes.set(xlabel=f"{name}, dB ({score['aggregate']})", ylim=(len(stems) - 0.5, -0.5))
+        axes.set(xlabel=f"{heading(name)} ({score['aggregate']})", ylim=(len(stems) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.3)
     with atomic_write(file, durable=False) as out:
         figure.savefig(out, format=file.suffix[1:].lower(), dpi=120)

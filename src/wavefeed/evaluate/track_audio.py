@@ -1,9 +1,10 @@
 """Whole tracks of a corpus, stem by stem."""
 
 import numpy as np
+import pyarrow as pa
 
 from wavefeed import checks
-from wavefeed.arrays import Floats
+from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts.stem_files import STEM_FILE_ENDINGS
@@ -14,56 +15,82 @@ from wavefeed.tables import tracks
 
 
 class TrackAudio:
-    """Every track must have all `stems`, at one length. With `mixture`, it is read or summed as one more stem."""
+    """A track's stems must have one length, unless they are sums of instruments, which are zero-filled.
+
+    Args:
+        mixture: Also read the mixture, or sum it, as one more stem.
+        missing: With `silence`, a track may lack a stem.
+    """
 
     def __init__(
-        self, corpus: Corpus, stems: tracks.StemChoice, rate: int | None, channels: int | None, *, mixture: bool = False
+        self,
+        corpus: Corpus,
+        stems: tracks.StemChoice,
+        rate: int | None,
+        channels: int | None,
+        *,
+        mixture: bool = False,
+        missing: str = "raise",
     ) -> None:
-        table, stored = corpus.table, tracks.stems_in(corpus.table)
-        parts = {stem: tracks.stored_parts(each, stored) for stem, each in tracks.named_stems(stems).items()}
-        self.stems = list(parts)
-        if mixture:
-            parts["mixture"] = _mixture_parts(stored)
+        table, stored, named = corpus.table, tracks.names_in(corpus.table), tracks.named_stems(stems)
+        may_lack = checks.choice("missing", missing, tracks.MISSING_CHOICES) == "silence"
         names = tracks.track_names(table)
-        self.names: list[str] = names.to_pylist()
-        wanted = list(dict.fromkeys(part for each in parts.values() for part in each))
-        grid = tracks.rows_by_track(table, [(part, tracks.stem_rows(table, part)) for part in wanted], names)
-        clips = clips_of(corpus).select(grid.ravel())
-        self._rows = np.arange(grid.size).reshape(grid.shape)
-        self._columns = {stem: [wanted.index(part) for part in each] for stem, each in parts.items()}
+        self.stems, self.names = list(named), [str(name) for name in names.to_pylist()]
+        grids = {
+            stem: np.hstack(
+                [
+                    tracks.rows_by_track(table, part, tracks.stem_rows(table, part, named), names, may_lack=may_lack)
+                    for part in tracks.stored_parts(parts, stored)
+                ]
+            )
+            for stem, parts in named.items()
+        }
+        if mixture:
+            grids["mixture"] = tracks.rows_by_track(table, "mixture", _mixture_rows(table), names)
+        grid = np.hstack(list(grids.values()))
+        used = np.unique(grid[grid != tracks.ABSENT])
+        self._rows = [
+            {stem: used.searchsorted(each[track][each[track] != tracks.ABSENT]) for stem, each in grids.items()}
+            for track in range(len(names))
+        ]
+        clips = clips_of(corpus).select(used)
         self.rate = tracks.shared_value(clips.table, "rate", checks.optional_whole("rate", rate))
         self.channels = tracks.shared_value(clips.table, "channels", checks.optional_whole("channels", channels))
         self._reader, self._table = ClipReader(clips, self.rate, mono=self.channels == 1), clips.table
-        lengths = self._reader.lengths[self._rows]
-        self.lengths: list[int] = lengths[:, 0].tolist()
-        if len(odd := np.argwhere((lengths != lengths[:, :1]) | (lengths == 0))):
-            track, part = odd[0]
-            raise WavefeedError(
-                f"{self.path(track, part)}: has {lengths[track, part]} samples, and {self.path(track)} has "
-                f"{lengths[track, 0]}. To be scored, a track's stems need one length above 0. Cut or pad them."
-            )
+        self.lengths = [self._length(track) for track in range(len(names))]
 
-    def path(self, track: int, part: int = 0) -> str:
-        return str(self._table["path"][self._rows[track, part]])
+    def _length(self, track: int) -> int:
+        rows = np.concatenate(list(self._rows[track].values()))
+        lengths = self._reader.lengths[rows]
+        is_odd = (lengths != lengths[:1]) & (tracks.INSTRUMENT not in self._table.column_names) | (lengths == 0)
+        if is_odd.any():
+            raise WavefeedError(
+                f"{self._table['path'][rows[is_odd.argmax()]]}: has {lengths[is_odd.argmax()]} samples, and "
+                f"{self.path(track)} has {lengths[0]}. To be scored, a track's stems need one length above 0. "
+                "Cut or pad them."
+            )
+        return int(lengths.max(initial=0))
+
+    def path(self, track: int) -> str:
+        return str(self._table["path"][np.concatenate(list(self._rows[track].values()))[0]])
 
     def read(self, track: int, stems: list[str]) -> Floats:
         """Stems × channels × samples."""
         out = np.zeros((len(stems), self.channels, self.lengths[track]), np.float32)
         for target, stem in zip(out, stems, strict=True):
-            for row in self._rows[track, self._columns[stem]]:
-                samples = as_float(self._reader.window(row, 0, self.lengths[track]))
+            for row in self._rows[track][stem]:
+                samples = as_float(self._reader.window(row, 0, self._reader.lengths[row]))
                 if str(self._table["path"][row]).lower().endswith(STEM_FILE_ENDINGS):
                     # As musdb does. AAC's top band is empty, and BSSEval's filters need the rounding noise there.
                     samples = np.asarray(np.rint(samples * PCM16_SCALE) / PCM16_SCALE, np.float32)
-                target += fit_channels(samples, self.channels)
+                target[:, : samples.shape[1]] += fit_channels(samples, self.channels)
         return out
 
 
-def _mixture_parts(stored: list[str]) -> list[str]:
+def _mixture_rows(table: pa.Table) -> Integers:
+    stored = tracks.stems_in(table)
     if not set(stored).isdisjoint(tracks.MIXTURE_NAMES):
-        return tracks.stored_parts(["mixture"], stored)
-    has_parts = set(tracks.ACCOMPANIMENT_PARTS) <= set(stored)  # Then the accompaniment would count them twice.
-    parts = [stem for stem in stored if not (has_parts and stem in tracks.ACCOMPANIMENT_NAMES)]
-    if len(parts) == 1:
-        raise WavefeedError(f"The corpus has only the stem {parts[0]}. Add the mixture, or the other stems.")
-    return parts
+        return tracks.stem_rows(table, tracks.stored_parts(["mixture"], stored)[0])
+    if len(stored) == 1:
+        raise WavefeedError(f"The corpus has only the stem {stored[0]}. Add the mixture, or the other stems.")
+    return tracks.source_rows(table)

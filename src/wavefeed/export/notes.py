@@ -20,9 +20,9 @@ from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.layout import canonical_split
 from wavefeed.media.decode import MIDI_SUFFIXES
+from wavefeed.media.midi.timing import window_of
 from wavefeed.media.midi.writing import midi_bytes
 from wavefeed.pipeline.job import Batch
-from wavefeed.pipeline.note_runs import NOTE_KEYS
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
 from wavefeed.tables.tables import CORE_COLUMNS
@@ -33,6 +33,7 @@ FORMAT_VERSION = 1
 
 _MARKER = ".wavefeed-notes.json"
 _NOTES_PER_GROUP, _GROUPS_PER_FILE = 1 << 16, 256
+_USUAL_NOTES = 256  # In a window that is cut by time.
 _LISTS = {
     "pitch": pa.int16(),
     "start": pa.float64(),
@@ -73,7 +74,7 @@ def export_notes(
             records = functools.partial(_records, lists=lists, sources=sources)
             save = functools.partial(_write_parquet, folder / "data", split)
             writing = {"run_batches": _GROUPS_PER_FILE, "finish": records, "collect": save}
-        rows = max(1, _NOTES_PER_GROUP // pipeline_of(task).windows.length)
+        rows = max(1, _NOTES_PER_GROUP // pipeline_of(task).settings().get("length", _USUAL_NOTES))
         for written in ordered_pass(task, loader_options, destination.engine, batch_size=rows, **writing):
             destination.progress(done := done + written, sum(counts.values()))
     if file_format != "mid":
@@ -119,8 +120,13 @@ def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
 
 
 def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tuple[str, int, float]]) -> pa.Table:
-    offsets = np.arange(0, batch["pitch"].size + 1, batch["pitch"].shape[1], dtype=np.int32)
-    flat = (pa.array(batch[name].ravel()).cast(kind) for name, kind in lists.items())
+    count, width = batch["pitch"].shape
+    lengths = batch.get("note_lengths", np.full(count, width))
+    offsets, is_note = np.cumsum([0, *lengths], dtype=np.int32), np.arange(width) < lengths[:, None]
+    flat = (
+        pa.array(batch[name].ravel() if is_note.all() else batch[name][is_note]).cast(kind)
+        for name, kind in lists.items()
+    )
     notes = [pa.ListArray.from_arrays(offsets, values) for values in flat]
     ids, texts = [], []
     origins = (batch[key].tolist() for key in ("first_note", "last_note", "start_time"))
@@ -147,20 +153,21 @@ def _write_parquet(folder: Path, split: str, number: int, tables: Iterator[pa.Ta
 def _write_midi(stems: dict[str, str], folder: Path, batch: Batch) -> int:
     for row, name in enumerate(batch["ids"]):
         with atomic_write(folder / stems[name] / f"{batch['first_note'][row]:06}.mid", durable=False) as out:
-            out.write(midi_bytes({key: batch[key][row] for key in NOTE_KEYS}))
+            out.write(midi_bytes(window_of(batch, row)))
     return len(batch["ids"])
 
 
 def _card(counts: dict[str, int], settings: dict[str, Any], lists: dict[str, pa.DataType]) -> str:
     files = [{"split": split, "path": f"data/{split}-*.parquet"} for split in counts]
     table = "\n".join(f"| {split} | {count:,} |" for split, count in counts.items())
+    size = f"{settings['length']} notes" if "length" in settings else f"{settings['seconds']:g} s"
     return f"""\
 ---
 configs: {json.dumps([{"config_name": "default", "data_files": files}])}
 tags: [midi, music]
 ---
 
-# Windows of {settings["length"]} notes
+# Windows of {size}
 
 Made with wavefeed. The licence and the credit of the performances that they were cut from apply.
 

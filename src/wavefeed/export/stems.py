@@ -32,7 +32,7 @@ class Separation:
         if "stem" in corpus.table.column_names:
             (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
             grouped = corpus.filter(pc.field("stem").is_valid()).table
-            tracks.rows_by_track(grouped, [(mixture, tracks.stem_rows(grouped, mixture))], tracks.track_names(grouped))
+            tracks.rows_by_track(grouped, mixture, tracks.stem_rows(grouped, mixture), tracks.track_names(grouped))
             message = "The files look like stems, so only each track's %s is separated. For all, give --layout folder."
             warn(message, mixture)
             corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])

@@ -9,6 +9,7 @@ from wavefeed.layouts.labelled import AudioSet, Esc50, Fsd50K, SpeechCommands, U
 from wavefeed.layouts.layout import Layout
 from wavefeed.layouts.lhotse import Lhotse
 from wavefeed.layouts.midi import Maestro, MidiFolder
+from wavefeed.layouts.multitracks import MoisesDb, Slakh
 from wavefeed.layouts.nemo_tars import NeMoTars
 from wavefeed.layouts.parquet import Parquet
 from wavefeed.layouts.saved_dataset import SavedDataset
@@ -33,6 +34,8 @@ LAYOUTS: dict[str, Layout] = {
         WebDataset(),
         StemFolders(),
         TrackFolders(),
+        Slakh(),
+        MoisesDb(),
         Musdb(),
         Hdf5(),
         MidiFolder(),

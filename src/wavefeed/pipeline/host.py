@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.augment.effect import Drawn, Effect, result_of
-from wavefeed.dsp.mixing import mix
+from wavefeed.dsp.mixing import mix, sum_with_gain_line
 from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
@@ -39,16 +39,32 @@ class Host:
 
     def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
         """Each stem's sum, and the mixture: their total, unless it is among them. They exist once that is computed."""
-        shape = (*outline.values.shape[:2], width)
-        out = {name: outline.buffers.take(f"stem {name}", shape) for name in dict.fromkeys([*stems, "mixture"])}
+        return Mixer(stems, outline, width).mixed()
+
+
+class Mixer:
+    """The summands of each stem, with the work that is queued for them."""
+
+    def __init__(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> None:
+        self._room = Room("mixture", (*outline.values.shape[:2], width))
         calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
-        mixture = replace(outline, values=Pending(Room("mixture", shape, out["mixture"]), calls))
-        spans = [
-            [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
-            for each in stems.values()
-        ]
-        mix(spans, list(out.values()), mixture)
-        return out, mixture
+        self._mixture = replace(outline, values=Pending(self._room, calls))
+        self._spans = {
+            name: [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
+            for name, each in stems.items()
+        }
+
+    def to_master(self) -> Rows:
+        """The mixture, with a line that records the gains which it then gets."""
+        parts = self._spans.get("mixture") or [span for each in self._spans.values() for span in each]
+        return sum_with_gain_line(parts, self._mixture)
+
+    def mixed(self, mastered: Rows | None = None) -> tuple[dict[str, Any], Rows]:
+        names = dict.fromkeys([*self._spans, "mixture"])
+        out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in names}
+        self._room.array = out["mixture"]
+        mix(list(self._spans.values()), list(out.values()), self._mixture, mastered)
+        return out, self._mixture
 
 
 def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:

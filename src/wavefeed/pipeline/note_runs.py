@@ -14,6 +14,7 @@ from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.jit import brief_kernel
+from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS, Timing
 from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.sampling.windows import Cuts
@@ -21,8 +22,6 @@ from wavefeed.stores.clips import Clips
 
 _BYTE_FIELDS = ("pitch", "velocity", "program", "is_drum")
 _HELD = np.dtype([("start", "f8"), ("end", "f8"), ("number", "i4"), *((name, "u1") for name in _BYTE_FIELDS)])
-
-NOTE_KEYS = ("pitch", "velocity", "program", "start", "end", "duration", "is_drum")
 
 
 @dataclass
@@ -55,85 +54,115 @@ class NoteRuns:
     rows: Integers
     starts: Integers
     sizes: Integers
+    timings: list[Timing]  # For each piece, if asked for.
 
     @classmethod
-    def of(cls, clips: Clips, selection: NoteSelection) -> "NoteRuns":
-        def held(row: int) -> NDArray[np.void]:
+    def of(cls, clips: Clips, selection: NoteSelection, *, timing: bool) -> "NoteRuns":
+        def held(row: int) -> tuple[NDArray[np.void], list[Timing]]:
             store, slot = clips.source(row)
             piece = store.piece(slot)
             notes = np.empty(len(piece.notes), _HELD)
             for name in ("start", *_BYTE_FIELDS):
                 notes[name] = piece.notes[name]
             notes["end"], notes["number"] = piece.sustained_ends(selection.pedal_threshold), np.arange(len(notes))
-            return notes.compress(selection.keeps(piece.notes))
+            timings = [Timing(piece, clips.column("id")[row])] if timing else []
+            return notes.compress(selection.keeps(piece.notes)), timings
 
         notes, bounds, starts = np.empty(clips.integers("frames").sum(), _HELD), [0], []
+        timings: list[Timing] = []
         max_pause = np.inf if selection.max_pause is None else selection.max_pause
         with contextlib.closing(ordered_map(held, range(len(clips)), threads=usable_cores() - 1, ahead=16)) as pieces:
-            for own in pieces:
+            for own, own_timing in pieces:
+                timings += own_timing
                 gaps = own["start"] - np.maximum.accumulate(np.append(-np.inf, own["end"]))[:-1]
                 starts.append(np.flatnonzero((gaps > max_pause) | (np.arange(len(own)) == 0)))
                 notes[bounds[-1] : bounds[-1] + len(own)] = own
                 bounds.append(bounds[-1] + len(own))
         firsts, joined = np.array(bounds), np.concatenate(starts)
         rows = np.repeat(np.arange(len(starts)), list(map(len, starts)))
-        return cls(notes[: bounds[-1]], firsts, rows, joined, np.diff(firsts[rows] + joined, append=bounds[-1]))
+        sizes = np.diff(firsts[rows] + joined, append=bounds[-1])
+        return cls(notes[: bounds[-1]], firsts, rows, joined, sizes, timings)
 
     def read(self, cuts: Cuts, buffers: Buffers) -> tuple[Rows, Batch]:
-        """Windows × fields × notes, each from time 0, and where in its piece each begins and ends."""
+        """Windows × fields × notes, each from time 0, and where in its piece each begins and ends.
+
+        A short window repeats its last note, which changes no highest or lowest value.
+        """
         firsts, numbers = self.piece_firsts[cuts.rows] + cuts.starts, self.notes["number"]
         origins = {  # Looking these up also checks the bounds, which the kernel does not.
             "start_time": self.notes["start"][firsts],
             "first_note": numbers[firsts].astype(np.int64),
             "last_note": numbers[firsts + cuts.counts - 1].astype(np.int64),
         }
-        values = buffers.take("notes", (len(firsts), len(FIELDS), cuts.counts[0]), np.float64)
-        _cut(self.notes, firsts, values)
+        values = buffers.take("notes", (len(firsts), len(FIELDS), int(cuts.counts.max())), np.float64)
+        _cut(self.notes, firsts, cuts.counts, values)
         return Rows(values, cuts.counts, 1.0, buffers), origins
 
+    def timing(self, cuts: Cuts, start_seconds: Reals, scale: Any, shift_seconds: Any) -> Batch:
+        """Tempo, metre and pedals of windows that effects have made `scale` times as fast, and then moved earlier."""
+        firsts, rows = self.piece_firsts[cuts.rows] + cuts.starts, []
+        shifts, scales = np.broadcast_arrays(shift_seconds, scale, firsts)[:2]
+        for place, (piece, first, count) in enumerate(zip(cuts.rows, firsts, cuts.counts, strict=True)):
+            start = max(0, start_seconds[place] + shifts[place] * scales[place])
+            own = self.timings[piece].between(start, max(start, self.notes["end"][first : first + count].max()))
+            own["tempo_bpm"] *= scales[place]
+            rows.append(own | {key: own[key] / scales[place] for key in ("tempo_time", "pedal_time")})
+        batch: Batch = {}
+        for name in ("tempo_lengths", "pedal_lengths"):
+            batch[name] = lengths = np.array([len(own[GROUPS[name][0]]) for own in rows], np.int64)
+            for key in GROUPS[name]:
+                batch[key] = np.zeros((len(rows), lengths.max()), rows[0][key].dtype)
+                batch[key][np.arange(lengths.max()) < lengths[:, None]] = np.concatenate([own[key] for own in rows])
+        return batch
 
-def tidied(windows: Rows, length: int) -> Rows:
-    """Whatever the effects did, notes are valid, in order, and start at time 0."""
+
+def tidied(windows: Rows, counts: Integers) -> tuple[Rows, Reals]:
+    """Whatever the effects did, notes are valid, in order, and moved to time 0. Also gives how far each row moved."""
     values = windows.values
-    if (windows.lengths != length).any():
-        raise WavefeedError(f"An effect changed the number of notes. Each window must keep its {length}.")
+    if (is_changed := windows.lengths != counts).any():
+        raise WavefeedError(
+            f"An effect changed the number of notes. Each window must keep its {counts[is_changed][0]}."
+        )
     if (np.diff(values[:, START]) < 0).any():
-        values = np.take_along_axis(values, values[:, START].argsort(kind="stable")[:, None], axis=2)
+        onsets = np.where(np.arange(values.shape[2]) < counts[:, None], values[:, START], np.inf)
+        values = np.take_along_axis(values, onsets.argsort(kind="stable")[:, None], axis=2)
     for field in (PITCH, VELOCITY, PROGRAM):
         values[:, field] = np.rint(values[:, field]).clip(0, 127)
     values[:, END] = np.maximum(values[:, START], values[:, END])
-    values[:, START : END + 1] -= values[:, START, None, :1].copy()
-    return replace(windows, values=np.ascontiguousarray(values))
+    shift_seconds = values[:, START, 0].copy()
+    values[:, START : END + 1] -= shift_seconds[:, None, None]
+    return replace(windows, values=np.ascontiguousarray(values)), shift_seconds
 
 
 def note_arrays(windows: Rows, job: Job, *, exact: bool) -> Batch:
-    """An array for each of NOTE_KEYS, with times in float64 if `exact`."""
+    """An array for each of NOTE_KEYS, padded with 0, with times in float64 if `exact`."""
     count, _, length = windows.values.shape
     wholes, drums = job.buffers.take("wholes", (3, count, length), np.int64), np.empty((count, length), bool)
     seconds = job.buffers.take(f"seconds {exact}", (3, count, length), np.float64 if exact else np.float32)
-    _convert(windows.values, wholes, seconds, drums)
-    job.tally.true_steps = job.tally.padded_steps = count * length
-    job.tally.audio_seconds = float(windows.values[:, END, -1].sum())
+    _convert(windows.values, windows.lengths, wholes, seconds, drums)
+    job.tally.true_steps, job.tally.padded_steps = int(windows.lengths.sum()), count * length
+    job.tally.audio_seconds = float(windows.values[np.arange(count), END, windows.lengths - 1].sum())
     return dict(zip(NOTE_KEYS, (*wholes, *seconds, drums), strict=True))
 
 
 @brief_kernel
-def _cut(notes: NDArray[np.void], firsts: Integers, out: Reals) -> None:
+def _cut(notes: NDArray[np.void], firsts: Integers, counts: Integers, out: Reals) -> None:
     for row, first in enumerate(firsts):
-        window, fields = notes[first : first + out.shape[2]], out[row]
+        window, fields = notes[first : first + counts[row]], out[row]
         origin = window[0].start
-        for index in range(len(window)):
-            note = window[index]
+        for index in range(out.shape[2]):
+            note = window[min(index, len(window) - 1)]
             fields[PITCH, index], fields[VELOCITY, index] = note.pitch, note.velocity
             fields[START, index], fields[END, index] = note.start - origin, note.end - origin
             fields[PROGRAM, index], fields[IS_DRUM, index] = note.program, note.is_drum
 
 
 @brief_kernel
-def _convert(values: Reals, wholes: Integers, seconds: Floats, drums: Flags) -> None:
+def _convert(values: Reals, counts: Integers, wholes: Integers, seconds: Floats, drums: Flags) -> None:
     """Windows to pitch, velocity and program; to start, end and duration; and to is_drum."""
     for row in range(len(values)):
         fields = values[row]
+        fields[:, counts[row] :] = 0
         for place, field in enumerate((PITCH, VELOCITY, PROGRAM)):
             for index in range(values.shape[2]):
                 wholes[place, row, index] = np.int32(fields[field, index])

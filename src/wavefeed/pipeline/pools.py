@@ -1,110 +1,24 @@
 """Where the segments of a mixture come from."""
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from wavefeed import checks
 from wavefeed.arrays import Integers
-from wavefeed.corpus.corpus import Corpus, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError
+from wavefeed.pipeline.stem_rows import StoredStem
 from wavefeed.sampling.keys import Dice, key_of, permuted
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables import tracks
+from wavefeed.tables.tracks import ABSENT, rows_by_track, track_column
+
+Stems = dict[str, dict[str, StoredStem]]
 
 _REDRAWS_PER_BLOCK = 8  # A whole block may be silent, as an instrumental's vocals are.
-
-
-class StoredStem(NamedTuple):
-    """The rows of one stored stem, and the hop in seconds for each."""
-
-    rows: Integers
-    hop_seconds: Any
-
-
-def gathered(
-    corpus: Any, stems: dict[str, list[str]], hop_seconds: Any
-) -> tuple[Clips, dict[str, dict[str, StoredStem]]]:
-    """All clips that the stems need in one table, and each stem's parts within it."""
-    by_stem = isinstance(corpus, Mapping)
-    if by_stem:
-        refuse_unknown("corpus", corpus, {*stems, *(part for parts in stems.values() for part in parts)})
-    hop_of = per_stem("hop_seconds", hop_seconds, stems, 0.1)
-    opened = functools.cache(one_split)
-    pieces: list[Corpus] = []
-    groups: list[int] = []  # For each store, which of the listed corpora it counts as for `weights`.
-    result: dict[str, dict[str, StoredStem]] = {}
-    for stem, parts in stems.items():
-        hop = hop_of[next(iter(stems)) if stem == "mixture" else stem]
-        if not by_stem or stem in corpus:
-            sources = [(corpus[stem] if by_stem else corpus, parts, stem)]
-        else:
-            sources = [(corpus.get(part), [part], part) for part in parts]
-        found: dict[str, list[StoredStem]] = {}
-        for given, wanted, label in sources:
-            if given is None:
-                raise WavefeedError(f"corpus has no entry for the stem {label!r}. Add one.")
-            members = list(map(opened, given if isinstance(given, list | tuple) else [given]))
-            hops = hop if isinstance(hop, list | tuple) else [hop] * len(members)
-            if len(hops) != len(members):
-                raise OptionError("hop_seconds", f"lists {len(hops)} hops for {len(members)} corpora. Give one each.")
-            if len(members) > 1:
-                one_split([member for member in members if "split" in member.table.column_names] or members[0])
-            for place, name, piece in _pieces(members, wanted, as_is=len(wanted) == 1 and (by_stem or len(stems) == 1)):
-                rows = sum(map(len, pieces)) + np.arange(len(piece))
-                own_hops = np.full(len(rows), checks.number("hop_seconds", hops[place]))
-                found.setdefault(name, []).append(StoredStem(rows, own_hops))
-                pieces.append(piece)
-                groups += [place if len(members) > 1 else own for own in clips_of(piece).members]
-        result[stem] = {name: StoredStem(*map(np.concatenate, zip(*each, strict=True))) for name, each in found.items()}
-    return Clips.joined(list(map(clips_of, pieces)), groups), result
-
-
-def _pieces(members: list[Corpus], parts: list[str], *, as_is: bool) -> list[tuple[int, str, Corpus]]:
-    """Each member's clips of each part. With `as_is`, a member that has no stems serves whole."""
-    plain = [as_is and "stem" not in member.table.column_names for member in members]
-    stored = {
-        name
-        for member, whole in zip(members, plain, strict=True)
-        if not whole
-        for name in tracks.stems_in(member.table)
-    }
-    pieces = []
-    for place, member in enumerate(members):
-        if plain[place]:
-            if len(member) == 0:
-                raise WavefeedError(f"The corpus for {parts[0]} has no clips. Check its path, split and filters.")
-            has_tracks = "track" in member.table.column_names
-            pieces.append((place, parts[0], member if has_tracks else member.with_column("track", member.table["id"])))
-            continue
-        own = tracks.stems_in(member.table)
-        try:
-            names = tracks.stored_parts(parts, own)
-        except WavefeedError:  # Another member may hold the stem.
-            names = tracks.stored_parts(parts, stored)
-        for name in names:
-            piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name)))
-            pieces.append((place, parts[0] if len(names) == 1 else name, piece))
-    return pieces
-
-
-def per_stem(option: str, value: Any, stems: Any, default: Any) -> dict[str, Any]:
-    """One value for every stem, or a dict of some."""
-    if not isinstance(value, Mapping):
-        return dict.fromkeys(stems, default if value is None else value)
-    refuse_unknown(option, value, stems)
-    return {stem: value.get(stem, default) for stem in stems}
-
-
-def refuse_unknown(option: str, names: Any, stems: Any) -> None:
-    if unknown := [name for name in names if name not in stems]:
-        raise OptionError(option, f"names {unknown[0]!r}, which is no stem here. {suggestion(unknown[0], stems)}")
 
 
 @dataclass(frozen=True)
@@ -112,13 +26,15 @@ class Pool:
     """Tracks to draw segments from: those of one stem, or of several stems that are cut at the same place.
 
     Attributes:
-        rows: For each stem, tracks × parts of table rows.
+        rows: For each stem, tracks × parts of table rows, which may be ABSENT.
+        first_rows: A row of each track.
         layers: How many segments an example takes.
         order: The segments' order, if the loader weighs them or shuffles by shards.
     """
 
     name: str
     rows: dict[str, Integers]
+    first_rows: Integers
     lengths: Integers
     hops: Integers
     windows: Windows
@@ -126,35 +42,43 @@ class Pool:
     order: Order | None = None
 
     @classmethod
-    def of(cls, reader: ClipReader, stems: dict[str, dict[str, StoredStem]], size: int | None, layers: int) -> "Pool":
-        table, lengths, rate = reader.clips.table, reader.lengths, reader.rate
-        parts = [(name, part) for each in stems.values() for name, part in each.items()]
-        rows_of = [(name, part.rows) for name, part in parts]
-        grid = rows_of[0][1][:, None] if len(parts) == 1 else tracks.rows_by_track(table, rows_of)
-        hops = np.zeros(len(table), np.int64)
-        for _, part in parts:
+    def of(cls, reader: ClipReader, stems: Stems, size: int | None, layers: int, others: Stems | None) -> "Pool":
+        """If `others` are given, tracks may lack parts, and the pool also has the tracks of those."""
+        table, rate = reader.clips.table, reader.rate
+        parts, all_parts = _parts(stems), _parts(stems | (others or {}))
+        if len(parts) == 1 and others is None and not parts[0].is_summed.any():
+            rows = {next(iter(stems)): (longest := parts[0].rows)[:, None]}
+        else:
+            every = np.sort(np.concatenate([part.rows for part in all_parts]))
+            tracks = (names := track_column(table).take(every)).unique()
+            rows = {}
+            for stem, each in stems.items():
+                may_lack = others is not None and stem != "mixture"
+                grids = [rows_by_track(table, name, own.rows, tracks, may_lack=may_lack) for name, own in each.items()]
+                rows[stem] = np.hstack(grids)
+            longest, by_length = np.empty(len(tracks), np.int64), reader.lengths[every].argsort(kind="stable")
+            longest[pc.index_in(names, tracks).to_numpy()[by_length]] = every[by_length]
+        grid = np.hstack(list(rows.values()))
+        firsts = grid[np.arange(len(grid)), (grid != ABSENT).argmax(axis=1)]
+        firsts = np.where(firsts == ABSENT, longest, firsts)
+        grid, hops = np.where(grid == ABSENT, firsts[:, None], grid), np.zeros(len(table), np.int64)
+        for part in all_parts:
             hops[part.rows] = np.rint(part.hop_seconds * rate)
-        if hops[grid].min() < 1 or (hops[grid] != hops[grid[:, :1]]).any():
+        if hops[grid].min(initial=1) < 1 or (hops[grid] != hops[grid[:, :1]]).any():
             raise OptionError("hop_seconds", f"must be at least one sample, 1/{rate} s, and equal for aligned stems.")
-        lengths, hops = lengths[grid].max(axis=1), hops[grid[:, 0]]
+        lengths, hops = reader.lengths[grid].max(axis=1), hops[firsts]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)
         if counts.sum() < layers:
             raise WavefeedError(f"There are {counts.sum()} segment(s) of {name}, for {layers} layer(s). Add audio.")
-        columns = np.split(grid, np.cumsum(list(map(len, stems.values())))[:-1], axis=1)
-        return cls(name, dict(zip(stems, columns, strict=True)), lengths, hops, Windows(counts), layers)
+        return cls(name, rows, firsts, lengths, hops, Windows(counts), layers)
 
     @property
     def examples(self) -> int:
         return self.windows.total // self.layers
 
-    @property
-    def first_rows(self) -> Integers:
-        """A row of each track."""
-        return next(iter(self.rows.values()))[:, 0]
-
-    def redrawn(self, dice: Dice, layer: int, task_examples: int, attempt: int) -> Integers:
-        uniform = dice.within(self.name, layer, attempt).uniform("redraw")
+    def redrawn(self, dice: Dice, layer: int, task_examples: int, attempt: int, cause: str = "redraw") -> Integers:
+        uniform = dice.within(self.name, layer, attempt).uniform(cause)
         if self.order is None:
             return (uniform * self.windows.total).astype(np.int64)
         return self.order.others(self._turns(dice, layer, task_examples), uniform, attempt // _REDRAWS_PER_BLOCK)
@@ -178,17 +102,16 @@ class Pool:
         return track_numbers, places * self.hops[track_numbers]
 
 
+def _parts(stems: Stems) -> list[StoredStem]:
+    return [part for each in stems.values() for part in each.values()]
+
+
 def pools_of(
-    reader: ClipReader,
-    stems: dict[str, dict[str, StoredStem]],
-    size: int | None,
-    layers: dict[str, int],
-    *,
-    apart: bool,
+    reader: ClipReader, stems: Stems, size: int | None, layers: dict[str, int], others: Stems | None, *, apart: bool
 ) -> list[Pool]:
     """One for each stem if they are drawn `apart`, or else one for all."""
     groups = [{stem: each} for stem, each in stems.items()] if apart else [stems]
-    return [Pool.of(reader, group, size, max(map(layers.__getitem__, group))) for group in groups]
+    return [Pool.of(reader, group, size, max(map(layers.__getitem__, group)), others) for group in groups]
 
 
 def ordered(pools: list[Pool], clips: Clips, order_of: Callable[[Units], Order]) -> list[Pool]:

@@ -9,11 +9,12 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.augment.chain import Step
 from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, draws_of, movement_of, result_of
+from wavefeed.augment.level import Scaling
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
-from wavefeed.pipeline.host import Host, Summand, masked_features
+from wavefeed.pipeline.host import Host, Mixer, Summand, masked_features
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.sources import Samples
 from wavefeed.pipeline.time_map import TimeMap
@@ -77,26 +78,33 @@ class Runner:
 
     @classmethod
     def mix(
-        cls, job: Job, signals: list[Signal], source: Samples, mixture: Signal, size: int | None
+        cls, job: Job, signals: list[Signal], source: Samples, mixture: Signal, master: Signal, size: int | None
     ) -> tuple[Batch, list[TimeMap]]:
         """Signals of one name are summed into a stem. Gives the stems, the `mixture`, `audio_lengths` and each map."""
-        backend = _backend_for(job, mixture.steps, source.rate)
+        backend = _HOST if master.steps else _backend_for(job, mixture.steps, source.rate)
         job.device = None if backend is _HOST else job.device
         runners = [cls.read(job, signal, source).effects(*WAVEFORM_DOMAINS) for signal in signals]
         stems: dict[str, list[Summand]] = {}
         for runner in runners:
             stems.setdefault(runner._signal.name, []).append(runner._stored or runner.rows)
         lengths = at_most(np.max([runner.rows.lengths for runner in runners], axis=0), size)
-        width = size or int(lengths.max())
-        out, rows = backend.mixed(stems, replace(runners[0].rows, lengths=lengths), width)
-        runner = cls(job, mixture, rows, runners[0].time, backend)._done("mix", rows).effects(*WAVEFORM_DOMAINS)
-        if not np.array_equal(runner.rows.lengths, lengths):
-            raise WavefeedError(
-                "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
-            )
+        width, outline = size or int(lengths.max()), replace(runners[0].rows, lengths=lengths)
+        if mixture.steps or not master.steps:  # Otherwise the stems need to be written only once, with their gains.
+            out, rows = backend.mixed(stems, outline, width)
+            runner = cls(job, mixture, rows, TimeMap(), backend)._done("mix", rows).effects(*WAVEFORM_DOMAINS)
+            if not np.array_equal(runner.rows.lengths, lengths):
+                raise WavefeedError(
+                    "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
+                )
+            out["mixture"] = runner.padded(width, 0.0, stage="mix").values
+            stems = {name: [replace(outline, values=values)] for name, values in out.items()}
+        if master.steps:
+            rows = (mixer := Mixer(stems, outline, width)).to_master()
+            runner = cls(job, master, rows, TimeMap())._done("mix", rows).effects(*WAVEFORM_DOMAINS)
+            out, rows = mixer.mixed(runner.rows)
+            runner._done("mix", rows).padded(width, 0.0, stage="mix")
         job.tally.audio_seconds = float(lengths.sum()) / source.rate
-        out.pop("mixture", None)
-        batch = {"mixture": runner.padded(width, 0.0, stage="mix").values, **out, "audio_lengths": lengths}
+        batch = {"mixture": out["mixture"], **out, "audio_lengths": lengths}
         return batch, [each.cut(size).time for each in runners]
 
     def effects(self, *domains: str) -> "Runner":
@@ -104,7 +112,7 @@ class Runner:
             if self._stored and effect._folds_into == "read":
                 drawn = self._drawn(self.rows)
                 for part in self._stored:
-                    part.records["scale"] *= effect._gains(drawn)[:, 0].astype(np.float32)
+                    effect._change_spans(part.records, drawn, self.rows.values.shape[1])
                 self._explain(drawn, self.rows)
                 self._job.lap(effect.name + _backend_for(self._job, self._steps, self._sample_rate).suffix)
                 continue
@@ -209,7 +217,7 @@ def run_alone(steps: list[Step], samples: Floats, rate: int, dice: Dice, times: 
     Each effect adds its map to any `times`, which start with that of the clip as it is.
     """
     gain = 1.0
-    if steps and (effect := steps[0].effect)._folds_into == "read":
+    if steps and isinstance(effect := steps[0].effect, Scaling) and effect._folds_into:
         gain = effect._gains(_draw(steps[0], dice, (), _NO_ROWS)).item()
         steps = steps[1:]
     rows = Rows.single(samples, rate, gain)

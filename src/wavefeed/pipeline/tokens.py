@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import OptionError, Problem, WavefeedError
+from wavefeed.media.midi.timing import window_of
 from wavefeed.parallel.threads import lock_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
@@ -116,7 +117,7 @@ def note_tokens(tokenizer: Any, notes: Batch, names: list[str], pad: int, job: J
         keys, encoded = job.dice.keys("tokens").tolist() if takes_rng(tokenizer) else [None] * len(names), []
         for row, name in enumerate(names):
             with lock_of(tokenizer):
-                result = seeded(tokenizer, keys[row])({key: each[row].copy() for key, each in notes.items()})
+                result = seeded(tokenizer, keys[row])({key: each.copy() for key, each in window_of(notes, row).items()})
             encoded.append(_as_bytes(result, f"a window of {name}"))
         ids, counts = _padded(encoded, None, pad)
     job.lap("tokens")

@@ -9,9 +9,9 @@ import numpy as np
 from wavefeed.arrays import Floats
 from wavefeed.features.features import Features
 from wavefeed.markup import tag
+from wavefeed.media.midi.timing import window_of
 from wavefeed.pipeline.clip_pipeline import ClipPipeline
 from wavefeed.pipeline.job import Batch
-from wavefeed.pipeline.note_runs import NOTE_KEYS
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
 from wavefeed.report.overlays import Overlay, drawn_over, overlay_of
@@ -103,7 +103,7 @@ def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Eleme
 
 
 def _rolls(versions: dict[str, Batch], row: int) -> Element:
-    windows: dict[str, Any] = {label: {key: batch[key][row] for key in NOTE_KEYS} for label, batch in versions.items()}
+    windows: dict[str, Any] = {label: window_of(batch, row) for label, batch in versions.items()}
     pitches = np.concatenate([notes["pitch"] for notes in windows.values()])
     scale = max(1e-3, *(float(notes["end"].max()) for notes in windows.values())), pitches.min(), pitches.max()
     rolls = []

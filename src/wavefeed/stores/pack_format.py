@@ -17,7 +17,7 @@ from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
-from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
 from wavefeed.media.sources import MappedFile, byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
@@ -135,7 +135,9 @@ class NoteStore(_Packed):
     def piece(self, slot: int) -> Piece:
         table = self._tables[self.shard_numbers[slot]]
         notes, pedals = (lists_of(table[name][self._offsets[slot]]) for name in ("notes", "pedals"))
-        return Piece(records(NOTE, **notes), records(PEDAL, **pedals))
+        tempi = table["tempo_map"][self._offsets[slot]].as_py() if "tempo_map" in table.column_names else {"time": []}
+        tempo_map = records(TEMPO_MAP, **tempi) if tempi["time"] else None
+        return Piece(records(NOTE, **notes), records(PEDAL, **pedals), tempo_map=tempo_map)
 
 
 class _AudioStore(_Packed):

@@ -11,7 +11,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.resampler_rows import resampled_length
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.info import HDF5_SCALE
-from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
+from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
@@ -45,7 +45,7 @@ class NoteLists(Payload):
     def __init__(self, clips: Clips) -> None:
         self._clips, self.storage, self.table = clips, pack_format.NOTES, clips.table
         self.row_bytes = integers(self.table, "frames") * (NOTE.itemsize + 2 * PEDAL.itemsize)
-        self.fields = list(zip(("notes", "pedals"), (each.type for each in self.columns([])), strict=True))
+        self.fields = list(zip(("notes", "pedals", "tempo_map"), (each.type for each in self.columns([])), strict=True))
 
     def stored(self, row: int) -> Piece:
         store, slot = self._clips.source(row)
@@ -53,7 +53,8 @@ class NoteLists(Payload):
 
     def columns(self, rows: list[Piece]) -> list[pa.Array]:
         notes, pedals = [row.notes for row in rows], [row.pedals for row in rows]
-        return [_struct_of_lists(notes, NOTE), _struct_of_lists(pedals, PEDAL)]
+        tempi = [np.empty(0, TEMPO_MAP) if row.tempo_map is None else row.tempo_map for row in rows]
+        return [_struct_of_lists(notes, NOTE), _struct_of_lists(pedals, PEDAL), _struct_of_lists(tempi, TEMPO_MAP)]
 
     def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
         return rows_before + np.arange(len(batch))

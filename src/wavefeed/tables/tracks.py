@@ -16,6 +16,10 @@ StemChoice = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
 MIXTURE_NAMES = ("mixture", "mix", "noisy", "mix_both", "mix_clean")
 ACCOMPANIMENT_NAMES = ("accompaniment", "no_vocals", "instrumental")
 ACCOMPANIMENT_PARTS = ("drums", "bass", "other")
+INSTRUMENT = "instrument"  # The column of a second name, which several rows of a track may share.
+REST = "rest"
+ABSENT = -1
+MISSING_CHOICES = ("raise", "silence")
 
 
 def named_stems(choice: StemChoice) -> dict[str, list[str]]:
@@ -44,16 +48,23 @@ def stems_in(table: pa.Table) -> list[str]:
     return list(column(table, "stem").drop_null().unique().to_pylist())
 
 
+def names_in(table: pa.Table) -> list[str]:
+    """What rows can be asked for by: their stem, or their instrument."""
+    instruments = column(table, INSTRUMENT).drop_null().unique().to_pylist() if INSTRUMENT in table.column_names else []
+    return list(dict.fromkeys([*stems_in(table), *map(str, instruments)]))
+
+
 def stored_parts(parts: list[str], stored: Collection[str]) -> list[str]:
-    """The names in the corpus for these parts. MUSDB18 does not store its accompaniment."""
+    """Names that `stem_rows` takes, for these parts. MUSDB18 does not store its accompaniment."""
     others = [name for name in ACCOMPANIMENT_NAMES if name in stored][:1]
     if not others and set(stored) - {"vocals", *MIXTURE_NAMES} == set(ACCOMPANIMENT_PARTS):
         others = list(ACCOMPANIMENT_PARTS)
+    others = others or ["no_vocals"] * ("vocals" in stored)
     stand_ins = {name: others for name in ACCOMPANIMENT_NAMES if others and name not in stored}
     parts = [name for part in parts for name in stand_ins.get(part, [part])]
     if parts == ["mixture"]:
         parts = [name for name in MIXTURE_NAMES if name in stored][:1] or parts
-    if missing := [part for part in parts if part not in stored]:
+    if missing := [part for part in parts if part != REST and {part, part.removeprefix("no_")}.isdisjoint(stored)]:
         raise WavefeedError(
             f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)} "
             "If its files are no stems, open it with the layout `folder`."
@@ -65,32 +76,80 @@ def track_names(table: pa.Table) -> pa.Array:
     return column(table, "track").unique()
 
 
-def stem_rows(table: pa.Table, stem: str) -> Integers:
-    return np.flatnonzero(pc.equal(column(table, "stem"), stem).fill_null(False))
+def stem_rows(table: pa.Table, name: str, stems: Mapping[str, list[str]] | None = None) -> Integers:
+    """The rows of a stem, an instrument, `no_<either>`, or the `rest` that none of `stems` takes."""
+    stored = names_in(table)
+    if name in stored or not (name == REST or name.startswith("no_")):
+        return _rows_named(table, name)
+    if name != REST:
+        return np.setdiff1d(source_rows(table), _rows_named(table, name.removeprefix("no_")))
+    taken = [part for parts in (stems or {}).values() for part in parts]
+    if taken.count(REST) > 1:
+        raise OptionError("stems", f'has "{REST}" twice. Name the parts of one of them.')
+    rows = source_rows(table)
+    for part in (part for part in taken if part != REST):
+        if (excepted := _excepted_by(part)) is not None:
+            rows = np.intersect1d(rows, _rows_named(table, excepted))
+        rows = np.setdiff1d(rows, _rows_named(table, part))
+    return rows
 
 
-def rows_by_track(table: pa.Table, rows_of: Sequence[tuple[str, Integers]], tracks: pa.Array | None = None) -> Integers:
-    """Tracks × stems of rows, from each stem's rows. The tracks are those that have any of the stems, unless given."""
-    names = column(table, "track" if "track" in table.column_names else "id")
-    if tracks is None:
-        tracks = names.take(np.sort(np.concatenate([rows for _, rows in rows_of]))).unique()
-    grid = np.full((len(tracks), len(rows_of)), -1)
-    for place, (stem, rows) in enumerate(rows_of):
-        numbers = pc.index_in(names.take(rows), tracks).fill_null(-1).to_numpy()
-        rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
-        grid[numbers, place] = rows
-        if len(repeats := rows[grid[numbers, place] != rows]):
-            raise WavefeedError(
-                f"{table['path'][repeats[0]]}: track {names[repeats[0]].as_py()!r} has {stem} twice. Remove one, or "
-                'give the tracks different names with with_column("track", …).'
-            )
-    if len(gaps := np.argwhere(grid < 0)):
-        track, stem = tracks[gaps[0, 0]], rows_of[gaps[0, 1]][0]
+def source_rows(table: pa.Table) -> Integers:
+    """The rows that add up to their track's mixture. No sound is in two of them."""
+    stems = [stem for stem in stems_in(table) if stem not in MIXTURE_NAMES and not stem.startswith("mix_")]
+    sums = [stem for stem in stems if _excepted_by(stem) in (*stems, "vocals")]
+    if set(ACCOMPANIMENT_PARTS) <= set(stems):
+        stems = [stem for stem in stems if stem not in sums]
+    elif len(sums) > 1:
+        raise WavefeedError(f"The stems {' and '.join(sums)} hold the same sounds. Filter out all but one of them.")
+    return np.flatnonzero(pc.is_in(column(table, "stem"), pa.array(stems, pa.string())))
+
+
+def _excepted_by(name: str) -> str | None:
+    """The stem that this one is all but."""
+    return "vocals" if name in ACCOMPANIMENT_NAMES else name[3:] if name.startswith("no_") else None
+
+
+def _rows_named(table: pa.Table, name: str) -> Integers:
+    kind = INSTRUMENT if INSTRUMENT in table.column_names and name not in stems_in(table) else "stem"
+    return np.flatnonzero(pc.equal(column(table, kind).cast(pa.string()), name).fill_null(False))
+
+
+def track_column(table: pa.Table) -> pa.Array:
+    return column(table, "track" if "track" in table.column_names else "id")
+
+
+def rows_by_track(table: pa.Table, name: str, rows: Integers, tracks: pa.Array, *, may_lack: bool = False) -> Integers:
+    """Tracks × the rows that are summed into the stem `name`. Where a track has fewer, the last are ABSENT."""
+    names = track_column(table)
+    numbers = pc.index_in(names.take(rows), tracks).fill_null(-1).to_numpy()
+    order = numbers.argsort(kind="stable")[np.count_nonzero(numbers < 0) :]
+    rows, numbers = rows[order], numbers[order]
+    places = np.arange(len(rows)) - numbers.searchsorted(numbers)
+    if places.any():
+        _refuse_twice(table.take(rows), name)
+    grid = np.full((len(tracks), places.max(initial=0) + 1), ABSENT)
+    grid[numbers, places] = rows
+    if not may_lack and len(gaps := np.flatnonzero(grid[:, 0] == ABSENT)):
+        track, silence = tracks[gaps[0]], ', give missing="silence",' * (name not in MIXTURE_NAMES)
         raise WavefeedError(
-            f"{table['path'][pc.index(names, track).as_py()]}: track {track.as_py()!r} has no {stem}. Add that stem, "
-            "or filter the track out."
+            f"{table['path'][pc.index(names, track).as_py()]}: track {track.as_py()!r} has no {name}. Add that stem"
+            f"{silence or ','} or filter the track out."
         )
     return grid
+
+
+def _refuse_twice(table: pa.Table, name: str) -> None:
+    """Only instruments come several to a stem. Any other repeat is two tracks of one name."""
+    seen = set()
+    for row in table.select({"id", "path", "track", "stem", INSTRUMENT} & set(table.column_names)).to_pylist():
+        track, stem = row.get("track", row["id"]), row.get("stem") or name
+        if (track, stem) in seen and row.get(INSTRUMENT) is None:
+            raise WavefeedError(
+                f"{row['path']}: track {track!r} has {stem} twice. Remove one, or "
+                'give the tracks different names with with_column("track", …).'
+            )
+        seen.add((track, stem))
 
 
 def shared_value(table: pa.Table, name: str, wanted: int | None) -> int:

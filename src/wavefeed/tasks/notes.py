@@ -1,4 +1,4 @@
-"""Windows of a fixed number of notes."""
+"""Windows of notes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import WavefeedError, warn
+from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.media.midi.piece import pedal_threshold
-from wavefeed.pipeline.choosing import NoteWindows
+from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS
 from wavefeed.pipeline.columns import ColumnChoice, Columns
 from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.note_runs import NOTE_KEYS, NoteRuns, NoteSelection, note_arrays, tidied
+from wavefeed.pipeline.note_runs import NoteRuns, NoteSelection, note_arrays, tidied
+from wavefeed.pipeline.note_windows import CountedWindows, NoteWindows, TimedWindows
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.pipeline.runner import Runner, Signal
 from wavefeed.pipeline.tokens import note_tokens
-from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.tasks.task import Task
 from wavefeed.text.note_tokens import NoteTokenizer
 
@@ -43,13 +43,17 @@ class NotesPipeline(Pipeline):
         job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
         job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
         signal = Signal("notes", [cuts], self.chains["notes"].steps())
-        rows = Runner.of_notes(job, signal, rows).effects("notes").rows
-        rows = tidied(rows, self.windows.length) if signal.steps else rows
-        batch = note_arrays(rows, job, exact=job.view.plain) | origins
+        runner = Runner.of_notes(job, signal, rows).effects("notes")
+        rows, shift_seconds = tidied(runner.rows, cuts.counts) if signal.steps else (runner.rows, 0.0)
+        extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.windows, TimedWindows) else {}
+        if self.windows.runs.timings:
+            extra |= self.windows.runs.timing(cuts, origins["start_time"], runner.time.scale, shift_seconds)
+        batch = note_arrays(rows, job, exact=job.view.plain) | extra | origins
         batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
         if self.tokenizer is not None:
             job.lap("collate")
-            batch |= note_tokens(self.tokenizer, note_arrays(rows, job, exact=True), batch["ids"], self.token_pad, job)
+            exact = note_arrays(rows, job, exact=True) | extra
+            batch |= note_tokens(self.tokenizer, exact, batch["ids"], self.token_pad, job)
         return batch
 
     def longest_seconds(self) -> Reals:
@@ -68,15 +72,14 @@ class NotesPipeline(Pipeline):
         """The options that decide the notes of each window."""
         windows, selection = self.windows, self.selection
         return {
-            "length": windows.length,
-            "step": windows.step,
+            **windows.settings(),
             "max_pause": selection.max_pause,
             "placement": windows.placement,
             "sustain": selection.pedal_threshold,
             "programs": selection.programs,
             "drums": selection.drums,
             "augment": self.chains["notes"].fingerprint(),
-        }
+        } | ({"timing": True} if windows.runs.timings else {})
 
 
 class Notes(Task[NotesPipeline]):
@@ -94,6 +97,9 @@ class Notes(Task[NotesPipeline]):
         tokenizer: `default`, a `NoteTokenizer`, or any callable from a dict of one window's arrays to ids.
         token_pad: The padding of `tokens`.
         columns: Table columns to copy into the batch.
+        seconds: In place of `length`, a window holds the notes that start within this time.
+        hop_seconds: In place of `step`, the least time between such windows on the grid. By default `seconds`.
+        timing: Also give the piece's tempo, metre and pedals for each window.
 
     Attributes:
         tokenizer: The one in use.
@@ -115,8 +121,15 @@ class Notes(Task[NotesPipeline]):
         tokenizer: str | NoteTokenizer | Callable[[dict[str, Any]], Any] | None = None,
         token_pad: int = 0,
         columns: ColumnChoice = (),
+        seconds: float | None = None,
+        hop_seconds: float | None = None,
+        timing: bool = False,
     ) -> None:
         length, step = checks.whole("length", length), checks.whole("step", step)
+        seconds = checks.optional_number("seconds", seconds, 1e-3)
+        hop_seconds = checks.optional_number("hop_seconds", hop_seconds, 1e-3)
+        if (length, step) != (64, 16) if seconds else hop_seconds:
+            raise OptionError("seconds", "and hop_seconds replace length and step. Give one pair or the other.")
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
         token_pad = checks.whole("token_pad", token_pad, -(2**63))
@@ -131,11 +144,16 @@ class Notes(Task[NotesPipeline]):
         if len(clips) == 0 or not (are_notes := clips.holds_notes()).all():
             found = f"{clips.table['path'][are_notes.argmin()]}: holds no notes" if clips else "The corpus is empty"
             raise WavefeedError(f'{found}. Open MIDI files; among audio, ask for them with layout="midi".')
-        runs = NoteRuns.of(clips, selection)
-        windows = Windows(window_counts(runs.sizes, length, step))
-        unused = len(clips) - len(np.unique(runs.rows[windows.counts > 0]))
+        runs = NoteRuns.of(clips, selection, timing=checks.flag("timing", timing))
+        chooser = (
+            TimedWindows(runs, seconds, hop_seconds or seconds, placement)
+            if seconds
+            else CountedWindows(runs, length, step, placement)
+        )
+        unused = len(clips) - len(np.unique(runs.rows[chooser.windows.counts > 0]))
         self.left_out = {"too few notes": unused} if unused else {}
-        chooser, copied = NoteWindows(runs, windows, length, step, placement), Columns(clips, columns, _KEYS)
+        extra_keys = [key for name, keys in GROUPS.items() for key in (name, *keys)] if seconds or timing else []
+        copied = Columns(clips, columns, [*_KEYS, *extra_keys])
         self._pipeline = NotesPipeline(clips, chooser, chains, copied, self.left_out, selection, tokenizer, token_pad)
         if unused == len(clips):
             raise TooFewNotesError(

@@ -49,6 +49,7 @@ class NoteTokenizer:
         """From arrays of `pitch`, `velocity`, `start`, `end` and perhaps `is_drum`, in the order of their onsets."""
         if missing := [name for name in ("pitch", "velocity", "start", "end") if name not in notes]:
             raise WavefeedError(f"The notes have no {missing[0]}. Give a dict as Corpus.notes does.")
+        notes = {name: notes[name] for name in ("pitch", "velocity", "start", "end", "is_drum") if name in notes}
         if len(shapes := set(map(np.shape, notes.values()))) > 1 or len(shapes.pop()) != 1:
             raise WavefeedError("The notes' arrays must be flat and equally long. Give one window at a time.")
         ids: list[int] = self._padded({name: np.asarray(each)[None] for name, each in notes.items()}, 0)[0][0].tolist()
@@ -95,7 +96,8 @@ class NoteTokenizer:
         """For arrays of windows × notes: their ids, and how many each has."""
         starts = np.rint(notes["start"] / self.time_step).astype(np.int64)
         durations = np.rint((notes["end"] - notes["start"]) / self.time_step).astype(np.int64)
-        shifts, pitches, velocities = np.diff(starts, prepend=0), notes["pitch"], notes["velocity"]
+        is_note = np.arange(starts.shape[1]) < np.reshape(notes.get("note_lengths", starts.shape[1]), (-1, 1))
+        shifts, pitches, velocities = np.diff(starts, prepend=0) * is_note, notes["pitch"], notes["velocity"]
         if starts.size and (
             min(each.min() for each in (shifts, durations, pitches, velocities)) < 0
             or max(pitches.max(), velocities.max()) > 127
@@ -108,6 +110,7 @@ class NoteTokenizer:
         counts[..., _LONG_DURATION], values[..., _DURATION] = np.divmod(durations, self.time_bins)
         values[..., _PITCH] = pitches + 128 * notes.get("is_drum", 0)
         values[..., _VELOCITY] = velocities // (128 // self.velocity_bins)
+        counts *= is_note[..., None]
         lengths = counts.sum(axis=(1, 2))
         ids = np.full((len(lengths), lengths.max()), pad, np.int64)
         ids[np.arange(ids.shape[1]) < lengths[:, None]] = (values + self._firsts[:-1]).repeat(counts.ravel())

@@ -16,6 +16,7 @@ _VERSIONS: dict[type[Effect], Version] = {
     augment.Volume: pointwise.volume,
     augment.Gain: pointwise.scale,
     augment.Polarity: pointwise.scale,
+    augment.Pan: pointwise.scale,
     augment.Clip: pointwise.clip,
     augment.Codec: pointwise.mulaw,
     augment.Shift: pointwise.shift,

@@ -21,16 +21,27 @@ NOTE = np.dtype(
     align=True,
 )
 PEDAL = np.dtype([("time", np.float64), ("channel", np.int16), ("value", np.uint8)])
+# The tempo and the metre from each change of either on. Quarters are quarter notes from the piece's start.
+TEMPO_MAP = np.dtype(
+    [
+        *((name, np.float64) for name in ("time", "quarter", "metre_quarter", "bpm")),
+        *((name, np.int16) for name in ("numerator", "denominator")),
+    ]
+)
 
 _USUAL_THRESHOLD = 64
 
 
 class Piece(NamedTuple):
-    """NOTE and PEDAL records, each in time order, and how many notes were dropped because they never end."""
+    """NOTE and PEDAL records, each in time order, and how many notes were dropped because they never end.
+
+    The `tempo_map` is MIDI's default for a source that has none, and None in a pack that did not keep it.
+    """
 
     notes: NDArray[np.void]
     pedals: NDArray[np.void]
     unclosed: int = 0
+    tempo_map: NDArray[np.void] | None = np.array([(0, 0, 0, 120, 4, 4)], TEMPO_MAP)
 
     def sustained_ends(self, threshold: int | None) -> Reals:
         """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Integers, Reals
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.midi import events as kinds
-from wavefeed.media.midi.piece import NOTE, PEDAL, Piece, records
+from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
 from wavefeed.media.sources import Media, opened
 
 DRUM_CHANNEL = 9
@@ -121,7 +121,19 @@ def _piece(events: NDArray[np.void], division: int) -> Piece:
         records(NOTE, start=starts, end=ends, is_drum=notes["channel"] % 16 == DRUM_CHANNEL, **fields),
         records(PEDAL, time=times, channel=pedals["channel"], value=pedals["value"]),
         len(struck) - len(notes),
-    )
+    )._replace(tempo_map=_tempo_map(tempi, of_kind(kinds.METRE), division))
+
+
+def _tempo_map(tempi: NDArray[np.void], metres: NDArray[np.void], division: int) -> NDArray[np.void]:
+    if division >> 15:  # Such a file counts frames of film, not beats.
+        tempi, metres, division = tempi[:0], metres[:0], 1
+    ticks = np.unique(np.concatenate([[0], tempi["tick"], metres["tick"]]))
+    beat_us = np.append(_DEFAULT_BEAT_US, tempi["value"])[tempi["tick"].searchsorted(ticks, "right")]
+    latest = metres["tick"].searchsorted(ticks, "right")
+    metre, metre_ticks = np.append(_DEFAULT_METRE, metres["value"])[latest], np.append(0, metres["tick"])[latest]
+    places = {"quarter": ticks / division, "metre_quarter": metre_ticks / division}
+    signatures = {"numerator": np.maximum(1, metre >> 8), "denominator": 2 ** np.minimum(metre & 255, 6)}
+    return records(TEMPO_MAP, time=_seconds(ticks, tempi, division), bpm=60e6 / beat_us, **places, **signatures)
 
 
 def _seconds(ticks: Any, tempi: NDArray[np.void], division: int) -> Reals:

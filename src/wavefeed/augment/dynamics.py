@@ -1,0 +1,156 @@
+"""Effects whose gain follows the level.
+
+Both work on blocks of a few samples. They find how far each block's peak is to come down, smooth that over time, and
+ramp the gain from one block's start to the next. All channels get the same gain. Levels are in nepers: natural logs.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.augment.effect import Drawn, NativeEffect
+from wavefeed.augment.level import NEPERS_PER_DB
+from wavefeed.augment.ranges import DECIBELS, Range
+from wavefeed.dsp import vector
+from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, load_first, maximum, multiply_add, splat, store
+from wavefeed.jit import kernel, subroutine
+
+_MS = (0, 10_000)
+_BRIDGED_SECONDS = 0.02  # Dips shorter than this lie between a wave's crests, for any tone down to 25 Hz.
+_MARGIN_NEPERS = 5e-5  # Keeps the limiter's rounding errors below its ceiling.
+_RAMP = np.arange(16, dtype=np.float32)
+
+
+class Compressor(NativeEffect):
+    """Of each `ratio` dB by which peaks pass `threshold` dBFS, let one through.
+
+    `attack` and `release` are the milliseconds in which the gain, in dB, goes 63 % of its way down and back up.
+    """
+
+    name = "compressor"
+    threshold: Range = Range(-20, limits=DECIBELS)
+    ratio: Range = Range(4, limits=(1, 1e6))
+    attack: Range = Range(5, limits=_MS)
+    release: Range = Range(100, limits=_MS)
+
+    _only_sets_gain = True
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return _follow(rows, drawn, drawn["threshold"] * NEPERS_PER_DB, 1 - 1 / drawn["ratio"], looks_ahead=False)
+
+
+class Limiter(NativeEffect):
+    """Keep every sample within `ceiling` dBFS, without clipping or delay.
+
+    The gain falls over the `attack` milliseconds before a peak. In `release` it goes 63 % of its way back, in dB.
+    """
+
+    name = "limiter"
+    ceiling: Range = Range(-1, limits=DECIBELS)
+    attack: Range = Range(5, limits=_MS)
+    release: Range = Range(100, limits=_MS)
+
+    _only_sets_gain = True
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        ceilings = drawn["ceiling"] * NEPERS_PER_DB - _MARGIN_NEPERS
+        return _follow(rows, drawn, ceilings, np.ones(len(ceilings)), looks_ahead=True)
+
+
+def _follow(rows: Rows, drawn: Drawn, thresholds: Reals, slopes: Reals, *, looks_ahead: bool) -> Rows:
+    block = 16 if rows.rate >= 32000 else 4
+    per_second, most_blocks = rows.rate / block, rows.values.shape[2] // block + 2
+    attacks, releases = (drawn[name] * per_second / 1000 for name in ("attack", "release"))
+    bridge = math.ceil(_BRIDGED_SECONDS * per_second)
+    scratch = Scratch(most_blocks + 2 * (bridge + LANES))
+    curves = np.stack([thresholds, slopes, attacks, releases], axis=1)
+    sizes = rows.measured_lines, block, bridge
+    return rows.each(_turn_down, curves, sizes, looks_ahead, scratch, where=drawn["applied"] & (rows.lengths > 0))
+
+
+@subroutine
+def _find_excess(clip: Floats, length: int, block: int, threshold: float, slope: float, excess: Value) -> None:
+    """How far the static curve brings each block's peak down."""
+    blocks = (length + block - 1) // block
+    for number in range(blocks):
+        peaks, end = splat(1e-30), min(length, (number + 1) * block)
+        for channel in range(len(clip)):
+            for first in range(number * block, end, LANES):
+                samples = load_first(floats_at(clip[channel].ctypes.data), first, end - first)
+                peaks = maximum(vector.absolute(samples), peaks)
+        excess[number] = vector.largest_lane(peaks)
+    for first in range(0, blocks, LANES):
+        levels = vector.logarithm(load(excess, first))
+        over = maximum(multiply_add(levels, splat(slope), splat(-slope * threshold)), splat(0.0))
+        vector.store_first(excess, first, over, blocks - first)
+
+
+@subroutine
+def _highest_ahead(values: Value, count: int, width: int, sign: float) -> None:
+    """Each value becomes `sign` times the highest of the `width` that start with it."""
+    covered = 1
+    while covered < width:
+        step = min(covered, width - covered)
+        for first in range(0, count, LANES):
+            store(values, first, maximum(load(values, first), load(values, first + step)))
+        covered += step
+    for index in range(count):
+        values[index] *= np.float32(sign)
+
+
+@subroutine
+def _lead_in(values: Value, count: int, steps: float) -> None:
+    """Have each value reached one entry early, where its block starts, by a ramp of so many steps."""
+    ramp = slope = after = np.float32(0)
+    for index in range(count - 1, -1, -1):
+        needed, after = max(values[index], after), values[index]
+        ramp, slope = (needed, needed * np.float32(1 / steps)) if needed >= ramp - slope else (ramp - slope, slope)
+        values[index] = ramp
+
+
+@subroutine
+def _smooth(values: Value, count: int, attack: float, release: float) -> None:
+    """One pole, from rest. The time constants count values."""
+    rising, falling, state = math.exp(-1 / attack), math.exp(-1 / release), 0.0
+    for index in range(count):
+        state = values[index] + (state - values[index]) * (rising if values[index] > state else falling)
+        state = values[index] = state if state > 1e-9 else 0.0
+
+
+@subroutine
+def _amplify(clip: Floats, length: int, block: int, gains: Value) -> None:
+    ramp = floats_at(_RAMP.ctypes.data)
+    for channel in range(len(clip)):
+        samples = floats_at(clip[channel].ctypes.data)
+        for number in range((length + block - 1) // block):
+            start, end = number * block, min(length, (number + 1) * block)
+            slope = (gains[number + 1] - gains[number]) * np.float32(1 / block)
+            for first in range(start, end, LANES):
+                factors = multiply_add(load(ramp, first - start), splat(slope), splat(gains[number]))
+                scaled = vector.multiply(load_first(samples, first, end - first), factors)
+                vector.store_first(samples, first, scaled, end - first)
+
+
+@kernel
+def _turn_down(
+    turn: int, audio: Floats, lengths: Integers, curves: Reals, sizes: Any, looks_ahead: bool, room: Floats
+) -> None:
+    """`sizes` is the lines to measure, the samples of a block, and the blocks of the longest dip that is bridged."""
+    row, clip, length = this_row(turn, audio, lengths)
+    (measured, block, bridge), curve = sizes, curves[row]
+    starts, excess = (length + block - 1) // block + 1, floats_at(room.ctypes.data)
+    room[: starts + 2 * bridge + LANES] = 0
+    _find_excess(clip[:measured], length, block, curve[0], curve[1], advanced(excess, bridge))
+    # The highest ahead and then the lowest ahead fill the dips, and move no edge. Entry n + 1 is then block n's.
+    _highest_ahead(excess, starts + bridge, bridge, -1.0)
+    _highest_ahead(excess, starts + bridge, bridge, -1.0)
+    if looks_ahead:
+        _lead_in(excess, starts, max(1.0, curve[2]))
+    _smooth(excess, starts, 0.0 if looks_ahead else curve[2], curve[3])
+    for number in range(starts):
+        excess[number] = math.exp(-excess[number]) if excess[number] else 1
+    _amplify(clip, length, block, excess)

@@ -1,0 +1,95 @@
+"""Tracks with a file for each instrument, which their metadata names: Slakh and MoisesDB."""
+
+import functools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from wavefeed.errors import Problem
+from wavefeed.layouts.layout import Layout, Row, Source
+from wavefeed.layouts.stems import TrackFolders
+from wavefeed.layouts.walking import files_in, track_and_split
+from wavefeed.media.decode import AUDIO_SUFFIXES
+from wavefeed.tables.tracks import INSTRUMENT
+
+_SLAKH_FILE, _MOISES_FILE = "metadata.yaml", "data.json"
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
+_REMEDY = 'Copy it again, or open the folder with layout="tracks".'
+
+
+class Slakh(TrackFolders):
+    name = "slakh"
+
+    def recognises(self, source: Source) -> bool:
+        first = source.first_audio
+        if first is None or first == source.path:
+            return False
+        track = first.parent.parent if first.parent.name == "stems" != source.path.name else first.parent
+        return (track / "stems").is_dir() and any(
+            "inst_class" in line for _, line in source.first_lines(track / _SLAKH_FILE)
+        )
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        @functools.cache
+        def classes(file: Path) -> dict[str, str] | None:
+            try:
+                stems = yaml.load(source.text(file), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["stems"]
+                return {stem: each["inst_class"].lower().removesuffix(" (continued)") for stem, each in stems.items()}
+            except _UNREADABLE as error:
+                source.report(Problem(str(file), None, f"gives no instrument classes ({error!r:.80}). {_REMEDY}"))
+                return None
+
+        for row in super().rows(source):
+            if row["path"].parent.name != "stems":
+                yield row | {INSTRUMENT: None}
+            elif (own := classes(file := row["path"].parent.with_name(_SLAKH_FILE))) is None:
+                continue
+            elif row["stem"] in own:
+                yield row | {INSTRUMENT: own[row["stem"]].replace(" ", "_")}
+            else:
+                source.report(Problem(str(file), None, f"does not list the stem {row['stem']}. {_REMEDY}"))
+
+
+class MoisesDb(Layout):
+    name = "moisesdb"
+
+    def recognises(self, source: Source) -> bool:
+        first = source.first_audio
+        if first is None or source.path in (first, first.parent):
+            return False
+        return any('"stemName"' in line for _, line in source.first_lines(first.parent.with_name(_MOISES_FILE)))
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        source.refuse_columns("MoisesDB")
+        by_track: dict[Path, dict[Path, str]] = {}
+        for file, name in files_in(source.path, AUDIO_SUFFIXES):
+            by_track.setdefault(file.parent.parent, {})[file] = name
+        for folder, names in by_track.items():
+            try:
+                listed = _moises_files(json.loads(source.text(folder / _MOISES_FILE)), folder)
+            except _UNREADABLE as error:
+                source.report(Problem(str(folder / _MOISES_FILE), None, f"lists no stems ({error!r:.80}). {_REMEDY}"))
+                continue
+            for file in sorted(listed.keys() ^ names.keys()):
+                cause = "does not exist. Copy it again." if file in listed else f"is not in {_MOISES_FILE}. Remove it."
+                source.report(Problem(str(file), None, cause))
+            for file, name in names.items():
+                if file in listed:
+                    place = track_and_split(name.split("/")[:-2] or [source.path.resolve().name])
+                    yield {"id": name, "path": file, **place, **listed[file]}
+
+
+def _moises_files(song: Row, folder: Path) -> dict[Path, Row]:
+    facts = {name: song.get(name) for name in ("artist", "song", "genre")}
+    return {
+        folder / stem["stemName"] / f"{each['id']}.{each.get('extension', 'wav')}": {
+            "stem": stem["stemName"],
+            INSTRUMENT: each.get("trackType") or stem["stemName"],
+            "has_bleed": bool(each.get("has_bleed")),
+            **facts,
+        }
+        for stem in song["stems"]
+        for each in stem["tracks"]
+    }

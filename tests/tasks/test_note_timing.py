@@ -1,0 +1,145 @@
+import io
+
+import miditok
+import numpy as np
+import pretty_midi
+import pyarrow.parquet as pq
+import pytest
+import symusic
+from helpers import FIXTURES, refused, whole_batch, write_midi
+
+import wavefeed as wf
+
+
+@pytest.fixture
+def waltz(tmp_path):
+    """Eight bars of 3/4 at 90, then 6/8 at 60, with the pitch 40 + n on quarter n and the pedal down in odd bars."""
+    events = [(0, "set_tempo", {"tempo": 666667}), (0, "time_signature", {"numerator": 3, "denominator": 4})]
+    events += [(12000, "set_tempo", {"tempo": 10**6}), (12000, "time_signature", {"numerator": 6, "denominator": 8})]
+    for quarter in range(48):
+        events += [
+            (500 * quarter + at, "note_on", {"note": 40 + quarter, "velocity": v}) for at, v in ((0, 80), (250, 0))
+        ]
+    events += [(1500 * bar + 10, "control_change", {"control": 64, "value": bar % 2 * 127}) for bar in range(16)]
+    write_midi(tmp_path / "waltz.mid", sorted(events, key=lambda event: event[0]))
+    return wf.Corpus.open(tmp_path / "waltz.mid")
+
+
+def saved(notes, **options):
+    wf.save_midi(notes, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def notes_in(content):
+    parts = pretty_midi.PrettyMIDI(io.BytesIO(content)).instruments
+    found = [(n.pitch, part.program, part.is_drum, n.start, n.end, n.velocity) for part in parts for n in part.notes]
+    return np.array(sorted(found))
+
+
+@pytest.mark.parametrize("placement", ["grid", "random"])
+def test_a_window_holds_the_notes_that_start_in_its_time(shared, placement):
+    corpus = wf.Corpus.open(next(iter(sorted((shared / "data/midi/maestro").rglob("*.mid*")))))
+    piece, task = corpus.notes(0), wf.Notes(corpus, seconds=5, placement=placement, max_pause=None, tokenizer="default")
+    batch = whole_batch(task)
+    for row, (first, count) in enumerate(zip(batch["start_time"], batch["note_lengths"], strict=True)):
+        inside = (piece["start"] >= first) & (piece["start"] < first + 5)
+        assert (
+            batch["pitch"][row].tolist()
+            == np.pad(piece["pitch"][inside], (0, batch["pitch"].shape[1] - count)).tolist()
+        )
+        np.testing.assert_allclose(batch["end"][row, :count], piece["end"][inside] - first, atol=1e-5)
+        assert task.tokenizer.decode(batch["tokens"][row])["pitch"].tolist() == piece["pitch"][inside].tolist()
+    assert placement == "random" or batch["note_lengths"].sum() == len(piece["pitch"])
+
+
+def test_effects_keep_to_the_notes_of_windows_that_differ_in_size(waltz):
+    options = {"seconds": 4, "hop_seconds": 1, "placement": "grid"}
+    plain, task = (
+        whole_batch(wf.Notes(waltz, **options)),
+        wf.Notes(waltz, augment=["jitter[ms=900]", "velocity"], **options),
+    )
+    batch = whole_batch(task)
+    np.testing.assert_array_equal(np.sort(batch["pitch"]), np.sort(plain["pitch"]))
+    for row, count in enumerate(batch["note_lengths"]):
+        assert np.diff(batch["start"][row, :count], prepend=0).min() == 0
+        assert (
+            wf.Loader(task, batch_size=1, shuffle=False).batch(row)["start"][0].tolist()
+            == batch["start"][row, :count].tolist()
+        )
+    with refused("seconds", "length"):
+        wf.Notes(waltz, seconds=4, length=8)
+
+
+@pytest.mark.parametrize("timing", [False, True])
+def test_pretty_midi_reads_a_saved_window_back(shared, timing):
+    corpus = wf.Corpus.open([shared / "data/midi/multitrack", shared / "data/midi/maestro/2008"])
+    batch = wf.Loader(wf.Notes(corpus, seconds=8, timing=timing, augment="stretch"), batch_size=24).batch(0)
+    for row, count in enumerate(batch["note_lengths"]):
+        keys = ("pitch", "program", "is_drum", "start", "end", "velocity")
+        expected = np.array(sorted(zip(*(batch[key][row, :count].tolist() for key in keys), strict=True)))
+        found = notes_in(saved(batch, row=row))
+        found[:, 3:5] += batch["tempo_time"][row, 0] if timing else 0
+        np.testing.assert_allclose(np.sort(found[:, 3:], axis=0), np.sort(expected[:, 3:], axis=0), atol=1e-3)
+        np.testing.assert_allclose(found[:, :4], expected[:, :4], atol=1e-3)
+
+
+@pytest.mark.parametrize("augment", [[], ["stretch[factor=1.3]"]])
+def test_miditok_finds_the_pieces_own_bars(waltz, tmp_path, augment):
+    remi, windows = (
+        miditok.REMI(miditok.TokenizerConfig(use_time_signatures=True, time_signature_range={4: [3, 4], 8: [6]})),
+        [],
+    )
+
+    def tokens(notes):
+        windows.append(remi.encode(symusic.Score.from_midi(saved(notes)))[0].tokens)
+        return [1]
+
+    options = {"length": 7, "step": 1, "placement": "grid", "sustain": False, "augment": augment}
+    whole_batch(wf.Notes(waltz.pack(tmp_path / "pack"), timing=True, tokenizer=tokens, **options), threads=0)
+    for first, window in enumerate(windows):
+        bars = [
+            [int(each[6:]) - 40 for each in bar.split() if "Pitch" in each] for bar in " ".join(window).split("Bar")
+        ]
+        assert bars[1:] == [
+            [n for n in range(first, first + 7) if n // 3 == bar] for bar in range(first // 3, first // 3 + 3)
+        ]
+        assert window[1] == ("TimeSig_3/4" if first < 24 else "TimeSig_6/8")
+    assert len(windows) == 42
+
+
+def test_pedals_and_tempo_of_a_window_and_of_a_piece(waltz, tmp_path):
+    batch = whole_batch(wf.Notes(waltz, length=4, step=22, placement="grid", sustain=False, timing=True))
+    assert batch["tempo_time"][1].tolist() == pytest.approx([-2 / 3, 4 / 3], abs=1e-4)
+    assert (batch["tempo_bpm"][1].round().tolist(), batch["tempo_lengths"].tolist()) == ([90, 60], [1, 2, 1])
+    assert batch["pedal_value"][1].tolist() == [127, 0]
+    assert batch["pedal_time"][1].tolist() == pytest.approx([0, 4 / 3 + 0.02], abs=1e-4)
+
+    wf.save_midi(waltz.notes(0, sustain=False, timing=True), tmp_path / "again.mid")
+    for key, values in wf.Corpus.open(tmp_path / "again.mid").notes(0, timing=True).items():
+        np.testing.assert_allclose(values, waltz.notes(0, timing=True)[key], atol=1e-3)
+    with refused("packed without its tempo"):
+        wf.Notes(FIXTURES / "pack-v1-notes", length=1, timing=True)
+
+
+def test_windows_by_time_are_exported(waltz, tmp_path, command):
+    (tmp_path / "run.yaml").write_text(
+        "corpus: waltz.mid\nnotes: {seconds: 4, placement: grid}\nloader: {batch_size: 2}"
+    )
+    command("export", "run.yaml", "out")
+    windows = pq.read_table(tmp_path / "out/data")["notes"].to_pylist()
+    assert [pitch for window in windows for pitch in window["pitch"]] == list(range(40, 88))
+
+
+def test_what_is_no_midi_is_refused():
+    note = {"pitch": [60], "velocity": [64], "start": [0], "duration": [1]}
+    assert notes_in(saved(note)).tolist() == [[60, 0, 0, 0, 1, 64]]
+    assert len(notes_in(saved({key: [] for key in note}))) == 0
+    for change, words in [
+        ({"pitch": [128]}, "0 to 127"),
+        ({"start": [-1]}, "Correct their times"),
+        ({"duration": [np.nan]}, "Correct their times"),
+        ({"velocity": [1, 2]}, "equally long"),
+        ({"pitch": [[60]]}, "row="),
+    ]:
+        with refused(words):
+            saved(note | change)
