@@ -2,19 +2,33 @@
 
 import math
 import numbers
+import reprlib
+import sys
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from wavefeed import limits
 from wavefeed.arrays import Floats
 from wavefeed.errors import OptionError, suggestion
 
 
-def whole(name: str, value: Any, minimum: int = 1) -> int:
+def whole(name: str, value: Any, minimum: int = 1, most: float | None = None) -> int:
+    """Unless `most` is given, the limit is the one that `limits` has for this name."""
     if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)) or int(value) < minimum:
         raise OptionError(name, f"must be a whole number of at least {minimum}, not {value!r}.")
+    _within_limit(name, int(value), most)
     return int(value)
+
+
+def _within_limit(name: str, value: float, most: float | None) -> None:
+    if value > (most := most or limits.MOST.get(name, limits.MOST_OF_OTHERS)):
+        raise OptionError(name, f"is over the limit of {most:,}. Lower it, and check its unit.")
+
+
+def seed(value: Any) -> int:
+    return whole("seed", value, 0, math.inf)
 
 
 def optional_whole(name: str, value: Any, minimum: int = 1) -> int | None:
@@ -22,16 +36,18 @@ def optional_whole(name: str, value: Any, minimum: int = 1) -> int | None:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not math.isfinite(value):
-        raise OptionError(name, f"must be a finite number, not {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not abs(value) <= sys.float_info.max:
+        raise OptionError(name, f"must be a finite number, not {reprlib.repr(value)}.")
     if not low <= float(value) <= high:
-        limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise OptionError(name, f"must be {limits}, not {value!r}.")
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise OptionError(name, f"must be {bounds}, not {value!r}.")
+    if name in limits.MOST:
+        _within_limit(name, float(value), None)
     return float(value)
 
 
-def optional_number(name: str, value: Any, low: float = -math.inf) -> float | None:
-    return None if value is None else number(name, value, low)
+def optional_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float | None:
+    return None if value is None else number(name, value, low, high)
 
 
 def flag(name: str, value: Any) -> bool:

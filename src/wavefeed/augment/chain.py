@@ -1,6 +1,7 @@
 """A list of effects, in the order in which they run."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from wavefeed.arrays import Integers
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS, Effect
 from wavefeed.augment.spec import parse
 from wavefeed.errors import WavefeedError
+from wavefeed.limits import MOST_STRETCH
 
 Spec = str | Effect | Callable[..., Any]
 Specs = Spec | Sequence[Spec] | None
@@ -38,6 +40,12 @@ class Chain:
             self._steps.append(Step(effect, seen[effect.name]))
             seen[effect.name] += 1
         self._steps.sort(key=lambda step: DOMAINS.index(step.effect.domain))
+        longest = math.prod(max(1, effect.max_stretch) for effect, _ in self._steps)
+        shortest = math.prod(min(1, effect.min_stretch) for effect, _ in self._steps)
+        if longest > MOST_STRETCH or shortest * MOST_STRETCH < 1:
+            raise WavefeedError(
+                f"The effects can change a length more than {MOST_STRETCH:,}-fold, the limit. Use fewer."
+            )
 
     def steps(self, *domains: str) -> list[Step]:
         """Those in these domains, or all."""

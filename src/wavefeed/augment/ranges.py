@@ -15,8 +15,9 @@ from wavefeed.sampling.keys import Dice
 
 DECIBELS = (-300, 300)
 
-_WHOLE = r"\s*([-+]?[0-9]+)\s*"
-_DECIMAL = r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*"
+# Atomic groups, so that a long run of digits or spaces is not tried in every division.
+_WHOLE = r"(?>\s*([-+]?[0-9]+)\s*)"
+_DECIMAL = r"(?>\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*)"
 
 
 @dataclass(frozen=True)

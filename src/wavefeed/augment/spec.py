@@ -10,12 +10,13 @@ from wavefeed import checks
 from wavefeed.augment.call import Call
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
+from wavefeed.limits import MOST_SPEC_CHARACTERS
 from wavefeed.storage.places import located
 
 # By name. The package lists our own, and `wavefeed.register` adds users'.
 EFFECTS: dict[str, type[Effect]] = {}
 
-_SPEC = re.compile(r"\s*(\w+)\s*(?:\[(.*)\])?\s*", re.DOTALL)
+_SPEC = re.compile(r"\s*+(\w++)\s*+(?:\[(.*)\])?\s*+", re.DOTALL)
 _DEEPEST_GROUP = 16
 
 
@@ -31,6 +32,8 @@ def parse(spec: object, folder: Path | None = None) -> Effect:
         raise WavefeedError(f"{spec.__name__} is a class. Give an instance of it: {spec.__name__}(…).")
     if callable(spec):
         return Call(spec)
+    if isinstance(spec, str) and len(spec) > MOST_SPEC_CHARACTERS:
+        raise WavefeedError(f"Effect {spec:.40}… is over the limit of {MOST_SPEC_CHARACTERS:,} characters. Shorten it.")
     try:
         if not isinstance(spec, str) or not (found := _SPEC.fullmatch(spec)):
             raise WavefeedError("Write one effect to a string, as name or name[key=value,key=value].")
@@ -78,7 +81,7 @@ def _group(group: Callable[..., Effect], text: str, folder: Path | None) -> Effe
     if depth:
         raise WavefeedError(f"Its brackets must pair up, and nest at most {_DEEPEST_GROUP} deep.")
     members = [part for part in parts if "=" not in part.partition("[")[0]]
-    options = _arguments(Effect, [part for part in parts if part not in members])
+    options = _arguments(Effect, [part for part in parts if "=" in part.partition("[")[0]])
     if text.strip() and not all(map(str.strip, members)):
         raise WavefeedError("It has a comma too many. Remove it.")
     return group([parse(member, folder) for member in members if text.strip()], **options)

@@ -23,7 +23,7 @@ def assign_parts(clips: Clips, shares: Mapping[str, float], by: str | None, seed
     parts = np.flatnonzero(weights)
     if len(sizes) < len(parts):
         raise WavefeedError(f"{len(parts)} parts need more than {len(sizes)} {by or 'clip'} group(s). Ask for fewer.")
-    order = permuted(key_of(checks.whole("seed", seed, 0), "split"), len(sizes), np.arange(len(sizes)))
+    order = permuted(key_of(checks.seed(seed), "split"), len(sizes), np.arange(len(sizes)))
     middles = np.cumsum(sizes[order]) - sizes[order] / 2
     part_of_group = np.empty(len(sizes), np.int64)
     first = 0

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from wavefeed.errors import WavefeedError
+from wavefeed.limits import MOST_ARRAY_BYTES
+
 _ALIGNMENT_BYTES = 64
 
 
@@ -23,8 +26,13 @@ class Buffers:
 
     def take(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """An array with arbitrary contents that starts on a cache line."""
-        count = math.prod(shape)
+        count = math.prod(map(int, shape))
         needed_bytes = count * np.dtype(dtype).itemsize + _ALIGNMENT_BYTES
+        if needed_bytes > MOST_ARRAY_BYTES:
+            raise WavefeedError(
+                f"An array of the shape {shape} would take {needed_bytes >> 30:,} GiB, and the limit is "
+                f"{MOST_ARRAY_BYTES >> 30}. Make the batch smaller, or its rows shorter."
+            )
         idle = self._idle.setdefault(purpose, deque(maxlen=self._spares))
         try:
             block = idle.pop()  # The latest is the likeliest to be in cache.

@@ -43,6 +43,21 @@ def energy_at(samples: Value, count: int) -> float:
 
 
 @subroutine
+def is_finite_at(samples: Value, count: int) -> bool:
+    """Only a NaN or an infinity times 0 is not 0."""
+    a = b = c = d = zero = splat(0.0)
+    whole = count - count % _STRIDE
+    for index in range(0, whole, _STRIDE):
+        w, x = load(samples, index), load(samples, index + LANES)
+        y, z = load(samples, index + 2 * LANES), load(samples, index + 3 * LANES)
+        a, b = multiply_add(w, zero, a), multiply_add(x, zero, b)
+        c, d = multiply_add(y, zero, c), multiply_add(z, zero, d)
+    for index in range(whole, count, LANES):
+        a = multiply_add(load_first(samples, index, count - index), zero, a)
+    return bool(vector.lane_sum(add(add(a, b), add(c, d))) == 0)
+
+
+@subroutine
 def peak(clip: Floats, length: int) -> Value:
     highest = np.float32(0)
     for samples in clip:

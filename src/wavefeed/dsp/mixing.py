@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Flags, Floats, Integers
+from wavefeed.dsp.levels import is_finite_at
 from wavefeed.dsp.row_kernels import Pending, Room, Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, place
@@ -20,16 +21,18 @@ _AHEAD = 1024
 _NO_GAINS = np.empty((0, 0, 0), np.float32)
 
 
-def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows, mastered: Rows | None = None) -> None:
+def mix(stems: list[list[Spans]], outputs: list[Floats], rows: Rows, mastered: Rows | None = None) -> Flags:
     """Fill each output with the sum of a stem's spans, and one more output with the stems' sum. It runs with `rows`.
 
-    Each stem is multiplied by the gain line of any `mastered` rows.
+    Each stem is multiplied by the gain line of any `mastered` rows. The result will say which rows are finite.
     """
     assert all(out.shape == rows.values.shape and out.flags.c_contiguous for out in outputs)
     addresses, bounds = np.array([out.ctypes.data for out in outputs], np.int64), np.cumsum([0, *map(len, stems)])
     records = _stacked([spans for stem in stems for spans in stem])
-    gains = _NO_GAINS if mastered is None else mastered.values.room
-    rows.each(_mix, (records, bounds), addresses, gains, Scratch(2 * _BLOCK), keeping=(stems, outputs))
+    gains = _NO_GAINS if mastered is None else mastered.deferred().values.room
+    is_finite = np.ones(len(rows.lengths), bool)
+    rows.each(_mix, (records, bounds), addresses, gains, is_finite, Scratch(2 * _BLOCK), keeping=(stems, outputs))
+    return is_finite
 
 
 def sum_with_gain_line(parts: list[Spans], rows: Rows) -> Rows:
@@ -73,7 +76,14 @@ def _sum_and_add_ones(turn: int, out: Floats, lengths: Integers, spans: NDArray[
 
 @kernel
 def _mix(
-    turn: int, like: Floats, lengths: Integers, stem_spans: Any, outputs: Integers, mastered: Floats, room: Floats
+    turn: int,
+    like: Floats,
+    lengths: Integers,
+    stem_spans: Any,
+    outputs: Integers,
+    mastered: Floats,
+    is_finite: Flags,
+    room: Floats,
 ) -> None:
     """`stem_spans` is the spans, parts × rows, and where each stem's parts begin. `outputs` are addresses."""
     row, clip, _ = this_row(turn, like, lengths)
@@ -99,6 +109,7 @@ def _mix(
                 stream(out, advanced(floats_at(outputs[stem]), line_start + first), count)
                 for step in range(count if stem else 0):
                     total[step] += block[step]
+            is_finite[row] &= is_finite_at(total, count)
             if len(outputs) > stems:
                 stream(total, advanced(floats_at(outputs[stems]), line_start + first), count)
     fence()

@@ -11,7 +11,7 @@ from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.levels import energy
+from wavefeed.dsp.levels import energy, is_finite_at
 from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, run_calls, this_row
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
@@ -127,6 +127,12 @@ class Rows:
             run_calls(calls, len(energies), self.buffers)
         return energies
 
+    def finite_rows(self) -> Flags:
+        """Which rows hold no NaN or infinity. For pending rows, it is filled in as they are computed."""
+        is_finite = np.ones(len(self.lengths), bool)
+        self.each(_check_finite, np.minimum(self.extents, self.values.shape[2]), is_finite)
+        return is_finite
+
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""
         ends, (_, height, own_width) = np.minimum(self.extents, width), self.values.shape
@@ -169,6 +175,13 @@ def _copy_finite(values: Floats, gain: float, out: Floats, lengths: Integers) ->
 def _measure_energy(turn: int, values: Floats, lengths: Integers, energies: Reals) -> None:
     row, lines, length = this_row(turn, values, lengths)
     energies[row] = energy(lines, length)
+
+
+@kernel
+def _check_finite(turn: int, values: Floats, lengths: Integers, ends: Integers, is_finite: Flags) -> None:
+    row, lines, _ = this_row(turn, values, lengths)
+    for line in lines:
+        is_finite[row] &= is_finite_at(floats_at(line.ctypes.data), ends[row])
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor
+from wavefeed.limits import MOST_OF_OTHERS
 
 _SI_SDR_LIMIT_DB = 150  # Beyond what float32 samples can show.
 _CHUNK = 1 << 15
@@ -91,7 +92,9 @@ def as_sources(reference: Any, estimate: Any) -> tuple[Any, Any]:
 def frames_of(length: int, window: int, hop: int | None) -> list[slice]:
     """A partial last frame is dropped, unless it is the only one."""
     window = checks.whole("window", window)
-    starts = range(0, max(length - window, 0) + 1, checks.optional_whole("hop", hop) or window)
+    starts = range(
+        0, max(length - window, 0) + 1, window if hop is None else checks.whole("hop", hop, most=MOST_OF_OTHERS)
+    )
     return [slice(start, min(start + window, length)) for start in starts]
 
 

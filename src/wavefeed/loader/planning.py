@@ -43,7 +43,7 @@ class Planning:
     grouping: Grouping
 
     def __post_init__(self) -> None:
-        self.seed, self.drop_last = checks.whole("seed", self.seed, 0), checks.flag("drop_last", self.drop_last)
+        self.seed, self.drop_last = checks.seed(self.seed), checks.flag("drop_last", self.drop_last)
         self.batch_size = checks.optional_whole("batch_size", self.batch_size)
         self.batch_seconds = checks.optional_number("batch_seconds", self.batch_seconds, 0)
         self.batch_tokens = checks.optional_whole("batch_tokens", self.batch_tokens)

@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed.arrays import Flags
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError, warn
-from wavefeed.pipeline.job import BadExamplesError, Batch, Job, Tally, View
+from wavefeed.pipeline.job import BadExamplesError, Batch, Job, NotFiniteError, Tally, View
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import Dice, key_of
 from wavefeed.sampling.plan import Plan
@@ -57,7 +57,7 @@ class Stream:
             dice = Dice((self.seed, slot.data_pass), uses, clock)
             job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.view, self.batch_tokens)
             try:
-                batch = self.pipeline.make(job)
+                batch = self._finite(job)
                 job.lap("collate")
                 return Made(batch, problems, job.repeat, job.tally, explanation, key)
             except BadExamplesError as error:
@@ -73,6 +73,20 @@ class Stream:
                         f"No example of this length can be read to stand in for {problems[uses[place] % count]}"
                     )
                 uses[place], repeat[place] = readable[0] if stand_in is None else stand_in, True
+
+    def _finite(self, job: Job) -> Batch:
+        """Only the finished arrays are checked. If one has a NaN, the same batch is made again to find its source."""
+        dice, examples, repeat = job.dice, job.examples, job.repeat
+        try:
+            batch = self.pipeline.make(job)
+            job.require_finite()
+        except MemoryError as error:
+            raise WavefeedError("A batch does not fit in memory. Make it smaller, or its rows shorter.") from error
+        except NotFiniteError:
+            options = self.buffers, None, job.device, self.view, self.batch_tokens
+            self.pipeline.make(Job(dice, examples, repeat, *options, checks_each_stage=True))
+            raise
+        return batch
 
     def downloads(self, number: int) -> list[Download]:
         slot = self.plan.slot(number)

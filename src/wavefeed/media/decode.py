@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
+from wavefeed.limits import MOST_CHANNELS, MOST_RATE_HZ
 from wavefeed.media import plain_headers, sndfile
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.piece import Piece
@@ -22,7 +23,8 @@ AUDIO_SUFFIXES = frozenset(
 MIDI_SUFFIXES = frozenset({".kar", ".mid", ".midi", ".rmi", ".smf"})
 PCM16_SCALE = 32768
 
-_MOST_CHANNELS, _RATES, _MOST_HOURS = 256, (100, 1_536_000), 100
+_RATES, _MOST_HOURS = (100, MOST_RATE_HZ), 100
+_MOST_SAMPLE = 1e12  # Far above 32-bit integers saved as floats, and its spectrum still fits in float32.
 _MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
 _MARKS = {
     "libsndfile": {"flac": re.compile(b"fLaC"), "ogg": re.compile(b"OggS")},
@@ -89,8 +91,12 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
         samples = _module(info.decoder).decode(media, info, start, count, room)
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
-    if samples.dtype != np.int16 and info.decoder != "hdf5" and not np.isfinite(samples).all():
-        raise BadMediaError("holds NaN or infinite values. Replace the file.")
+    if (
+        samples.dtype != np.int16
+        and info.decoder != "hdf5"
+        and not -_MOST_SAMPLE <= samples.min() <= samples.max() <= _MOST_SAMPLE
+    ):
+        raise BadMediaError(f"holds NaN or infinite values, or some over {_MOST_SAMPLE:g}. Replace the file.")
     return samples
 
 
@@ -111,11 +117,11 @@ def _directly(media: Media, info: MediaInfo, start: int, count: int, room: Float
 
 def within_limits(info: MediaInfo) -> MediaInfo:
     """A header that declares more than any real recording has would make us allocate without end."""
-    is_too_large = info.channels > _MOST_CHANNELS or info.frames > _MOST_HOURS * 3600 * info.rate
+    is_too_large = info.channels > MOST_CHANNELS or info.frames > _MOST_HOURS * 3600 * info.rate
     if info.rate and (is_too_large or not _RATES[0] <= info.rate <= _RATES[1]):
         raise BadMediaError(
             f"declares {info.channels} channels at {info.rate} Hz for {info.frames / info.rate / 3600:.1f} hours. "
-            f"The limits are {_MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. "
+            f"The limits are {MOST_CHANNELS} channels, {_RATES[0]} to {_RATES[1]:,} Hz and {_MOST_HOURS} hours. "
             "Split or replace it."
         )
     return info

@@ -6,6 +6,7 @@ from typing import Any
 
 from wavefeed import checks
 from wavefeed.errors import OptionError
+from wavefeed.limits import MOST_FIXED_TOKENS, MOST_FLOAT32
 
 IGNORED_LABEL = -100  # Transformers' losses leave it out.
 
@@ -51,7 +52,10 @@ class ClipOptions:
             values[name] = checks.flag(name, values[name])
         for name in ("seconds", "hop_seconds", "mixup", "roll_rate"):
             values[name] = checks.optional_number(name, values[name], 0.001)
-        self.views, self.min_dbfs = checks.whole("views", self.views), checks.optional_number("min_dbfs", self.min_dbfs)
+        self.views, self.min_dbfs = (
+            checks.whole("views", self.views),
+            checks.optional_number("min_dbfs", self.min_dbfs, high=0),
+        )
         if isinstance(self.channels, list | tuple | range) and len(self.channels):
             self.channels = [checks.whole("channels", each, 0) for each in self.channels]
         else:
@@ -59,7 +63,7 @@ class ClipOptions:
         checks.choice("pad", self.pad, ("zero", "repeat"))
         self.frames_per_step = checks.whole("frames_per_step", self.frames_per_step)
         self.token_pad = checks.whole("token_pad", self.token_pad, -(2**63))
-        self.feature_pad = checks.number("feature_pad", self.feature_pad)
+        self.feature_pad = checks.number("feature_pad", self.feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
         checks.choice("crop", self.crop, ("random", "center", "start"))
         checks.choice("collate", self.collate, ("default", "tacotron2", "whisper", "wav2vec2", "packed"))
         if self.collate in ("whisper", "wav2vec2"):
@@ -83,6 +87,8 @@ class ClipOptions:
             raise OptionError('collate="tacotron2"', "and max_tokens need transcripts. Remove them, or text=None.")
         if self.fixed_size and not ((self.max_frames or self.seconds) and (self.max_tokens or not has_text)):
             raise OptionError("fixed_size", "needs the sizes. Give max_frames (or seconds), and max_tokens with text.")
+        if self.fixed_size and self.max_tokens:
+            checks.whole("max_tokens", self.max_tokens, most=MOST_FIXED_TOKENS)
 
     def changed(self) -> dict[str, Any]:
         return {

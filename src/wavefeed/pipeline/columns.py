@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
 from wavefeed.errors import OptionError, WavefeedError
+from wavefeed.limits import MOST_FLOAT32
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import column_of
 
@@ -62,7 +63,10 @@ def _prepared(clips: Clips, name: str, classes: Sequence[Any] | None) -> Any:
         return own
     if (missing := own.first_missing()) is not None:
         raise _lacking(clips, missing, "no value", name)
-    return np.asarray(own.numpy(lambda values: values.fill_null(pa.scalar(False).cast(own.type))), dtype)
+    numbers = own.numpy(lambda values: values.fill_null(pa.scalar(False).cast(own.type)))
+    if dtype is np.float32 and not (is_finite := np.abs(numbers) <= MOST_FLOAT32).all():
+        raise _lacking(clips, int(is_finite.argmin()), "no finite value", name)
+    return np.asarray(numbers, dtype)
 
 
 def _lacking(clips: Clips, row: int, cause: str, name: str) -> WavefeedError:

@@ -16,7 +16,7 @@ from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.on_device import extractor_on
 from wavefeed.gpu.transfers import padded, put, upload_spans, zeroed
-from wavefeed.pipeline.host import Host, Summand
+from wavefeed.pipeline.host import Host, Mixed, Summand
 
 
 class Device(Host):
@@ -45,6 +45,9 @@ class Device(Host):
     def padded(self, rows: Rows, width: int, fill: float) -> Rows:
         return padded(rows, width, fill)
 
+    def finite_rows(self, rows: Rows) -> Any:
+        return zeroed(rows.values, rows.extents).isfinite().flatten(1).all(1)
+
     def packed(self, rows: Rows) -> Any:
         return torch.cat([row[:, :length] for row, length in zip(rows.values, rows.lengths.tolist(), strict=True)], 1)
 
@@ -53,10 +56,11 @@ class Device(Host):
         centred = zeroed(rows.values - sounding(rows).sum(2, keepdim=True) / counts, rows.lengths)
         return replace(rows, values=centred * (centred.square().sum(2, keepdim=True) / counts + LEAST_VARIANCE).rsqrt())
 
-    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
         def placed(part: Summand) -> Any:
             values = self.uploaded(part, outline, width)
             return (padded(values, width, 0.0) if isinstance(part, Rows) else values).values[..., :width].contiguous()
 
         out = {name: functools.reduce(torch.add, map(placed, parts)) for name, parts in stems.items()}
-        return out, replace(outline, values=out["mixture"] if "mixture" in out else sum(out.values()))
+        total: Any = sum(out.values())
+        return Mixed(out, replace(outline, values=out.get("mixture", total)), total.isfinite().flatten(1).all(1))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,14 @@ from wavefeed.features.extractor import Extractor
 from wavefeed.features.kernel import Masks
 
 Summand = Sequence[Spans] | Rows  # A signal that nothing has changed is still where it is stored.
+
+
+class Mixed(NamedTuple):
+    """Each stem's sum, and the mixture: their total, unless it is among them. All exist once that is computed."""
+
+    stems: dict[str, Any]
+    mixture: Rows
+    finite_rows: Any
 
 
 class Host:
@@ -31,14 +39,16 @@ class Host:
     def padded(self, rows: Rows, width: int, fill: float) -> Rows:
         return rows.padded(width, fill).computed()
 
+    def finite_rows(self, rows: Rows) -> Any:
+        return rows.finite_rows()
+
     def packed(self, rows: Rows) -> Any:
         return rows.packed()
 
     def standardised(self, rows: Rows) -> Rows:
         return rows.standardised()
 
-    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> tuple[dict[str, Any], Rows]:
-        """Each stem's sum, and the mixture: their total, unless it is among them. They exist once that is computed."""
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
         return Mixer(stems, outline, width).mixed()
 
 
@@ -59,12 +69,11 @@ class Mixer:
         parts = self._spans.get("mixture") or [span for each in self._spans.values() for span in each]
         return sum_with_gain_line(parts, self._mixture)
 
-    def mixed(self, mastered: Rows | None = None) -> tuple[dict[str, Any], Rows]:
+    def mixed(self, mastered: Rows | None = None) -> Mixed:
         names = dict.fromkeys([*self._spans, "mixture"])
         out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in names}
         self._room.array = out["mixture"]
-        mix(list(self._spans.values()), list(out.values()), self._mixture, mastered)
-        return out, self._mixture
+        return Mixed(out, self._mixture, mix(list(self._spans.values()), list(out.values()), self._mixture, mastered))
 
 
 def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:

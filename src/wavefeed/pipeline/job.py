@@ -30,6 +30,10 @@ class BadExamplesError(WavefeedError):
         self.problems = problems
 
 
+class NotFiniteError(WavefeedError):
+    """It names no clip yet."""
+
+
 class View(NamedTuple):
     """How the preview and exports ask for a batch. No view changes which samples are read, or any draw."""
 
@@ -71,6 +75,8 @@ class Job:
     device: Any = None  # Where stages run if they can. None is the host.
     view: View = field(default_factory=View)
     batch_tokens: int | None = None
+    checks_each_stage: bool = False  # Slow: for finding where a NaN came from.
+    finite_rows: list[Any] = field(default_factory=list)  # Flags for each array that goes into the batch.
     tally: Tally = field(default_factory=Tally)
     _located: dict[int, tuple[Cuts, Spans]] = field(default_factory=dict)
     _queued: dict[RowCall, str] = field(default_factory=dict)
@@ -108,6 +114,11 @@ class Job:
                 examples = self.examples[places].tolist()
                 raise BadExamplesError({examples[at]: problem for at, problem in error.problems.items()}) from None
         return self._located[id(cuts)][1]
+
+    def require_finite(self) -> None:
+        """Ask it last, since it waits for the device. PyTorch's `meta` device holds no values."""
+        if not all(getattr(flags, "is_meta", False) or flags.all() for flags in self.finite_rows):
+            raise NotFiniteError("A batch had NaN or infinity. Check any effect that has randomness of its own.")
 
     def note(self, facts_of: Callable[[int], dict[str, Any]]) -> None:
         """Add to the explanation of each row, given its place in the batch."""

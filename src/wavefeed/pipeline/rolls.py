@@ -37,6 +37,8 @@ class Roll:
         if isinstance(classes, int | np.integer):
             self.fingerprint = self._count = checks.whole("rolls", classes)
             return
+        if isinstance(classes, range):
+            checks.whole("rolls", abs(classes.stop - classes.start), 0)
         self.fingerprint = names = checked_classes("rolls", index.name, classes)
         self._count, lines = len(names), {name: line for line, name in enumerate(names)}
         if "pitch" in index.values and all(isinstance(each, int | np.integer) for each in classes):

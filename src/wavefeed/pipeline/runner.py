@@ -1,5 +1,6 @@
 """Taking a signal through its stages: the one place that draws, applies, explains, times, and picks host or device."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,12 +15,14 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
+from wavefeed.limits import MOST_FLOAT32
 from wavefeed.pipeline.host import Host, Mixer, Summand, masked_features
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.sources import Samples
 from wavefeed.pipeline.time_map import TimeMap
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.windows import Cuts, at_most
+from wavefeed.stores.clips import Clips
 
 _HOST = Host()
 _NO_ROWS: Any = None  # An effect that is folded into the read draws nothing from the rows.
@@ -57,6 +60,7 @@ class Runner:
         self._steps = list(signal.steps) if job.view.effects else []  # Those still to come.
         self._stored: list[Spans] = []  # Where the samples lie, for as long as no stage has needed a copy.
         self._sample_rate, self._token_counts = rows.rate, rows.token_counts
+        self._read_from: list[tuple[Clips, Cuts]] = []
 
     @classmethod
     def read(cls, job: Job, signal: Signal, source: Samples, token_counts: Integers | int = 0) -> "Runner":
@@ -67,14 +71,17 @@ class Runner:
         runner = cls(job, signal, rows, TimeMap(last_seconds=rows.lengths / rows.rate))
         runner._stored, runner._token_counts = stored if source.is_read_as_stored else [], token_counts
         job.tally.audio_seconds += float(rows.lengths.sum()) / rows.rate
+        runner._read_from = [(source.reader.clips, cuts) for cuts in signal.cuts]
         job.lap("read", rows.calls)
-        return runner
+        return runner._checked("read")
 
     @classmethod
-    def of_notes(cls, job: Job, signal: Signal, rows: Rows) -> "Runner":
+    def of_notes(cls, job: Job, signal: Signal, clips: Clips, rows: Rows) -> "Runner":
         job.device = None  # Too little work to be worth a launch.
         job.lap("read")
-        return cls(job, signal, rows, TimeMap())
+        runner = cls(job, signal, rows, TimeMap())
+        runner._read_from = [(clips, cuts) for cuts in signal.cuts]
+        return runner
 
     @classmethod
     def mix(
@@ -89,20 +96,26 @@ class Runner:
             stems.setdefault(runner._signal.name, []).append(runner._stored or runner.rows)
         lengths = at_most(np.max([runner.rows.lengths for runner in runners], axis=0), size)
         width, outline = size or int(lengths.max()), replace(runners[0].rows, lengths=lengths)
+
+        def continued(signal: Signal, rows: Rows) -> Runner:
+            runner = cls(job, signal, rows, TimeMap(), backend)
+            runner._read_from = [each for earlier in runners for each in earlier._read_from]
+            return runner._done("mix", rows).effects(*WAVEFORM_DOMAINS)
+
         if mixture.steps or not master.steps:  # Otherwise the stems need to be written only once, with their gains.
-            out, rows = backend.mixed(stems, outline, width)
-            runner = cls(job, mixture, rows, TimeMap(), backend)._done("mix", rows).effects(*WAVEFORM_DOMAINS)
-            if not np.array_equal(runner.rows.lengths, lengths):
+            out, rows, finite_rows = backend.mixed(stems, outline, width)
+            job.finite_rows.append(finite_rows)
+            if not np.array_equal((runner := continued(mixture, rows)).rows.lengths, lengths):
                 raise WavefeedError(
                     "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
                 )
-            out["mixture"] = runner.padded(width, 0.0, stage="mix").values
+            out["mixture"] = runner.padded(width, 0.0, stage="mix", is_checked=not mixture.steps).values
             stems = {name: [replace(outline, values=values)] for name, values in out.items()}
         if master.steps:
-            rows = (mixer := Mixer(stems, outline, width)).to_master()
-            runner = cls(job, master, rows, TimeMap())._done("mix", rows).effects(*WAVEFORM_DOMAINS)
-            out, rows = mixer.mixed(runner.rows)
-            runner._done("mix", rows).padded(width, 0.0, stage="mix")
+            runner = continued(master, (mixer := Mixer(stems, outline, width)).to_master())
+            out, rows, finite_rows = mixer.mixed(runner.rows)
+            job.finite_rows.append(finite_rows)
+            runner._done("mix", rows).padded(width, 0.0, stage="mix", is_checked=True)
         job.tally.audio_seconds = float(lengths.sum()) / source.rate
         batch = {"mixture": out["mixture"], **out, "audio_lengths": lengths}
         return batch, [each.cut(size).time for each in runners]
@@ -147,9 +160,11 @@ class Runner:
         power, filled_frames = self._placed(), extractor.filled_frames(audio)
         return self._done("features", self._backend.extractor(extractor).filtered(power, filled_frames))
 
-    def padded(self, width: int, fill: float, stage: str = "collate") -> Rows:
+    def padded(self, width: int, fill: float, stage: str = "collate", *, is_checked: bool = False) -> Rows:
         """The rows as they go into the batch: computed, and `width` wide."""
         rows, tally = self._placed(), self._job.tally
+        if not is_checked:
+            self._job.finite_rows.append(self._backend.finite_rows(rows))
         if rows.lengths.max() > width:
             self.time = self.time.ending_at(np.where(rows.lengths > width, width / rows.rate, np.inf))
         rows = self._done(stage, self._backend.padded(rows, width, fill)).rows
@@ -159,6 +174,7 @@ class Runner:
     def packed(self) -> Any:
         """The rows as they go into a batch without padding: channels or bins × the steps of all."""
         rows, tally = self._placed(), self._job.tally
+        self._job.finite_rows.append(self._backend.finite_rows(rows))
         values = self._backend.packed(rows)
         self._done("collate", rows)
         tally.true_steps = tally.padded_steps = int(rows.lengths.sum())
@@ -171,7 +187,9 @@ class Runner:
     def branch(self) -> "Runner":
         """A runner with no effects to come, for a second use of these rows. It must not change them."""
         self._done("read", self._placed().computed())
-        return Runner(self._job, replace(self._signal, steps=[]), self.rows, self.time, self._backend)
+        branch = copy.copy(self)
+        branch._steps = []
+        return branch
 
     def channels_as_rows(self) -> "Runner":
         """Each channel becomes a mono row, as features need. The job must be `repeated` as many times."""
@@ -195,6 +213,22 @@ class Runner:
     def _done(self, stage: str, rows: Rows) -> "Runner":
         self.rows, self._stored = rows, []
         self._job.lap(stage + self._backend.suffix, rows.calls)
+        return self._checked(stage)
+
+    def _checked(self, stage: str) -> "Runner":
+        """If the job asks for it, raise for the first row that is not finite."""
+        if not self._job.checks_each_stage:
+            return self
+        self.rows, self._stored = self.rows.computed(), []
+        values, count = self.rows.values, len(self.rows.lengths)
+        for row, extent in enumerate(self.rows.extents.tolist()):
+            if not (abs(values[row, :, :extent]) <= MOST_FLOAT32).all():
+                read = ((clips, cuts.rows[row * len(cuts.rows) // count]) for clips, cuts in self._read_from)
+                paths = (f"{clips.column('path')[own]} (clip {clips.column('id')[own]})" for clips, own in read)
+                remedy = "Replace its file." if stage == "read" else "Check that stage, and the levels that lead to it."
+                raise WavefeedError(
+                    f"{' + '.join(dict.fromkeys(paths))}: has NaN or infinity after the stage {stage}. {remedy}"
+                )
         return self
 
     def _drawn(self, rows: Rows) -> Drawn:

@@ -34,6 +34,6 @@ class Augment:
         if (rate := checks.whole("rate", rate)) != self._prepared_rate:
             self._chain.prepare(rate)
             self._prepared_rate = rate
-        dice = Dice((checks.whole("seed", seed, 0),), _EXAMPLE, checks.number("clock", clock))
+        dice = Dice((checks.seed(seed),), _EXAMPLE, checks.number("clock", clock))
         result = run_alone(self._steps, samples if samples.ndim == 2 else samples[None], rate, dice)
         return result if samples.ndim == 2 else result[0]

@@ -11,6 +11,7 @@ from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.limits import MOST_FLOAT32
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS
 from wavefeed.pipeline.columns import ColumnChoice, Columns
@@ -43,7 +44,10 @@ class NotesPipeline(Pipeline):
         job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
         job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
         signal = Signal("notes", [cuts], self.chains["notes"].steps())
-        runner = Runner.of_notes(job, signal, rows).effects("notes")
+        runner = Runner.of_notes(job, signal, self.clips, rows).effects("notes")
+        if signal.steps:
+            job.finite_rows.append(np.abs(runner.rows.values).max(axis=(1, 2)) <= MOST_FLOAT32)
+            job.require_finite()
         rows, shift_seconds = tidied(runner.rows, cuts.counts) if signal.steps else (runner.rows, 0.0)
         extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.windows, TimedWindows) else {}
         if self.windows.runs.timings:
