@@ -175,3 +175,13 @@ def write_pieces(folder, counts):
             events += played(30 + index * 7 % 60, start, start + int(random.integers(1, 600)), **fields)
         write_midi(folder / f"p{number}.mid", events)
     return folder
+
+
+def columns(path, *names, **options):
+    return [tuple(row.get(name) for name in names) for row in wf.Corpus.open(path, **options).table.to_pylist()]
+
+
+def write_texts(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, "utf-8")

@@ -11,22 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import noise, refused, write_corpus, write_wav
+from helpers import columns, noise, refused, write_corpus, write_texts, write_wav
 
 import wavefeed as wf
 from wavefeed.layouts.pipes import piped_file
 
 ABIGAIL = "I'M ABIGAIL CLAFLIN"
-
-
-def columns(path, *names, **options):
-    return [tuple(row.get(name) for name in names) for row in wf.Corpus.open(path, **options).table.to_pylist()]
-
-
-def write_texts(folder, texts):
-    for name, text in texts.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, "utf-8")
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.annotations import lists, textgrid
+from wavefeed.annotations import lists
 from wavefeed.annotations.marks import Annotation, Mark, Reading, annotations_of, bad
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts import in_memory
+from wavefeed.layouts import in_memory, praat
 from wavefeed.layouts.walking import files_in, first_file
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.info import BadMediaError
@@ -53,7 +53,10 @@ def tiers_of(file: Path, reading: Reading) -> dict[str, Annotation]:
     """All that a TextGrid or a MIDI file holds, by name."""
     if file.suffix.lower() in MIDI_SUFFIXES:
         return {name: Annotation(str(file), None, None, each, True) for name, each in _of_midi(file, reading).items()}
-    tiers = textgrid.tiers(reading.source(file))
+    tiers = {
+        name: [Mark(each.line, None, each.start, each.end, each.text) for each in intervals]
+        for name, intervals in praat.tiers(reading.source(file)).items()
+    }
     for name, marks in list(tiers.items()):  # The Montreal Forced Aligner has `ana - words` and `ben - words`.
         if name.endswith((" - words", " - phones")):
             tiers.setdefault(name.rpartition(" - ")[2], []).extend(marks)

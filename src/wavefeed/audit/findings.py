@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed.audit.listening import Heard
 from wavefeed.errors import Problem
-from wavefeed.layouts.layout import split_family
+from wavefeed.layouts.splits import split_family
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers
 from wavefeed.text.text import Text, look_up

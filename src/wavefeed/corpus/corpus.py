@@ -22,8 +22,9 @@ from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.layouts import in_memory
-from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
+from wavefeed.layouts.layout import Source
 from wavefeed.layouts.manifests import open_files
+from wavefeed.layouts.splits import ALL, canonical_split, chosen_splits, split_family
 from wavefeed.layouts.tar_table import open_tars, tar_layout
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
@@ -45,6 +46,7 @@ class Corpus:
     """An immutable table of clips, and the way to their samples. Make one with `Corpus.open`."""
 
     _sustain: bool | int = True  # For MAESTRO, whose recordings and their notes are opened later.
+    _read_as: tuple[dict[str, str], ...] = ()  # For each path that was opened, its `Source.read_as`.
 
     def __init__(self, clips: Clips, problems: Sequence[Problem], on_error: str) -> None:
         if not isinstance(clips, Clips):
@@ -73,7 +75,7 @@ class Corpus:
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
-            split: Keep only this split. `dev`, `valid` and `validation` are the same.
+            split: Keep only this split. `dev`, `valid` and `validation` are the same. `all` merges every split.
             columns: Our column names, mapped to the manifest's names or field numbers.
             audio_root: Where the manifest's relative paths start, if not in the usual place.
             encoding: The manifest's text encoding.
@@ -103,6 +105,9 @@ class Corpus:
         pedal_threshold(sustain)
         beside = Reading(sustain=sustain) if checks.flag("events", events) else None
         corpus = _joined([_opened(one, kind, source_at, beside) for one, kind in zip(paths, layouts, strict=True)])
+        if split == ALL and _splits(corpus) not in ([None], [ALL]):
+            corpus = corpus.with_column("source_split", corpus.table["split"])
+            corpus = corpus.with_column("split", pa.repeat(ALL, len(corpus)))
         corpus._sustain, lost = sustain, len(corpus._problems)
         if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
             raise WavefeedError(
@@ -298,6 +303,11 @@ def clips_of(corpus: Corpus) -> Clips:
     return corpus._clips
 
 
+def read_as(corpus: Corpus) -> list[dict[str, str]]:
+    """For each path that was opened: its `layout`, and the field that each of our columns came from."""
+    return list(corpus._read_as)
+
+
 def skips_bad_clips(corpus: Corpus) -> bool:
     return corpus._on_error == "skip"
 
@@ -316,7 +326,7 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
             raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
         table, store = in_memory.open_table(source := source_at(in_memory.NAME), place)
         _log_skipped(source.problems)
-        return Corpus(_with_events_beside(table, store, source, beside), source.problems, source.on_error)
+        return _corpus_of(table, store, source, beside, source.problems)
     place = hub_folder(place) if is_hub_name(place) else place
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
@@ -326,6 +336,7 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
         tarred = None if packed else tar_layout(source, layout)
         if packed := packed or (is_url(place) and not tarred):
             source.refuse_columns("a pack")
+            source.read_as["layout"] = "pack"
             table, store, problems = open_pack(pack_folder(place))
         else:
             table, store = open_tars(source, tarred) if tarred else open_files(source, layout)
@@ -335,13 +346,19 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
         raise WavefeedError(
             f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
         ) from error
-    corpus = Corpus(_with_events_beside(table, store, source, beside), problems, source.on_error)
+    corpus = _corpus_of(table, store, source, beside, problems)
     return in_split(corpus, source.split, place=place) if packed and source.split is not None else corpus
 
 
-def _with_events_beside(table: pa.Table, store: Store, source: Source, reading: Reading | None) -> Clips:
+def _corpus_of(
+    table: pa.Table, store: Store, source: Source, beside: Reading | None, problems: Sequence[Problem]
+) -> Corpus:
     clips = Clips(table, [store])
-    return with_sidecars(clips, source.path, reading) if reading and isinstance(store, FileStore) else clips
+    if beside and isinstance(store, FileStore):
+        clips = with_sidecars(clips, source.path, beside)
+    corpus = Corpus(clips, problems, source.on_error)
+    corpus._read_as = ({"layout": "table"} | source.read_as,)
+    return corpus
 
 
 def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading) -> tuple[Corpus, Matched]:
@@ -370,7 +387,8 @@ def as_audio(given: CorpusLike) -> Corpus:
 def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:
     """Rows without a split count as `unnamed`."""
     splits = _splits(corpus)
-    wanted = [name for name in splits if is_in_split(name or unnamed, canonical_split(split))]
+    chosen = chosen_splits({str(name or unnamed or "") for name in splits}, canonical_split(split))
+    wanted = [name for name in splits if str(name or unnamed or "") in chosen]
     if not wanted:
         raise tables.unknown_split(place, split, list(filter(None, splits)))
     if wanted == splits:
@@ -396,7 +414,9 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
         listed = [name for some in ids.slices() for name in some.to_pylist()]
         clips = clips.with_column("id", pa.array(tables.unique_ids(listed), pa.string()))
     problems = dict.fromkeys(problem for part in parts for problem in part.problems)
-    return Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
+    corpus = Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
+    corpus._read_as = tuple(each for part in parts for each in part._read_as)
+    return corpus
 
 
 def _log_skipped(problems: list[Problem]) -> None:
@@ -409,9 +429,9 @@ def one_split(given: CorpusLike) -> Corpus:
     """The corpus, unless it would mix training and test data."""
     corpus = as_corpus(given)
     splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
-    if len({split_family(name.removesuffix(" (unnamed)")) for name in splits}) > 1:
+    if len({"train" if name == ALL else split_family(name) for name in splits}) > 1:
         raise WavefeedError(
             f"The corpus has several splits: {', '.join(splits)}. Choose one with split= when you open it, "
-            'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
+            'or use them all on purpose with split="all".'
         )
     return corpus

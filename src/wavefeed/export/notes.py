@@ -18,7 +18,7 @@ from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import Destination, claim_folder, file_stems
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts import json_lines
-from wavefeed.layouts.layout import canonical_split
+from wavefeed.layouts.splits import canonical_split
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.writing import midi_bytes
 from wavefeed.pipeline.job import Batch

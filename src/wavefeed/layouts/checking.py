@@ -46,6 +46,10 @@ def fitted(
     parts = np.zeros(len(listing), PART)
     parts["channel"] = _channels(listing.columns[CHANNEL_COLUMN]) if CHANNEL_COLUMN in listing.columns else -1
     start_seconds, end_seconds, fits = _seconds(listing.windows, headers)
+    if listing.windows["in_samples"].any():
+        times = {"start": start_seconds, "end": end_seconds}
+        in_seconds = {name: pa.chunked_array([pa.array(each, from_pandas=True)]) for name, each in times.items()}
+        listing = replace(listing, columns=listing.columns | in_seconds)
     has_no_notes = (headers["channels"] == 0) & (headers["frames"] == 0)
     is_good = fits & ~has_no_notes & (parts["channel"] < headers["channels"]) & ~np.isin(files, list(faults))
     entries = Entries(listing.places, _hint(listing, "_content"), parts)
@@ -130,7 +134,9 @@ def _channels(values: Values) -> Integers:
 def _seconds(windows: NDArray[Any], headers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], Flags]:
     """Where each row starts and ends in its file, and whether the file has that part. NaN starts take it all."""
     seconds = headers["frames"] / np.maximum(headers["rate"], 1)
-    start, end = np.where(headers["rate"] > 0, windows["start_seconds"], np.nan), windows["end_seconds"]
+    per_second = np.where(windows["in_samples"], np.maximum(headers["rate"], 1), 1)
+    start = np.where(headers["rate"] > 0, windows["start_seconds"] / per_second, np.nan)
+    end = windows["end_seconds"] / per_second
     is_near = (end > seconds - _ROUNDING_SECONDS) & (end < seconds + _OVERSHOOT_SECONDS)
     end = np.where(np.isnan(end) | (windows["rounded"] & is_near), seconds, end)
     fits = (start >= 0) & (start < np.minimum(end, seconds)) & (end <= seconds + _OVERSHOOT_SECONDS)

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from wavefeed.errors import WavefeedError, suggestion
 from wavefeed.layouts import delimited
-from wavefeed.layouts.layout import Layout, Source, canonical_split
+from wavefeed.layouts.layout import Layout, Source
 from wavefeed.layouts.listing import Listing, located
+from wavefeed.layouts.splits import canonical_split
 from wavefeed.tables.values import amended, by_chunk, coded, flags, repeated
 
 _USUAL_LISTS = ("train", "dev", "test")
@@ -39,7 +40,7 @@ def _manifests(source: Source) -> list[Path]:
         return [source.path]
     lists = {canonical_split(file.stem): file for file in source.files("*.tsv")}
     usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else ["validated"])
-    names = [source.split] if source.split else usual
+    names = [source.split] if source.split and source.names_a_split else usual
     if names[0] not in lists:
         remedy = f"Name a list as split=. {suggestion(names[0], lists)}"
         raise WavefeedError(f"{source.path}: has no {names[0]}.tsv. {remedy}")
@@ -47,7 +48,7 @@ def _manifests(source: Source) -> list[Path]:
 
 
 def _listing(source: Source, manifest: Path) -> Listing:
-    theirs = _theirs(source)
+    source.read_as.update(theirs := _theirs(source))
     header = delimited.find_header(source, manifest, lambda names: not set(theirs.values()).isdisjoint(names))
     header = header or delimited.Header(1, "\t", [], quoted=False)
     for ours in ("path", "text", *source.columns):

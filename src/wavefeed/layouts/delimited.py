@@ -4,7 +4,8 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +18,14 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts.layout import Row, Source
-from wavefeed.layouts.records import Fault, Records, end_to_end, line_blocks, trimmed
+from wavefeed.layouts.records import Fault, Records, end_to_end, keys_of, line_blocks, trimmed
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.tables.values import WHITESPACE, Values, filled, flags, listed
 
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
+_MOST_REREADINGS = 10  # After each quote that is never closed, the lines that it ran over are read again.
+_OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix")  # A row's private keys.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _SWALLOWED_ROW = re.compile(rf"[\r\n].*(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})(?:[\t,;|]|$)", re.I | re.M)
@@ -37,7 +40,8 @@ class Header(NamedTuple):
 
 def column_name(written: object) -> str:
     """A column's name, whatever its case and spacing."""
-    return re.sub(r"[\s_-]+", "_", str(written).strip().lower())
+    name = re.sub(r"[\s_-]+", "_", str(written).strip().lower())
+    return name[1:] if name in _OWN_KEYS else name
 
 
 def find_header(source: Source, manifest: Path, suits: Callable[[list[str]], bool]) -> Header | None:
@@ -59,7 +63,7 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
 
     Arrow parses each line that is one whole record. After a stray quote it would merge rows, so Python takes the rest.
     """
-    if repeated := [name for name in header.names if name and header.names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(header.names).items() if name and count > 1]:
         raise WavefeedError(f"{manifest}:{header.line}: the header has {repeated[0]!r} twice. Rename one.")
     lines = pa.chunked_array([block for _, block in line_blocks(source, manifest)], pa.string())
     is_open = ~flags(pc.match_substring_regex(lines, f"^[{WHITESPACE}]*$"))
@@ -68,14 +72,20 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
     odd: dict[int, list[str]] = {}
     faults: list[Fault] = []
     width, fewest = len(header.names), 1 + max(map(header.names.index, needed))
+    spare = iter(range(_MOST_REREADINGS * len(lines) + 100_000))
     for index in np.flatnonzero(is_open & ~is_whole).tolist():
         if not is_open[index]:
             continue
         try:
-            fields, count = _quoted(lines, index, header) if header.quoted else (_plain(lines, index, header), 1)
+            fields, count = _quoted(lines, index, header, spare) if header.quoted else (_plain(lines, index, header), 1)
         except csv.Error as error:  # Only this line is lost: reading starts afresh at the next.
             remedy = 'Close the quote, and write a quote within quotes as "".'
             faults.append((index + 1, f"is not valid CSV ({error}). {remedy}"))
+            if next(spare, None) is None:
+                raise WavefeedError(
+                    f"{manifest}:{faults[0][0]}: so many quotes are never closed that the file would be read over "
+                    f"{_MOST_REREADINGS} times, which is the limit. {remedy}"
+                ) from error
             continue
         is_open[index : index + count] = False
         fields = [field.strip() for field in fields]
@@ -120,12 +130,20 @@ def as_numbers(values: Values) -> Values:
 
 def with_numbers(rows: list[Row], but: set[str]) -> list[Row]:
     """The rows, with `as_numbers` applied to each column."""
-    for name in {name for row in rows for name in row} - but:
+    for name in set(keys_of(rows, "The manifest")) - but:
         values: list[Any] = [row.get(name, "") for row in rows]
         if all(isinstance(value, str) for value in values) and (numbers := as_numbers(values)) is not values:
             for row, number in zip(rows, listed(numbers), strict=True):
                 row[name] = number
     return rows
+
+
+def with_points(times: dict[str, pa.ChunkedArray], separator: str) -> dict[str, pa.ChunkedArray]:
+    """Decimal commas as points. `1,500` may be thousands, unless semicolons or another of the times say otherwise."""
+    sure = r"^\d+,\d+$" if separator == ";" else r"^(0,\d+|\d+,(\d\d?|\d{4,}))$"
+    if not any(pc.any(pc.match_substring_regex(each, sure)).as_py() for each in times.values()):
+        return {}
+    return {name: pc.replace_substring_regex(each, r"^(\d+),(\d+)$", r"\1.\2") for name, each in times.items()}
 
 
 def seconds_in(values: Values) -> NDArray[np.float64]:
@@ -185,9 +203,9 @@ def _unquoted(field: str) -> str:
     return field[1:-1].replace('""', '"') if wrapped else field
 
 
-def _quoted(lines: pa.ChunkedArray, index: int, header: Header) -> tuple[list[str], int]:
-    """The record that starts at a line, and how many lines it takes."""
-    rest = (lines[each].as_py() for each in range(index, len(lines)))
+def _quoted(lines: pa.ChunkedArray, index: int, header: Header, spare: Iterator[int]) -> tuple[list[str], int]:
+    """The record that starts at a line, and how many lines it takes. Each line uses up one of `spare`."""
+    rest = (lines[each].as_py() for each, _ in zip(range(index, len(lines)), spare, strict=False))
     reader = csv.reader(rest, delimiter=header.separator, strict=True, skipinitialspace=True)
     fields = next(reader)
     if reader.line_num > 1 and any(map(_SWALLOWED_ROW.search, fields)):

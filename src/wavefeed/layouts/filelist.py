@@ -1,5 +1,6 @@
 """Lists with `|` between their fields, and no header or quoting: Tacotron's and LJSpeech's."""
 
+import re
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,12 @@ from pathlib import Path
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.media.decode import AUDIO_SUFFIXES
+
+_SAMPLED_ROWS = 1000
+_WORDY = re.compile(r"\s|[\u0e00-\u0eff\u3000-\u9fff]")  # Thai, Chinese and Japanese have no spaces.
+_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
+_LANGUAGE = re.compile(r"[A-Z]{2}|[a-z]{2}[-_][A-Za-z]{2}|en|zh|ja|ko|de|fr|es")
+_CODE = re.compile(rf"[-\d. ]*|{_LANGUAGE.pattern}|\S*[/\\]\S*|[A-Za-z_-]*\d+")
 
 
 class Filelist(Layout):
@@ -32,7 +39,7 @@ class Filelist(Layout):
                 source.reject(manifest, number, f"has {len(fields)} fields, but most have {usual}. Remove the extra |.")
             elif row := _named_fields(source, manifest, number, fields, positions):
                 rows.append(row | {"path": source.locate(row["path"], manifest.parent)})
-        _refuse_numbers_as_text(source, manifest, rows)
+        _confirm(source, manifest, rows, positions)
         return rows
 
 
@@ -64,7 +71,7 @@ class LJSpeech(Layout):
             if row := _named_fields(source, manifest, number, fields, positions):
                 name = row["id"] = row["id"].replace("\\", "/")
                 rows.append(row | {"path": source.locate(f"{name}.wav", manifest.parent / "wavs"), "_any_suffix": True})
-        _refuse_numbers_as_text(source, manifest, rows)
+        _confirm(source, manifest, rows, positions)
         return rows
 
 
@@ -96,19 +103,43 @@ def _named_fields(source: Source, manifest: Path, number: int, fields: list[str]
     return named | others | {"_origin": (manifest, number)}
 
 
-def _refuse_numbers_as_text(source: Source, manifest: Path, rows: list[Row]) -> None:
-    others = [str(value) for row in rows for name, value in row.items() if name in ("raw_text", "field_2")]
-    is_word = rows and all(" " not in row.get("text", " ") for row in rows)
-    if is_word and "text" not in source.columns and others and 2 * sum(" " in text for text in others) > len(rows):
+def _confirm(source: Source, manifest: Path, rows: list[Row], positions: dict[str, int]) -> None:
+    """Ask, if the field that is usually the text does not look like it."""
+    source.read_as.update({name: f"field {position}" for name, position in positions.items()})
+    if not rows or "text" in source.columns or "text" not in positions:
+        return
+    rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    others = {1: "raw_text"} | {int(name[6:]): name for name in rows[0] if name.startswith("field_")}
+    fields = {place: [row.get(name, "") for row in rows] for place, name in others.items() if name in rows[0]}
+    texts, first = [row["text"] for row in rows], next(source.lines(manifest))
+    shown = f"{manifest}:{first[0]}: reads {first[1]!r:.200}"
+    if all(map(str.isdecimal, texts)):
         raise WavefeedError(
-            f"{manifest}: every text is one word, as speakers are, while another field holds sentences. "
-            'Say which is which, from 0: columns={"speaker": 1, "text": 2}.'
-        )
-    if rows and "text" not in source.columns and all(row.get("text", "").isdecimal() for row in rows):
-        raise WavefeedError(
-            f"{manifest}: every text is a whole number, as speaker ids are. Say which field is which, from 0: "
+            f"{shown}, and every text is a whole number, as speaker ids are. Say which field is which, from 0: "
             'columns={"path": 0, "speaker": 1, "text": 2}, or columns={"text": 1} if field 1 is the text.'
         )
+    if rivals := [place for place, values in fields.items() if _is_likelier_text(values, texts, fields)]:
+        best = max(rivals, key=lambda place: (_wordiness(fields[place]), place))
+        kind = "is one word" if not _wordiness(texts) else "may be a name"
+        raise WavefeedError(
+            f"{shown}. Field {positions['text']} {kind}, as speakers are, and field {best} looks more like the text. "
+            f'Say which is which, from 0, as in columns={{"speaker": {positions["text"]}, "text": {best}}}.'
+        )
+
+
+def _is_likelier_text(values: list[str], texts: list[str], fields: dict[int, list[str]]) -> bool:
+    if all(_CODE.fullmatch(value) for value in values):
+        return False
+    if abs(lead := _wordiness(values) - _wordiness(texts)) > 0.5:
+        return lead > 0
+    has_language = any(all(map(_LANGUAGE.fullmatch, each)) for each in fields.values())
+    are_names = all(map(_NAME.fullmatch, texts)) and not all(map(_NAME.fullmatch, values))
+    repeats = 2 * len(set(texts)) <= len(set(values))
+    return lead >= 0 and (repeats or are_names or (has_language and not _wordiness(texts)))
+
+
+def _wordiness(values: list[str]) -> float:
+    return statistics.fmean(bool(_WORDY.search(value)) for value in values)
 
 
 def _manifest(source: Source) -> Path:

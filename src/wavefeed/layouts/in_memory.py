@@ -30,7 +30,8 @@ def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
         rows = [row for part in _parts(given) for row in rows_of(source, NAME, part)]
     except (BadMediaError, pa.ArrowException) as error:
         raise WavefeedError(f"{NAME}: {error}") from error
-    listing = selected(source, Listing.of_rows(rows))
+    listing = Listing.of_rows(rows)
+    listing = selected(source, listing, by_files="_content" not in listing.hints)
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
 
 

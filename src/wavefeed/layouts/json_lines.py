@@ -14,7 +14,7 @@ import pyarrow.json
 from wavefeed.arrays import Flags
 from wavefeed.layouts.delimited import column_name
 from wavefeed.layouts.layout import Row, Source
-from wavefeed.layouts.records import Records, end_to_end, line_blocks, trimmed
+from wavefeed.layouts.records import MOST_OPTIONAL_KEYS, Records, end_to_end, keys_of, line_blocks, trimmed
 from wavefeed.tables.values import Values, escaped, filled, flags, present
 
 _NO_OBJECT = "is not a JSON object. Write one whole object on each line."
@@ -112,7 +112,10 @@ def _arrow_records(source: Source, manifest: Path, textual: Collection[str]) -> 
 
 
 def _widened(schema: pa.Schema, rows: list[Row]) -> pa.Schema:
-    columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
+    names = dict.fromkeys(name for row in rows for name in row)
+    if len(names.keys() | schema.names) > MOST_OPTIONAL_KEYS:
+        raise IrregularError
+    columns = {name: [row.get(name) for row in rows] for name in names}
     if any(_is_nested(value) for values in columns.values() for value in values):
         raise IrregularError
     try:
@@ -164,7 +167,7 @@ def _python_records(source: Source, manifest: Path) -> Records:
         names |= {key: escaped(column_name(key)) for key in row if key not in names}
         numbers.append(number)
         rows.append({names[key]: flat(value) for key, value in row.items()})
-    fields: dict[str, Values] = {name: [row.get(name) for row in rows] for name in names.values()}
+    fields: dict[str, Values] = {name: [row.get(name) for row in rows] for name in keys_of(rows, manifest)}
     given = {name: np.array([name in row for row in rows], bool) for name in fields}
     return Records(np.array(numbers, np.int64), fields, given, [])
 

@@ -1,5 +1,6 @@
 """Kaldi's data directories: `wav.scp`, and perhaps `segments`, `text` and `utt2spk`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,12 @@ from wavefeed.layouts import pipes
 from wavefeed.layouts.delimited import seconds_in
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.listing import WINDOW, Listing, located
-from wavefeed.layouts.records import line_blocks, trimmed
-from wavefeed.layouts.walking import SPLIT_FOLDERS
+from wavefeed.layouts.records import SEVERAL_FILES, line_blocks, trimmed
+from wavefeed.layouts.splits import family_in, is_only_a_split, split_names
 from wavefeed.tables.values import amended, coded, filled, flags, grouped, present, repeated
 
+_ESPNET_DUMPS = ("raw/*/wav.scp", "dump/raw/*/wav.scp")
+_ARCHIVED, _SEVERAL_FILES = r"\.ark:\d+(\[.*\])?$", r"(?i)\.(wav|flac)\s+\S+\.(wav|flac)$"
 _KEYED = pa.schema({"key": pa.string(), "rest": pa.string(), "line": pa.int64()})
 
 
@@ -29,21 +32,28 @@ class Kaldi(Layout):
     def rows(self, source: Source) -> Listing:
         source.refuse_columns("a Kaldi directory")
         folders = _folders(source) or [source.path]
-        if len(folders) > 1 and not all(source.split_named_by(folder) for folder in folders):
-            raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
-        parts = []
-        for folder in folders:
-            own_split = {"split": folder.name} if folder.name in SPLIT_FOLDERS else {}
-            split = source.split_named_by(folder) if len(folders) > 1 else own_split
-            parts.append(_listing(source, folder, split))
-        return Listing.joined(parts)
+        splits = _splits(source, folders)
+        return Listing.joined([_listing(source, folder, split) for folder, split in zip(folders, splits, strict=True)])
+
+
+def _splits(source: Source, folders: list[Path]) -> list[Row]:
+    """Recipes name their further test sets freely, as `rt03` beside `train` and `eval2000`."""
+    names = [folder.name for folder in folders]
+    marked = [name for name in names if family_in(name, abbreviated=True)]
+    if len(folders) == 1:
+        return [{"split": split_names(names)[names[0]]} if is_only_a_split(names[0]) else {}]
+    if not any(source.splits_named_by(folders).values()):
+        raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
+    usual = split_names(marked)
+    return [{"split": usual.get(name, name)} for name in names]
 
 
 def _folders(source: Source) -> list[Path]:
     if not source.path.is_dir():
         is_ours = source.path.name in ("wav.scp", "segments", "text") and source.path.with_name("wav.scp").is_file()
         return [source.path.parent] if is_ours else []
-    return [file.parent for file in source.files("wav.scp") or source.files("*/wav.scp", "data/*/wav.scp")]
+    found = source.files("wav.scp") or source.files("*/wav.scp", "data/*/wav.scp") or source.files(*_ESPNET_DUMPS)
+    return [file.parent for file in found]
 
 
 def _keyed(source: Source, file: Path) -> pa.Table:
@@ -79,6 +89,8 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
     utterances = _keyed(source, manifest) if has_segments else recordings
     files = {"text": folder / "text", "speaker": folder / "utt2spk"}
     labels = {name: _keyed(source, file) for name, file in files.items() if file.is_file()}
+    source.read_as.update({"path": "wav.scp"} | {name: files[name].name for name in labels})
+    source.read_as.update(dict.fromkeys(("start", "end") if has_segments else (), "segments"))
     columns = {name: repeated(value, len(utterances)) for name, value in split.items()} | {"id": utterances["key"]}
     for name, keyed in labels.items():
         is_in_step = keyed["key"].equals(utterances["key"])
@@ -96,7 +108,7 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
         places = places.take(pc.index_in(segments["recording"], recordings["key"]))
         segments["audio_channel"] = pc.coalesce(segments["audio_channel"], places["audio_channel"])
     table = pa.table(columns | {name: places[name] for name in ("path", "audio_channel")} | segments)
-    is_good = is_readable & flags(pc.invert(pc.match_substring_regex(places["path"], r"\.ark:\d+$")))
+    is_good = is_readable & flags(pc.invert(pc.match_substring_regex(places["path"], f"{_ARCHIVED}|{_SEVERAL_FILES}")))
     lines = np.asarray(utterances["line"])
     for row in np.flatnonzero(~is_good).tolist():
         number, place = int(lines[row]), places.slice(row, 1).to_pylist()[0]
@@ -106,6 +118,8 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
             source.reject(manifest, number, f"{table['recording'][row].as_py()!r} is not in wav.scp. Add it there.")
         elif place["path"] is None:
             source.reject(folder / "wav.scp", place["line"], pipes.REFUSAL)
+        elif re.search(_SEVERAL_FILES, place["path"]):
+            source.reject(folder / "wav.scp", place["line"], SEVERAL_FILES)
         else:
             source.reject(manifest, number, "points into a Kaldi archive. Write the audio out as files.")
     table, windows = table if is_good.all() else table.filter(is_good), None

@@ -2,6 +2,7 @@
 
 from wavefeed.layouts.commonvoice import CommonVoice
 from wavefeed.layouts.exported import ExportedFeatures
+from wavefeed.layouts.fairseq import Fairseq
 from wavefeed.layouts.filelist import Filelist, LJSpeech
 from wavefeed.layouts.folder import AudioFolder
 from wavefeed.layouts.kaldi import Kaldi
@@ -9,15 +10,19 @@ from wavefeed.layouts.labelled import AudioSet, Esc50, Fsd50K, SpeechCommands, U
 from wavefeed.layouts.layout import Layout
 from wavefeed.layouts.lhotse import Lhotse
 from wavefeed.layouts.midi import Maestro, MidiFolder
+from wavefeed.layouts.nemo import NeMo
 from wavefeed.layouts.nemo_tars import NeMoTars
 from wavefeed.layouts.parquet import Parquet
 from wavefeed.layouts.saved_dataset import SavedDataset
 from wavefeed.layouts.sdb import SampleDatabase
 from wavefeed.layouts.shar import Shar
+from wavefeed.layouts.speechbrain import SpeechBrain
 from wavefeed.layouts.stem_files import Hdf5, Musdb
 from wavefeed.layouts.stems import StemFolders, TrackFolders
-from wavefeed.layouts.table import DeepSpeech, NeMo, Table
+from wavefeed.layouts.table import DeepSpeech, Table
+from wavefeed.layouts.textgrids import TextGrids
 from wavefeed.layouts.transcribed import LibriSpeech, LibriTTS, Sidecars, Vctk
+from wavefeed.layouts.transcripts import Transcripts
 from wavefeed.layouts.webdataset import WebDataset
 
 # From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
@@ -26,6 +31,8 @@ LAYOUTS: dict[str, Layout] = {
     for layout in (
         AudioFolder(),
         VoxCeleb(),
+        TextGrids(),
+        Transcripts(),
         Sidecars(),
         LibriTTS(),
         Vctk(),
@@ -41,8 +48,10 @@ LAYOUTS: dict[str, Layout] = {
         Filelist(),
         LJSpeech(),
         DeepSpeech(),
-        NeMo(),
         Table(),
+        NeMo(),
+        SpeechBrain(),
+        Fairseq(),
         Esc50(),
         UrbanSound8K(),
         Fsd50K(),

@@ -174,7 +174,7 @@ class VoxCeleb(AudioFolder):
             found, archive = _VOXCELEB.search(row["path"]), re.search(r"vox[12]_(dev|test)_", row["id"])
             yield (
                 row
-                | ({"speaker": found[1], "video": found[2]} if found else {})
+                | ({"label": found[1], "speaker": found[1], "video": found[2]} if found else {})
                 | ({"split": archive[1]} if archive else {})
             )
 

@@ -9,12 +9,14 @@ import re
 import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem, WavefeedError, warn
+from wavefeed.layouts.splits import ALL, split_family, splits_of_manifests
+from wavefeed.layouts.tree import Place, Tree
 from wavefeed.layouts.walking import children, first_file
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
 from wavefeed.storage.finding import Finder
@@ -25,12 +27,12 @@ _LINE_BREAK = re.compile(r"\r\n|\r|\n")  # Not str.splitlines, which also breaks
 _HEAD_BYTES = 1 << 16
 _MOST_INFLATION = 200  # Real manifests shrink by about 10.
 _BINARY_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | {".sdb", ".h5", ".hdf5", ".parquet", ".tar"}
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|dev|valid|validation|val|test)(?![a-z])")
-_SUBSET = re.compile(r"(?:train|dev|test)[-._](?:clean|other)(?:[-._]\d{3}(?!\d))?")  # LibriSpeech's.
+_MOST_FOLDERS = 400
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, *MIDI_SUFFIXES, ".npy")
 MOST_LINE_CHARACTERS = 10_000_000
 ROOT_SEARCHES = 20
+ROOT_VARIABLE = r"^(?:\$\w+|\$?\{\w+\})/+"  # SpeechBrain's `$data_root/` and `{data_root}/`.
 
 
 class Window(NamedTuple):
@@ -39,6 +41,7 @@ class Window(NamedTuple):
     start_seconds: float
     end_seconds: float | None
     rounded: bool = False
+    in_samples: bool = False  # The two times count samples instead, at a rate that only the file knows.
 
 
 def _numbered(lines: list[str]) -> Iterator[tuple[int, str]]:
@@ -65,21 +68,6 @@ def _content(manifest: Path, most_bytes: int = -1) -> bytes:
         return bytes(content)
 
 
-def canonical_split(name: str) -> str:
-    usual = name.strip(" .").lower()
-    return "dev" if usual in ("dev", "val", "valid", "validation") else usual if usual in ("train", "test") else name
-
-
-def split_family(name: str) -> str:
-    """`train-clean-100` and `train-other-500` are both `train`."""
-    family = canonical_split(re.split("[-_]", name)[0])
-    return family if family in ("train", "dev", "test") else name
-
-
-def is_in_split(name: str | None, wanted: str) -> bool:
-    return bool(name) and wanted in (canonical_split(str(name)), split_family(str(name)))
-
-
 @dataclass(frozen=True)
 class Source:
     """What `Corpus.open` was asked for, with the means to read manifests."""
@@ -91,6 +79,8 @@ class Source:
     encoding: str
     on_error: str
     problems: list[Problem] = field(default_factory=list)
+    read_as: dict[str, str] = field(default_factory=dict)  # The `layout`, and where each of our columns came from.
+    read_lists: set[Path] = field(default_factory=set)  # The lists that said which split a clip is in.
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
     _listings: dict[Path, tuple[list[str], list[str]]] = field(default_factory=dict, init=False)
@@ -115,6 +105,21 @@ class Source:
             found += [folder / name for name in files[:200] if name.lower().endswith(tuple(AUDIO_SUFFIXES))][:8]
             folders += [folder / name for name in inner[:8] if not (folder / name).is_symlink() or folder == folders[0]]
         return found
+
+    @functools.cached_property
+    def some_others(self) -> list[Path]:
+        """The files of the first folders that hold no audio or notes, outermost first."""
+        found: list[Path] = []
+        folders = [self.path]
+        for folder in itertools.islice(folders, _MOST_FOLDERS):
+            files, inner = self.children(folder)
+            found += [folder / name for name in files if not name.lower().endswith(LISTED_SUFFIXES)][:200]
+            folders += [folder / name for name in inner[:50] if not (folder / name).is_symlink() or folder == self.path]
+        return found
+
+    @property
+    def names_a_split(self) -> bool:
+        return self.split not in (None, ALL)
 
     def children(self, folder: Path) -> tuple[list[str], list[str]]:
         """The names of a folder's files and of its folders. Hidden ones are passed over."""
@@ -164,10 +169,22 @@ class Source:
 
     def split_named_by(self, file: Path) -> Row:
         """`{"split": name}` if a file was found in the folder by a path such as `dev.csv` or `train/metadata.csv`."""
-        if file != self.path and (subset := _SUBSET.search(file.relative_to(self.path).as_posix())):
-            return {"split": re.sub("[._]", "-", subset[0])}
-        named = _SPLIT_WORD.findall(file.relative_to(self.path).as_posix().lower()) if file != self.path else []
-        return {"split": canonical_split(named[0])} if named else {}
+        return self.splits_named_by([file])[file]
+
+    def splits_named_by(self, files: Sequence[Path]) -> dict[Path, Row]:
+        """The same for several, whose names can be told better together."""
+        names = splits_of_manifests([file.relative_to(self.path).as_posix() for file in files])
+        return {file: {"split": name} if name else {} for file, name in zip(files, names, strict=True)}
+
+    def places_of(self, folders: Iterable[str]) -> dict[str, Place]:
+        """What their paths within the corpus say of the folders that hold its clips."""
+        distinct = dict.fromkeys(folders)
+        tree = Tree(distinct, is_asked=self.names_a_split)
+        held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
+        if held_out and self.split is None:
+            remedy = 'If it is held out, open the others with split="train".'
+            warn("%s: is taken for one more class or speaker, not for a split. %s", self.path / held_out[0], remedy)
+        return {folder: tree[folder] for folder in distinct}
 
     def refuse_columns(self, what: str) -> None:
         if self.columns:
@@ -178,7 +195,8 @@ class Source:
 
         Toolkits write paths from their own root: if the first files lie under a folder above, they start there.
         """
-        path = written.strip().replace("\\", "/")
+        path = re.sub(ROOT_VARIABLE, "", written.strip().replace("\\", "/"))
+        path = f"{Path.home()}{path[1:]}" if path.startswith("~/") else path
         if self.audio_root or path.startswith("/"):
             return (self.audio_root or folder) / path
         if folder not in self._roots and self._misses[folder] < ROOT_SEARCHES:

@@ -9,14 +9,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.layouts import json_lines, lhotse_columns, pipes
 from wavefeed.layouts.layout import Layout, Row, Source, Window
+from wavefeed.layouts.listing import Listing
 from wavefeed.tables.events import events_of, free_name, overlapping
+from wavefeed.tables.tables import CHANNEL_COLUMN
+from wavefeed.tables.values import grouped, repeated, texts
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
 _ALIGNMENTS = {"word": "words", "phone": "phones"}
+_OFF_GRID = 0.01234  # Keeps round times from the point where a rounding error would tip them.
 _MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
 
 
@@ -34,12 +39,13 @@ class Lhotse(Layout):
         source.refuse_columns("in Lhotse's format")
         found = _by_kind(source, _candidates(source, source.path))
         kind = next((kind for kind in ("cuts", "supervisions", "recordings") if kind in found), None)
-        if kind is None or (len(found[kind]) > 1 and not all(map(source.split_named_by, found[kind]))):
+        named = {file: split for files in found.values() for file, split in source.splits_named_by(files).items()}
+        if kind is None or (len(found[kind]) > 1 and not all(map(named.get, found[kind]))):
             listed = ", ".join(file.name for file in found.get(kind or "", []))
             raise WavefeedError(f"{source.path}: holds no Lhotse manifest, or several ({listed}). Open one, or a list.")
-        splits = [source.split_named_by(file) for file in found[kind]]
-        for file in (file for files in found.values() for file in files):
-            if (split := source.split_named_by(file)) and all(splits) and split not in splits:
+        splits = [named[file] for file in found[kind]]
+        for file, split in named.items():
+            if split and all(splits) and split not in splits:
                 cause = f"is a split without {kind}, and was left out. Open it by itself."
                 source.problems.append(Problem(str(file), None, cause))
         nearby = []
@@ -47,14 +53,26 @@ class Lhotse(Layout):
             nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
         manifests = {manifest: _with_recordings(manifest, nearby) for manifest in found[kind]}
         try:
-            return lhotse_columns.listing(source, kind, manifests)
+            listing = lhotse_columns.listing(source, kind, manifests)
         except json_lines.IrregularError:
-            return _rows(source, kind, manifests)
+            listing = Listing.of_rows(_rows(source, kind, manifests))
+        return _without_repeats(listing) if kind == "cuts" else listing
+
+
+def _without_repeats(listing: Listing) -> Listing:
+    """`cut_into_windows` gives a supervision to each window that it overlaps, but it is one utterance."""
+    if grouped(listing.places["id"].fill_null(""))[1].all():
+        return listing
+    milliseconds = [np.rint(listing.windows[name] * 1000 + _OFF_GRID) for name in ("start_seconds", "end_seconds")]
+    parts = [*(listing.places[name] for name in ("id", "path", "manifest")), *map(pa.array, milliseconds)]
+    parts.append(texts(listing.columns.get(CHANNEL_COLUMN, repeated(None, len(listing)))))
+    keys = pc.binary_join_element_wise(*(part.cast(pa.string()) for part in parts), "\n", null_handling="replace")
+    return listing.kept(grouped(keys)[1])
 
 
 def _rows(source: Source, kind: str, manifests: dict[Path, list[Path]]) -> Iterator[Row]:
-    for manifest, others in manifests.items():
-        recordings, split = _recordings(source, others), source.split_named_by(manifest)
+    for manifest, split in source.splits_named_by(list(manifests)).items():
+        recordings = _recordings(source, manifests[manifest])
         for number, record in _objects(source, manifest):
             try:
                 rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
@@ -124,8 +142,9 @@ def _utterances(kind: str, record: Row, recordings: dict[str, Row]) -> list[tupl
 
 
 def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_seconds: float) -> Row:
-    if recording.get("transforms"):
-        raise _UnusableError("has transforms. Open the plain recordings and use effects, or save it as audio.")
+    # Resampling moves no time, and the rate is a task's to choose.
+    if names := [each["name"] for each in recording.get("transforms") or () if each["name"] != "Resample"]:
+        raise _UnusableError(f"has transforms ({', '.join(names)}). Use effects instead, or save it as audio.")
     wanted = described.get("channel")
     wanted = [each for part in recording["sources"] for each in part["channels"]] if wanted is None else wanted
     wanted = wanted if isinstance(wanted, list) else [wanted]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.json_lines import IrregularError
-from wavefeed.layouts.layout import Source
+from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.listing import WINDOW, Listing, located
 from wavefeed.tables.values import grouped, present, repeated
 
@@ -29,7 +29,8 @@ _SCHEMAS = {
 def listing(source: Source, kind: str, manifests: dict[Path, list[Path]]) -> Listing:
     """From each manifest, and those that hold its recordings. Raises `IrregularError` before it reports anything."""
     tables = {manifest: _clips(source, kind, manifest, others) for manifest, others in manifests.items()}
-    return Listing.joined([_listing(source, manifest, clips) for manifest, clips in tables.items()])
+    splits = source.splits_named_by(list(manifests))
+    return Listing.joined([_listing(source, manifest, splits[manifest], clips) for manifest, clips in tables.items()])
 
 
 def _clips(source: Source, kind: str, manifest: Path, others: list[Path]) -> pa.Table:
@@ -75,8 +76,8 @@ def _described(spans: pa.Table, files: pa.Table, start: pa.ChunkedArray) -> pa.T
     return pa.table(labels | place | {"recording": files["id"], "start": start, "end": end})
 
 
-def _listing(source: Source, manifest: Path, clips: pa.Table) -> Listing:
-    columns = {name: repeated(split, len(clips)) for name, split in source.split_named_by(manifest).items()}
+def _listing(source: Source, manifest: Path, split: Row, clips: pa.Table) -> Listing:
+    columns = {name: repeated(value, len(clips)) for name, value in split.items()}
     firsts = {name: has.argmax() for name in clips.column_names if (has := present(clips[name])).any()}
     columns |= {name: clips[name] for name in sorted(firsts, key=firsts.__getitem__) if name != "line"}
     columns["path"] = located(source, clips["path"], manifest.parent)

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.layouts.layout import ROOT_SEARCHES, Row, Source, Window
+from wavefeed.layouts.layout import ROOT_SEARCHES, ROOT_VARIABLE, Row, Source, Window
+from wavefeed.layouts.records import keys_of
 from wavefeed.tables.values import (
     WHITESPACE,
     Values,
@@ -30,9 +31,9 @@ from wavefeed.tables.values import (
 )
 
 # As `Window`. A start of NaN means no window, and an end of NaN the file's own.
-WINDOW = np.dtype([("start_seconds", "f8"), ("end_seconds", "f8"), ("rounded", "?")])
+WINDOW = np.dtype([("start_seconds", "f8"), ("end_seconds", "f8"), ("rounded", "?"), ("in_samples", "?")])
 
-_NO_WINDOW = (math.nan, math.nan, False)
+_NO_WINDOW = (math.nan, math.nan, False, False)
 _HINTS = ("_content", "_decoder", "_any_suffix")
 _NO_COLUMNS = ("id", "path", "_origin", "_window", *_HINTS)
 
@@ -57,7 +58,7 @@ class Listing:
         if isinstance(given, Listing):
             return given
         rows = list(given)
-        names = dict.fromkeys(name for row in rows for name in row)
+        names = keys_of(rows, "The manifest")
         origins = [row.get("_origin", (None, None)) for row in rows]
         places = {
             "id": texts([row.get("id") or None for row in rows]),
@@ -106,8 +107,8 @@ class Listing:
         """The same clips as rows."""
         columns = {name: listed(values) for name, values in (self.columns | self.hints).items()}
         for row, place in enumerate(self.places.to_pylist()):
-            start, end, rounded = self.windows[row].item()
-            window = None if math.isnan(start) else Window(start, None if math.isnan(end) else end, rounded)
+            start, end, *kinds = self.windows[row].item()
+            window = None if math.isnan(start) else Window(start, None if math.isnan(end) else end, *kinds)
             origin = {"_origin": (Path(place["manifest"]), place["line"])} if place["manifest"] else {}
             own = {name: values[row] for name, values in columns.items()}
             yield own | {"id": place["id"], "path": place["path"], "_window": window} | origin
@@ -130,6 +131,9 @@ def located(source: Source, written: Values, folder: Path) -> pa.ChunkedArray:
     paths = texts(written)
     if pc.any(pc.match_substring_regex(paths, rf"^[.{WHITESPACE}]|\\|[{WHITESPACE}]$")).as_py():
         paths = by_chunk(lambda some: pc.replace_substring(pc.utf8_trim(some, WHITESPACE), "\\", "/"), paths)
+    if pc.any(pc.match_substring_regex(paths, "^[~${]")).as_py():
+        paths = pc.replace_substring_regex(paths, ROOT_VARIABLE, "")
+        paths = pc.replace_substring_regex(paths, "^~/", f"{Path.home()}/")
     is_absolute = flags(pc.starts_with(paths, "/"))
     # The first relative paths decide where the others start. pathlib tidies those with a `.` or an empty part.
     odd = flags(pc.match_substring_regex(paths, r"//|/\./|^\.?$|/\.?$"))

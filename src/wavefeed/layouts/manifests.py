@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import gc
 import os
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,19 +13,22 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.layouts.checking import checked
+from wavefeed.layouts.held_out import with_column_of_splits, with_splits_of_files
 from wavefeed.layouts.known import LAYOUTS
-from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source, canonical_split, is_in_split
+from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source
 from wavefeed.layouts.listing import Listing, without_suffixes
+from wavefeed.layouts.passed_over import note_passed_over
+from wavefeed.layouts.records import HALF_CHARACTER, has_half_characters
+from wavefeed.layouts.splits import canonical_split, chosen_splits
 from wavefeed.stores.files import FileStore
 from wavefeed.tables.tables import unknown_split
 from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, present, texts
 
-_PLAIN_FOLDERS = ("folder", "midi", "sidecars")
+_PLAIN_FOLDERS = ("folder", "midi", "sidecars", "transcripts", "textgrids")
 _WITH_MANIFESTS = (
     *("ljspeech", "filelist", "table", "commonvoice", "kaldi", "lhotse", "maestro", "sdb", "exported"),
-    "saved_dataset",
+    *("saved_dataset", "nemo", "speechbrain", "fairseq"),
 )
-_MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
 
 
 @contextlib.contextmanager
@@ -49,15 +50,27 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
     listing = Listing.of_rows(layout.rows(source))
-    if layout_name is None and layout.name in ("folder", "table"):
-        _note_other_manifests(source, listing.places)
-    return checked(source, selected(source, listing))
+    source.read_as["layout"] = layout.name
+    is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported"
+    wanted = selected(source, listing, by_files=is_ours)
+    if layout_name is None and layout.name in ("folder", "table", "nemo"):
+        note_passed_over(source, listing.places)
+    return checked(source, wanted)
 
 
-def selected(source: Source, listing: Listing) -> Listing:
-    """The clips that were asked for. Ids come first, so that they do not depend on the split."""
+def selected(source: Source, listing: Listing, *, by_files: bool = False) -> Listing:
+    """The clips that were asked for. Ids come first, so that they do not depend on the split.
+
+    With `by_files`, the clips' paths and lists beside them may say what the splits are.
+    """
     places = listing.places.set_column(0, "id", _ids(listing.places))
-    return _in_split(source, dataclasses.replace(listing, places=places))
+    listing = with_column_of_splits(source, dataclasses.replace(listing, places=places))
+    listing = _in_split(source, with_splits_of_files(source, listing) if by_files else listing)
+    if not (is_bad := has_half_characters(listing.columns, len(listing))).any():
+        return listing
+    for place in listing.places.filter(is_bad).to_pylist():
+        source.report(Problem(place["manifest"] or place["path"], place["line"], HALF_CHARACTER, place["id"]))
+    return listing.kept(~is_bad)
 
 
 def _in_split(source: Source, listing: Listing) -> Listing:
@@ -69,24 +82,9 @@ def _in_split(source: Source, listing: Listing) -> Listing:
         listing = dataclasses.replace(listing, columns=listing.columns | {"split": texts(list(names)).take(codes)})
     if source.split is None or not len(listing):
         return listing
-    is_wanted = np.array([is_in_split(name, source.split) for name in names])
-    if not is_wanted.any():
+    if not (wanted := set(chosen_splits(set(names) or {None}, source.split))):
         raise unknown_split(source.path, source.split, set(filter(None, names)))
-    return listing.kept(is_wanted[codes])
-
-
-def _note_other_manifests(source: Source, places: pa.Table) -> None:
-    """Report manifests that no layout read, or their text and splits would be lost without a word."""
-    used = {Path(name) for chunk in places["manifest"].chunks if len(chunk) for name in chunk.dictionary.to_pylist()}
-    names = [Path(path).stem for path in places["path"][:50].to_pylist()]
-    for file in [file for file in source.files(*_MANIFEST_PATTERNS) if file not in used][:20]:
-        if file.suffix.lower() in (".csv", ".tsv", ".jsonl"):
-            source.text(file)  # Raises if it is in another encoding.
-        head = "\n".join(line for _, line in source.first_lines(file))
-        mentions = (re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
-        if not used and (not head or any(mentions)):
-            cause = 'may list clips, but was left out. Open it by itself, or give layout="folder".'
-            source.problems.append(Problem(str(file), None, cause))
+    return listing.kept(np.array([name in wanted for name in names])[codes]) if names else listing
 
 
 def _recognise(source: Source) -> tuple[Layout, Source]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts import delimited
 from wavefeed.layouts.layout import Layout, Row, Source
-from wavefeed.layouts.walking import files_in, first_file, track_and_split
+from wavefeed.layouts.walking import files_in, first_file, folder_of
 from wavefeed.media.decode import MIDI_SUFFIXES
 
 _PATH_COLUMN = "midi_filename"
@@ -20,9 +20,10 @@ class MidiFolder(Layout):
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("plain MIDI")
-        for file, name in files_in(source.path, MIDI_SUFFIXES):
-            split = track_and_split(name.split("/")).get("split")
-            yield {"id": name, "path": file, "_decoder": "midi"} | ({"split": split} if split else {})
+        files = files_in(source.path, MIDI_SUFFIXES)
+        places = source.places_of(folder_of(name) for _, name in files)
+        for file, name in files:
+            yield {"id": name, "path": file, "_decoder": "midi"} | places[folder_of(name)].columns()
 
 
 class Maestro(Layout):

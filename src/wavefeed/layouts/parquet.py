@@ -1,5 +1,6 @@
 """Hugging Face datasets in Parquet: pieces as `notes` and `source`, or audio that is embedded or named."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +11,8 @@ import pyarrow as pa
 from wavefeed.errors import Problem
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.arrow_rows import Fields
-from wavefeed.layouts.layout import Layout, Row, Source, is_in_split
+from wavefeed.layouts.layout import Layout, Row, Source
+from wavefeed.layouts.splits import may_be_in_split, plain_split
 from wavefeed.layouts.table import finished_row
 from wavefeed.layouts.walking import files_in, first_file
 from wavefeed.media.decode import MIDI_SUFFIXES
@@ -18,28 +20,37 @@ from wavefeed.media.info import BadMediaError
 from wavefeed.media.parquet import Cell, parquet_file
 
 _SUFFIXES = (".parquet",)
+_METADATA = "metadata.parquet"  # Describes the audio files beside it.
+_SHARD = re.compile(r"[-_.]?\d+(?:-of-\d+.*)?$")
+_COMMON_VOICE_LISTS = ("validated", "invalidated", "other", "reported")  # `validated` holds the test clips too.
 
 
 class Parquet(Layout):
     name = "parquet"
 
     def recognises(self, source: Source) -> bool:
-        if (source.path / "metadata.parquet").is_file():
+        if any(file.name == _METADATA for file in source.some_others):
             return True
         return not source.first_audio and str(first_file(source.path, {*_SUFFIXES, *MIDI_SUFFIXES})).endswith(_SUFFIXES)
 
     def rows(self, source: Source) -> Iterator[Row]:
         counts: Counter[str | None] = Counter()
-        for path, _ in files_in(source.path, _SUFFIXES):
-            split = source.split_named_by(path)
-            if source.split and split and not is_in_split(split["split"], source.split):
-                yield {"path": path, **split}  # Enough to say that the split exists.
-                continue
+        splits = _splits(source, [path for path, _ in files_in(source.path, _SUFFIXES)])
+        names = {split.get("split") for split in splits.values()}
+        is_common_voice = "train" in names and (names & {"validated", "invalidated"} or {"other", "test"} <= names)
+        for path, split in splits.items():
+            name, prefix = split.get("split"), plain_split(path.relative_to(source.path).as_posix())
+            is_spare = is_common_voice and name in _COMMON_VOICE_LISTS and not source.names_a_split
+            is_unwanted = source.split and name and path.name != _METADATA and not may_be_in_split(name, source.split)
             try:
+                if is_spare or is_unwanted:
+                    counts[prefix] += _count(path) if prefix != name else 0  # Later rows keep their numbers.
+                    yield from [] if is_spare else [{"path": path, **split}]  # Enough to say that the split exists.
+                    continue
                 with parquet_file(path) as file:
                     for line, (cell, record) in enumerate(_records(source, path, file), 1):
-                        parts = [_dataset_of(record), split.get("split"), str(counts[split.get("split")])]
-                        counts[split.get("split")] += 1
+                        parts = [_dataset_of(record), prefix, str(counts[prefix])]
+                        counts[prefix] += 1
                         if cell is None:
                             row = finished_row(source, path, line, record)
                         else:
@@ -49,6 +60,24 @@ class Parquet(Layout):
                         yield from [split | row] if row else []
             except (BadMediaError, pa.ArrowException) as error:
                 source.report(Problem(str(path), None, str(error)))
+
+
+def _splits(source: Source, files: list[Path]) -> dict[Path, Row]:
+    """On the Hub any word may be a split, as in `other-00000-of-00002.parquet` or `other/0000.parquet`."""
+    splits = source.splits_named_by(files)
+    stems = {file: "" if file.name == _METADATA else _SHARD.sub("", file.stem) for file in files}
+    if any(splits.values()) or (len(set(stems.values())) > 1 and all("-of-" in file.name for file in files)):
+        for file in (file for file in files if not splits[file]):
+            known = [
+                name for name in _COMMON_VOICE_LISTS if name in re.split(r"[-_./]", str(file.relative_to(source.path)))
+            ]
+            splits[file] = {"split": known[0] if known else stems[file] or file.parent.name}
+    return splits
+
+
+def _count(path: Path) -> int:
+    with parquet_file(path) as file:
+        return int(file.metadata.num_rows)
 
 
 def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | None, Row]]:

@@ -2,7 +2,8 @@
 
 import codecs
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags, Integers
+from wavefeed.errors import WavefeedError
 from wavefeed.layouts.layout import MOST_LINE_CHARACTERS, Row, Source
-from wavefeed.tables.values import WHITESPACE, Values, kept, listed
+from wavefeed.tables.values import WHITESPACE, Values, flags, kept, listed
+
+MOST_OPTIONAL_KEYS = 500
+SEVERAL_FILES = "names several audio files for one clip. Save them as one file, or give each a row."
+ZIPPED = "points into a ZIP file, as fairseq packs features and audio. List the audio files themselves."
+HALF_CHARACTER = "has an escape such as \\ud800, which is half a character. Write the whole character."
 
 _BLOCK_CHARACTERS = 1 << 20
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Fault = tuple[int, str]  # A bad line's number, and its cause and remedy.
 
@@ -49,6 +57,13 @@ class Records(NamedTuple):
         for number, cause in sorted([*self.faults, *more]):
             source.reject(manifest, number, cause)
 
+    def reject_where(self, source: Source, manifest: Path, faults: Mapping[str, Flags]) -> Flags:
+        """The same, given the records that have each cause. The first cause counts. Returns the good records."""
+        is_bad = np.logical_or.reduce(list(faults.values()))
+        causes = ((row, next(cause for cause in faults if faults[cause][row])) for row in np.flatnonzero(is_bad))
+        self.reject(source, manifest, ((int(self.lines[row]), cause) for row, cause in causes))
+        return np.asarray(~is_bad)
+
 
 def line_blocks(source: Source, manifest: Path) -> Iterator[tuple[Integers, pa.StringArray]]:
     """All lines and their numbers, a megabyte at a time. Each line ends in a line feed."""
@@ -67,6 +82,31 @@ def line_blocks(source: Source, manifest: Path) -> Iterator[tuple[Integers, pa.S
         except UnicodeDecodeError:
             source.text(manifest)  # Raises, and names the line.
             raise
+
+
+def keys_of(rows: Sequence[Row], place: object) -> list[str]:
+    """In order. Each becomes a column for all rows, so a new key in every row would take quadratic time."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    if len(keys) > MOST_OPTIONAL_KEYS + max(map(len, rows), default=0):
+        raise WavefeedError(
+            f"{place}: its rows have {len(keys):,} different keys, such as {keys[-1]!r:.60}. The limit is "
+            f"{MOST_OPTIONAL_KEYS} more than the longest row has. Put what varies into values, not into keys."
+        )
+    return keys
+
+
+def has_half_characters(columns: Mapping[str, Values], count: int) -> Flags:
+    """Which rows' texts do. Arrow holds no such text, so only lists can."""
+    values = columns.get("text")
+    if not isinstance(values, list):
+        return np.zeros(count, bool)
+    return np.array([isinstance(text, str) and bool(_SURROGATE.search(text)) for text in values], bool)
+
+
+def are_zipped(paths: Values) -> Flags:
+    if isinstance(paths, list) or paths.type != pa.string():
+        return np.zeros(len(paths), bool)
+    return flags(pc.match_substring_regex(paths, r"\.zip:\d+:\d+$"))
 
 
 def trimmed(strings: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -55,7 +55,7 @@ def _rows(
                 source.report(Problem(str(manifest), line, f"{cause} Write the shard again.", str(cut["id"])))
                 continue
             rows = [_row(cut, each) for each in cut.get("supervisions") or [{"id": cut["id"]}]]
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             source.report(Problem(str(manifest), line, f"is not as Lhotse writes cuts ({error!r}). Write it again."))
         else:
             yield from (row | {"_content": member} for row in rows)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from wavefeed.errors import Problem
 from wavefeed.layouts.layout import Layout, Row, Source
-from wavefeed.layouts.walking import SPLIT_FOLDERS, files_in, track_and_split
+from wavefeed.layouts.splits import is_only_a_split
+from wavefeed.layouts.walking import files_in, folder_of
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.tables.tracks import MIXTURE_NAMES
 
 _KNOWN_STEMS = {
     *MIXTURE_NAMES,
     *("vocals", "no_vocals", "accompaniment", "instrumental", "drums", "bass", "other", "guitar", "piano", "violin"),
-    *("speech", "clean", "noise", "music", "sfx", "target", "s1", "s2", "s3", "source1", "source2"),
+    *("speech", "clean", "noise", "music", "sfx", "target", "s1", "s2", "s3", "source1", "source2", "mix_single"),
 }
 _VOICEBANK_FOLDER = re.compile(r"(clean|noisy)_(train|test)set\w*")
 _SLAKH_FOLDER = "stems"
@@ -33,7 +34,7 @@ class TrackFolders(Layout):
         if len(names) < 2 or names <= _KNOWN_STEMS:
             return len(names) > 1
         # Unknown stems count if they are words that every folder repeats.
-        if folder == source.path or folder.name.lower() in SPLIT_FOLDERS or re.search(r"\d", "".join(names)):
+        if folder == source.path or is_only_a_split(folder.name) or re.search(r"\d", "".join(names)):
             return False
         if any(first.with_suffix(suffix).exists() for suffix in (".txt", ".lab")):
             return False
@@ -41,11 +42,13 @@ class TrackFolders(Layout):
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("a folder of stems")
-        for file, name in files_in(source.path, AUDIO_SUFFIXES):
-            *folders, stem = name.split("/")
-            folders = folders[:-1] if folders[-1:] == [_SLAKH_FOLDER] else folders
-            place = track_and_split(folders or [source.path.resolve().name])
-            yield {"id": name, "path": file, **place, "stem": _stem(stem)}
+        files = files_in(source.path, AUDIO_SUFFIXES)
+        tracks = [f"/{folder_of(name)}".removesuffix(f"/{_SLAKH_FOLDER}")[1:] for _, name in files]
+        places = source.places_of(map(folder_of, tracks))
+        for (file, name), track in zip(files, tracks, strict=True):
+            place, own = places[folder_of(track)], track.rpartition("/")[2] or source.path.resolve().name
+            columns = {"track": "/".join([*place.folders, own]), "stem": _stem(name.rpartition("/")[2])}
+            yield {"id": name, "path": file, **place.columns(), **columns}
 
 
 class StemFolders(Layout):
@@ -61,13 +64,15 @@ class StemFolders(Layout):
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("a folder of stems")
-        for file, name in files_in(source.path, AUDIO_SUFFIXES):
+        files = files_in(source.path, AUDIO_SUFFIXES)
+        places = source.places_of(folder_of(folder_of(name)) for _, name in files)
+        for file, name in files:
             if "/" not in name:
                 source.report(Problem(str(file), None, "lies in no stem's folder. Move it into one."))
                 continue
-            *folders, stem, track = name.split("/")
-            folders += [found[2]] if (found := _VOICEBANK_FOLDER.fullmatch(stem)) else []
-            yield {"id": name, "path": file, **track_and_split([*folders, track]), "stem": _stem(stem)}
+            (stem, track), place = name.split("/")[-2:], places[folder_of(folder_of(name))]
+            split = {"split": found[2]} if (found := _VOICEBANK_FOLDER.fullmatch(stem)) else place.columns()
+            yield {"id": name, "path": file, **split, "track": "/".join([*place.folders, track]), "stem": _stem(stem)}
 
 
 def _stem(written: str) -> str:

@@ -1,4 +1,4 @@
-"""CSV, TSV and JSON Lines with named columns: DeepSpeech's, NeMo's, Hugging Face's audio folders, and users' own."""
+"""CSV, TSV and JSON Lines with named columns: DeepSpeech's, Hugging Face's audio folders, and users' own."""
 
 import math
 from collections.abc import Iterable
@@ -16,8 +16,9 @@ from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.json_lines import flat as flat
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
 from wavefeed.layouts.listing import WINDOW, Listing, located
-from wavefeed.layouts.records import Records
+from wavefeed.layouts.records import HALF_CHARACTER, SEVERAL_FILES, ZIPPED, Records, are_zipped, has_half_characters
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
+from wavefeed.layouts.walking import files_in
 from wavefeed.tables.values import Values, amended, filled, flags, listed, present, repeated, texts
 
 # For each of our columns, the names that others give it. The first that a manifest has is taken.
@@ -35,28 +36,32 @@ ALIASES = {
 }
 _NAMES = ("id", "path", "text", "speaker", "split", "track", "stem")
 _SUFFIXES = ("*.csv", "*.tsv", "*.jsonl", "*.json")
+_METADATA = "metadata"  # The name of Hugging Face's manifests, which may lie at any depth.
+_FAIRSEQ_TEXTS = ("src_text", "tgt_text")
 _TIMES = ("start", "end", "duration")
 _NO_PATH = "names no audio file. Add its path, or remove the line."
 _NO_NUMBER = "has a time that is no number. Write seconds with a point, as in 1.5."
 
 
 class Table(Layout):
+    """A toolkit's own ways with a table are in a subclass."""
+
     name = "table"
 
     def recognises(self, source: Source) -> bool:
-        return any(_names(source, manifest) for manifest in _candidates(source))
+        return any(self._suits(self._names(source, manifest)) for manifest in _candidates(source))
 
     def rows(self, source: Source) -> Listing:
-        found = [manifest for manifest in _candidates(source) if _names(source, manifest)]
+        found = [manifest for manifest in _candidates(source) if self._names(source, manifest)]
         if not found:
             raise WavefeedError(
                 f"{source.path}: has no header with a column of audio paths, such as `path` or `wav_filename`. "
                 'Add one, or name yours: columns={"path": "clip", "text": "words"}.'
             )
-        if len(found) > 1 and not all(map(source.split_named_by, found)):
-            names = ", ".join(str(manifest.relative_to(source.path)) for manifest in found)
-            raise WavefeedError(f"{source.path}: holds several manifests ({names}). Open one, or a list of them.")
-        parts = [_listing(source, manifest) for manifest in found]
+        are_per_folder = all(manifest.stem == _METADATA for manifest in found)
+        is_apart = are_per_folder and len({manifest.parent for manifest in found}) == len(found)
+        splits = source.splits_named_by(found) if is_apart else splits_of_each(source, found)
+        parts = [self._listing(source, manifest, split) for manifest, split in splits.items()]
         listing, as_written = (
             Listing.joined([part[0] for part in parts]),
             set(_NAMES).union(*(part[1] for part in parts)),
@@ -67,45 +72,100 @@ class Table(Layout):
             columns={name: each if name in as_written else delimited.as_numbers(each) for name, each in columns},
         )
 
+    def _suits(self, names: list[str]) -> bool:
+        return bool(names)
+
+    def _names(self, source: Source, manifest: Path) -> list[str]:
+        """The manifest's columns, if one of them holds paths."""
+        if first := json_lines.first_object(source, manifest):
+            names = list(map(delimited.column_name, first))
+            return names if _has_paths(source, manifest, names) else []
+        header = None if source.first_line(manifest).startswith(("{", "[")) else _header(source, manifest)
+        return header.names if header else []
+
+    def _records(self, source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
+        """With our names for theirs."""
+        return _records(source, manifest)
+
+    def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
+        return _windows(records, cut_to_duration="audio_filepath" in mapping)
+
+    def _listing(self, source: Source, manifest: Path, split: Row) -> tuple[Listing, set[str]]:
+        """With the columns that hold a JSON null, in which text never becomes numbers."""
+        records, mapping = self._records(source, manifest)
+        source.read_as.update({ours: theirs for theirs, ours in mapping.items()})
+        records = _renamed(source, records, mapping)
+        paths = records.fields.get("path", repeated(None, len(records.lines)))
+        windows, has_numbers = self._windows(records, mapping)
+        faults = {
+            _NO_PATH: ~filled(paths),
+            SEVERAL_FILES: _are_lists(paths),
+            ZIPPED: are_zipped(paths),
+            _NO_NUMBER: ~has_numbers,
+            HALF_CHARACTER: has_half_characters(records.fields, len(records.lines)),
+        }
+        is_good = records.reject_where(source, manifest, faults)
+        records = records._replace(fields=records.fields | {"path": paths}).kept(is_good)
+        # Columns stand in the order in which rows bring them.
+        firsts = {name: has.argmax() for name in records.fields if (has := records.has(name)).any()}
+        columns = {name: repeated(value, len(records.lines)) for name, value in split.items()}
+        for name in sorted(firsts, key=firsts.__getitem__):
+            values = texts(records.fields[name]) if name in _NAMES and name != "path" else records.fields[name]
+            columns[name] = _overlaid(columns[name], values, records.has(name)) if name in columns else values
+        columns["path"] = located(source, records.fields["path"], manifest.parent)
+        with_nulls = {name for name in firsts if (records.has(name) & ~present(records.fields[name])).any()}
+        return Listing.of_lines(manifest, records.lines, columns, windows[is_good]), with_nulls
+
 
 class DeepSpeech(Table):
     name = "deepspeech"
 
 
-class NeMo(Table):
-    name = "nemo"
+def splits_of_each(source: Source, manifests: list[Path]) -> dict[Path, Row]:
+    """Several manifests in a folder must say by their names which split each is."""
+    splits = source.splits_named_by(manifests)
+    if len(manifests) > 1 and not all(splits.values()):
+        names = ", ".join(str(manifest.relative_to(source.path)) for manifest in manifests)
+        raise WavefeedError(f"{source.path}: holds several manifests ({names}). Open one, or a list of them.")
+    return splits
 
 
 def _candidates(source: Source) -> list[Path]:
     if not source.path.is_dir():
         return [source.path]
-    return source.files(*_SUFFIXES) or source.files("*/metadata.csv", "*/metadata.jsonl", "data/*/metadata.*")
+    own = source.files(*_SUFFIXES)
+    if any(Table()._names(source, file) for file in own[:256]):
+        return own
+    names = (f"{_METADATA}.csv", f"{_METADATA}.jsonl", f"{_METADATA}.tsv")
+    if not any(file.name.lower() in names and file.parent != source.path for file in source.some_others):
+        return own
+    return list(
+        dict.fromkeys([*own, *(file for file, _ in files_in(source.path, names) if file.name.lower() in names)])
+    )
 
 
-def _path_names(source: Source) -> set[str]:
-    return {delimited.column_name(source.columns["path"])} if "path" in source.columns else set(ALIASES["path"])
+def _has_paths(source: Source, manifest: Path, names: list[str]) -> bool:
+    if "path" in source.columns:
+        return delimited.column_name(source.columns["path"]) in names
+    return not set(ALIASES["path"]).isdisjoint(names) or bool(_named_files(manifest, names))
+
+
+def _named_files(manifest: Path, names: list[str]) -> list[str]:
+    """Hugging Face's `<feature>_file_name`."""
+    found = [name for name in names if name.endswith(("_file_name", "file_names")) and manifest.stem == _METADATA]
+    return [name for name in found if not name.startswith(("image", "video", "pdf"))]
 
 
 def _header(source: Source, manifest: Path) -> delimited.Header | None:
-    wanted = _path_names(source)
     first_field, bar, _ = source.first_line(manifest).partition("|")
     if bar and (manifest.parent / "wavs" / f"{first_field[:200]}.wav").exists():
         return None  # LJSpeech's, where a text may read like a header.
 
     def suits(names: list[str]) -> bool:
         # A line that also names an audio file is a row of a list, whose text may be the word "file".
-        return not wanted.isdisjoint(names) and not any(name.endswith(LISTED_SUFFIXES) for name in names)
+        return _has_paths(source, manifest, names) and not any(name.endswith(LISTED_SUFFIXES) for name in names)
 
     return delimited.find_header(source, manifest, suits)
-
-
-def _names(source: Source, manifest: Path) -> list[str]:
-    """The manifest's columns, if one of them holds paths."""
-    if first := json_lines.first_object(source, manifest):
-        names = list(map(delimited.column_name, first))
-        return [] if _path_names(source).isdisjoint(names) else names
-    header = None if source.first_line(manifest).startswith(("{", "[")) else _header(source, manifest)
-    return header.names if header else []
 
 
 def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str, str]:
@@ -121,11 +181,28 @@ def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str,
         free = [alias for alias in aliases if alias in known and alias not in mapping]
         if free and ours not in source.columns:
             mapping[free[0]] = ours
+    # fairseq has the transcript in `tgt_text`, unless that is a translation of `src_text`.
+    is_fairseq = "n_frames" in known
+    others = {
+        "path": _named_files(manifest, known),
+        "text": [name for name in _FAIRSEQ_TEXTS if is_fairseq and name in known],
+    }
+    for ours, free in others.items():
+        if free and ours not in mapping.values():
+            if len(free) > 1:
+                row = "".join(
+                    f" Its first row is {line!r:.200}." for _, line in list(source.first_lines(manifest))[1:2]
+                )
+                raise WavefeedError(
+                    f"{manifest}: the {ours} may be in {' or in '.join(free)}.{row} "
+                    f'Choose one, as in columns={{"{ours}": "{free[0]}"}}.'
+                )
+            mapping[free[0]] = ours
+    source.read_as.update({ours: theirs for theirs, ours in mapping.items()})
     return mapping
 
 
 def _records(source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
-    """With our names for theirs."""
     if first := json_lines.first_object(source, manifest):
         textual = {alias for ours in _NAMES for alias in ALIASES.get(ours, [ours])}
         for written in (source.columns[ours] for ours in _NAMES if ours in source.columns):
@@ -142,34 +219,19 @@ def _records(source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
     if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
         fields = {name: _unguarded(values) for name, values in records.fields.items() if name != GUARD_COLUMN}
         records = records._replace(fields=fields)
-    return records, mapping
+    times = {theirs: records.fields[theirs] for theirs, ours in mapping.items() if ours in _TIMES}
+    return records._replace(fields=records.fields | delimited.with_points(times, header.separator)), mapping
+
+
+def _are_lists(paths: Values) -> Flags:
+    if isinstance(paths, list):
+        return np.array([isinstance(path, list) for path in paths], bool)
+    return np.full(len(paths), pa.types.is_list(paths.type))
 
 
 def _unguarded(strings: pa.ChunkedArray) -> pa.ChunkedArray:
     is_marked = flags(pc.starts_with(strings, "'"))
     return amended(strings, is_marked, list(map(unguarded, strings.filter(is_marked).to_pylist())))
-
-
-def _listing(source: Source, manifest: Path) -> tuple[Listing, set[str]]:
-    """With the columns that hold a JSON null, in which text never becomes numbers."""
-    records, mapping = _records(source, manifest)
-    records = _renamed(source, records, mapping)
-    paths = records.fields.get("path", repeated(None, len(records.lines)))
-    has_path = filled(paths)
-    windows, has_numbers = _windows(records, cut_to_duration="audio_filepath" in mapping)
-    is_good = has_path & has_numbers
-    faults = ((int(records.lines[row]), _NO_NUMBER if has_path[row] else _NO_PATH) for row in np.flatnonzero(~is_good))
-    records.reject(source, manifest, faults)
-    records = records._replace(fields=records.fields | {"path": paths}).kept(is_good)
-    # Columns stand in the order in which rows bring them.
-    firsts = {name: has.argmax() for name in records.fields if (has := records.has(name)).any()}
-    columns = {name: repeated(split, len(records.lines)) for name, split in source.split_named_by(manifest).items()}
-    for name in sorted(firsts, key=firsts.__getitem__):
-        values = texts(records.fields[name]) if name in _NAMES and name != "path" else records.fields[name]
-        columns[name] = _overlaid(columns[name], values, records.has(name)) if name in columns else values
-    columns["path"] = located(source, records.fields["path"], manifest.parent)
-    with_nulls = {name for name in firsts if (records.has(name) & ~present(records.fields[name])).any()}
-    return Listing.of_lines(manifest, records.lines, columns, windows[is_good]), with_nulls
 
 
 def _renamed(source: Source, records: Records, mapping: dict[str, str]) -> Records:
@@ -209,7 +271,9 @@ def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.voi
     start, end, duration = (delimited.seconds_in(records.fields.get(name, repeated(None, count))) for name in _TIMES)
     is_cut = cut_to_duration | ~np.isnan(start) | ~np.isnan(end)
     has_numbers = ~is_cut | ~(np.isinf(start) | np.isinf(end) | np.isinf(duration))
-    windows = np.empty(count, WINDOW)
+    if isinstance(written := records.fields.get("duration"), list):  # A JSON number beyond any float.
+        has_numbers &= ~(np.isinf(duration) & np.array([isinstance(each, int) for each in written], bool))
+    windows = np.zeros(count, WINDOW)
     windows["rounded"] = np.isnan(start)
     start = np.where(np.isnan(start) | (start == 0), 0, start)
     windows["start_seconds"] = np.where(is_cut, start, np.nan)
@@ -222,13 +286,17 @@ def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.voi
 
 def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_to_duration: bool = False) -> Row:
     """From a line's values under our names. It is empty if the line was rejected."""
+    written = row.get("path")
     row = row | {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
     if not row.get("path"):
         source.reject(manifest, number, _NO_PATH)
         return {}
+    if isinstance(written, list):
+        source.reject(manifest, number, SEVERAL_FILES)
+        return {}
     try:
         window = _window(row, cut_to_duration=cut_to_duration)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         source.reject(manifest, number, _NO_NUMBER)
         return {}
     return row | {"path": source.locate(row["path"], manifest.parent), "_origin": (manifest, number), "_window": window}

@@ -26,7 +26,7 @@ from wavefeed.stores.tars import SLOT, TarStore
 from wavefeed.tables.tables import column
 from wavefeed.tables.values import listed, texts
 
-_CACHE_VERSION = 2  # Raise it whenever a layout would give other rows.
+_CACHE_VERSION = 3  # Raise it whenever a layout would give other rows.
 _SLOTS = "_content"  # A name that no column can have.
 
 
@@ -63,6 +63,7 @@ def open_tars(source: Source, layout: TarLayout) -> tuple[pa.Table, TarStore]:
                 to.write_table(table)
     notes = json.loads(table.schema.metadata[b"wavefeed"])
     source.problems[:] = [Problem(*problem) for problem in notes["problems"]]
+    source.read_as.update(notes["read_as"], layout=layout.name)
     tars = [(pack_folder(folder), Listed(*each)) for folder, each in notes["tars"]]
     return table.drop_columns(_SLOTS).replace_schema_metadata(), TarStore(tars, column(table, _SLOTS))
 
@@ -99,6 +100,7 @@ def _table(source: Source, layout: TarLayout) -> pa.Table:
     )
     notes = {
         "tars": [(folder.location, file) for folder, file in tars],
+        "read_as": source.read_as,
         "problems": list(map(dataclasses.astuple, source.problems)),
     }
     return table.append_column(_SLOTS, pa.array(slots, SLOT)).replace_schema_metadata({"wavefeed": json.dumps(notes)})

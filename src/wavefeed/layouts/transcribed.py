@@ -2,15 +2,18 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wavefeed.errors import BadFileError, Problem
+from wavefeed.layouts.folder import AUDIO_FOLDERS
 from wavefeed.layouts.layout import Layout, Row, Source
-from wavefeed.layouts.walking import files_in, track_and_split
+from wavefeed.layouts.tree import Place
+from wavefeed.layouts.walking import files_in, folder_of
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
 _SUBSET = re.compile(r"(?:train|dev|test)-[\w-]+")
+_TEXT_FOLDERS = ("txt", "text", "texts", "transcript", "transcripts", "transcriptions", "lab")
 _TIMED_LINE = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")
 
 
@@ -44,39 +47,44 @@ class _Sidecars(Layout):
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("audio with text files")
-        for audio, name in files_in(source.path, AUDIO_SUFFIXES):
+        files = files_in(source.path, AUDIO_SUFFIXES)
+        places = source.places_of(folder_of(name) for _, name in files)
+        for audio, name in files:
             file = next(filter(Path.is_file, self._text_files(audio)), None)
             if file is None:
                 source.problems.append(Problem(str(audio), None, "has no transcript, and was left out.", name))
             elif (text := _text_of(source, file)) is not None:
-                yield {"id": name, "path": audio, "text": text} | self._columns(source, audio, name)
+                yield {"id": name, "path": audio, "text": text} | self._columns(source, audio, places[folder_of(name)])
 
     @abstractmethod
-    def _text_files(self, audio: Path) -> list[Path]: ...
+    def _text_files(self, audio: Path) -> Iterable[Path]: ...
 
     @abstractmethod
-    def _columns(self, source: Source, audio: Path, name: str) -> Row: ...
+    def _columns(self, source: Source, audio: Path, place: Place) -> Row: ...
 
 
 class Sidecars(_Sidecars):
     name = "sidecars"
 
-    def _text_files(self, audio: Path) -> list[Path]:
-        return [audio.with_suffix(suffix) for suffix in (".txt", ".lab", ".TXT", ".LAB")]
+    def _text_files(self, audio: Path) -> Iterable[Path]:
+        yield from (audio.with_suffix(suffix) for suffix in (".txt", ".lab", ".TXT", ".LAB", f"{audio.suffix}.txt"))
+        for folder in (folder for folder in audio.parents[:3] if folder.name.lower() in AUDIO_FOLDERS):
+            for twin in (folder.with_name(name) / audio.relative_to(folder) for name in _TEXT_FOLDERS):
+                yield from (twin.with_suffix(suffix) for suffix in (".txt", ".lab"))
 
-    def _columns(self, source: Source, audio: Path, name: str) -> Row:
-        place = track_and_split(name.split("/"))
-        speaker = {"speaker": audio.parent.name} if "/" in place.pop("track") else {}
-        return place | speaker
+    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
+        is_apart = not any(audio.with_suffix(suffix).exists() for suffix in (".txt", ".lab", ".TXT", ".LAB"))
+        folders = [name for name in place.folders if not (is_apart and name.lower() in AUDIO_FOLDERS)]
+        return place.columns() | ({"speaker": folders[-1]} if folders else {})
 
 
 class LibriTTS(_Sidecars):
     name = "libritts"
 
-    def _text_files(self, audio: Path) -> list[Path]:
+    def _text_files(self, audio: Path) -> Iterable[Path]:
         return [audio.with_suffix(".normalized.txt")]
 
-    def _columns(self, source: Source, audio: Path, name: str) -> Row:
+    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
         original = audio.with_suffix(".original.txt")
         raw = {"raw_text": _text_of(source, original)} if original.is_file() else {}
         return {"id": audio.stem, **raw, **_reader_of(audio, audio.stem.split("_"))}
@@ -85,11 +93,11 @@ class LibriTTS(_Sidecars):
 class Vctk(_Sidecars):
     name = "vctk"
 
-    def _text_files(self, audio: Path) -> list[Path]:
+    def _text_files(self, audio: Path) -> Iterable[Path]:
         root = audio.absolute().parent.parent.parent
         return [root / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"]
 
-    def _columns(self, source: Source, audio: Path, name: str) -> Row:
+    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
         microphone = re.search(r"_(mic\d)$", audio.stem)
         return {"id": audio.stem, "speaker": audio.parent.name} | ({"mic": microphone[1]} if microphone else {})
 

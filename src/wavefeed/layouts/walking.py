@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from wavefeed.errors import WavefeedError
+from wavefeed.layouts.splits import PLAIN_NAMES
 from wavefeed.media.decode import AUDIO_SUFFIXES
-
-SPLIT_FOLDERS = frozenset({"train", "dev", "val", "valid", "validation", "test"})
 
 
 def files_in(path: Path, endings: Collection[str]) -> list[tuple[Path, str]]:
@@ -19,6 +18,10 @@ def files_in(path: Path, endings: Collection[str]) -> list[tuple[Path, str]]:
 
 def name_of(place: str) -> str:
     return place.rpartition(".")[0] or place
+
+
+def folder_of(place: str) -> str:
+    return place.rpartition("/")[0]
 
 
 def places_in(path: Path, endings: Collection[str]) -> tuple[Path, list[str]]:
@@ -49,7 +52,7 @@ def children(folder: Path | str) -> tuple[list[str], list[str]]:
 def track_and_split(parts: list[str]) -> dict[str, str]:
     """A track is named by its place, without a folder such as `train`, which names its split."""
     for index, part in enumerate(parts[:-1]):
-        if (split := part.lower().removesuffix("ing")) in SPLIT_FOLDERS:
+        if (split := part.lower().removesuffix("ing")) in PLAIN_NAMES:
             return {"split": split, "track": "/".join(parts[:index] + parts[index + 1 :])}
     return {"track": "/".join(parts)}
 

@@ -18,6 +18,13 @@ Place = tuple[str | int, ...]
 class NumberLoader(yaml.SafeLoader):
     """Also reads 1e-3 as a number, which YAML 1.1 takes for text."""
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:  # As after `!!bool x`.
+            problem = f"{node.value!r:.60} is no {node.tag.rpartition(':')[2]}"
+            raise yaml.constructor.ConstructorError(problem=problem, problem_mark=node.start_mark) from error
+
 
 NumberLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9]+(?:\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
@@ -45,7 +52,7 @@ class Document:
             raise WavefeedError(
                 f"{path}:{line}: is not valid YAML ({error.problem}). Indent with spaces, and put effects in quotes."
             ) from error
-        except (yaml.YAMLError, ValueError) as error:
+        except (yaml.YAMLError, ValueError, OverflowError) as error:
             raise WavefeedError(f"{path}: is not a YAML recipe ({error}). Save it as UTF-8 text.") from error
 
     def error(self, place: Place, message: str) -> WavefeedError:

@@ -10,7 +10,8 @@ from wavefeed.storage.folders import Folder, Status
 from wavefeed.storage.places import is_url, pack_folder
 from wavefeed.storage.remote import RemoteFolder
 
-_BRACES = re.compile(r"\{.*(\.\.|,).*\}|_OP_.*_CL_")  # NeMo spells braces so, to keep them from the shell.
+_BRACES = re.compile(r"\{.*(\.\.|,).*\}")
+_SPELT_BRACES = re.compile(r"_OP_((?:(?!_OP_)[^/])*?)_CL_")  # NeMo spells braces so, to keep them from the shell.
 
 
 class Located(NamedTuple):
@@ -24,8 +25,14 @@ class Located(NamedTuple):
         return self.folder.place(self.name)
 
 
+def _with_braces(path: Path) -> str:
+    return _SPELT_BRACES.sub(
+        lambda found: braced if _BRACES.match(braced := f"{{{found[1]}}}") else found[0], str(path)
+    )
+
+
 def is_pattern(path: Path) -> bool:
-    return bool(_BRACES.search(str(path))) and not path.exists()
+    return bool(_BRACES.search(_with_braces(path))) and not path.exists()
 
 
 class Finder:
@@ -43,7 +50,7 @@ class Finder:
         from braceexpand import braceexpand
 
         try:
-            places = list(braceexpand(str(self._path).replace("_OP_", "{").replace("_CL_", "}"), escape=False))
+            places = list(braceexpand(_with_braces(self._path), escape=False))
         except ValueError as error:
             raise WavefeedError(f"{self._path}: has a brace too many. Write it as in a-{{000..127}}.tar.") from error
         return [pack_folder(place).location for place in places]
@@ -51,7 +58,7 @@ class Finder:
     @property
     def root(self) -> Path:
         """The path, or the last folder before the pattern's braces."""
-        fixed = re.split(r"\{|_OP_", str(self._path))[0] + "x"
+        fixed = _with_braces(self._path).partition("{")[0] + "x"
         return Path(pack_folder(Path(fixed).parent if is_pattern(self._path) else self._path).location)
 
     def file(self, place: str) -> Located:

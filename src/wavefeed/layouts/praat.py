@@ -7,14 +7,24 @@ import codecs
 import dataclasses
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from wavefeed.annotations.marks import Mark, bad
+from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts.layout import Source
 
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"|(?<!\S)([-+]?\.?\d\S*)|!.*')
 
 
-def tiers(source: Source) -> dict[str, list[Mark]]:
+class Interval(NamedTuple):
+    """With its times as written."""
+
+    line: int
+    start: str
+    end: str
+    text: str
+
+
+def tiers(source: Source) -> dict[str, list[Interval]]:
     """Without the intervals that have no text. A point is an event of no length."""
     with source.path.open("rb") as file:
         if file.read(2) in (codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE):  # As Praat saves any text beyond ASCII.
@@ -28,26 +38,30 @@ def tiers(source: Source) -> dict[str, list[Mark]]:
         for kind in kinds:
             line, found, value = next(tokens, (line, "", ""))
             if found != kind:
-                raise bad(source.path, line, "is cut short, or is no TextGrid in text form. Save it again with Praat.")
+                raise _bad(source, line, "is cut short, or is no TextGrid in text form. Save it again with Praat.")
             taken.append(value)
         return taken
 
     def count(written: str) -> range:
         if not written.isdecimal():
-            raise bad(source.path, line, f"has {written} where a count belongs. Save it again with Praat.")
+            raise _bad(source, line, f"has {written} where a count belongs. Save it again with Praat.")
         return range(int(written))
 
-    found: dict[str, list[Mark]] = {}
+    found: dict[str, list[Interval]] = {}
     for _ in count(take("ttnnn")[-1]):
         kind, name, *_, size = take("ttnnn")
-        marks = found.setdefault(name, [])
+        intervals = found.setdefault(name, [])
         for _ in count(size):
             times = take("nn" if kind == "IntervalTier" else "n")
-            mark = Mark(line, None, times[0], times[-1], take("t")[0].strip())
-            marks += [mark] if mark.label or kind != "IntervalTier" else []
+            interval = Interval(line, times[0], times[-1], take("t")[0].strip())
+            intervals += [interval] if interval.text or kind != "IntervalTier" else []
     if extra := next(tokens, None):
-        raise bad(source.path, extra[0], "has more intervals than it declares. Save it again with Praat.")
+        raise _bad(source, extra[0], "has more intervals than it declares. Save it again with Praat.")
     return found
+
+
+def _bad(source: Source, line: int, cause: str) -> BadFileError:
+    return BadFileError(Problem(str(source.path), line, cause))
 
 
 def _tokens(text: str) -> Iterator[tuple[int, str, str]]:
