@@ -2,10 +2,19 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 warn = logging.getLogger("wavefeed").warning
+
+# Control characters, those that turn the direction of writing, and the stand-ins for bytes that are no text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line in which a terminal finds nothing to obey."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class WavefeedError(Exception):

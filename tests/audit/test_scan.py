@@ -108,3 +108,21 @@ def test_overlaps_strays_and_a_chosen_path_column(command):
     result = command("scan", "in", "--columns", "path=new", "--clean", "clean.csv", status=1)
     assert kinds(result) == {("shared_audio", 3), ("unlisted_audio", None)}
     assert wf.Corpus.open("clean.csv").table["path"][0].as_py().endswith("better.wav")
+
+
+def test_it_shows_how_it_read_the_corpus_before_it_decodes(command, monkeypatch, capsys):
+    for number in range(4):
+        write_wav(Path(f"{number}.wav"), noise(8000, number), 8000)
+    Path("m.csv").write_text("path,text,split\n0.wav,one,train\n1.wav,two,train\n2.wav,three,dev\n3.wav,four,dev")
+    wf.Corpus.open("m.csv").pack("pack")
+    result = command("scan", "m.csv", "pack", status=1)
+    assert result["layouts"] == ["table", "pack"]
+    assert [row["text"] for row in result["first_rows"]] == ["one", "two", "three"]
+    monkeypatch.setattr("wavefeed.audit.scan.scan", lambda *_: sys.exit(0))
+    monkeypatch.setattr(sys, "argv", ["wavefeed", "scan", "m.csv"])
+    with pytest.raises(SystemExit):
+        main()
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert lines[:5] == ["Layout: table", "Splits: train (2), dev (2)", "Row 0:", "id 0", "text one"]
+    assert "text three" in lines
+    assert "text four" not in lines

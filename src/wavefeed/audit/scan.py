@@ -11,8 +11,8 @@ from typing import Any
 from wavefeed.audit.events import event_findings
 from wavefeed.audit.findings import Finding, Inspector, unreadable
 from wavefeed.audit.listening import listen
-from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.summary import audio_seconds, length_histogram
+from wavefeed.corpus.corpus import Corpus, clips_of, layouts_of
+from wavefeed.corpus.summary import audio_seconds, first_rows, length_histogram
 from wavefeed.errors import Problem
 from wavefeed.layouts.walking import first_file, places_in
 from wavefeed.media.decode import AUDIO_SUFFIXES
@@ -21,6 +21,7 @@ from wavefeed.stores.packing import Progress
 from wavefeed.text.text import Text
 
 _HISTOGRAM_BARS = 10
+_SHOWN_ROWS = 3
 
 
 def scan(
@@ -63,6 +64,8 @@ def overview(corpus: Corpus) -> dict[str, Any]:
         return dict(Counter(str(value) for value in values if value).most_common())
 
     return {
+        "layouts": layouts_of(corpus),
+        "first_rows": first_rows(clips, _SHOWN_ROWS),
         "clips": len(table),
         "hours": audio_seconds(clips) / 3600,
         **{f"{name.removesuffix('s')}s": tally(name) for name in ("rate", "channels", "split", "stem")},

@@ -8,6 +8,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
+from wavefeed.errors import printable
+
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
@@ -20,7 +22,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 def show(result: dict[str, Any], lines: list[str], as_json: bool) -> None:
     # Plain print, since Rich would take brackets in users' paths for markup.
-    print(json.dumps(result, indent=2) if as_json else "\n".join(lines))
+    print(json.dumps(result, indent=2, default=str) if as_json else "\n".join(map(printable, lines)), flush=True)
 
 
 def aligned(cells: list[list[str]]) -> list[str]:

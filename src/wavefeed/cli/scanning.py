@@ -41,20 +41,27 @@ def scan(
     if not all("=" in each for each in events or ()):
         raise WavefeedError("--events takes a name and a file or folder, as in --events words=ali.ctm.")
     sources = dict(each.split("=", 1) for each in events or ())
+    skipped = logging.getLogger("wavefeed.skipped")
+    skipped.disabled = True  # Every one is listed below.
+    try:
+        with progress_bar("Opening"):
+            corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
+    finally:
+        skipped.disabled = False
+    cleaned = CleanedManifest(corpus, clean) if clean else None
+    result = audit.overview(corpus)
+    if not as_json:  # Before decoding, which takes long, so that a wrong guess is seen at once.
+        show(result, [*_how_it_was_read(result), *_overview(result)], as_json)
     with progress_bar("Scanning") as progress:
-        logging.getLogger("wavefeed.skipped").disabled = True  # Every one is listed below.
-        corpus = Corpus.open(paths, **options.corpus_options(context), on_error="skip")
-        cleaned = CleanedManifest(corpus, clean) if clean else None
         folders = [Path(path) for path in paths if Path(path).is_dir() and not split]
         findings = audit.scan(corpus, folders, encoder, sources, progress)
     errors = [each for each in findings if strict or each.severity == "error"]
-    result = audit.overview(corpus)
     result |= {"errors": len(errors), "warnings": len(findings) - len(errors)}
     result["problems"] = [
         {"severity": each.severity, "kind": each.kind, **dataclasses.asdict(each.problem)} for each in findings
     ]
     kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(each.kind for each in findings).items())
-    lines = [*_overview(result), *(f"{each.severity}: {each.problem}" for each in findings)]
+    lines = [f"{each.severity}: {each.problem}" for each in findings]
     lines.append(f"{result['errors']} error(s), {result['warnings']} warning(s)" + f" ({kinds})" * bool(kinds))
     if cleaned:
         result["cleaned"] = {"file": str(clean), "clips": cleaned.write(without={each.row for each in errors})}
@@ -64,6 +71,22 @@ def scan(
         raise typer.Exit(1)
 
 
+def _how_it_was_read(result: dict[str, Any]) -> list[str]:
+    from wavefeed.corpus.summary import shortened
+
+    lines = [f"Layout: {', '.join(result['layouts'])}", f"Splits: {_tally(result['splits']) or 'none'}"]
+    if rows := result["first_rows"]:
+        width = max(map(len, rows[0]))
+        for number, row in enumerate(rows):
+            lines.append(f"Row {number}:")
+            lines += [f"  {name:<{width}}  {shortened(name, value)}".rstrip() for name, value in row.items()]
+    return [*lines, ""]
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{value} ({count:,})" for value, count in counts.items())
+
+
 def _overview(result: dict[str, Any]) -> list[str]:
     totals = [f"{result['clips']:,} clips"]
     if result["hours"]:
@@ -71,8 +94,8 @@ def _overview(result: dict[str, Any]) -> list[str]:
     if result["speakers"]:
         totals.append(f"{result['speakers']:,} speakers")
     lines = [", ".join(totals)]
-    for name in ("rates", "channels", "splits", "stems"):
-        if tally := ", ".join(f"{value} ({count:,})" for value, count in result[name].items()):
+    for name in ("rates", "channels", "stems"):
+        if tally := _tally(result[name]):
             lines.append(f"{name.capitalize()}: {tally}")
     unit, edges, counts = result["lengths"].values()
     if any(counts):

@@ -45,6 +45,7 @@ class Corpus:
     """An immutable table of clips, and the way to their samples. Make one with `Corpus.open`."""
 
     _sustain: bool | int = True  # For MAESTRO, whose recordings and their notes are opened later.
+    _layouts: tuple[str, ...] = ()
 
     def __init__(self, clips: Clips, problems: Sequence[Problem], on_error: str) -> None:
         if not isinstance(clips, Clips):
@@ -219,6 +220,11 @@ class Corpus:
                 raise WavefeedError(f"Cannot filter by {x}: {cause}. The columns are {names}.") from error
             if mask.type != pa.bool_():
                 raise WavefeedError(f"Cannot filter by {x}: it gives {mask.type}, not booleans. Compare it to a value.")
+        elif callable(x):
+            raise WavefeedError(
+                'filter takes no function. Pass an expression, as in filter(pyarrow.compute.field("speaker") == "ann"), '
+                "or a boolean for each row, as in filter([keep(row) for row in corpus.table.to_pylist()])."
+            )
         else:
             mask = tables.column_of("mask", x)
             if len(mask) != len(self) or (len(mask) and mask.type != pa.bool_()):
@@ -298,6 +304,10 @@ def clips_of(corpus: Corpus) -> Clips:
     return corpus._clips
 
 
+def layouts_of(corpus: Corpus) -> list[str]:
+    return list(dict.fromkeys(corpus._layouts))
+
+
 def skips_bad_clips(corpus: Corpus) -> bool:
     return corpus._on_error == "skip"
 
@@ -336,6 +346,7 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
             f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
         ) from error
     corpus = Corpus(_with_events_beside(table, store, source, beside), problems, source.on_error)
+    corpus._layouts = ("pack",) if packed else (tarred.name,) if tarred else tuple(source.layouts)
     return in_split(corpus, source.split, place=place) if packed and source.split is not None else corpus
 
 
@@ -396,7 +407,9 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
         listed = [name for some in ids.slices() for name in some.to_pylist()]
         clips = clips.with_column("id", pa.array(tables.unique_ids(listed), pa.string()))
     problems = dict.fromkeys(problem for part in parts for problem in part.problems)
-    return Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
+    corpus = Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
+    corpus._layouts = tuple(name for part in parts for name in part._layouts)
+    return corpus
 
 
 def _log_skipped(problems: list[Problem]) -> None:

@@ -1,6 +1,6 @@
 """A corpus at a glance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,18 +43,25 @@ def headline(clips: Clips) -> str:
     return counted(len(clips), "clip") + f", {duration}" * bool(seconds)
 
 
+def first_rows(clips: Clips, count: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = clips.select(np.arange(min(len(clips), count))).table.select(_shown(clips)).to_pylist()
+    return rows
+
+
 def notebook_html(clips: Clips) -> str:
-    names = sorted(
-        (name for name in clips.names if name not in event_columns(clips.stored)),
-        key=lambda name: name not in ("id", "text"),
-    )
-    rows = clips.select(np.arange(min(len(clips), _SHOWN_ROWS))).table.select(names).to_pylist()
-    head = tag("tr", *(tag("th", name) for name in names))
-    body = [tag("tr", *(tag("td", _cell(*item), style="text-align:left") for item in row.items())) for row in rows]
+    rows = first_rows(clips, _SHOWN_ROWS)
+    head = tag("tr", *(tag("th", name) for name in _shown(clips)))
+    body = [tag("tr", *(tag("td", shortened(*item), style="text-align:left") for item in row.items())) for row in rows]
     caption = f"Corpus of {headline(clips)}" + f"; the first {len(rows)}:" * (len(rows) < len(clips))
     # These classes keep Jupyter from typesetting what lies between two dollar signs.
     shown = tag("div", tag("p", caption), tag("table", head, *body), class_="tex2jax_ignore mathjax_ignore")
     return html_of(shown)
+
+
+def _shown(clips: Clips) -> list[str]:
+    """The columns without events, the most telling first."""
+    names = (name for name in clips.names if name not in event_columns(clips.stored))
+    return sorted(names, key=lambda name: name not in ("id", "text"))
 
 
 def _durations(clips: Clips) -> Reals:
@@ -63,7 +70,7 @@ def _durations(clips: Clips) -> Reals:
     return np.asarray(frames[rates > 0] / rates[rates > 0])
 
 
-def _cell(name: str, value: object) -> str:
+def shortened(name: str, value: object) -> str:
     text = "" if value is None else str(value)
     half = (_TEXT_CHARACTERS if name in ("id", "text") else _OTHER_CHARACTERS) // 2
     return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"

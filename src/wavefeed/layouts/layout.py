@@ -91,6 +91,7 @@ class Source:
     encoding: str
     on_error: str
     problems: list[Problem] = field(default_factory=list)
+    layouts: list[str] = field(default_factory=list)  # The name of the one that read it, once one has.
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
     _listings: dict[Path, tuple[list[str], list[str]]] = field(default_factory=dict, init=False)

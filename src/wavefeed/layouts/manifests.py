@@ -48,6 +48,7 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
         layout, source = _recognise(source)
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
+    source.layouts.append(layout.name)
     listing = Listing.of_rows(layout.rows(source))
     if layout_name is None and layout.name in ("folder", "table"):
         _note_other_manifests(source, listing.places)
