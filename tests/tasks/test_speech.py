@@ -89,7 +89,7 @@ def test_limits_are_inclusive_and_counted(tmp_path, caplog):
     assert whole_batch(task)["ids"] == ["c2", "c3"]
     assert task.left_out == {"empty": 1, "min_seconds": 1, "max_seconds": 1, "max_frames": 1, "max_tokens": 1}
     assert "Left out 5 of 7 clips" in caplog.text
-    with refused("All 7 clips were left out", "min_seconds: 6"):
+    with refused("All 7 clips were left out", "6 clips under min_seconds"):
         wf.Speech(folder, min_seconds=5)
 
 

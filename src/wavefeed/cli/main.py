@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from wavefeed.cli import options
+from wavefeed.cli.command import Command
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.cli.previewing import preview
 from wavefeed.cli.scanning import scan
 from wavefeed.cli.separation import evaluate, index, separate
-from wavefeed.errors import WavefeedError
 
 _USAGE_STATUS = 2  # What Typer gives for a wrong option. For us it is a user's error like any other.
 
@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(
     keep: Annotated[Path | None, options.path("Keep the demo's files in this new folder.")] = None,
     page: options.Page = Path("wavefeed-demo.html"),
@@ -52,7 +52,7 @@ def demo(
     show(results | {"page": str(page)}, [*lines, f"To see and hear these examples, open {page.absolute()}"], as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def pack(
     context: typer.Context,
     sources: Annotated[list[str], typer.Argument(help="Folders, manifests or packs.")],
@@ -93,7 +93,7 @@ def pack(
     show(result, [*skipped, summary], as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
     batches: Annotated[int | None, options.number("How many batches; one epoch by default.", least=1)] = None,
@@ -113,14 +113,11 @@ def run(
 
 
 for command in (scan, preview, export, index, separate, evaluate):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def main() -> None:
     try:
         app(prog_name="wavefeed")
-    except (WavefeedError, OSError) as error:
-        print(f"wavefeed: {error}", file=sys.stderr)
-        sys.exit(1)
     except SystemExit as ending:
         sys.exit(1 if ending.code == _USAGE_STATUS else ending.code)

@@ -60,7 +60,7 @@ def scan(
     result["problems"] = [
         {"severity": each.severity, "kind": each.kind, **dataclasses.asdict(each.problem)} for each in findings
     ]
-    kinds = ", ".join(f"{kind}: {count}" for kind, count in Counter(each.kind for each in findings).items())
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(each.kind for each in findings).items())
     lines = [f"{each.severity}: {each.problem}" for each in findings]
     lines.append(f"{result['errors']} error(s), {result['warnings']} warning(s)" + f" ({kinds})" * bool(kinds))
     if cleaned:

@@ -82,7 +82,7 @@ def separate(
     if checkpoint:
         load_weights(built, checkpoint)
     share = float(overlap) if overlap.replace(".", "", 1).isdecimal() else overlap
-    segment = round(checks.number("--segment-seconds", segment_seconds) * separation.rate)
+    segment = round(checks.number("segment_seconds", segment_seconds) * separation.rate)
     separator = Separator(built, segment=segment, batch_size=batch_size, overlap=share, device=device)
     with progress_bar("Separating") as progress:
         files = separation.write(separator, conditional, progress)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,7 +19,7 @@ from wavefeed.annotations.sidecars import with_sidecars
 from wavefeed.arrays import Floats
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
-from wavefeed.errors import OptionError, Problem, WavefeedError, warn
+from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
 from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source, canonical_split, is_in_split, split_family
 from wavefeed.layouts.manifests import open_files
@@ -222,7 +221,7 @@ class Corpus:
                 raise WavefeedError(f"Cannot filter by {x}: it gives {mask.type}, not booleans. Compare it to a value.")
         elif callable(x):
             raise WavefeedError(
-                'filter takes no function. Pass an expression, as in filter(pyarrow.compute.field("speaker") == "ann"), '
+                'filter takes no function. Pass an expression, as in filter(pyarrow.compute.field("rate") == 16000), '
                 "or a boolean for each row, as in filter([keep(row) for row in corpus.table.to_pylist()])."
             )
         else:
@@ -414,8 +413,7 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
 
 def _log_skipped(problems: list[Problem]) -> None:
     if problems:
-        logger = logging.getLogger("wavefeed.skipped")
-        logger.warning("Skipped %d bad item(s). The first: %s", len(problems), problems[0])
+        warn("Skipped %d bad item(s). The first: %s", len(problems), problems[0], logger="wavefeed.skipped")
 
 
 def one_split(given: CorpusLike) -> Corpus:
@@ -424,7 +422,7 @@ def one_split(given: CorpusLike) -> Corpus:
     splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
     if len({split_family(name.removesuffix(" (unnamed)")) for name in splits}) > 1:
         raise WavefeedError(
-            f"The corpus has several splits: {', '.join(splits)}. Choose one with split= when you open it, "
+            f"The corpus has several splits: {', '.join(splits)}. Choose one with {argument('split')} as you open it, "
             'or merge them on purpose with corpus.with_column("split", ["all"] * len(corpus)).'
         )
     return corpus

@@ -11,6 +11,13 @@ from wavefeed.tables.events import event_columns
 
 _SHOWN_ROWS = 10
 _TEXT_CHARACTERS, _OTHER_CHARACTERS = 120, 24
+_REASONS = {
+    "empty": "without samples",
+    "empty text": "with empty text",
+    "too few notes": "with too few notes",
+    "min_seconds": "under min_seconds",
+    **{limit: f"over {limit}" for limit in ("max_seconds", "max_frames", "max_tokens")},
+}
 
 
 class Histogram(NamedTuple):
@@ -33,6 +40,11 @@ def length_histogram(clips: Clips, bars: int) -> Histogram:
 
 def counted(count: int, noun: str, plural: str = "s") -> str:
     return f"{count:,} {noun}{plural * (count != 1)}"
+
+
+def left_out_counts(left_out: dict[str, int]) -> list[str]:
+    """As in `8 clips over max_seconds`: `max_seconds: 8` would read as the limit."""
+    return [f"{counted(count, 'clip')} {_REASONS.get(reason, reason)}" for reason, count in left_out.items()]
 
 
 def headline(clips: Clips) -> str:

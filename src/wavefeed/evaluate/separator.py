@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.extras import is_tensor, torch_device
 
 
@@ -57,7 +57,7 @@ class Separator:
         self._device = device
         if device is not None:
             if not self._is_module:
-                raise WavefeedError("device= is for PyTorch modules. Other models get NumPy arrays, so leave it out.")
+                raise OptionError("device", "is for PyTorch modules. Other models get NumPy arrays, so leave it out.")
             cast(Any, model).to(torch_device(device))
 
     def __call__(self, audio: Any, condition: Any = None) -> Any:

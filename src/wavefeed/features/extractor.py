@@ -36,8 +36,7 @@ class Extractor:
             else np.eye(self.bins, dtype=np.float32)
         )
         if empty := int((~self.filters.any(axis=1)).sum()):
-            remedy = "Lower mels, or raise n_fft."
-            warn("%d of %d mel filters catch no bin, and stay constant. %s", empty, settings.mels, remedy)
+            _warn_of_empty_filters(empty, settings.mels, settings.n_fft)
         self.cosines = cosines(settings.mfcc or 0, len(self.filters))
         self._bank = FilterBank.of(self.filters, settings.floor if settings.log else 0.0, self.cosines)
         statistics = np.array([settings.mean, settings.std] if settings.mean else np.empty((0, 0)), np.float32)
@@ -135,6 +134,11 @@ class Extractor:
         frames = np.lib.stride_tricks.sliding_window_view(extended, framing.span)[:: framing.hop]
         spectrum = scipy.fft.rfft(framing.conditioned(frames) * framing.window[: framing.span], len(framing.window))
         return np.asarray(spectrum.real**2 + spectrum.imag**2 + self.settings.epsilon, np.float32).T
+
+
+@functools.cache  # A task makes several extractors from one set of filters.
+def _warn_of_empty_filters(empty: int, mels: int, n_fft: int) -> None:
+    warn("%d of %d mel filters catch no bin, and stay constant. Lower mels, or raise n_fft=%d.", empty, mels, n_fft)
 
 
 @functools.lru_cache(maxsize=32)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from wavefeed.errors import argument
 from wavefeed.layouts import delimited
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.table import ALIASES, finished_row, flat, our_names
@@ -30,7 +31,7 @@ class Fields:
             holders = ["notes"]
         if len(holders) > 1:
             both = " and ".join(holders)
-            raise BadMediaError(f"has audio in {both}. Choose one: columns={{'path': {holders[0]!r}}}.")
+            raise BadMediaError(f"has audio in {both}. Choose one: {argument('columns', {'path': holders[0]})}.")
         nested = [field.name for field in schema if pa.types.is_nested(field.type) and not _holds_tags(field.type)]
         mapping = our_names(source, path, map(delimited.column_name, schema.names))
         if not holders and "path" not in mapping.values():

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import WavefeedError, argument, suggestion
 from wavefeed.layouts import delimited
 from wavefeed.layouts.layout import Layout, Source, canonical_split
 from wavefeed.layouts.listing import Listing, located
@@ -41,7 +41,7 @@ def _manifests(source: Source) -> list[Path]:
     usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else ["validated"])
     names = [source.split] if source.split else usual
     if names[0] not in lists:
-        remedy = f"Name a list as split=. {suggestion(names[0], lists)}"
+        remedy = f"Name a list as {argument('split')}. {suggestion(names[0], lists)}"
         raise WavefeedError(f"{source.path}: has no {names[0]}.tsv. {remedy}")
     return [lists[name] for name in names]
 

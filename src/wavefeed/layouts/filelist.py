@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, argument
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -102,12 +102,13 @@ def _refuse_numbers_as_text(source: Source, manifest: Path, rows: list[Row]) -> 
     if is_word and "text" not in source.columns and others and 2 * sum(" " in text for text in others) > len(rows):
         raise WavefeedError(
             f"{manifest}: every text is one word, as speakers are, while another field holds sentences. "
-            'Say which is which, from 0: columns={"speaker": 1, "text": 2}.'
+            f"Say which is which, from 0: {argument('columns', {'speaker': 1, 'text': 2})}."
         )
     if rows and "text" not in source.columns and all(row.get("text", "").isdecimal() for row in rows):
         raise WavefeedError(
             f"{manifest}: every text is a whole number, as speaker ids are. Say which field is which, from 0: "
-            'columns={"path": 0, "speaker": 1, "text": 2}, or columns={"text": 1} if field 1 is the text.'
+            f"{argument('columns', {'path': 0, 'speaker': 1, 'text': 2})}, "
+            f"or {argument('columns', {'text': 1})} if field 1 is the text."
         )
 
 

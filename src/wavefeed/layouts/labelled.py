@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts import delimited
 from wavefeed.layouts.folder import AudioFolder
 from wavefeed.layouts.layout import Layout, Row, Source
@@ -48,7 +48,8 @@ class Sheet(Layout):
                 source.problems.append(Problem(file, None, f"has no row in {sheets[0].name}, and was left out."))
         for key in (key for key in by_key if key not in found):
             sheet, line = by_key[key]["_origin"]
-            problem = Problem(str(sheet), line, f"there is no audio for {key}. Download it, or give audio_root.", key)
+            cause = f"there is no audio for {key}. Download it, or give {argument('audio_root')}."
+            problem = Problem(str(sheet), line, cause, key)
             (source.problems.append if self.may_lack_audio else source.report)(problem)
 
     def _key(self, written: str) -> str:

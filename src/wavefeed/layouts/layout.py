@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
 from wavefeed.layouts.walking import children, first_file
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
 from wavefeed.storage.finding import Finder
@@ -139,7 +139,7 @@ class Source:
             return _content(manifest).decode(self.encoding)
         except UnicodeDecodeError as error:
             line = len(_LINE_BREAK.split(error.object[: error.start].decode(self.encoding, "replace")))
-            remedy = 'Name the encoding that it was saved in, such as encoding="cp1252" or "utf-16".'
+            remedy = f"Name the encoding that it was saved in, such as {argument('encoding', 'cp1252')} or utf-16."
             cause = f"is not {self.encoding} text ({error.reason}). {remedy}"
             raise BadFileError(Problem(str(manifest), line, cause)) from error
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts.checking import checked
 from wavefeed.layouts.known import LAYOUTS
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source, canonical_split, is_in_split
@@ -86,7 +86,7 @@ def _note_other_manifests(source: Source, places: pa.Table) -> None:
         head = "\n".join(line for _, line in source.first_lines(file))
         mentions = (re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
         if not used and (not head or any(mentions)):
-            cause = 'may list clips, but was left out. Open it by itself, or give layout="folder".'
+            cause = f"may list clips, but was left out. Open it by itself, or give {argument('layout', 'folder')}."
             source.problems.append(Problem(str(file), None, cause))
 
 
@@ -104,7 +104,7 @@ def _recognise(source: Source) -> tuple[Layout, Source]:
     number, line = next(source.lines(source.path), (1, ""))
     raise WavefeedError(
         f"{source.path}:{number}: {line[:60]!r} starts no known layout. A list has lines of `audio path|text`; "
-        f"a table has a header with a column such as `path`, or yours as columns={{'path': name}}. "
+        f"a table has a header with a column such as `path`, or yours as {argument('columns', {'path': 'name'})}. "
         f"Layouts: {', '.join(LAYOUTS)}."
     )
 

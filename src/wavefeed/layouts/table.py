@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import WavefeedError, argument, suggestion
 from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.json_lines import flat as flat
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
@@ -51,7 +51,7 @@ class Table(Layout):
         if not found:
             raise WavefeedError(
                 f"{source.path}: has no header with a column of audio paths, such as `path` or `wav_filename`. "
-                'Add one, or name yours: columns={"path": "clip", "text": "words"}.'
+                f"Add one, or name yours: {argument('columns', {'path': 'clip', 'text': 'words'})}."
             )
         if len(found) > 1 and not all(map(source.split_named_by, found)):
             names = ", ".join(str(manifest.relative_to(source.path)) for manifest in found)

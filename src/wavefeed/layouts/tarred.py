@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wavefeed.errors import BadFileError, Problem
+from wavefeed.errors import BadFileError, Problem, argument
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.walking import first_file, places_in
@@ -97,7 +97,7 @@ def records(source: Source, manifest: Located) -> Iterator[tuple[int, Row | None
         content = manifest.folder.read(manifest.name)
         text = (gzip.decompress(content) if manifest.name.endswith(".gz") else content).decode(source.encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
-        remedy = "Copy it again, or name its encoding, as encoding=."
+        remedy = f"Copy it again, or name its encoding, as {argument('encoding')}."
         source.report(Problem(str(manifest), None, f"is damaged or not {source.encoding} text ({error}). {remedy}"))
         return None
     return _objects(source, manifest, text)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.errors import Problem
+from wavefeed.errors import Problem, argument
 from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.table import flat, our_names
@@ -61,7 +61,7 @@ def _described(source: Source, tar: str, group: list[Row]) -> Row:
             try:
                 row[column] = member["content"].decode(source.encoding).strip()
             except UnicodeError as error:
-                raise ValueError(f"has text that is not {source.encoding}. Name its encoding, as encoding=.") from error
+                raise ValueError(f"has text that is not {source.encoding}. Give {argument('encoding')}.") from error
     if (record := json_lines.parsed(row.pop("json", "{}"))) is None:
         raise ValueError("has a .json member that is no JSON object. Mend it.")
     return columns_of(source, tar, record) | row

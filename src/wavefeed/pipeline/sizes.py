@@ -10,6 +10,7 @@ import numpy as np
 from wavefeed.arrays import Integers, Reals
 from wavefeed.augment.chain import Chain
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
+from wavefeed.corpus.summary import left_out_counts
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.features import Features
 from wavefeed.features.framing import Framing, framing_of
@@ -81,7 +82,7 @@ class Sizes:
         for limit, too_far in beyond.items():
             if count := int((kept & too_far).sum()):
                 left_out[limit], kept = count, kept & np.logical_not(too_far)
-        if not (counts := ", ".join(f"{limit}: {count}" for limit, count in left_out.items())):
+        if not (counts := ", ".join(left_out_counts(left_out))):
             return self, left_out
         if not kept.any():
             raise WavefeedError(f"All {len(kept)} clips were left out ({counts}). Loosen those limits.")

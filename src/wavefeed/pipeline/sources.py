@@ -10,7 +10,7 @@ from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, summed
-from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.errors import OptionError, WavefeedError, argument, warn
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts.exported import read_settings, settings_files
@@ -81,7 +81,8 @@ def source_of(clips: Clips, features: Features | None, rate: int | None, options
             )
         return Samples(ClipReader(clips, 0, mono=False), features.bins, features.rate / features.hop)
     if features is None and rate is None and len(rates) > 1:
-        raise WavefeedError(f"The clips have several sample rates ({', '.join(map(str, rates))}). Choose one as rate=.")
+        listed = ", ".join(map(str, rates))
+        raise WavefeedError(f"The clips have several sample rates ({listed}). Choose one as {argument('rate')}.")
     rate = features.rate if features else rate or rates[0]
     if rates[0] < (band_rate := min(rate, options.input_rate or rate)):
         low = np.flatnonzero((own := clips.integers("rate")) < band_rate)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from wavefeed.corpus.summary import counted, headline, length_histogram
+from wavefeed.corpus.summary import counted, headline, left_out_counts, length_histogram
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.loader.placement import Turn
@@ -101,7 +101,7 @@ def _overview(feed: Feed, numbers: Sequence[int]) -> Element:
         ("Epoch", f"{counted(feed.epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
         ("Padding", f"{feed.take_tally().padding_share:.1%} of {measured}"),
         ("Schedules", schedules or "None, so an example is the same at clock 0, ½ and 1"),
-        *(("Left out", f"{reason}: {count:,}") for reason, count in pipeline.left_out.items()),
+        *(("Left out", count) for count in left_out_counts(pipeline.left_out)),
         *(("Skipped", str(problem)) for problem in feed.problems),
     ]
     lengths = figures.histogram(length_histogram(pipeline.clips, _HISTOGRAM_BARS))

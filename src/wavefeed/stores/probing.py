@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, argument
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
 from wavefeed.media.info import BadMediaError, MediaInfo
@@ -25,7 +25,6 @@ from wavefeed.stores.entries import DECODERS, HEADER
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
 from wavefeed.tables.values import flags, present, texts
 
-_MISSING = "does not exist or is not a file. Correct the path, or say where it starts: audio_root."
 _FILES_PER_JOB = 64
 _MOST_ANSWERS_PER_JOB = 8192
 _MANY_FILES = 100_000  # Asking for more stamps than this takes longer than the rest of an opening.
@@ -205,12 +204,12 @@ def _why_no_file(path: str) -> str:
         return "has a name that is not UTF-8. Rename the file."
     with contextlib.suppress(ValueError):
         os.stat(path)  # noqa: PTH116  # It may raise a better cause.
-    return _MISSING
+    return _cause(FileNotFoundError())
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
-        return _MISSING
+        return f"does not exist or is not a file. Correct the path, or say where it starts: {argument('audio_root')}."
     if isinstance(error, OSError):
         return f"cannot be read ({error.strerror}). Check the path and its permissions."
     return str(error)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.arrays import Integers
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import WavefeedError, argument, suggestion
 
 CORE_COLUMNS = ("id", "path", "rate", "channels", "frames")
 CHANNEL_COLUMN = "audio_channel"  # Picks one of a file's channels, from 0.
@@ -52,5 +52,6 @@ def integers(table: pa.Table, name: str) -> Integers:
 
 
 def unknown_split(path: object, split: object, known: Collection[str]) -> WavefeedError:
-    remedy = suggestion(split, known) if known else "It has no splits: leave split= out, and use Corpus.split."
+    remedy = f"It has no splits: leave {argument('split')} out, and use Corpus.split."
+    remedy = suggestion(split, known) if known else remedy
     return WavefeedError(f"{path}: has no split {split!r}. {remedy}")

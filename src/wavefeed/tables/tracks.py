@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
-from wavefeed.errors import OptionError, WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, argument, suggestion
 from wavefeed.tables.tables import column, integers
 
 StemChoice = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
@@ -39,7 +39,7 @@ def stems_in(table: pa.Table) -> list[str]:
     if "stem" not in table.column_names or len(table) == 0:
         raise WavefeedError(
             f"{table['path'][0] if len(table) else 'The corpus is empty'}: no stems were found. Open a folder for each "
-            'track with layout="tracks", or a folder for each stem with layout="stem_folders".'
+            f"track with {argument('layout', 'tracks')}, or for each stem with {argument('layout', 'stem_folders')}."
         )
     return list(column(table, "stem").drop_null().unique().to_pylist())
 
@@ -101,11 +101,11 @@ def shared_value(table: pa.Table, name: str, wanted: int | None) -> int:
     if wanted is None and len(odd := np.flatnonzero(values != values[0])):
         raise WavefeedError(
             f"{table['path'][odd[0]]}: has {name} {values[odd[0]]}, but {table['path'][0]} has {values[0]}. "
-            f"Choose one as {name}= or --{name}."
+            f"Choose one as {argument(name)}."
         )
     if name == "channels" and wanted not in (None, 1) and len(odd := np.flatnonzero(~np.isin(values, (1, wanted)))):
         raise WavefeedError(
             f"{table['path'][odd[0]]}: has {values[odd[0]]} channels, which cannot become {wanted}. "
-            "Use channels=1, or the clips' own channels."
+            f"Use {argument('channels', 1)}, or the clips' own channels."
         )
     return wanted or int(values[0])

@@ -10,7 +10,7 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import WavefeedError, warn
+from wavefeed.errors import WavefeedError, argument, warn
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.pipeline.choosing import NoteWindows
 from wavefeed.pipeline.columns import ColumnChoice, Columns
@@ -130,7 +130,7 @@ class Notes(Task[NotesPipeline]):
         clips = clips_of(one_split(corpus))
         if len(clips) == 0 or not (are_notes := clips.holds_notes()).all():
             found = f"{clips.table['path'][are_notes.argmin()]}: holds no notes" if clips else "The corpus is empty"
-            raise WavefeedError(f'{found}. Open MIDI files; among audio, ask for them with layout="midi".')
+            raise WavefeedError(f"{found}. Open MIDI files; among audio, ask for them: {argument('layout', 'midi')}.")
         runs = NoteRuns.of(clips, selection)
         windows = Windows(window_counts(runs.sizes, length, step))
         unused = len(clips) - len(np.unique(runs.rows[windows.counts > 0]))
