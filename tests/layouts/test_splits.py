@@ -140,6 +140,16 @@ def test_columns_and_lists_that_say_the_split(tmp_path, files):
     assert wf.Corpus.open(tmp_path).problems == []
 
 
+def test_a_split_also_goes_by_its_folders_or_its_manifests_name(tmp_path):
+    write_clips(tmp_path / "audio", ["nsynth-train/a", "nsynth-test/b"])
+    assert columns(tmp_path / "audio", "id", split="nsynth-test") == [("nsynth-test/b",)]
+    write_texts(tmp_path, {f"train-{hours}.csv": f"id,path\n{hours},audio/nsynth-train/a.wav" for hours in (100, 360)})
+    assert [columns(tmp_path, "id", split=name) for name in ("train-360", "train")] == [
+        [("360",)],
+        [("100",), ("360",)],
+    ]
+
+
 def test_a_manifest_named_for_a_split_is_believed(tmp_path):
     write_clips(tmp_path, ["dev/a", "train/b"])
     write_texts(tmp_path, {"train.csv": "path\ndev/a.wav\ntrain/b.wav"})

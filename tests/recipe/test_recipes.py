@@ -51,6 +51,9 @@ loader: {batch_size: 4, seed: 3, epochs: 2, clock: [0.5, 1]}
         ("speech:\ncorpus: gone\n", [":2:", "gone", "cannot be opened"]),
         ("speech:\ncorpus:\n", [":2:", "Expected a path"]),
         ("corpus: !!python/object/apply:os.getcwd []\n", [":1:", "not valid YAML"]),
+        ("corpus: speech\nspeech: !!bool x\n", [":2:", "'x' is no bool"]),
+        ("corpus: !!timestamp x\n", [":1:", "'x' is no timestamp"]),
+        ("corpus: [!!float '']\n", [":1:", "is no float"]),
     ],
 )
 def test_errors_name_the_line(recipe, text, fragments):

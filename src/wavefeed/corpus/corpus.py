@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,7 +19,7 @@ from wavefeed.annotations.sidecars import with_sidecars
 from wavefeed.arrays import Floats
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
-from wavefeed.errors import OptionError, Problem, WavefeedError, warn
+from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
 from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source
 from wavefeed.layouts.manifests import open_files
@@ -224,6 +223,11 @@ class Corpus:
                 raise WavefeedError(f"Cannot filter by {x}: {cause}. The columns are {names}.") from error
             if mask.type != pa.bool_():
                 raise WavefeedError(f"Cannot filter by {x}: it gives {mask.type}, not booleans. Compare it to a value.")
+        elif callable(x):
+            raise WavefeedError(
+                'filter takes no function. Pass an expression, as in filter(pyarrow.compute.field("rate") == 16000), '
+                "or a boolean for each row, as in filter([keep(row) for row in corpus.table.to_pylist()])."
+            )
         else:
             mask = tables.column_of("mask", x)
             if len(mask) != len(self) or (len(mask) and mask.type != pa.bool_()):
@@ -421,8 +425,7 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
 
 def _log_skipped(problems: list[Problem]) -> None:
     if problems:
-        logger = logging.getLogger("wavefeed.skipped")
-        logger.warning("Skipped %d bad item(s). The first: %s", len(problems), problems[0])
+        warn("Skipped %d bad item(s). The first: %s", len(problems), problems[0], logger="wavefeed.skipped")
 
 
 def one_split(given: CorpusLike) -> Corpus:
@@ -431,7 +434,7 @@ def one_split(given: CorpusLike) -> Corpus:
     splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
     if len({"train" if name == ALL else split_family(name) for name in splits}) > 1:
         raise WavefeedError(
-            f"The corpus has several splits: {', '.join(splits)}. Choose one with split= when you open it, "
-            'or use them all on purpose with split="all".'
+            f"The corpus has several splits: {', '.join(splits)}. Choose one with {argument('split')} as you open it, "
+            f"or use them all on purpose with {argument('split', ALL)}."
         )
     return corpus

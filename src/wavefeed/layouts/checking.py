@@ -47,8 +47,8 @@ def fitted(
     parts["channel"] = _channels(listing.columns[CHANNEL_COLUMN]) if CHANNEL_COLUMN in listing.columns else -1
     start_seconds, end_seconds, fits = _seconds(listing.windows, headers)
     if listing.windows["in_samples"].any():
-        times = {"start": start_seconds, "end": end_seconds}
-        in_seconds = {name: pa.chunked_array([pa.array(each, from_pandas=True)]) for name, each in times.items()}
+        bounds = {"start": start_seconds, "end": end_seconds}
+        in_seconds = {name: pa.chunked_array([pa.array(each, from_pandas=True)]) for name, each in bounds.items()}
         listing = replace(listing, columns=listing.columns | in_seconds)
     has_no_notes = (headers["channels"] == 0) & (headers["frames"] == 0)
     is_good = fits & ~has_no_notes & (parts["channel"] < headers["channels"]) & ~np.isin(files, list(faults))

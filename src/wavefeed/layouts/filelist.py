@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, argument
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -116,14 +116,15 @@ def _confirm(source: Source, manifest: Path, rows: list[Row], positions: dict[st
     if all(map(str.isdecimal, texts)):
         raise WavefeedError(
             f"{shown}, and every text is a whole number, as speaker ids are. Say which field is which, from 0: "
-            'columns={"path": 0, "speaker": 1, "text": 2}, or columns={"text": 1} if field 1 is the text.'
+            f"{argument('columns', {'path': 0, 'speaker': 1, 'text': 2})}, "
+            f"or {argument('columns', {'text': 1})} if field 1 is the text."
         )
     if rivals := [place for place, values in fields.items() if _is_likelier_text(values, texts, fields)]:
         best = max(rivals, key=lambda place: (_wordiness(fields[place]), place))
         kind = "is one word" if not _wordiness(texts) else "may be a name"
         raise WavefeedError(
             f"{shown}. Field {positions['text']} {kind}, as speakers are, and field {best} looks more like the text. "
-            f'Say which is which, from 0, as in columns={{"speaker": {positions["text"]}, "text": {best}}}.'
+            f"Say which is which, from 0, as in {argument('columns', {'speaker': positions['text'], 'text': best})}."
         )
 
 

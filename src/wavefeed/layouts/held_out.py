@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wavefeed.errors import BadFileError, warn
 from wavefeed.layouts import splits
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Source
 from wavefeed.layouts.listing import Listing
@@ -80,7 +81,7 @@ def _by_folders(source: Source, listing: Listing) -> Values:
     folders = [os.path.normpath(folder or "/") for folder in folders]
     shared = os.path.commonpath(folders)
     inner = [folder[len(shared) :].lstrip("/") for folder in folders]
-    tree = Tree(inner, is_asked=source.names_a_split)
+    tree = Tree(inner, source.split)
     names = [tree[folder].split for folder in inner]
     home = source.audio_root or (source.path if source.path.is_dir() else source.path.parent)
     is_own = Path(shared).is_relative_to(os.path.normpath(home.absolute()))
@@ -118,10 +119,10 @@ def _by_lists(source: Source, listing: Listing) -> Values:
     speakers = listed(listing.columns.get("speaker", [None] * len(paths)))
     root = len(str(source.path.absolute()))
 
-    def split_of(path: str, name: str | None, speaker: object) -> str | None:
+    def split_of(path: str, name: str, speaker: object) -> str | None:
         parts = path.split("/")
         tails = ("/".join(parts[first:]) for first in range(len(parts)))
-        keys = (*tails, name, str(speaker), *path[root:].split("/")[1:-1])
+        keys = (*tails, name, str(speaker or ""), *path[root:].split("/")[1:-1])
         if (key := next((key for key in keys if key in named), None)) is None:
             return None
         source.read_lists.add(origins[key])
@@ -139,7 +140,12 @@ def _may_be_a_list(file: Path) -> bool:
 
 def _entries(source: Source, file: Path, split: str | None) -> Iterator[tuple[str, str]]:
     """A line names audio files, or else starts with a clip's name, a speaker or a folder."""
-    for _, line in source.lines(file) if "\0" not in source.first_line(file) else ():
+    try:
+        lines = source.lines(file)
+    except BadFileError as error:  # Only its name says that it is a list.
+        warn("%s Until then, any split that it lists is not known.", error)
+        return
+    for _, line in lines:
         fields = [field.strip(' "') for field in re.split(r"[\t,;|]", line.replace("\\", "/"))]
         words = [*fields, *fields[0].split()]
         keys = [word.rpartition(".")[0] for word in words if word.lower().endswith(LISTED_SUFFIXES)]

@@ -15,7 +15,7 @@ from wavefeed.layouts.delimited import seconds_in
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.listing import WINDOW, Listing, located
 from wavefeed.layouts.records import SEVERAL_FILES, line_blocks, trimmed
-from wavefeed.layouts.splits import family_in, is_only_a_split, split_names
+from wavefeed.layouts.splits import is_only_a_split, split_names
 from wavefeed.tables.values import amended, coded, filled, flags, grouped, present, repeated
 
 _ESPNET_DUMPS = ("raw/*/wav.scp", "dump/raw/*/wav.scp")
@@ -38,14 +38,14 @@ class Kaldi(Layout):
 
 def _splits(source: Source, folders: list[Path]) -> list[Row]:
     """Recipes name their further test sets freely, as `rt03` beside `train` and `eval2000`."""
-    names = [folder.name for folder in folders]
-    marked = [name for name in names if family_in(name, abbreviated=True)]
     if len(folders) == 1:
-        return [{"split": split_names(names)[names[0]]} if is_only_a_split(names[0]) else {}]
-    if not any(source.splits_named_by(folders).values()):
+        name = folders[0].name
+        return [{"split": split_names([name])[name]} if is_only_a_split(name) else {}]
+    usual = [split.get("split") for split in source.splits_named_by(folders).values()]
+    if not any(usual):
         raise WavefeedError(f"{source.path}: holds {len(folders)} Kaldi directories. Open one, or a list of them.")
-    usual = split_names(marked)
-    return [{"split": usual.get(name, name)} for name in names]
+    names = zip(usual, folders, strict=True)
+    return [{"split": name if name and usual.count(name) == 1 else folder.name} for name, folder in names]
 
 
 def _folders(source: Source) -> list[Path]:

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError, warn
-from wavefeed.layouts.splits import ALL, split_family, splits_of_manifests
+from wavefeed.errors import BadFileError, Problem, WavefeedError, argument, warn
+from wavefeed.layouts.splits import ALL, may_be_in_split, split_family, splits_of_manifests
 from wavefeed.layouts.tree import Place, Tree
 from wavefeed.layouts.walking import children, first_file
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
@@ -143,7 +143,7 @@ class Source:
             return _content(manifest).decode(self.encoding)
         except UnicodeDecodeError as error:
             line = len(_LINE_BREAK.split(error.object[: error.start].decode(self.encoding, "replace")))
-            remedy = 'Name the encoding that it was saved in, such as encoding="cp1252" or "utf-16".'
+            remedy = f"Name the encoding that it was saved in, such as {argument('encoding', 'cp1252')} or utf-16."
             cause = f"is not {self.encoding} text ({error.reason}). {remedy}"
             raise BadFileError(Problem(str(manifest), line, cause)) from error
 
@@ -174,15 +174,20 @@ class Source:
     def splits_named_by(self, files: Sequence[Path]) -> dict[Path, Row]:
         """The same for several, whose names can be told better together."""
         names = splits_of_manifests([file.relative_to(self.path).as_posix() for file in files])
-        return {file: {"split": name} if name else {} for file, name in zip(files, names, strict=True)}
+        found: dict[Path, Row] = {}
+        for file, name in zip(files, names, strict=True):
+            # `split="train-100"` finds `train-100.csv`, which otherwise counts as `train`.
+            is_asked = file.stem == self.split and name and may_be_in_split(file.stem, name)
+            found[file] = {"split": file.stem if is_asked else name} if name else {}
+        return found
 
     def places_of(self, folders: Iterable[str]) -> dict[str, Place]:
         """What their paths within the corpus say of the folders that hold its clips."""
         distinct = dict.fromkeys(folders)
-        tree = Tree(distinct, is_asked=self.names_a_split)
+        tree = Tree(distinct, self.split)
         held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
         if held_out and self.split is None:
-            remedy = 'If it is held out, open the others with split="train".'
+            remedy = f"If it is held out, open the others with {argument('split', 'train')}."
             warn("%s: is taken for one more class or speaker, not for a split. %s", self.path / held_out[0], remedy)
         return {folder: tree[folder] for folder in distinct}
 

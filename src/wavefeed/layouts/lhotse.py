@@ -22,6 +22,7 @@ from wavefeed.tables.values import grouped, repeated, texts
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
 _ALIGNMENTS = {"word": "words", "phone": "phones"}
 _OFF_GRID = 0.01234  # Keeps round times from the point where a rounding error would tip them.
+_FIELDS = {"path": "sources", "text": "text", "speaker": "speaker", "start": "start", "end": "start + duration"}
 _MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
 
 
@@ -52,6 +53,7 @@ class Lhotse(Layout):
         if kind == "supervisions":
             nearby = _by_kind(source, _candidates(source, found[kind][0].parent)).get("recordings", [])
         manifests = {manifest: _with_recordings(manifest, nearby) for manifest in found[kind]}
+        source.read_as.update(_FIELDS if kind != "recordings" else {"path": _FIELDS["path"]})
         try:
             listing = lhotse_columns.listing(source, kind, manifests)
         except json_lines.IrregularError:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts.checking import checked
 from wavefeed.layouts.held_out import with_column_of_splits, with_splits_of_files
 from wavefeed.layouts.known import LAYOUTS
@@ -101,7 +101,7 @@ def _recognise(source: Source) -> tuple[Layout, Source]:
     number, line = next(source.lines(source.path), (1, ""))
     raise WavefeedError(
         f"{source.path}:{number}: {line[:60]!r} starts no known layout. A list has lines of `audio path|text`; "
-        f"a table has a header with a column such as `path`, or yours as columns={{'path': name}}. "
+        f"a table has a header with a column such as `path`, or yours as {argument('columns', {'path': 'name'})}. "
         f"Layouts: {', '.join(LAYOUTS)}."
     )
 

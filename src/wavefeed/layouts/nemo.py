@@ -4,7 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from wavefeed.arrays import Flags
 from wavefeed.errors import BadFileError
 from wavefeed.layouts import json_lines
 from wavefeed.layouts.layout import Source
@@ -19,7 +21,7 @@ class NeMo(Table):
     name = "nemo"
 
     def _suits(self, names: list[str]) -> bool:
-        return _PATH in names or {_OLD_PATH, "duration"} <= set(names)
+        return _PATH in names or (_OLD_PATH in names and not {"offset", "text", _TEXT_FILE}.isdisjoint(names))
 
     def _names(self, source: Source, manifest: Path) -> list[str]:
         return super()._names(source, manifest) or super()._names(_with_old_path(source, manifest), manifest)
@@ -33,6 +35,9 @@ class NeMo(Table):
             records, mapping = _with_text_files(source, manifest, records), mapping | {"text": "text"}
             mapping = {theirs: ours for theirs, ours in mapping.items() if ours != "text" or theirs == "text"}
         return records, mapping
+
+    def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
+        return super()._windows(records, {_PATH: "path"} if _OLD_PATH in mapping else mapping)
 
 
 def _with_old_path(source: Source, manifest: Path) -> Source:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from wavefeed.errors import Problem, warn
+from wavefeed.errors import Problem, argument, warn
 from wavefeed.layouts.layout import Source
 
 _MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
@@ -27,7 +27,7 @@ def note_passed_over(source: Source, places: pa.Table) -> None:
         head = _head(source, file)
         mentions = (re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
         if not used and not _is_only_a_list(source, file) and (not head or any(mentions)):
-            cause = 'may list clips, but was left out. Open it by itself, or give layout="folder".'
+            cause = f"may list clips, but was left out. Open it by itself, or give {argument('layout', 'folder')}."
             source.problems.append(Problem(str(file), None, cause))
     if not used and source.some_others:
         _warn_of_annotations(source, {path.rpartition("/")[2].partition(".")[0] for path in places["path"].to_pylist()})
@@ -49,10 +49,11 @@ def _warn_of_annotations(source: Source, stems: set[str]) -> None:
         shown = ", ".join(str(file.relative_to(source.path)) for file in found[:_MOST_NAMED])
         warn(
             "%s: was opened as plain audio, without %s%s, which may hold transcripts or labels. Open such a file by "
-            'itself, add it with Corpus.with_events, or give layout="folder".',
+            "itself, add it as events, or give %s.",
             source.path,
             shown,
             " and others" * (len(found) > _MOST_NAMED),
+            argument("layout", "folder"),
         )
 
 

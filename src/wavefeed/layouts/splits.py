@@ -82,9 +82,7 @@ def split_names(marked: Iterable[str]) -> dict[str, str]:
     counts = Counter(families.values())
     is_shared = {name: counts[family] > 1 for name, family in families.items()}
     is_subset = {name: bool(re.match(r"(?:train|dev|test)[-_.](?:\d|clean|other)", name)) for name in families}
-    return {
-        name: name if is_subset[name] or (is_shared[name] and not is_bare(name)) else usual[name] for name in usual
-    }
+    return {name: name if is_subset[name] or (is_shared[name] and not is_bare(name)) else usual[name] for name in usual}
 
 
 def splits_among(siblings: Collection[str], *, is_asked: bool = False) -> list[str]:

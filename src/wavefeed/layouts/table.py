@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import WavefeedError, argument, suggestion
 from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.json_lines import flat as flat
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
@@ -56,7 +56,7 @@ class Table(Layout):
         if not found:
             raise WavefeedError(
                 f"{source.path}: has no header with a column of audio paths, such as `path` or `wav_filename`. "
-                'Add one, or name yours: columns={"path": "clip", "text": "words"}.'
+                f"Add one, or name yours: {argument('columns', {'path': 'clip', 'text': 'words'})}."
             )
         are_per_folder = all(manifest.stem == _METADATA for manifest in found)
         is_apart = are_per_folder and len({manifest.parent for manifest in found}) == len(found)
@@ -76,12 +76,7 @@ class Table(Layout):
         return bool(names)
 
     def _names(self, source: Source, manifest: Path) -> list[str]:
-        """The manifest's columns, if one of them holds paths."""
-        if first := json_lines.first_object(source, manifest):
-            names = list(map(delimited.column_name, first))
-            return names if _has_paths(source, manifest, names) else []
-        header = None if source.first_line(manifest).startswith(("{", "[")) else _header(source, manifest)
-        return header.names if header else []
+        return _names(source, manifest)
 
     def _records(self, source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
         """With our names for theirs."""
@@ -134,7 +129,7 @@ def _candidates(source: Source) -> list[Path]:
     if not source.path.is_dir():
         return [source.path]
     own = source.files(*_SUFFIXES)
-    if any(Table()._names(source, file) for file in own[:256]):
+    if any(_names(source, file) for file in own[:256]):
         return own
     names = (f"{_METADATA}.csv", f"{_METADATA}.jsonl", f"{_METADATA}.tsv")
     if not any(file.name.lower() in names and file.parent != source.path for file in source.some_others):
@@ -142,6 +137,15 @@ def _candidates(source: Source) -> list[Path]:
     return list(
         dict.fromkeys([*own, *(file for file, _ in files_in(source.path, names) if file.name.lower() in names)])
     )
+
+
+def _names(source: Source, manifest: Path) -> list[str]:
+    """The manifest's columns, if one of them holds paths."""
+    if first := json_lines.first_object(source, manifest):
+        names = list(map(delimited.column_name, first))
+        return names if _has_paths(source, manifest, names) else []
+    header = None if source.first_line(manifest).startswith(("{", "[")) else _header(source, manifest)
+    return header.names if header else []
 
 
 def _has_paths(source: Source, manifest: Path, names: list[str]) -> bool:
@@ -195,7 +199,7 @@ def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str,
                 )
                 raise WavefeedError(
                     f"{manifest}: the {ours} may be in {' or in '.join(free)}.{row} "
-                    f'Choose one, as in columns={{"{ours}": "{free[0]}"}}.'
+                    f"Choose one, as in {argument('columns', {ours: free[0]})}."
                 )
             mapping[free[0]] = ours
     source.read_as.update({ours: theirs for theirs, ours in mapping.items()})

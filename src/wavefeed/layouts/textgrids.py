@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
 from wavefeed.layouts import praat
 from wavefeed.layouts.delimited import seconds_in
 from wavefeed.layouts.layout import Layout, Row, Source, Window
@@ -89,5 +89,5 @@ def _refuse_parallel(grid: Path, tiers: dict[str, list[praat.Interval]]) -> None
         if (other := seen.setdefault(tuple((each.start, each.end) for each in tier), name)) != name:
             raise WavefeedError(
                 f"{grid}:{tier[0].line}: the tiers {other!r} and {name!r} have the same times, and start with "
-                f'{tiers[other][0].text!r} and {tier[0].text!r}. Choose the transcript: columns={{"text": "{other}"}}.'
+                f"{tiers[other][0].text!r} and {tier[0].text!r}. Choose one: {argument('columns', {'text': other})}."
             )

@@ -19,7 +19,7 @@ _NAMES = re.compile(
 )
 _ENDINGS = (".txt", ".tsv", ".csv", ".data", "prompts", "text")
 _FESTIVAL_LINE = re.compile(r'\(\s*(\S+)\s+"(.*)"\s*\)')
-_LINE = re.compile(r"([^\t|]+?)[\t|](.*)|([^\s:,;]+)(?:[\s:,;](.*))?")
+_LINE = re.compile(r"([^\t|]+?)[\t|](.*)|([^\s:]+)(?:[\s:](.*))?")
 _TIMES = re.compile(r"[\d.]+\s+[\d.]+(?:\s|$)")
 _MLS_NAME = re.compile(r"(\d+)_\d+_\d{6}")
 
@@ -41,26 +41,25 @@ class Transcripts(Layout):
         for file in (file for file in lists if file.stem not in stems):
             lines = [_parsed(file, line) for _, line in source.first_lines(file)]
             if 2 * sum(bool(text) for _, text in lines) > len(lines) and not stems.isdisjoint(dict(lines)):
-                return True
+                # A few transcripts among much other audio make no corpus of speech.
+                return 3 * sum(each.read_bytes().count(b"\n") + 1 for each in _lists(source)) >= len(stems)
         return False
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("audio with lists of transcripts")
         said: dict[str, list[_Said]] = {}
-        lists = [file for file, _ in files_in(source.path, _ENDINGS) if _NAMES.fullmatch(file.name)]
-        for file in lists:
+        for file in _lists(source):
             for number, line in source.lines(file):
                 name, text = _parsed(file, line)
                 said.setdefault(name, []).append(_Said(file, number, text))
         files = files_in(source.path, AUDIO_SUFFIXES)
         places = source.places_of(folder_of(name) for _, name in files)
         for audio, name in files:
-            first, *others = _nearest(audio, said.get(audio.stem, [])) or [None]
-            if first is None:
+            if not (nearest := _nearest(audio, said.get(audio.stem, []))):
                 source.problems.append(Problem(str(audio), None, "has no transcript, and was left out.", name))
-            elif first.text is None:
+            elif (first := nearest[0]).text is None:
                 source.reject(first.file, first.line, "has more than a name and a text. Remove the other fields.")
-            elif rival := next((each for each in others if each and each.text != first.text), None):
+            elif rival := next((each for each in nearest if each.text != first.text), None):
                 cause = f"gives {audio.stem} another text than {rival.file}:{rival.line} does. Remove one."
                 source.reject(first.file, first.line, cause)
             else:
@@ -69,6 +68,10 @@ class Transcripts(Layout):
                 speaker = [found[1]] if (found := _MLS_NAME.fullmatch(audio.stem)) else folders[-1:]
                 row = {"id": name, "path": audio, "text": first.text, **place.columns()}
                 yield row | ({"speaker": speaker[0]} if speaker else {})
+
+
+def _lists(source: Source) -> list[Path]:
+    return [file for file, _ in files_in(source.path, _ENDINGS) if _NAMES.fullmatch(file.name)]
 
 
 def _parsed(file: Path, line: str) -> tuple[str, str | None]:

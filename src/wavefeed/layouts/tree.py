@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wavefeed.layouts.splits import is_bare, split_family, split_names, splits_among
+from wavefeed.layouts.splits import ALL, is_bare, split_family, split_names, splits_among
 
 _DEEPEST = 64
 
@@ -26,10 +26,10 @@ class Tree:
         classes: Folders with a split's name that were taken for classes.
     """
 
-    def __init__(self, folders: Iterable[str], *, is_asked: bool = False) -> None:
-        """`folders` are those that hold clips, as paths within the corpus. `is_asked` if `split=` names one."""
+    def __init__(self, folders: Iterable[str], wanted: str | None) -> None:
+        """`folders` are those that hold clips, as paths within the corpus. `wanted` is the user's `split=`."""
         self.classes: list[str] = []
-        self._is_asked, self._places = is_asked, dict[str, Place]()
+        self._wanted, self._is_asked, self._places = wanted, wanted not in (None, ALL), dict[str, Place]()
         root: _Node = {}
         for folder in set(folders):
             node = root
@@ -44,7 +44,7 @@ class Tree:
         self._places[path] = place
         splits = {} if is_settled or not node else self._splits(path, node, place.split)
         for name, inner in node.items():
-            split = splits.get(name)
+            split = name if name == self._wanted and name in splits else splits.get(name)
             is_plain = split is None or (split == name and not splits_among([name], is_asked=True))
             own = Place(split or place.split, (*place.folders, name) if is_plain else place.folders)
             is_held_out = len(node) > 1 and split_family(split or "") in ("test", "eval")
