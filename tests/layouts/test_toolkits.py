@@ -75,6 +75,7 @@ def test_a_manifest_gives_its_samples_and_its_text(opened, files, first, last):
         ({"m.json": entry(2, wav={"files": ["a.wav", "b.wav"]})}, ["m.json:2", "several audio files"]),
         ({"m.csv": "ID,duration,wav,wav_opts\nu,1,wav/a.wav,start:0 stop:8000"}, ["m.csv:2", "wav_opts"]),
         ({"t.tsv": "wav\na.wav\t1\na.wav\t1", "t.wrd": "one"}, ["t.wrd", "1 lines", "2 clips"]),
+        ({"m.csv": "ID,duration,wav,start,stop\nu,0.5,wav/a.wav,8.000,12.000"}, ["m.csv:2", "no number"]),
         ({"t.tsv": "wav\na.wav\t1\na.wav"}, ["t.tsv:3", "frames"]),
         ({"t.tsv": "id\taudio\tn_frames\nu\tfbank.zip:40:900\t9"}, ["t.tsv:2", "ZIP"]),
         ({"t.tsv": "audio\tn_frames\tsrc_text\ttgt_text\nwav/a.wav\t9\thi\thallo"}, ["src_text", "hallo", "columns="]),

@@ -95,7 +95,8 @@ def _by_file_names(source: Source, listing: Listing) -> Values:
     if 2 * flags(pc.match_substring_regex(names, splits.MENTION)).sum() <= len(names):
         return []
     codes, shapes = coded(pc.replace_substring_regex(names, r"\d+|\.\w+$", "0"))
-    families = [splits.family_in(shape) for shape in shapes]
+    among = set(splits.splits_among(shapes))
+    families = [splits.family_in(shape) if shape in among else None for shape in shapes]
     if len(marked := set(filter(None, families))) < 2:
         return []
     usual = splits.split_names(marked)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
@@ -13,7 +14,7 @@ from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.records import SEVERAL_FILES, Fault, Records, keys_of
 from wavefeed.layouts.table import ALIASES, Table, our_names
-from wavefeed.tables.values import Values, filled, repeated
+from wavefeed.tables.values import Values, filled, flags, repeated, texts
 
 _TEXTS = ("wrd", "words")
 _FIRST_ENTRY = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*(?=\{)')
@@ -42,8 +43,8 @@ class SpeechBrain(Table):
                 f"{manifest}:{records.lines[is_cut.argmax()]}: has wav_opts, which only early SpeechBrain reads. "
                 "Write the columns start and stop instead."
             )
-        texts = [name for name in _TEXTS if name in records.fields and name not in mapping]
-        return records, mapping | ({texts[0]: "text"} if texts and "text" not in mapping.values() else {})
+        found = [name for name in _TEXTS if name in records.fields and name not in mapping]
+        return records, mapping | ({found[0]: "text"} if found and "text" not in mapping.values() else {})
 
     def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
         """`start` and `stop` count samples, unless their fractions or the `duration` show them to be seconds."""
@@ -56,6 +57,8 @@ class SpeechBrain(Table):
             (stop > start).any() and (stop - start <= np.where(np.isnan(duration), 100, duration + 1)).all()
         )
         if mapping.get("stop") == "end" and not are_seconds:
+            for name in ("start", "end"):  # `8.000` is 8 to us, but may be 8000 to the spreadsheet that wrote it.
+                has_numbers &= ~flags(pc.match_substring_regex(texts(records.fields.get(name, nothing)), r"\.\d{3}"))
             windows["in_samples"] = ~np.isnan(windows["start_seconds"])
             windows["end_seconds"] = np.nan
             windows["end_seconds"][is_timed] = np.where(stop == start, np.nan, stop)  # Equal ones mean the rest.

@@ -90,15 +90,18 @@ def splits_among(siblings: Collection[str], *, is_asked: bool = False) -> list[s
     marked = {name: family for name in siblings if (family := family_in(name, abbreviated=True))}
     spelt = {name: family for name, family in marked.items() if family_in(name)}
     families = set(marked.values())
-    if len(families) > 1 and 2 * len(marked) > len(siblings) and (spelt or "train" in families):
+    is_most = 2 * len(marked) > len(siblings) and bool(spelt or "train" in families)
+    if len(families) > 1 and (len(marked) == len(siblings) or len(spelt) < len(marked)) and is_most:
         return list(marked)
     if is_asked:
         return list(spelt or marked)
-    # `audio_test` beside `audio` or `audio_train` is a split, but `test_tone` beside `siren` is a class.
-    rests: dict[tuple[str, ...], set[str | None]] = {}
-    for name in siblings if spelt else ():
-        rests.setdefault(_rest(name), set()).add(spelt.get(name))
-    return [name for name in spelt if is_only_a_split(name) or len(rests[_rest(name)]) > 1]
+    # `test_tone` beside `siren` and `train_horn` is a class, but not beside a plain `train` or `train_tone`.
+    by_word = {(word, family) for name, family in spelt.items() for word in _rest(name)}
+    is_paired = len(by_word) > len(dict(by_word)) or any(map(is_only_a_split, spelt))
+    if len(set(spelt.values())) > 1 and is_paired:
+        return list(spelt)
+    twins = {_words(name) for name in siblings if name not in spelt} if spelt else set()  # `audio` for `audio_test`.
+    return [name for name in spelt if is_only_a_split(name) or _rest(name) in twins]
 
 
 def splits_of_manifests(places: Sequence[str]) -> list[str | None]:

@@ -20,7 +20,7 @@ _NAMES = re.compile(
 _ENDINGS = (".txt", ".tsv", ".csv", ".data", "prompts", "text")
 _FESTIVAL_LINE = re.compile(r'\(\s*(\S+)\s+"(.*)"\s*\)')
 _LINE = re.compile(r"([^\t|]+?)[\t|](.*)|([^\s:]+)(?:[\s:](.*))?")
-_TIMES = re.compile(r"[\d.]+\s+[\d.]+(?:\s|$)")
+_TIMES = re.compile(r"\d+(?:\.\d+)?\s+\d+\.\d+(?:\s|$)")
 _MLS_NAME = re.compile(r"(\d+)_\d+_\d{6}")
 
 
