@@ -19,7 +19,7 @@ TREES = {
     "timit": "TIMIT/TRAIN/DR1/FCJF0/SA1=train TIMIT/TEST/DR1/FAKS0/SA1=test",
     "voxceleb2": "dev/aac/id00012/21Uxsk56VDQ/00001=dev test/aac/id00017/01dfn2spqyE/00001=test",
     "nsynth": "nsynth-train/audio/a=train nsynth-valid/audio/b=dev nsynth-test/audio/c=test",
-    "clotho": "development/a=dev evaluation/b=test",
+    "clotho": "development/a=train validation/c=dev evaluation/b=test",
     "musicnet": "train_data/1727=train test_data/1759=test",
     "irmas": "IRMAS-TrainingData/cel/a=train IRMAS-TestingData-Part1/Part1/b=test",
     "fsdkaggle": "FSDKaggle2018.audio_train/a=train FSDKaggle2018.audio_test/b=test",

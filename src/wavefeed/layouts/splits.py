@@ -78,6 +78,8 @@ def is_only_a_split(name: str) -> bool:
 def split_names(marked: Iterable[str]) -> dict[str, str]:
     """What to call the splits of these folders: by their family, unless that would lose what tells them apart."""
     families = {name: split_family(name) for name in marked}
+    if list(families.values()).count("dev") > 1 and "train" not in families.values():  # As in Clotho.
+        families |= {name: "train" for name in families if name.lower() == "development"}
     usual = dict(zip(families, _with_test(list(families.values())), strict=True))
     counts = Counter(families.values())
     is_shared = {name: counts[family] > 1 for name, family in families.items()}
