@@ -158,3 +158,65 @@ def test_a_lost_note_off_makes_no_note_run_on(tmp_path):
     content[21] += 2
     (tmp_path / "a.mid").write_bytes(content)
     assert notes_of(tmp_path / "a.mid", "start", "end") == [(1, 1.25), (1.25, 1.5), (9, 9.25)]
+
+
+FIRST, SECOND, END = "00903c40 64803c00", "00903e40 64803e00", "00ff2f00"
+
+
+def track(events, size_error=0):
+    content = bytes.fromhex(events)
+    return b"MTrk" + (len(content) + size_error).to_bytes(4) + content
+
+
+def midi_file(*chunks, tracks=1, division=500):
+    return b"MThd\0\0\0\6\0\1" + tracks.to_bytes(2) + division.to_bytes(2) + b"".join(chunks)
+
+
+STRAYS = {
+    **{
+        name: midi_file(track(FIRST + stray + SECOND + END))
+        for name, stray in {
+            "a control's value": "00b007ff",
+            "a control's number": "00b0ff07",
+            "a program": "00c080",
+            "a pitch bend": "00e0ffff",
+            "a key": "0090c840 0080c800",
+            "a clock": "00f8",
+            "active sensing": "00fe 00fe",
+            "a song position": "00f20102",
+            "a time code": "00f105",
+            "an undefined status": "00f4",
+        }.items()
+    },
+    "a velocity": midi_file(track(FIRST + "00903eff 64803e00" + END)),
+    "a clock within running status": midi_file(track("00903c40 643c00 00f8 003e40 643e00" + END)),
+    "data without a status": midi_file(track("0040" + FIRST + SECOND + END)),
+    "bytes behind the end mark": midi_file(track(FIRST + SECOND + END + "1a1a1a")),
+    "bytes between tracks": midi_file(track(FIRST + END), b"\r\n", track("64" + SECOND[2:] + END), tracks=2),
+    "a size too small": midi_file(track(FIRST + SECOND + END, -9)),
+    "a size too large": midi_file(track(FIRST + END, 5), track("64" + SECOND[2:] + END), tracks=2),
+}
+
+
+@pytest.mark.parametrize("name", STRAYS)
+def test_stray_bytes_lose_no_note_and_are_reported(tmp_path, command, name):
+    (tmp_path / "a.mid").write_bytes(STRAYS[name])
+    notes = wf.Corpus.open("a.mid").notes(0)
+    assert [notes[key].tolist() for key in ("pitch", "start", "end")] == [[60, 62], [0, 0.1], [0.1, 0.2]]
+    assert notes["velocity"].max() <= 127
+    assert [each["kind"] for each in command("scan", "a.mid")["problems"]] == ["stray_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (2 * midi_file(track(FIRST + END)), "joined"),
+        (midi_file(track("00ff5103ffffff 00903c40 ffffff7f803c00" + END), division=1), "limit is 24 hours"),
+        (midi_file(track("00ff5103ffffff 00903c40 ffffff7f803c00" + END), division=32767), "limit is 24 hours"),
+        (midi_file(track(FIRST + "00b0407f ffffff7fb04000" + END)), "limit is 24 hours"),
+    ],
+)
+def test_joined_and_endless_pieces_are_refused(tmp_path, content, cause):
+    (tmp_path / "a.mid").write_bytes(content)
+    with refused("a.mid", cause):
+        wf.Corpus.open(tmp_path / "a.mid")

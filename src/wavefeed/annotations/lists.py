@@ -35,7 +35,7 @@ def rttm(source: Source) -> list[Mark]:
 
 def ctm(source: Source) -> list[Mark]:
     def confidence(fields: list[str]) -> dict[str, float] | None:
-        return {"confidence": float(fields[5])} if fields[5:] and re.fullmatch(r"\d*\.?\d+", fields[5]) else None
+        return {"confidence": float(fields[5])} if fields[5:] and re.fullmatch(r"\d+|\d*\.\d+", fields[5]) else None
 
     lines = _fields(source, 5, "recording channel start duration word")
     return _timed(source, [(number, fields[:4], fields[4], confidence(fields)) for number, fields in lines])
@@ -137,7 +137,9 @@ def _timed(source: Source, lines: list[tuple[int, list[str], str, Any]]) -> list
     written = {fields[1] for _, fields, *_ in lines}
     # Files that give every line one number mean nothing by it. Lhotse counts channels from 0, and NIST from 1.
     channels = {"A": 0, "B": 1} | {
-        each: int(each) - ("0" not in written) for each in written if each.isdecimal() and len(written) > 1
+        each: int(each) - ("0" not in written)
+        for each in written
+        if re.fullmatch(r"\d{1,9}", each) and len(written) > 1
     }
     marks = []
     for number, (recording, channel, start, duration), label, values in lines:

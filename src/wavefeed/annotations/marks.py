@@ -62,7 +62,7 @@ def seconds_of(file: object, line: int, written: Any) -> float:
     """Audacity writes a decimal comma in some languages."""
     try:
         number = float(written.replace(",", ".") if isinstance(written, str) else written)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     if written in (None, ""):
         raise bad(file, line, "lacks a time. Give the event its start and its end.")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from wavefeed.annotations.marks import Mark, bad
 from wavefeed.layouts.layout import Source
 
-_TOKEN = re.compile(r'"((?:[^"]|"")*)"|(?<!\S)([-+]?\.?\d\S*)|!.*')
+_TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|(?<!\S)([-+]?\.?\d\S*)|!.*')
 
 
 def tiers(source: Source) -> dict[str, list[Mark]]:
@@ -33,8 +33,8 @@ def tiers(source: Source) -> dict[str, list[Mark]]:
         return taken
 
     def count(written: str) -> range:
-        if not written.isdecimal():
-            raise bad(source.path, line, f"has {written} where a count belongs. Save it again with Praat.")
+        if not re.fullmatch(r"\d{1,18}", written):
+            raise bad(source.path, line, f"has {written:.30} where a count belongs. Save it again with Praat.")
         return range(int(written))
 
     found: dict[str, list[Mark]] = {}

@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 
 from wavefeed.audit.listening import Heard
-from wavefeed.errors import Problem
+from wavefeed.errors import Problem, argument
 from wavefeed.layouts.layout import split_family
+from wavefeed.stores.cancelling import CANCELLING
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers
-from wavefeed.text.text import Text, look_up
+from wavefeed.text.text import Text, garbles_phones, look_up
 
 _SILENT_PEAK = 1e-4  # −80 dBFS.
 _CLIPPED_SHARE = 1e-3
 _CHARACTERS_PER_SECOND = (1, 40)  # Mandarin is spoken at about 4, English at about 15.
+_MENDED = {
+    "joined": ("joined", "was joined from several files, or has stray bytes. All its audio is read, in order."),
+    "gapped": ("gaps", "has gaps, where its timestamps jump over lost audio. They are filled with silence."),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Inspector:
 
     def findings(self, heard: list[Heard | Problem], text: Text | None) -> Iterator[Finding]:
         yield from self._of_content(heard)
+        yield from self._of_mending(heard)
         yield from self._of_repeats(heard)
         yield from self._of_overlaps()
         yield from self._of_text(text)
@@ -57,6 +63,23 @@ class Inspector:
             elif each.unclosed_notes:
                 cause = f"has {each.unclosed_notes} note(s) that never end, and are dropped."
                 yield self._found("warning", "unclosed_notes", row, cause)
+            if isinstance(each, Heard) and each.cancels:
+                yield self._found("warning", "cancelling_channels", row, CANCELLING)
+
+    def _of_mending(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+        """Once for each file, however many rows it has."""
+        listed = set()
+        for row, each in enumerate(heard):
+            store, slot = self._clips.source(row)
+            if isinstance(each, Problem):
+                continue
+            if each.stray_bytes:
+                cause = f"has {each.stray_bytes} stray byte(s), which were passed over. Check its notes."
+                yield self._found("warning", "stray_bytes", row, cause)
+            if (clip := store.encoded(slot)) and clip.info.decoder in _MENDED and clip.files not in listed:
+                listed.add(clip.files)
+                kind, cause = _MENDED[clip.info.decoder]
+                yield self._found("warning", kind, row, cause)
 
     def _of_repeats(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
         taken, firsts = set[tuple[str, str]](), dict[bytes, int]()
@@ -98,12 +121,17 @@ class Inspector:
     def _of_text(self, text: Text | None) -> Iterator[Finding]:
         if "text" not in self._table.column_names:
             return
+        has_phones = False
         for row, (written, frames, rate) in enumerate(zip(*map(self._column, ("text", "frames", "rate")), strict=True)):
             written = "" if written is None else str(written).strip()
             if not written:
                 yield self._found("error", "empty_text", row, "has no text. Add it, or remove the clip.")
                 continue
             if text is not None:
+                if not has_phones and (has_phones := garbles_phones(text, written)):
+                    remedy = f"Give {argument('text', 'none')} and your phones as {argument('alphabet')}."
+                    cause = f"is the first with phones as its text, which the cleaner spells as words. {remedy}"
+                    yield self._found("warning", "phones", row, cause)
                 kept, dropped = look_up(text, written)
                 if listed := ", ".join(map(repr, sorted(set(dropped))[:8])):
                     cause = f"has {listed} in its text, which the alphabet drops."
@@ -154,7 +182,7 @@ def unreadable(problem: Problem, row: int | None = None) -> Finding:
         "missing": "does not exist",
         "truncated": "cut short|ends after|lost sync",
         "non_finite": "NaN or infinite",
-        "undecodable": "damaged",
+        "undecodable": "damaged|was joined from",
         "left_out": "was left out",
     }
     kind = next((kind for kind, mark in marks.items() if re.search(mark, problem.cause)), "bad_row")

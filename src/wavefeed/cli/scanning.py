@@ -22,7 +22,7 @@ def scan(
     clean: Annotated[Path | None, options.path("Write the rows without errors to this new CSV or JSONL.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
     text: Annotated[str, typer.Option(help=_TEXT_HELP)] = "english_cleaners",
-    alphabet: Annotated[str | None, options.text("Your characters, in place of Tacotron 2's.")] = None,
+    alphabet: Annotated[str | None, options.text("Your characters, or phones with spaces between them.")] = None,
     events: Annotated[list[str] | None, options.text("Labels in time to check, as in words=ali.ctm.")] = None,
     layout: options.LayoutName = None,
     split: options.SplitName = None,

@@ -79,7 +79,7 @@ class AudioFiles:
         if self.manifest == "jsonl":
             text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
         else:
-            csv.writer(text).writerows([*map(list, records[:1]), *(map(guarded, each.values()) for each in records)])
+            csv.writer(text).writerows(map(guarded, line) for line in (*records[:1], *map(dict.values, records)))
         manifest = self.folder / f"manifest.{self.manifest}"
         with atomic_write(manifest) as out:
             out.write(text.getvalue().encode())

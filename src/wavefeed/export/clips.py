@@ -1,6 +1,5 @@
 """What exports share: their folder, and the names and columns of the clips in it."""
 
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from wavefeed.errors import WavefeedError
+from wavefeed.export.names import distinct_paths
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts.table import ALIASES
 from wavefeed.parallel.engine import Engine
@@ -16,7 +16,7 @@ from wavefeed.storage.files import PARTIAL_SUFFIX
 from wavefeed.storage.places import as_path
 from wavefeed.stores.packing import Progress
 from wavefeed.tables.events import event_columns
-from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS, unique_ids
+from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import pipeline_of
 
@@ -58,14 +58,9 @@ def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
     return rows
 
 
-def file_stems(table: pa.Table) -> dict[str, str]:
+def file_stems(table: pa.Table, *, are_folders: bool = False) -> dict[str, str]:
     ids = table["id"].to_pylist()
-    return dict(zip(ids, unique_ids(list(map(safe_path, ids))), strict=True))
-
-
-def safe_path(name: str) -> str:
-    """A relative path, which cannot lead out of the output folder or break a list."""
-    return "/".join(part if part.strip(". ") else "_" for part in re.sub(r'[\\|:*?"<>\x00-\x1f]', "_", name).split("/"))
+    return dict(zip(ids, distinct_paths(ids, are_folders=are_folders), strict=True))
 
 
 def write_clips(

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from wavefeed.annotations.sidecars import EXPORT_FOLDER
 from wavefeed.augment.chain import Chain
 from wavefeed.errors import warn
-from wavefeed.export.clips import safe_path
+from wavefeed.export.names import distinct_paths
 from wavefeed.pipeline.timed_labels import TimedLabels
 from wavefeed.storage.files import atomic_write
 from wavefeed.stores.clips import Clips
@@ -46,6 +46,7 @@ def write_events(folder: Path, by_id: Iterable[tuple[str, Events]]) -> None:
         for name, own in events.items():
             records = own or [{"start": None, "end": None}]  # So that a clip without any is known to have none.
             lines.setdefault(name, []).extend(json.dumps({"id": clip} | each, ensure_ascii=False) for each in records)
-    for name, written in lines.items():
-        with atomic_write(folder / EXPORT_FOLDER / f"{safe_path(name.replace('/', '_'))}.jsonl") as out:
+    stems = distinct_paths([name.replace("/", "_") for name in lines])
+    for stem, written in zip(stems, lines.values(), strict=True):
+        with atomic_write(folder / EXPORT_FOLDER / f"{stem}.jsonl") as out:
             out.write("".join(f"{line}\n" for line in written).encode())

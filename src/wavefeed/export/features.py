@@ -35,7 +35,7 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
 
     def write(batch: Batch, row: int) -> tuple[Path, Events]:
         name = batch["ids"][row]
-        file = Path(exported.ARRAYS_FOLDER, stems[name] + Path(rows[name]["path"]).suffix + exported.ARRAY_SUFFIX)
+        file = Path(exported.ARRAYS_FOLDER, stems[name] + _suffix(rows[name]["path"]) + exported.ARRAY_SUFFIX)
         with atomic_write(folder / file, durable=False) as out:
             np.save(out, batch["features"][row, :, : batch["feature_lengths"][row]])
         return file, pipeline_of(task).timed.of_row(batch, (row,))
@@ -54,3 +54,9 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
                 out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
     skipped = len(task) + sum(task.left_out.values()) - len(files)
     return {"list": str(list_file), "clips": len(files), "skipped": skipped}
+
+
+def _suffix(path: str) -> str:
+    """Reading takes one suffix off a name, so there must be one, or the id `x.wav` would come back as `x`."""
+    suffix = Path(path).suffix
+    return suffix if re.fullmatch(r"\.[A-Za-z0-9_]{1,8}", suffix) else ".audio"

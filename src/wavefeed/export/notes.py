@@ -67,7 +67,8 @@ def export_notes(
     for split, task in tasks.items():
         writing: dict[str, Any]
         if file_format == "mid":
-            write = functools.partial(_write_midi, file_stems(pipeline_of(task).clips.table), folder / "midi" / split)
+            stems = file_stems(pipeline_of(task).clips.table, are_folders=True)
+            write = functools.partial(_write_midi, stems, folder / "midi" / split)
             writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
             records = functools.partial(_records, lists=lists, sources=sources)

@@ -10,7 +10,8 @@ import soundfile
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.scoring import separated
-from wavefeed.export.clips import claim_folder, safe_path
+from wavefeed.export.clips import claim_folder
+from wavefeed.export.names import distinct_paths
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.storage.files import atomic_write
@@ -18,7 +19,6 @@ from wavefeed.storage.headers import write_header
 from wavefeed.stores.packing import Progress
 from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
-from wavefeed.tables.tables import unique_ids
 
 FORMAT_VERSION = 1
 _MARKER = "wavefeed-stems.json"
@@ -39,7 +39,7 @@ class Separation:
             rows = corpus.table.to_pylist()
             names = ["/".join(filter(None, (row.get("split"), row.get("track") or row["id"]))) for row in rows]
         self._table, self._stems, self._folder = corpus.table, list(tracks.named_stems(stems)), folder
-        self._names = unique_ids(list(map(safe_path, names)))
+        self._names = distinct_paths(names, are_folders=True)
         self.rate = tracks.shared_value(self._table, "rate", rate)
         self._channels = tracks.shared_value(self._table, "channels", channels)
         self._reader = ClipReader(clips_of(corpus), self.rate, mono=self._channels == 1)
@@ -56,8 +56,8 @@ class Separation:
                 estimates = separated(separator, mixture.copy(), self._stems, conditional)
             except WavefeedError as error:
                 raise WavefeedError(f"{clip['path']}: {error}") from error
-            for stem, samples in zip(self._stems, estimates, strict=True):
-                files.append(self._folder / self._names[row] / f"{safe_path(stem)}.wav")
+            for stem, samples in zip(distinct_paths(self._stems), estimates, strict=True):
+                files.append(self._folder / self._names[row] / f"{stem}.wav")
                 restored = fit_length(resample(samples, self.rate, clip["rate"]), clip["frames"])
                 with atomic_write(files[-1], durable=False) as out:
                     soundfile.write(out, restored.T, clip["rate"], "FLOAT", format="WAV")

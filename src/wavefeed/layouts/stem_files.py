@@ -1,6 +1,7 @@
 """A file for each track, which holds all its stems: bytesep's HDF5, and MUSDB18's `.stem.mp4` with five streams."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from wavefeed.errors import Problem
 from wavefeed.layouts.layout import Layout, Row, Source
@@ -11,6 +12,7 @@ from wavefeed.media.sources import SideBySide
 STEM_FILE_ENDINGS = (".stem.mp4", ".stem.m4a")
 
 _MUSDB_STEMS = ("mixture", "drums", "bass", "other", "vocals")
+_USUAL_NAMES = {"mix": "mixture", "master": "mixture", "vox": "vocals", "vocal": "vocals", "drum": "drums"}
 _SUFFIXES = frozenset({".h5", ".hdf5"})
 
 
@@ -45,6 +47,25 @@ class Musdb(Layout):
         source.refuse_columns("MUSDB18")
         for file, written in files_in(source.path, STEM_FILE_ENDINGS):
             name = written[: -len(".stem")]
-            for number, stem in enumerate(_MUSDB_STEMS):
+            try:
+                stems = _stems_of(file)
+            except BadMediaError as error:
+                source.report(Problem(str(file), None, str(error)))
+                continue
+            for number, stem in enumerate(stems):
                 row = {"id": f"{name}/{stem}", "path": file, **track_and_split(name.split("/")), "stem": stem}
                 yield row | {"_content": SideBySide(file.absolute(), number), "_decoder": "ffmpeg"}
+
+
+def _stems_of(file: Path) -> list[str]:
+    """Each stream's, by its tag. Where there is none, the order is MUSDB18's."""
+    from wavefeed.media.stream_names import stream_names  # FFmpeg is slow to import.
+
+    tags = [tag and _USUAL_NAMES.get(tag, tag) for tag in stream_names(str(file))]
+    if len(set(tags)) == 1:  # One name for all is the song's, or the encoder's.
+        return list(_MUSDB_STEMS)
+    stems = [tag or usual for tag, usual in zip(tags, [*_MUSDB_STEMS, *[""] * len(tags)], strict=False)]
+    if not all(stems) or len(set(stems)) < len(stems):
+        listed = ", ".join(tag or "(no name)" for tag in tags)
+        raise BadMediaError(f"has streams tagged {listed}, which leaves the stems in doubt. Give each its own title.")
+    return stems

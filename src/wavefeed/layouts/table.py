@@ -140,7 +140,7 @@ def _records(source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
     needed = [theirs for theirs, ours in mapping.items() if ours in ("path", "text")]
     records = delimited.records(source, manifest, header, needed)
     if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
-        fields = {name: _unguarded(values) for name, values in records.fields.items() if name != GUARD_COLUMN}
+        fields = {unguarded(name): _unguarded(each) for name, each in records.fields.items() if name != GUARD_COLUMN}
         records = records._replace(fields=fields)
     return records, mapping
 

@@ -1,16 +1,15 @@
 """Reading one file, with the decoder that its content calls for."""
 
 import functools
-import os
 import re
 from importlib import import_module
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
-from wavefeed.media import plain_headers, sndfile
+from wavefeed.media import joins, plain_headers, sndfile
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.media.sources import Media
@@ -43,21 +42,36 @@ def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
         decoder = "midi"
     if decoder in ("midi", "note_lists"):
         return MediaInfo(0, 0, len(_module(decoder).read(media).notes), decoder)
-    found = None if decoder else _plainly(media) or sndfile.probe(media)
-    info: MediaInfo = found or _module(decoder or "ffmpeg").probe(media)
+    if decoder is None:
+        with plain_headers.unbuffered(media) as file:
+            if found := _plainly(media, file):
+                return found
+            decoder = "joined" if joins.files_within(file) else None
+    info: MediaInfo = _module(decoder).probe(media) if decoder else _by_decoders(media)
     return info
 
 
-def _plainly(media: Media) -> MediaInfo | None:
-    """What a usual file holds, where the decoders would need Python for each packet or each small read."""
+def probe_single(media: Media) -> MediaInfo:
+    """For audio that is known not to be joined."""
     with plain_headers.unbuffered(media) as file:
-        head = file.read(plain_headers.HEAD_BYTES)
-        if _container(head, "ffmpeg") == "mp3":
-            found: MediaInfo | None = _module("packets.mp3").probe(file)
-        elif _container(head, "libsndfile") == "ogg" and not isinstance(media, str):
-            found = _module("packets.ogg").probe(file)
-        else:
-            found = plain_headers.parsed(head, file.seek(0, os.SEEK_END))
+        found = _plainly(media, file)
+    return found or _by_decoders(media)
+
+
+def _by_decoders(media: Media) -> MediaInfo:
+    info: MediaInfo = sndfile.probe(media) or _module("ffmpeg").probe(media)
+    return info
+
+
+def _plainly(media: Media, file: BinaryIO) -> MediaInfo | None:
+    """What a usual file holds, where the decoders would need Python for each packet or each small read."""
+    head = file.read(plain_headers.HEAD_BYTES)
+    if _container(head, "ffmpeg") == "mp3":
+        found: MediaInfo | None = _module("packets.mp3").probe(file)
+    elif _container(head, "libsndfile") == "ogg" and not isinstance(media, str):
+        found = _module("packets.ogg").probe(file)
+    else:
+        found = plain_headers.parsed(file, head)
     return found
 
 
@@ -106,6 +120,8 @@ def _directly(media: Media, info: MediaInfo, start: int, count: int, room: Float
             samples = _module("packets.windows").decode(media, file, container, info, start, count, room)
         elif count >= _LEAST_FLAC_SHARE * info.frames:
             samples = _module("flac").decode(file, head, info, start, count, room)
+        if samples is None and info.decoder == "libsndfile" and start + count == info.frames:
+            joins.refuse_joined(file)
         return samples
 
 

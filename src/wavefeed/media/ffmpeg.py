@@ -4,7 +4,7 @@ import contextlib
 import errno
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import av
@@ -20,13 +20,16 @@ _ONE_FILE_ONLY = {
     "protocol_whitelist": "none",
     "format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,nistsphere,caf,au",
 }
+_LEAST_GAP_SECONDS = 0.015  # Less than a usual packet, and more than timestamps are rounded by.
+_MOST_GAP_SECONDS = 600  # In all. A damaged timestamp could ask for days of silence.
 
 
 def probe(media: Media) -> MediaInfo:
     with audio_stream(media) as stream:
         container_format = stream.container.format.name
         declared = round((stream.duration or 0) * stream.time_base * stream.rate)
-        if isinstance(media, SideBySide) and declared:  # Decoding all of MUSDB18 would take minutes.
+        gaps: dict[int, int] = {}
+        if isinstance(media, SideBySide) and declared and _is_even(stream):  # Decoding MUSDB18 would take minutes.
             if (frames := min(_count_frames(stream), declared)) + 2 * stream.codec_context.frame_size < declared:
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         elif container_format == "mp3":
@@ -34,24 +37,75 @@ def probe(media: Media) -> MediaInfo:
             if stream.start_time and frames + 2 * stream.codec_context.frame_size < declared:  # Only tags give a start.
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         else:
-            frames = sum(frame.samples for frame in _frames(stream))
+            frames, gaps = length_and_gaps(stream)
+            if sum(gaps.values()) > _MOST_GAP_SECONDS * stream.rate:
+                raise _gap_error(gaps, stream.rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
             if container_format == "caf" and stream.codec_context.name.startswith("pcm") and frames < stream.frames:
                 raise BadMediaError.damaged(f"cut short at {frames} of {stream.frames} samples")
             if container_format.startswith("mov") and declared:  # The decoder leaves AAC's end padding in.
                 frames = min(frames, declared)
-        return MediaInfo(stream.rate, stream.channels, frames, "ffmpeg")
+        return MediaInfo(stream.rate, stream.channels, frames, "gapped" if gaps else "ffmpeg")
 
 
-def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[np.generic]:
-    """Up to `count` frames as channels × frames, inside `room`. FFmpeg's seeks are inexact, so it starts from 0."""
+def length_and_gaps(stream: Any) -> tuple[int, dict[int, int]]:
+    """The samples with those that were lost, and how many were lost before each decoded sample that follows a gap."""
+    return _length_and_gaps(stream, [(frame.pts, frame.samples) for frame in _frames(stream)])
+
+
+def refuse_gaps(media: Media) -> None:
+    """For Ogg, whose packets tell their length without being decoded."""
+    with audio_stream(media) as stream:
+        gaps = _length_and_gaps(stream, [(packet.pts, packet.duration) for packet in _packets(stream)])[1]
+        if gaps:
+            raise _gap_error(gaps, stream.rate)
+
+
+def _length_and_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple[int, dict[int, int]]:
+    """From each piece's timestamp and samples.
+
+    Live recordings stamp some packets late, and then catch up. So only lateness that stays to the end counts.
+    """
+    stamps, counts = np.array(pieces, np.float64).reshape(-1, 2).T
+    length, firsts = int(counts.sum()), np.cumsum(counts) - counts
+    late = stamps * float(stream.time_base * stream.rate) - firsts
+    if len(late) < 2 or np.isnan(late).any():
+        return length, {}
+    jitter = -np.diff(late).min()
+    steps = np.diff(np.minimum.accumulate(late[::-1])[::-1])
+    after = np.flatnonzero(steps > max(_LEAST_GAP_SECONDS * stream.rate, 2 * jitter))
+    gaps = {int(firsts[piece + 1]): round(steps[piece]) for piece in after}
+    return length + sum(gaps.values()), gaps
+
+
+def _gap_error(gaps: Mapping[int, int], rate: int, limit: str = "") -> BadMediaError:
+    return BadMediaError(
+        f"is damaged: it has {len(gaps)} gap(s) of {sum(gaps.values()) / rate:.2f} s in all, the first at "
+        f"{min(gaps) / rate:.2f} s.{limit} Replace it, or convert it with `ffmpeg -af aresample=async=1`."
+    )
+
+
+def _is_even(stream: Any) -> bool:
+    """Whether MP4's table gives all packets the same time."""
+    steps = np.diff([entry.timestamp for entry in stream.index_entries])
+    return not len(steps) or bool(steps.max() < 1.5 * np.median(steps))
+
+
+def decode(
+    media: Media, info: MediaInfo, start: int, count: int, room: Floats, gaps: Mapping[int, int] | None = None
+) -> NDArray[np.generic]:
+    """Up to `count` frames as channels × frames, inside `room`. FFmpeg's seeks are inexact, so it starts from 0.
+
+    It leaves `room` as it is in the `gaps`.
+    """
     out = room[: count * info.channels].reshape(count, info.channels)
-    position = -start
+    position, decoded = -start, 0
     with audio_stream(media) as stream:
         to_interleaved_floats = av.AudioResampler(format="flt")
         for frame in _frames(stream):
             if (frame.rate, frame.layout.nb_channels) != info[:2]:
                 raise BadMediaError.damaged("its rate or channels change midway")
-            first, position = position, position + frame.samples
+            first = position + (gaps.get(decoded, 0) if gaps else 0)
+            position, decoded = first + frame.samples, decoded + frame.samples
             if position > 0 and first < count:
                 plane: Any = to_interleaved_floats.resample(frame)[0].planes[0]
                 samples = np.frombuffer(plane, np.float32, frame.samples * info.channels)

@@ -15,6 +15,7 @@ from wavefeed.dsp.bits import SLACK_BYTES, checksum, checksum_tables, signed, un
 from wavefeed.dsp.vector import INTEGERS, LANES, VECTOR, Value, floats_at, load, primitive, splat, store
 from wavefeed.jit import kernel, subroutine
 from wavefeed.media.info import MediaInfo
+from wavefeed.media.joins import refuse_joined
 
 _MOST_BYTES = 1 << 26  # The whole file is read.
 _SLOTS = max(8, LANES)  # Subframes side by side. A frame has at most 8.
@@ -41,7 +42,10 @@ def decode(file: BinaryIO, head: bytes, info: MediaInfo, start: int, count: int,
     out = room.view(np.int16 if bits == 16 else np.float32)[: count * info.channels].reshape(-1, count)
     samples, facts = np.empty((_MOST_ORDER + most_block, _SLOTS), np.int32), np.zeros((_FACTS, _SLOTS), np.int32)
     scale = np.int32(1) if bits == 16 else np.float32(2.0**-23)
-    return out if _decode(data, size, bits, checksum_tables(), samples, facts, start, scale, out) else None
+    end = _decode(data, size, bits, checksum_tables(), samples, facts, start, scale, out)
+    if 0 < end < size and start + count == info.frames:
+        refuse_joined(file, end)
+    return out if end else None
 
 
 @primitive(VECTOR, VECTOR, VECTOR, returns=VECTOR)
@@ -196,7 +200,8 @@ def _decode(
     start: int,
     scale: Any,
     out: NDArray[Any],
-) -> bool:
+) -> int:
+    """The byte behind the last frame that was needed, or 0 if one is damaged."""
     data: Any = np.int64(content.ctypes.data)
     at, end, channels, is_last = 32, 8 * size, len(out), False
     while not is_last and at < end:  # Blocks of metadata.
@@ -207,22 +212,22 @@ def _decode(
         slots = 0
         while slots + channels <= _SLOTS and unpacked < start + out.shape[1]:
             if at >= end:
-                return False
+                return 0
             first_byte = at // 8
             at, block, coupling = _frame_header(data, at, channels, bits, number, unpacked)
             facts[_BLOCK, slots], facts[_COUPLING, slots] = block, coupling
             for channel in range(channels):
                 if not 0 <= at < end or block > len(samples) - _MOST_ORDER:
-                    return False
+                    return 0
                 is_side = coupling >= _LEFT_SIDE and channel == (coupling != _SIDE_RIGHT)
                 at = _subframe(data, at, end, bits + is_side, samples, facts, slots + channel, block)
             end_byte = (at + 7) // 8 + 2
             if at < 0 or end_byte > size or checksum(data, first_byte, end_byte, tables):
-                return False
+                return 0
             at = 8 * end_byte
             slots, number, unpacked = slots + channels, number + 1, unpacked + block
         _predict_in_lanes(samples, facts, slots)
         for slot in range(0, slots, channels):
             _write_frame(samples, facts, slot, written - start, scale, out)
             written += facts[_BLOCK, slot]
-    return True
+    return at // 8

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists"]
+Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists", "joined", "gapped"]
 
 HDF5_SCALE = 32767  # bytesep's full scale.
 

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
-from wavefeed.media.sources import Media
+from wavefeed.media.sources import Media, bytes_at
 
 HEAD_BYTES = 512
+PLACEHOLDER_BYTES = 0x7FFF0000  # Programs that write WAV to a pipe declare a size of at least this, or 0.
 _WAV_CODINGS = {(1, 8), (1, 16), (1, 24), (1, 32), (3, 32), (3, 64)}  # PCM and float, with their bits.
 
 
@@ -25,12 +26,27 @@ def unbuffered(media: Media) -> BinaryIO:
 
 def probe(media: Media) -> MediaInfo | None:
     with unbuffered(media) as file:
-        return parsed(file.read(HEAD_BYTES), file.seek(0, os.SEEK_END))
+        return parsed(file, file.read(HEAD_BYTES))
 
 
-def parsed(head: bytes, size: int) -> MediaInfo | None:
+def parsed(file: BinaryIO, head: bytes) -> MediaInfo | None:
+    size = file.seek(0, os.SEEK_END)
     found = _wav(head, size) or _flac(head)
+    if found and head.startswith(b"fLaC") and flac_has_room_for_more(file, head, size):
+        return None
     return MediaInfo(*found[:3], "libsndfile") if found and all(found) else None
+
+
+def flac_has_room_for_more(file: BinaryIO, head: bytes, size: int) -> bool:
+    """Whether the file is larger than its frames can be, as most are that have another joined to them."""
+    samples, block = int.from_bytes(head[21:26]) & (1 << 36) - 1, max(1, int.from_bytes(head[8:10]))
+    spare, place = size - -(-samples // block) * int.from_bytes(head[15:18]), 4
+    while place < spare:  # Blocks of metadata.
+        header = head[place : place + 4] if place + 4 <= len(head) else bytes_at(file, place, 4)
+        place += 4 + int.from_bytes(header[1:])
+        if header >= b"\x80" or not any(header):
+            break
+    return place < spare
 
 
 def read_pcm16(

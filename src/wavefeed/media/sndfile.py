@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.plain_headers import PLACEHOLDER_BYTES
 from wavefeed.media.sources import Media, opened
 
 _UNKNOWN_FRAMES = 2**62
-_PLACEHOLDER_BYTES = 0x7FFF0000  # Programs that write WAV to a pipe declare a size of at least this, or 0.
 _SHORT_CHUNK = re.compile(r"^ *(?:data|SSND|riff|Riff size|Data Size) +: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SPHERE_FRAMES = re.compile(rb"\nsample_count -i (\d+)")
 _OGG_PAGE = re.compile(rb"OggS\0[\0-\7].{8}(.{4})", re.DOTALL)
@@ -68,7 +68,7 @@ def _refuse_if_cut(file: soundfile.SoundFile, media: Media) -> None:
     """libsndfile takes a cut file for a shorter one, and says so only in its log, if at all."""
     log = file.extra_info
     sizes = _SHORT_CHUNK.search(log)
-    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _PLACEHOLDER_BYTES:  # The last byte may be padding.
+    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < PLACEHOLDER_BYTES:  # The last byte may be padding.
         raise BadMediaError.damaged(f"cut short at {sizes[2]} of {sizes[1]} bytes")
     if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
         raise BadMediaError.damaged("cut short within a page")
@@ -81,7 +81,7 @@ def _refuse_if_cut(file: soundfile.SoundFile, media: Media) -> None:
 
 
 def _has_several_streams(media: Media) -> bool:
-    """Of Ogg streams that follow each other, libsndfile reads only the first."""
+    """Of Ogg streams that sound together, libsndfile reads only the first."""
     with opened(media) as raw:
         head = raw.read(32)
         raw.seek(max(0, raw.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))

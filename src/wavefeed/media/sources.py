@@ -21,6 +21,12 @@ def opened(media: Media) -> BinaryIO:
     return Path(media).open("rb") if isinstance(media, str) else media()
 
 
+def bytes_at(file: BinaryIO, place: int, count: int) -> bytes:
+    """Fewer where the file ends, whatever place a damaged header gives."""
+    file.seek(min(place, file.seek(0, os.SEEK_END)))
+    return file.read(count)
+
+
 class Embedded(NamedTuple):
     """The bytes of a file from `offset` on, which open as a file of their own."""
 

@@ -14,6 +14,7 @@ from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.midi.piece import NOTE, PEDAL, Piece
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.stores import pack_format
+from wavefeed.stores.cancelling import is_cancelled, mono_and_channel_energy, warn_of_cancelling
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers
 from wavefeed.tables.tracks import shared_value
@@ -99,6 +100,8 @@ def converted_samples(clips: Clips, converted: pa.Table, row: int) -> NDArray[An
     samples = store.read(slot, 0, own_frames)
     if (rate, channels) == (own_rate, own_channels):
         return samples
+    if channels == 1 < own_channels and is_cancelled(*mono_and_channel_energy(samples)):
+        warn_of_cancelling(clips, row)
     return fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Integers
+from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler import input_span
 from wavefeed.dsp.resampler_rows import resampled, resampled_length
@@ -14,6 +14,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of, spans_of, summed
 from wavefeed.errors import Problem
 from wavefeed.sampling.windows import Cuts
+from wavefeed.stores.cancelling import first_cancelling, warn_of_cancelling
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
 
@@ -33,6 +34,7 @@ class ClipReader:
         is_own_rate = self._rates == rate
         self.lengths = self._frames if is_own_rate.all() else resampled_length(self._frames, self._rates, rate)
         self._unchanged = is_own_rate & (self._band_rate >= rate)
+        self._watches_channels = mono and bool((self.channels > 1).any())
         self._held: Spans | None = None
         self._held_limit_bytes = 0
 
@@ -108,8 +110,14 @@ class ClipReader:
                 spans.records[here] = narrow(mapped.records, cuts.starts[here], cuts.counts[here])
                 spans.owners.extend(mapped.owners)
                 unmapped &= ~here
-        if not unmapped.any():
-            return spans
+        if unmapped.any():
+            self._decode(cuts, unmapped, spans, buffers)
+        if self._watches_channels and (place := first_cancelling(spans.records)) is not None:
+            warn_of_cancelling(self.clips, int(cuts.rows[place]))
+        return spans
+
+    def _decode(self, cuts: Cuts, unmapped: Flags, spans: Spans, buffers: Buffers) -> None:
+        store_numbers, slots = self.clips.sources(cuts.rows)
         sizes = cuts.counts * self.channels[cuts.rows] * unmapped
         room, problems = buffers.take("decoded", (int(sizes.sum()),)), dict[int, Problem]()
         wanted = np.stack([np.arange(len(sizes)), store_numbers, slots, cuts.starts, cuts.counts, sizes], axis=1)
@@ -123,7 +131,6 @@ class ClipReader:
                 spans.owners.append(samples)
         if problems:
             raise BadRowsError(problems)
-        return spans
 
 
 def _compact(values: Integers) -> Integers:

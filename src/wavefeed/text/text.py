@@ -17,6 +17,9 @@ _CONSONANTS = (*"BDFGKLMNPRSTVWYZ", "CH", "DH", "HH", "JH", "NG", "SH", "TH", "Z
 _PHONES = sorted([*_CONSONANTS, *(vowel + stress for vowel in _VOWELS for stress in ("", "0", "1", "2"))])
 _TACOTRON2_ALPHABET = (*"-!'(),.:;? ", *string.ascii_uppercase, *string.ascii_lowercase, *(f"@{p}" for p in _PHONES))
 _BRACES = re.compile(r"\{(.+?)\}", re.DOTALL)
+_IPA = re.compile("[\u0250-\u02af\u02c8\u02cc\u02d0]")  # Its own letters, and its marks of stress and length.
+# Phones that are written apart: ARPAbet's, or syllables with tone numbers.
+_SPACED_PHONES = re.compile(rf"(?:(?:{'|'.join(_PHONES)}|[a-z]+[1-5]|sp|sil|spn|[|,.?!])(?:\s+|$)){{2,}}+")
 _REPORTING = threading.Lock()
 
 Cleaner = str | Callable[[str], str]
@@ -30,6 +33,7 @@ class Text:
             these to run in order, or None.
         alphabet: Symbols that get the ids from 1 on. The default is Tacotron 2's, with ARPAbet phones in braces.
             A symbol may have several characters, as the phone `tʃ` has; the longest that matches is taken.
+            Such symbols may be given as one string, with spaces between them.
         separator: What stands between symbols, such as a space in `HH AH0 L OW1`. It gets no id.
 
     Attributes:
@@ -54,6 +58,10 @@ class Text:
             each if callable(each) else CLEANERS[checks.choice("cleaner", each, CLEANERS)] for each in listed
         ]
         self._has_phones = alphabet is None
+        if isinstance(alphabet, str) and alphabet.count(" ") > 1:
+            alphabet = alphabet.split() + [" "] * (separator is None)
+        self._transliterates = any(CLEANERS[name] in self._cleaners for name in CLEANERS.keys() - {"basic_cleaners"})
+        self._warned_of_phones = False
         self.symbols = ("_", *(_TACOTRON2_ALPHABET if alphabet is None else _checked_alphabet(alphabet)))
         self._ids = {symbol: index for index, symbol in enumerate(self.symbols) if index}
         self.dropped: Counter[str] = Counter()
@@ -73,6 +81,8 @@ class Text:
         if not isinstance(text, str):
             raise WavefeedError(f"Text to encode must be a string, not {text!r}.")
         ids, unknown = look_up(self, text)
+        if not self._warned_of_phones and garbles_phones(self, text):
+            self._report_phones(text)
         if unknown:
             self._report(unknown, text)
         return ids
@@ -107,6 +117,13 @@ class Text:
             return filter(None, map(str.strip, text.split(self._separator if self._separator != " " else None)))
         return self._pattern.findall(text) if self._pattern else text
 
+    def _report_phones(self, text: str) -> None:
+        with _REPORTING:
+            is_first, self._warned_of_phones = not self._warned_of_phones, True
+        if is_first:
+            remedy = "Give the phones as an alphabet, without a cleaner: Text(None, alphabet=[...])."
+            warn("%.60r looks like phonemes, which the cleaner spells as %.60r. %s", text, self._cleaned(text), remedy)
+
     def _report(self, unknown: list[str], text: str) -> None:
         with _REPORTING:
             new = sorted(set(unknown) - self.dropped.keys())
@@ -116,13 +133,29 @@ class Text:
             warn("Dropping %s, which the alphabet lacks (first in %.80r). %s", ", ".join(map(repr, new)), text, remedy)
 
 
+def garbles_phones(encoder: Text, text: str) -> bool:
+    """Whether the text is written in phones, which the encoder's cleaners would take for words."""
+    if not encoder._transliterates:
+        return False
+    if not text.isascii() and _IPA.search(text):
+        return True
+    return bool(_SPACED_PHONES.fullmatch(text.strip()) and re.search(r"[A-Z]{2}|\d", text))
+
+
 def look_up(encoder: Text, text: str) -> tuple[list[int], list[str]]:
     """The text's ids, and its symbols that have none. Unlike `Text.encode`, it neither counts nor logs those."""
     symbols: list[str] = []
-    for index, part in enumerate(_BRACES.split(text) if encoder._has_phones else [text]):
+    for index, part in enumerate(_split_at_braces(text) if encoder._has_phones else [text]):
         symbols += [f"@{phone}" for phone in part.split()] if index % 2 else encoder._split(encoder._cleaned(part))
     ids = list(filter(None, map(encoder._ids.get, symbols)))
     return ids, [symbol for symbol in symbols if symbol not in encoder._ids] if len(ids) < len(symbols) else []
+
+
+def _split_at_braces(text: str) -> list[str]:
+    """Words and phones in turn. Behind the last `}`, each `{` would start a search to the end."""
+    end = text.rfind("}") + 1
+    *parts, last = _BRACES.split(text[:end])
+    return [*parts, last + text[end:]]
 
 
 def _checked_alphabet(alphabet: Any) -> Sequence[str]:

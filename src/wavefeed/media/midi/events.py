@@ -1,6 +1,6 @@
 """The bytes of a MIDI track, as the events that bear on notes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,15 +26,25 @@ NOTE_ON, PEDAL, PROGRAM, TEMPO, METRE = range(5)
 _KEYS = 16 * 128
 
 
-def track_events(track: bytes, first_byte: int) -> tuple[NDArray[np.void], int]:
-    """The events, and the tick at which the track ends."""
+class Track(NamedTuple):
+    events: NDArray[np.void]
+    end_tick: int
+    stray_bytes: int
+
+
+def read_track(track: bytes, first_byte: int) -> Track:
+    """Stray bytes are passed over only in a track that can be followed to its end mark."""
     events = np.empty(len(track) // 2 + 1, EVENT)
     # The zeros behind the track end any number, so the kernel has to check its place only once for each event.
     data, state = np.frombuffer(track + bytes(16), np.uint8), np.full(2 * _KEYS + 16, -1)
-    count, tick, bad_byte = _parse(data, len(track), len(track.rstrip(b"\0")), state, events)
-    if bad_byte >= 0:
+    filled = len(track.rstrip(b"\0"))
+    count, tick, strays, bad_byte, end_byte = _parse(data, len(track), filled, state, events)
+    if 0 < end_byte <= bad_byte and end_byte < filled:  # What follows the end mark is no music.
+        whole = read_track(track[:end_byte], first_byte)
+        return whole._replace(stray_bytes=whole.stray_bytes + len(track) - end_byte)
+    if bad_byte >= 0 and end_byte < filled:
         raise BadMediaError.damaged(f"no MIDI event can be read at byte {first_byte + bad_byte}")
-    return _without_running_on(events[:count]), tick
+    return Track(_without_running_on(events[:count]), tick, strays)
 
 
 def _without_running_on(events: NDArray[np.void]) -> NDArray[np.void]:
@@ -73,18 +83,20 @@ def _number(data: NDArray[np.uint8], place: int) -> tuple[int, int]:
 @kernel
 def _parse(
     data: NDArray[np.uint8], size: int, filled: int, state: Integers, events: NDArray[np.void]
-) -> tuple[int, int, int]:
+) -> tuple[int, int, int, int, int]:
     """A note-off ends the oldest open note of its key. Running status outlives other events, as players let it.
 
-    Only zeros follow the first `filled` bytes.
+    Only zeros follow the first `filled` bytes. Returns the count of events, the last tick, the count of stray bytes,
+    the place of the last fault or −1, and the place behind the last end mark.
     """
     oldest, newest, programs = state[:_KEYS], state[_KEYS : 2 * _KEYS], state[2 * _KEYS :]
-    place = count = tick = running = port = 0
+    place = count = tick = running = port = strays = end_byte = 0
+    bad_byte = -1
     while place < size:
         begin = place
         delta, place = _number(data, place)
         if place >= size:
-            return count, tick, begin
+            return count, tick, strays, begin, end_byte
         tick += delta
         status = running
         if data[place] >= 0x80:
@@ -93,9 +105,11 @@ def _parse(
         if status in (0xF0, 0xF7, 0xFF):
             length, place = _number(data, place + (status == 0xFF))
             if place + length > size:
-                return count, tick, begin
-            if status == 0xFF and first == 0x2F and place + length >= filled:
-                break
+                return count, tick, strays, begin, end_byte
+            if status == 0xFF and first == 0x2F:
+                end_byte = place + length
+                if end_byte >= filled:
+                    break
             if status == 0xFF and first == 0x21 and length == 1:
                 port = _byte(data, place)
             if status == 0xFF and first == 0x51 and length == 3:
@@ -104,12 +118,19 @@ def _parse(
             if status == 0xFF and first == 0x58 and length >= 2:
                 kind, second = METRE, _byte(data, place) << 8 | _byte(data, place + 1)
             place += length
+        elif not 0x80 <= status < 0xF0:  # A message that belongs on a cable, such as a clock, or data without a status.
+            length = 2 if status == 0xF2 else 1 if status in (0, 0xF1, 0xF3) else 0
+            place, strays, bad_byte = place + length, strays + length + (status > 0), begin
         else:
             running, command, key = status, status >> 4, (status & 15) << 7 | first & 0x7F
             is_short = command in (0xC, 0xD)
             place += 2 - is_short
-            if not 0x80 <= status < 0xF0 or first >= 0x80 or (second >= 0x80 and not is_short) or place > size:
-                return count, tick, begin
+            if place > size:
+                return count, tick, strays, begin, end_byte
+            if first >= 0x80:  # No such key, control or program.
+                command, strays, bad_byte = 0, strays + 1, begin
+            elif second >= 0x80 and not is_short:
+                second, strays, bad_byte = 0x7F, strays + 1, begin
             if command == 0x9 and second > 0:
                 kind = NOTE_ON
                 if oldest[key] < 0:
@@ -130,4 +151,4 @@ def _parse(
             event.channel, event.program = 16 * port + (status & 15), programs[status & 15]
             event.pitch, event.value = first, second
             count += 1
-    return count, tick, -1
+    return count, tick, strays, bad_byte, end_byte

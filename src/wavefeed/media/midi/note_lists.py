@@ -34,7 +34,7 @@ def read(cell: Cell) -> Piece:
     }
     channels = DRUM_CHANNEL * small.get("is_drum", 0)
     played = records(NOTE, start=notes["start"], end=notes["end"], channel=channels, **small)
-    return Piece(played, records(PEDAL, **pedals))
+    return Piece(played, records(PEDAL, **pedals)).within_limits()
 
 
 def lists_of(value: Any) -> dict[str, Any]:

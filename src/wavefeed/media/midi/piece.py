@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
+from wavefeed.media.info import BadMediaError
 
 NOTE = np.dtype(
     [
@@ -23,14 +24,23 @@ NOTE = np.dtype(
 PEDAL = np.dtype([("time", np.float64), ("channel", np.int16), ("value", np.uint8)])
 
 _USUAL_THRESHOLD = 64
+_MOST_HOURS = 24
 
 
 class Piece(NamedTuple):
-    """NOTE and PEDAL records, each in time order, and how many notes were dropped because they never end."""
+    """NOTE and PEDAL records, each in time order; the notes dropped because they never end; the bytes passed over."""
 
     notes: NDArray[np.void]
     pedals: NDArray[np.void]
     unclosed: int = 0
+    stray_bytes: int = 0
+
+    def within_limits(self) -> "Piece":
+        """Tokens and rolls take memory for each moment of a piece, even if it has one note."""
+        times = (self.notes["start"], self.notes["end"], self.pedals["time"])
+        if (hours := max(np.abs(each).max(initial=0) for each in times) / 3600) > _MOST_HOURS:
+            raise BadMediaError(f"lasts {hours:,.0f} hours. The limit is {_MOST_HOURS} hours. Correct its times.")
+        return self
 
     def sustained_ends(self, threshold: int | None) -> Reals:
         """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""

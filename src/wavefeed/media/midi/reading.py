@@ -1,6 +1,7 @@
 """Standard MIDI files. docs/notes.md gives the rules."""
 
 import functools
+import itertools
 import os
 import struct
 from collections.abc import Iterator
@@ -21,6 +22,10 @@ _MOST_BYTES = 32 << 20
 _DEFAULT_BEAT_US = 500000
 _DEFAULT_METRE = 4 << 8 | 2  # Four notes of a whole one halved twice.
 _MOST_BEATS = 100_000  # In one metre: over twelve hours.
+_MOST_BEATS_IN_ALL = 1_000_000
+_MOST_TRACKS = 0xFFFF  # What a header can declare.
+_MOST_WRAPPER_BYTES = 4096  # RIFF's, a Macintosh's or a tag.
+_HEADER, _TRACK, _END_OF_TRACK = b"MThd\0\0\0", b"MTrk", b"\xff\x2f\0"
 _SMPTE_FRAME_RATES = {24: 24.0, 25: 25.0, 29: 30000 / 1001, 30: 30.0}
 
 
@@ -37,50 +42,70 @@ def read(media: Media) -> Piece:
 
 
 def read_with_beats(media: Media) -> tuple[Piece, Beats]:
-    events, division = _events(media)
-    return _piece(events, division), _beats(events, division)
+    events, division, stray_bytes = _events(media)
+    return _piece(events, division, stray_bytes), _beats(events, division)
 
 
-def _events(media: Media) -> tuple[NDArray[np.void], int]:
-    """Those of all tracks, and the header's division."""
+def _events(media: Media) -> tuple[NDArray[np.void], int, int]:
+    """Those of all tracks, the header's division, and how many bytes were passed over."""
     with opened(media) as file:
         if file.seek(0, os.SEEK_END) > _MOST_BYTES:
             raise BadMediaError(f"is over {_MOST_BYTES >> 20} MB, the limit for a MIDI file. Split it.")
         file.seek(0)
         content = file.read()
-    start = max(0, content.find(b"MThd")) if content.startswith(b"RIFF") else 0
-    if not content.startswith(b"MThd", start) or len(content) < start + 14:
+    start = content.find(_HEADER, 0, len(content) if content.startswith(b"RIFF") else _MOST_WRAPPER_BYTES)
+    if start < 0 or len(content) < start + 14:
         raise BadMediaError.damaged("it has no MIDI header")
     file_format, declared, division = struct.unpack_from(">HHH", content, start + 8)
     if file_format > 2 or division == 0 or (division >> 15 and not _smpte_ticks_per_second(division)):
         raise BadMediaError.damaged(f"its header gives format {file_format} and division {division}")
-    tracks = list(_tracks(content, start))
+    tracks = list(itertools.islice(_tracks(content, start + 8 + max(6, content[start + 7])), _MOST_TRACKS + 1))
+    if len(tracks) > _MOST_TRACKS:
+        raise BadMediaError(f"has over {_MOST_TRACKS:,} tracks, which is the limit. Split it.")
     if len(tracks) < max(declared, 1):
         raise BadMediaError.damaged(f"cut short at {len(tracks)} of {declared} tracks")
-    if file_format == 2:
-        tracks = list(_in_turn(tracks))
-    return np.concatenate([events for events, _ in tracks]), division
+    events = list(_in_turn(tracks)) if file_format == 2 else [track.events for track in tracks]
+    return np.concatenate(events), division, sum(track.stray_bytes for track in tracks)
 
 
-def _tracks(content: bytes, place: int) -> Iterator[tuple[NDArray[np.void], int]]:
+def _tracks(content: bytes, place: int) -> Iterator[kinds.Track]:
+    """Other chunks are passed over, and so are bytes that are no chunk."""
+    strays = 0
     while place + 8 <= len(content):
         name, size = struct.unpack_from(">4sI", content, place)
-        place += 8 + size
-        if name == b"MTrk":
-            if place > len(content):
-                raise BadMediaError.damaged(f"cut short at {len(content)} of {place} bytes")
-            yield kinds.track_events(content[place - size : place], place - size)
+        first, end = place + 8, place + 8 + size
+        if name != _TRACK:
+            is_chunk = name.isalnum() and end <= len(content)
+            end = end if is_chunk else _next_track(content, place)
+            if (joint := content.find(_HEADER, place, end)) >= 0:
+                raise BadMediaError(f"was joined from several files. Split it at byte {joint:,}.")
+            strays, place = strays + (end - place) * (not is_chunk and any(content[place:end])), end
+            continue
+        has_mark = end < len(content) and content.endswith(_END_OF_TRACK, first, end)
+        if not (has_mark or end == len(content) or content.startswith(_TRACK, end)):
+            # Its size may be wrong. Then its end mark is the last before the next track.
+            if (mark := content.rfind(_END_OF_TRACK, first, _next_track(content, first))) >= 0:
+                strays, end = strays + 1, mark + len(_END_OF_TRACK)
+            elif end > len(content):
+                raise BadMediaError.damaged(f"cut short at {len(content)} of {end} bytes")
+        track = kinds.read_track(content[first:end], first)
+        yield track._replace(stray_bytes=track.stray_bytes + strays)
+        strays, place = 0, end
 
 
-def _in_turn(tracks: list[tuple[NDArray[np.void], int]]) -> Iterator[tuple[NDArray[np.void], int]]:
+def _next_track(content: bytes, place: int) -> int:
+    return found if (found := content.find(_TRACK, place)) >= 0 else len(content)
+
+
+def _in_turn(tracks: list[kinds.Track]) -> Iterator[NDArray[np.void]]:
     """Each track of format 2 is a sequence of its own, which starts at the default tempo."""
     offset = 0
-    for own, length in tracks:
+    for own, length, _ in tracks:
         events = np.concatenate([records(kinds.EVENT, tick=[0], kind=kinds.TEMPO, value=_DEFAULT_BEAT_US), own])
         events["tick"] += offset
         events["end_tick"][events["end_tick"] >= 0] += offset
         offset += length
-        yield events, offset
+        yield events
 
 
 def _of_kind(events: NDArray[np.void], kind: int) -> Any:
@@ -91,7 +116,7 @@ def _of_kind(events: NDArray[np.void], kind: int) -> Any:
 def _beats(events: NDArray[np.void], division: int) -> Beats:
     """Up to the last note's end. Each time signature starts a bar. In 6/8, 9/8 and 12/8 a beat is three eighths."""
     metres, last_tick = _of_kind(events, kinds.METRE), 0 if division >> 15 else events["end_tick"].max(initial=0)
-    firsts, bars = [0, *metres["tick"].tolist()], 0
+    firsts, bars, beats = [0, *metres["tick"].tolist()], 0, 0
     sections: list[tuple[Any, ...]] = []
     for first, end, metre in zip(
         firsts, [*firsts[1:], last_tick], [_DEFAULT_METRE, *metres["value"].tolist()], strict=True
@@ -100,13 +125,15 @@ def _beats(events: NDArray[np.void], division: int) -> Beats:
         grouped = 3 if count > 3 and count % 3 == 0 else 1
         step = 4 * division * grouped / 2**halvings
         numbers = np.arange(min(_MOST_BEATS, np.ceil((min(end, last_tick) - first) / step)), dtype=np.int64)
+        if (beats := beats + len(numbers)) > _MOST_BEATS_IN_ALL:
+            raise BadMediaError(f"has over {_MOST_BEATS_IN_ALL:,} beats, which is the limit. Correct its times.")
         sections.append((first + numbers * step, bars + numbers // (count // grouped), numbers % (count // grouped)))
         bars += -(-len(numbers) // (count // grouped))
     ticks, bar, beat = map(np.concatenate, zip(*sections, strict=True))
     return Beats(_seconds(ticks, _of_kind(events, kinds.TEMPO), division), bar, beat)
 
 
-def _piece(events: NDArray[np.void], division: int) -> Piece:
+def _piece(events: NDArray[np.void], division: int, stray_bytes: int) -> Piece:
     of_kind = functools.partial(_of_kind, events)
     tempi, pedals, struck = map(of_kind, (kinds.TEMPO, kinds.PEDAL, kinds.NOTE_ON))
     notes = struck.compress(struck["end_tick"] >= 0)
@@ -121,7 +148,8 @@ def _piece(events: NDArray[np.void], division: int) -> Piece:
         records(NOTE, start=starts, end=ends, is_drum=notes["channel"] % 16 == DRUM_CHANNEL, **fields),
         records(PEDAL, time=times, channel=pedals["channel"], value=pedals["value"]),
         len(struck) - len(notes),
-    )
+        stray_bytes,
+    ).within_limits()
 
 
 def _seconds(ticks: Any, tempi: NDArray[np.void], division: int) -> Reals:

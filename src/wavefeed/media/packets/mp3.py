@@ -8,6 +8,7 @@ import numpy as np
 from wavefeed.jit import kernel
 from wavefeed.media.ffmpeg import audio_stream, first_packet
 from wavefeed.media.info import MediaInfo
+from wavefeed.media.joins import tag_bytes
 from wavefeed.media.packets.index import PACKET, Bytes, Content, PacketIndex, Packets
 from wavefeed.media.sources import Media
 
@@ -36,7 +37,7 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
         first, delay = first_packet(stream)
         if stream.container.format.name != "mp3" or first.pos is None:
             return None
-    found = _frames_from(content.whole(), first.pos)
+    found = frames_from(content.whole(), first.pos)
     return found and found._replace(delay=delay, frames=frames)
 
 
@@ -44,14 +45,14 @@ def _plain_index(data: Bytes) -> PacketIndex | None:
     """None unless whole frames fill the file between its tags, and a length tag, if any, is LAME's and correct."""
     first = 0
     while len(head := data[first : first + 200].tobytes()) == 200 and head[:3] == b"ID3":
-        first += 10 + 10 * bool(head[5] & 16) + sum((byte & 127) << 7 * (3 - n) for n, byte in enumerate(head[6:10]))
-    if len(head) < 200 or b"VBRI" in head or (found := _frames_from(data, first)) is None:
+        first += tag_bytes(head)
+    if len(head) < 200 or b"VBRI" in head or (found := frames_from(data, first)) is None:
         return None
     offset, _, size, _ = found.packets[-2].item()
     rest = data[offset + size :]
     if len(rest) and not (len(rest) == _LAST_TAG_BYTES and rest[:3].tobytes() == b"TAG"):
         return None
-    tag = head[_header_bytes(found.rate, found.channels) :]
+    tag = head[header_bytes(found.rate, found.channels) :]
     if tag[:4] not in (b"Xing", b"Info"):
         return found
     packets, samples = found.packets[1:], int(found.packets[1]["start"])
@@ -66,7 +67,7 @@ def _plain_index(data: Bytes) -> PacketIndex | None:
     return found._replace(packets=packets, delay=delay, frames=frames) if frames > 0 else None
 
 
-def _frames_from(data: Bytes, first: int) -> PacketIndex | None:
+def frames_from(data: Bytes, first: int) -> PacketIndex | None:
     """The run of Layer III frames of one kind that begins at byte `first`."""
     sync, kind, rates, mode = data[first : first + 4].tobytes().ljust(4)
     if sync != 255 or kind & 0xE6 != 0xE2 or kind & 24 == 8 or rates & 12 == 12:
@@ -76,11 +77,11 @@ def _frames_from(data: Bytes, first: int) -> PacketIndex | None:
     packets = np.zeros(1 + _walk(data, first, rate, samples, np.empty(0, PACKET))[0], PACKET)
     count, smallest = _walk(data, first, rate, samples, packets)
     # Two frames fill the filters, and the first of them needs its reservoir. A checksum takes two more bytes.
-    pre_roll = samples * (3 + _RESERVOIR_BYTES // max(1, smallest - _header_bytes(rate, channels) - 2))
+    pre_roll = samples * (3 + _RESERVOIR_BYTES // max(1, smallest - header_bytes(rate, channels) - 2))
     return PacketIndex("mp3float", packets, rate, channels, count * samples, 0, pre_roll) if count >= 3 else None
 
 
-def _header_bytes(rate: int, channels: int) -> int:
+def header_bytes(rate: int, channels: int) -> int:
     """With the side information."""
     return 4 + ((17, 32) if rate >= 32000 else (9, 17))[channels - 1]
 

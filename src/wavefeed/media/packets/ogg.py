@@ -18,7 +18,7 @@ from wavefeed.media.raw_opus import OPUS_RATES
 _HEADER_BYTES = 27
 _GRANULE, _SERIAL, _SEQUENCE, _CHECKSUM = 6, 14, 18, 22
 _MARK = int.from_bytes(b"OggS", "little")
-_MOST_BYTES = 1 << 26  # In a larger file, libsndfile's search is quicker than reading every page.
+MOST_BYTES = 1 << 26  # In a larger file, libsndfile's search is quicker than reading every page.
 _AV_CRC = int(addresses("av_crc")[0][0])
 _CRC_TABLE = function("av_crc_get_table", ctypes.c_int)(3)  # AV_CRC_32_IEEE
 
@@ -30,7 +30,7 @@ def probe(file: BinaryIO) -> MediaInfo | None:
 
 def index(content: Content) -> PacketIndex | None:
     """None unless the file is one whole stream of Opus or Vorbis, in mono or stereo, that starts at time 0."""
-    if content.size > _MOST_BYTES:
+    if content.size > MOST_BYTES:
         return None
     paged = content.whole()
     page_count, packet_count = _walk(paged, np.empty((0, 3), np.int64), np.empty(0, PACKET))

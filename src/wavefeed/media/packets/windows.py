@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
+from wavefeed.media import ffmpeg
 from wavefeed.media.info import MediaInfo
+from wavefeed.media.joins import refuse_joined
 from wavefeed.media.packets import avcodec, libopus, mp3, mp4, ogg, webm
 from wavefeed.media.packets.index import Content, PacketIndex
-from wavefeed.media.sources import Media, SideBySide, identity
+from wavefeed.media.sources import Media, SideBySide, identity, opened
 
 _MOST_KEPT_BYTES = 256 << 20  # About 70 hours of MP3.
 _LEADS = (0.75, 1.25, 1.75)  # In pre-rolls.
@@ -138,4 +140,8 @@ def _new_index(media: Media, content: Content, container: str, info: MediaInfo) 
         return webm.index(media, content, info.frames)
     if container == "mp3":
         return mp3.index(media, content, info.frames)
-    return ogg.index(content)
+    if (index := ogg.index(content)) is None and info.decoder == "libsndfile" and content.size <= ogg.MOST_BYTES:
+        with opened(media) as file:  # libsndfile would pass over a join or a gap without a word.
+            refuse_joined(file)
+        ffmpeg.refuse_gaps(media)
+    return index

@@ -1,0 +1,204 @@
+"""Finding the files within a file that was joined from several, as by `cat`. Decoders would read only the first."""
+
+import math
+import os
+import re
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from wavefeed.media.info import BadMediaError
+from wavefeed.media.plain_headers import HEAD_BYTES, PLACEHOLDER_BYTES, flac_has_room_for_more
+from wavefeed.media.sources import bytes_at
+
+Ranges = list[tuple[int, int]]  # One file's bytes, each run of them by its first and its end.
+
+# How files begin. These are long enough never to be met in audio by chance.
+_STARTS = {
+    kind: re.compile(pattern, re.DOTALL)
+    for kind, pattern in {
+        "wav": rb"RIFF....WAVE",
+        "rifx": rb"RIFX....WAVE",
+        "rf64": rb"RF64....WAVEds64",
+        "w64": rb"riff\x2e\x91\xcf\x11",
+        "aiff": rb"FORM....AIF[FC]",
+        "au": rb"\.snd\0\0.{6}\0\0\0",
+        "caf": rb"caff\0\x01\0\0desc",
+        "sphere": rb"NIST_1A\n",
+        "flac": rb"fLaC[\0\x80]\0\0\x22",
+        "ogg": rb"OggS\0\x02\0{8}",
+        "mp4": rb"\0\0\0.ftyp",
+        "webm": rb"\x1a\x45\xdf\xa3.{1,8}\x42[\x82\x86]",
+    }.items()
+}
+# Where a header gives the size: the field's place and format, and the bytes that it leaves out.
+_SIZES = {
+    "wav": (4, "<I", 8),
+    "rifx": (4, ">I", 8),
+    "aiff": (4, ">I", 8),
+    "rf64": (20, "<Q", 8),
+    "w64": (16, "<Q", 0),
+    "au": (8, ">I", 24),
+}
+_FRAME_START = re.compile(b"\xff[\xe2\xe3\xf2\xf3\xfa\xfb\xf0\xf1\xf8\xf9]")  # Of MP3, and of AAC without a container.
+_SEARCH_BYTES, _OVERLAP_BYTES = 1 << 20, 32
+_MOST_OGG_PAGE_BYTES = 1 << 16
+_MOST_OGG_BYTES_AT_OPENING = 1 << 22
+_MOST_FILES = 10_000
+
+
+def files_within(file: BinaryIO, *, thorough: bool = False) -> list[Ranges]:
+    """Their bytes, without the tags and stray bytes between MP3's or AAC's frames. Empty for a single sound file.
+
+    FLAC and Ogg state no size. Unless it is `thorough`, it does not read all of such a file without a reason.
+    """
+    size, place, found = file.seek(0, os.SEEK_END), after_tags(file, 0), list[Ranges]()
+    while place < size:
+        head = bytes_at(file, place, HEAD_BYTES)
+        if kind := _kind(head):
+            end = _end(file, kind, place, head, size, thorough)
+            found.append([(place, end)])
+        elif runs := _framed_files(file, place, head):
+            found += runs
+            end = runs[-1][-1][1]
+        else:
+            break
+        if len(found) > _MOST_FILES:
+            raise BadMediaError(f"was joined from over {_MOST_FILES:,} files, which is the limit. Split it.")
+        place = _next_start(file, end, size)
+    return found if sum(map(len, found)) > 1 else []
+
+
+def refuse_joined(file: BinaryIO, end: int | None = None) -> None:
+    """For a join that opening did not see. `end` is where the first file ends, if that is known."""
+    size = file.seek(0, os.SEEK_END)
+    if end is None:
+        found = files_within(file, thorough=True)
+        end = found[1][0][0] if len(found) > 1 else size
+    if (place := _next_start(file, end, size)) < size:
+        raise BadMediaError(f"was joined from several files. Split it at byte {place:,}, where the second begins.")
+
+
+def after_tags(file: BinaryIO, place: int) -> int:
+    """The first byte from `place` on that belongs to no ID3 or APE tag."""
+    while size := tag_bytes(bytes_at(file, place, 32).ljust(32)):
+        place += size
+    return place
+
+
+def tag_bytes(head: bytes) -> int:
+    """The size of the tag that begins with these 32 bytes, or 0."""
+    if head.startswith(b"ID3"):
+        return 10 + 10 * bool(head[5] & 16) + sum((byte & 127) << 7 * n for n, byte in enumerate(head[9:5:-1]))
+    if head.startswith(b"APETAGEX"):
+        return 32 + (int.from_bytes(head[12:16], "little") if head[23] & 32 else 0)  # Its header, or just its footer.
+    return 128 * head.startswith(b"TAG")
+
+
+def starts_a_file(file: BinaryIO, place: int) -> bool:
+    return _kind(bytes_at(file, place, _OVERLAP_BYTES)) is not None
+
+
+def boxes(file: BinaryIO, place: int, end: int) -> Iterator[tuple[bytes, int, int]]:
+    """MP4's boxes between two bytes: each one's name, and where its content starts and ends."""
+    while place + 8 <= end:
+        size, name, long_size = struct.unpack(">I4sQ", bytes_at(file, place, 16).ljust(16))
+        size, header = (long_size, 16) if size == 1 else (size, 8)
+        if not header <= size <= end - place:
+            return
+        yield name, place + header, place + size
+        place += size
+
+
+def _kind(head: bytes) -> str | None:
+    return next((kind for kind, start in _STARTS.items() if start.match(head)), None)
+
+
+def _framed_files(file: BinaryIO, place: int, head: bytes) -> list[Ranges]:
+    if not _FRAME_START.match(head.lstrip(b"\0")):
+        return []
+    from wavefeed.media.packets.framed import files_from  # It needs FFmpeg, which most corpora never load.
+
+    return files_from(file, place)
+
+
+def _next_start(file: BinaryIO, end: int, size: int) -> int:
+    """Where another file begins behind one that ends at `end`; else `size`."""
+    place = after_tags(file, end)
+    head = bytes_at(file, place, HEAD_BYTES)
+    if place >= size or _kind(head) or _framed_files(file, place, head):
+        return min(place, size)
+    for start in _STARTS.values():
+        size = _search(file, start, end, size)
+    return size
+
+
+def _search(file: BinaryIO, pattern: re.Pattern[bytes], first: int, end: int) -> int:
+    """The first match between two bytes; else `end`."""
+    for place in range(first, end, _SEARCH_BYTES):
+        if found := pattern.search(bytes_at(file, place, min(_SEARCH_BYTES, end - place) + _OVERLAP_BYTES)):
+            return min(place + found.start(), end)
+    return end
+
+
+def _end(file: BinaryIO, kind: str, first: int, head: bytes, size: int, thorough: bool) -> int:
+    """Where the file that begins at `first` ends. If it does not say, that is where the next of its kind begins."""
+    if kind == "ogg":
+        return _ogg_end(file, first, head, size, thorough)
+    if kind == "flac" and not (thorough or first > 0 or flac_has_room_for_more(file, head, size)):
+        return size
+    end = _declared_end(file, kind, first, head, size) or size + 1
+    if end <= size:
+        place = after_tags(file, end)
+        if place >= size or starts_a_file(file, place) or _FRAME_START.match(bytes_at(file, place, 2)):
+            return end
+    following = _search(file, _STARTS[kind], first + 1, size)
+    return min(end, following) if following < size else size
+
+
+def _declared_end(file: BinaryIO, kind: str, first: int, head: bytes, size: int) -> int | None:
+    if kind == "mp4":
+        end = first
+        for name, _, box_end in boxes(file, first, size):
+            if name == b"ftyp" and end > first:
+                break
+            end = box_end
+        return end
+    if kind == "sphere":
+        factors = re.findall(rb"\n(?:sample_count|channel_count|sample_n_bytes) -i (\d{1,12})", head)
+        return first + 1024 + math.prod(map(int, factors)) if len(factors) == 3 else None
+    if kind == "caf":
+        end = first + 8
+        while end + 12 <= size and not starts_a_file(file, end):
+            end += 12 + int.from_bytes(bytes_at(file, end + 4, 8))
+        return end
+    if kind not in _SIZES:
+        return None
+    place, form, left_out = _SIZES[kind]
+    (declared,) = struct.unpack_from(form, head.ljust(32), place)
+    left_out = int.from_bytes(head[4:8]) if kind == "au" else left_out
+    is_placeholder = declared < 32 or PLACEHOLDER_BYTES <= declared != size - first - left_out
+    return None if is_placeholder else first + left_out + int(declared)
+
+
+def _ogg_end(file: BinaryIO, first: int, head: bytes, size: int, thorough: bool) -> int:
+    """Streams that sound together all begin at once, so a later beginning is another file's."""
+    tail = bytes_at(file, max(first, size - _MOST_OGG_PAGE_BYTES), _MOST_OGG_PAGE_BYTES)
+    last_page = tail[max(0, tail.rfind(b"OggS\0")) :]
+    if last_page[14:18] == head[14:18] and _ogg_page_bytes(last_page) == len(last_page):
+        is_too_large = size - first > _MOST_OGG_BYTES_AT_OPENING and not thorough
+        if is_too_large or _search(file, _STARTS["ogg"], first + 1, size) == size:
+            return size
+    place, has_begun = first, False
+    while (page := bytes_at(file, place, 27 + 255)).startswith(b"OggS\0"):
+        if has_begun and _STARTS["ogg"].match(page):
+            return place
+        place, has_begun = place + _ogg_page_bytes(page), not _STARTS["ogg"].match(page)
+    next_file = _search(file, _STARTS["ogg"], max(first + 1, place - _MOST_OGG_PAGE_BYTES * (place > size)), size)
+    is_damaged = _search(file, re.compile(b"OggS\0"), place, next_file) < next_file  # More of its pages follow.
+    return next_file if is_damaged or place > size else place
+
+
+def _ogg_page_bytes(page: bytes) -> int:
+    segments = page[26] if len(page) > 26 else 0
+    return 27 + segments + sum(page[27 : 27 + segments])
