@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts.layout import Source
 
-_TOKEN = re.compile(r'"((?:[^"]|"")*)"|(?<!\S)([-+]?\.?\d\S*)|!.*')
+_TOKEN = re.compile(r'"((?:[^"]++|"")*+)"|(?<!\S)([-+]?\.?\d\S*)|!.*')
 
 
 class Interval(NamedTuple):
@@ -43,8 +43,8 @@ def tiers(source: Source) -> dict[str, list[Interval]]:
         return taken
 
     def count(written: str) -> range:
-        if not written.isdecimal():
-            raise _bad(source, line, f"has {written} where a count belongs. Save it again with Praat.")
+        if not re.fullmatch(r"\d{1,18}", written):
+            raise _bad(source, line, f"has {written:.30} where a count belongs. Save it again with Praat.")
         return range(int(written))
 
     found: dict[str, list[Interval]] = {}
