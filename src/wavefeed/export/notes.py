@@ -18,7 +18,7 @@ from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import Destination, claim_folder, file_stems
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts import json_lines
-from wavefeed.layouts.layout import canonical_split
+from wavefeed.layouts.splits import canonical_split
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.timing import window_of
 from wavefeed.media.midi.writing import midi_bytes
@@ -68,7 +68,8 @@ def export_notes(
     for split, task in tasks.items():
         writing: dict[str, Any]
         if file_format == "mid":
-            write = functools.partial(_write_midi, file_stems(pipeline_of(task).clips.table), folder / "midi" / split)
+            stems = file_stems(pipeline_of(task).clips.table, are_folders=True)
+            write = functools.partial(_write_midi, stems, folder / "midi" / split)
             writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
             records = functools.partial(_records, lists=lists, sources=sources)

@@ -10,7 +10,7 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.errors import OptionError, WavefeedError, argument, warn
 from wavefeed.limits import MOST_FLOAT32
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS
@@ -147,7 +147,7 @@ class Notes(Task[NotesPipeline]):
         clips = clips_of(one_split(corpus))
         if len(clips) == 0 or not (are_notes := clips.holds_notes()).all():
             found = f"{clips.table['path'][are_notes.argmin()]}: holds no notes" if clips else "The corpus is empty"
-            raise WavefeedError(f'{found}. Open MIDI files; among audio, ask for them with layout="midi".')
+            raise WavefeedError(f"{found}. Open MIDI files; among audio, ask for them: {argument('layout', 'midi')}.")
         runs = NoteRuns.of(clips, selection, timing=checks.flag("timing", timing))
         chooser = (
             TimedWindows(runs, seconds, hop_seconds or seconds, placement)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
+from wavefeed.media.info import BadMediaError
 
 NOTE = np.dtype(
     [
@@ -30,10 +31,11 @@ TEMPO_MAP = np.dtype(
 )
 
 _USUAL_THRESHOLD = 64
+_MOST_HOURS = 24
 
 
 class Piece(NamedTuple):
-    """NOTE and PEDAL records, each in time order, and how many notes were dropped because they never end.
+    """NOTE and PEDAL records, each in time order; the notes dropped because they never end; the bytes passed over.
 
     The `tempo_map` is MIDI's default for a source that has none, and None in a pack that did not keep it.
     """
@@ -41,7 +43,15 @@ class Piece(NamedTuple):
     notes: NDArray[np.void]
     pedals: NDArray[np.void]
     unclosed: int = 0
+    stray_bytes: int = 0
     tempo_map: NDArray[np.void] | None = np.array([(0, 0, 0, 120, 4, 4)], TEMPO_MAP)
+
+    def within_limits(self) -> "Piece":
+        """Tokens and rolls take memory for each moment of a piece, even if it has one note."""
+        times = (self.notes["start"], self.notes["end"], self.pedals["time"])
+        if (hours := max(np.abs(each).max(initial=0) for each in times) / 3600) > _MOST_HOURS:
+            raise BadMediaError(f"lasts {hours:,.0f} hours. The limit is {_MOST_HOURS} hours. Correct its times.")
+        return self
 
     def sustained_ends(self, threshold: int | None) -> Reals:
         """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""
