@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import json
 import logging
+import numbers
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +22,8 @@ def printable(text: str) -> str:
 
 
 def warn(message: str, *values: object, logger: str = "wavefeed") -> None:
-    logging.getLogger(logger).warning(printable(message % values if values else message))
+    texts = (each if isinstance(each, numbers.Number) else printable(str(each)) for each in values)
+    logging.getLogger(logger).warning(message, *texts)
 
 
 @contextlib.contextmanager

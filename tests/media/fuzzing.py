@@ -68,7 +68,7 @@ def main(folder, seed, copies):
                 counts["read"] += 1
             except wf.WavefeedError:
                 counts["refused"] += 1
-            except Exception as error:  # All are counted, and the test fails on any.
+            except Exception as error:  # noqa: BLE001  # All are counted, and the test fails on any.
                 counts[f"{original.name} {number}: {error!r:.200}"] += 1
     print(json.dumps(counts))
 

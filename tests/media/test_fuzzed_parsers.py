@@ -17,7 +17,8 @@ LABELS = {
     "a.lab": "0.1 0.2 one\n0.3\t0.4\ttwo\n",
     "a.tsv": "filename\tonset\toffset\tevent_label\tpitch\na.wav\t0.1\t0.2\tdog\t60\na.wav\t0.3\t0.4\tcat\t61\n",
     "a.jsonl": '{"id": "a", "start": 0.1, "duration": 0.2, "label": "one", "score": 1}\n' * 2,
-    "a.TextGrid": '"ooTextFile"\n"TextGrid"\n0\n1\n<exists>\n1\n"IntervalTier"\n"words"\n0\n1\n2\n0\n0.2\n"one"\n0.2\n0.4\n""\n',
+    "a.TextGrid": '"ooTextFile"\n"TextGrid"\n0\n1\n<exists>\n1\n'
+    '"IntervalTier"\n"words"\n0\n1\n2\n0\n0.2\n"one"\n0.2\n0.4\n""\n',
 }
 
 

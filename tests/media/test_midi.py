@@ -191,7 +191,7 @@ STRAYS = {
     "a velocity": midi_file(track(FIRST + "00903eff 64803e00" + END)),
     "a clock within running status": midi_file(track("00903c40 643c00 00f8 003e40 643e00" + END)),
     "data without a status": midi_file(track("0040" + FIRST + SECOND + END)),
-    "bytes behind the end mark": midi_file(track(FIRST + SECOND + END + "1a1a1a")),
+    "bytes behind the end mark": midi_file(track(FIRST + SECOND + END + "1a1a1a1a")),
     "bytes between tracks": midi_file(track(FIRST + END), b"\r\n", track("64" + SECOND[2:] + END), tracks=2),
     "a size too small": midi_file(track(FIRST + SECOND + END, -9)),
     "a size too large": midi_file(track(FIRST + END, 5), track("64" + SECOND[2:] + END), tracks=2),

@@ -18,7 +18,7 @@ from wavefeed.corpus.corpus import Corpus, clips_of, skips_bad_clips
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.export.clips import RUN_CLIPS, Destination, claim_folder, file_stems, kept_columns, write_clips
 from wavefeed.export.events import all_events, with_all_events, write_events
-from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded
+from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, guarded, guarded_id
 from wavefeed.media.resample import resample
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.pipeline.heard_events import Origin
@@ -94,6 +94,7 @@ class AudioFiles:
         else:
             record = {"wav_filename": file["path"], "wav_filesize": file["bytes"]}
             row = {"transcript" if name == "text" else name: _as_field(value) for name, value in row.items()}
+            row["id"] = guarded_id(row["id"])
         return record | {name: value for name, value in row.items() if name not in record}
 
 

@@ -21,6 +21,7 @@ _ONE_FILE_ONLY = {
     "format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,nistsphere,caf,au",
 }
 _LEAST_GAP_SECONDS = 0.015  # Less than a usual packet, and more than timestamps are rounded by.
+_HARMLESS_SECONDS = 0.025  # In all: one packet, which recorders drop in files that are otherwise sound.
 _MOST_GAP_SECONDS = 600  # In all. A damaged timestamp could ask for days of silence.
 
 
@@ -74,7 +75,8 @@ def _length_and_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple
     steps = np.diff(np.minimum.accumulate(late[::-1])[::-1])
     after = np.flatnonzero(steps > max(_LEAST_GAP_SECONDS * stream.rate, 2 * jitter))
     gaps = {int(firsts[piece + 1]): round(steps[piece]) for piece in after}
-    return length + sum(gaps.values()), gaps
+    lost = sum(gaps.values())
+    return (length + lost, gaps) if lost > _HARMLESS_SECONDS * stream.rate else (length, {})
 
 
 def _gap_error(gaps: Mapping[int, int], rate: int, limit: str = "") -> BadMediaError:
