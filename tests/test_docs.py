@@ -23,6 +23,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     write_corpus(tmp_path / "LJSpeech-1.1", range(5000, 25000, 1000))
     for split in ("train", "test"):
         write_tracks(tmp_path / "musdb18hq" / split, [32000])
+    write_tracks(tmp_path / "extra", [32000])
+    (tmp_path / "extra/t0").rename(tmp_path / "musdb18hq/train/Leaf - Summerghost")
     write_pieces(tmp_path / "midi", [300, 400])
     write_wav(tmp_path / "my-audio/take 1.wav", noise((2, 30000)), 44100)
     write_wav(tmp_path / "noise/hum.wav", noise(9000))

@@ -36,7 +36,8 @@ def optional_whole(name: str, value: Any, minimum: int = 1) -> int | None:
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not abs(value) <= sys.float_info.max:
+    number: Any = value  # It may be an integer too large for a float.
+    if isinstance(value, bool) or not isinstance(value, (float, numbers.Real)) or not abs(number) <= sys.float_info.max:
         raise OptionError(name, f"must be a finite number, not {reprlib.repr(value)}.")
     if not low <= float(value) <= high:
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"

@@ -39,7 +39,7 @@ class SeparationEvaluation(Callback):
     It logs `val/<metric>` and `val/<metric>/<stem>`, which `ModelCheckpoint` can monitor.
 
     Args:
-        corpus, stems, metric, rate, channels, conditional, permute, missing: As for `wavefeed.score`.
+        corpus, stems, metric, rate, channels, conditional, permute, missing, mixture: As for `wavefeed.score`.
         segment, batch_size, overlap: As for `Separator`.
         every_n_steps: Counted in optimiser steps.
         model: The attribute of the LightningModule that separates. By default the module itself, if it has a
@@ -75,8 +75,9 @@ class SeparationEvaluation(Callback):
         bytesep_files: bool = False,
         permute: bool = False,
         missing: str = "raise",
+        mixture: str | None = None,
     ) -> None:
-        self._audio = TrackAudio(one_split(corpus), stems, rate, channels, mixture=True, missing=missing)
+        self._audio = TrackAudio(one_split(corpus), stems, rate, channels, with_mixture=True, mixture=mixture, missing=missing)
         self._scorer, self._conditional = Scorer(metric, permute), checks.flag("conditional", conditional)
         self._separating: dict[str, Any] = {"segment": segment, "batch_size": batch_size, "overlap": overlap}
         Separator(abs, **self._separating)  # Checks the options now.

@@ -1,9 +1,12 @@
+import importlib.util
 import json
+from pathlib import Path
 
 import numpy as np
 import pyloudnorm
 import pytest
 import soundfile
+import yaml
 from helpers import bits, noise, refused, whole_batch, write_tracks, write_wav
 
 import wavefeed as wf
@@ -194,3 +197,42 @@ def test_channels_are_swapped_as_they_are_read(tmp_path, channels):
             for each in ([], ["swap_channels"])
         )
         np.testing.assert_array_equal(swapped, plain[:, ::-1])
+
+
+def test_musdb18s_validation_tracks_are_those_of_its_own_package(tmp_path, caplog):
+    config = Path(importlib.util.find_spec("musdb").origin).with_name("configs") / "mus.yaml"
+    names = yaml.safe_load(config.read_text())["validation_tracks"]
+    for track in ["test/Z", "train/Y", *(f"train/{name}" for name in names)]:
+        for stem in ("vocals", "bass"):
+            write_wav(tmp_path / f"musdb/{track}/{stem}.wav", noise(99))
+    wf.Corpus.open(tmp_path / "musdb").pack(tmp_path / "pack")
+    for place in (tmp_path / "musdb", tmp_path / "pack"):
+        valid, train = (wf.Corpus.open(place, split=split) for split in ("valid", "train"))
+        assert (valid.classes("track"), valid.classes("split"), len(train)) == (sorted(names), ["dev"], 30)
+    assert "in its train split too" in caplog.text
+
+
+def test_of_several_mixtures_the_one_that_the_stems_add_up_to_is_read(tmp_path):
+    for stem in ("s1", "s2", "noise", "mix_clean", "mix_both", "mix_single"):
+        write_wav(tmp_path / f"train-100/{stem}/a.wav", noise(999, len(stem)))
+
+    def mixture(stems, **options):
+        task = wf.Mixtures(wf.Corpus.open(tmp_path, split="train-100"), stems=stems.split(), mix="recorded", **options)
+        return whole_batch(task)["ids"][0]["mixture"][0].split("/")[1]
+
+    assert list(map(mixture, ["s1 s2", "s1 s2 noise", "noise s1"])) == ["mix_clean", "mix_both", "mix_single"]
+    assert mixture("s1 s2", mixture="mix_both") == "mix_both"
+    with refused("mix_both, mix_clean, mix_single", "mixture="):
+        mixture("s1")
+    heard = []
+    wf.score(lambda sound: heard.append(sound) or sound, tmp_path, stems=["s1"], mixture="mix_single")
+    np.testing.assert_array_equal(heard[0][0], noise(999, len("mix_single")))
+
+
+def test_a_mixture_that_is_only_its_clean_stem_gets_a_warning(tmp_path, caplog):
+    write_tracks(tmp_path, [999], ["clean", "noisy"])
+    wf.Mixtures(tmp_path, stems=["clean"], mix="recorded")
+    wf.Mixtures(tmp_path, stems=["clean"], augment={"mixture": "noise"})
+    assert not caplog.text
+    wf.Mixtures(tmp_path, stems=["clean"])
+    assert 'mix="recorded"' in caplog.text

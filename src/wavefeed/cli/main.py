@@ -46,7 +46,7 @@ def demo(
         for recipe in write_demo(Path(folder)):
             loader = Recipe.load(recipe).loader()
             result = results[recipe.stem] = measure(loader, 100)
-            sections.append(section(recipe.name, loader, examples=3))
+            sections.append(section(recipe.name, loader, examples=3, folder=f"{Path(folder).absolute()}/"))
             lines += [f"# {recipe.name}", *recipe.read_text("utf-8").split("\n"), *report(result), ""]
     write_page(page, sections)
     show(results | {"page": str(page)}, [*lines, f"To see and hear these examples, open {page.absolute()}"], as_json)

@@ -38,6 +38,7 @@ def evaluate(
     fit_length: Annotated[bool, typer.Option("--fit-length", help="Cut or zero-fill estimates to fit.")] = False,
     permute: Annotated[bool, typer.Option("--permute", help="Assign each track's estimates as scores best.")] = False,
     missing: Annotated[str, options.text("silence leaves out the stems that a reference track lacks.")] = "raise",
+    mixture: Annotated[str | None, options.text("Which mixture, if the corpus has several.")] = None,
     layout: options.LayoutName = None,
     split: options.SplitName = None,
     as_json: options.Json = False,
@@ -55,7 +56,7 @@ def evaluate(
     with progress_bar("Scoring") as progress:
         corpus = Corpus.open(references, **options.corpus_options(context))
         scores = score_files(
-            corpus, estimates, _listed(stems or ""), scorer, missing=missing, fit=fit_length, progress=progress
+            corpus, estimates, _listed(stems or ""), scorer, missing=missing, mixture=mixture, fit=fit_length, progress=progress
         )
     show(for_json(scores), [line for name, score in scores.items() for line in _table(name, score)], as_json)
     if plot:
@@ -76,6 +77,7 @@ def separate(
     overlap: Annotated[str, options.text("center, or the share to cross-fade over, such as 0.25.")] = "center",
     conditional: Annotated[bool, typer.Option("--conditional", help="The model takes a one-hot stem.")] = False,
     device: Annotated[str | None, options.text("Such as cuda.")] = None,
+    mixture: Annotated[str | None, options.text("Which mixture, if the corpus has several.")] = None,
     layout: options.LayoutName = None,
     split: options.SplitName = None,
     as_json: options.Json = False,
@@ -87,7 +89,7 @@ def separate(
     from wavefeed.evaluate.separator import Separator
     from wavefeed.export.stems import Separation
 
-    separation = Separation(Corpus.open(sources, layout=layout, split=split), _listed(stems), rate, channels, out)
+    separation = Separation(Corpus.open(sources, layout=layout, split=split), _listed(stems), rate, channels, out, mixture)
     built = build_model(model, dict(map(_argument, arg or [])))
     if checkpoint:
         load_weights(built, checkpoint)

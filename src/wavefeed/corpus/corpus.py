@@ -23,6 +23,7 @@ from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
 from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source
 from wavefeed.layouts.manifests import open_files
+from wavefeed.layouts.musdb_validation import validation_rows
 from wavefeed.layouts.splits import ALL, canonical_split, chosen_splits, split_family
 from wavefeed.layouts.tar_table import open_tars, tar_layout
 from wavefeed.media.decode import as_float
@@ -397,6 +398,9 @@ def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: o
     chosen = chosen_splits({str(name or unnamed or "") for name in splits}, canonical_split(split))
     wanted = [name for name in splits if str(name or unnamed or "") in chosen]
     if not wanted:
+        tracks = corpus.table["track"] if "track" in corpus._clips.names else None
+        if (is_valid := validation_rows(canonical_split(split), tracks)) is not None:
+            return corpus.with_column("split", ["dev"] * len(corpus)).filter(is_valid)
         raise tables.unknown_split(place, split, list(filter(None, splits)))
     if wanted == splits:
         return corpus

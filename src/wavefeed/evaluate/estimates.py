@@ -22,6 +22,7 @@ def score_files(
     scorer: Scorer,
     *,
     missing: str,
+    mixture: str | None,
     fit: bool,
     progress: Callable[[int, int], None],
 ) -> Scores:
@@ -34,7 +35,7 @@ def score_files(
     if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
         warn("The scores mix the splits %s. Choose one with --split.", ", ".join(splits))
     stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
-    theirs = TrackAudio(references, stems, None, None, mixture=scorer.needs_mixture, missing=missing)
+    theirs = TrackAudio(references, stems, None, None, with_mixture=scorer.needs_mixture, mixture=mixture, missing=missing)
     ours = TrackAudio(estimates, stems, None, None)
     sounding = [(track, name) for track, name in enumerate(theirs.names) if theirs.lengths[track]]
     if (theirs.rate, theirs.channels) != (ours.rate, ours.channels):
@@ -60,8 +61,8 @@ def score_files(
     for track, name in sounding:
         progress(track, len(theirs.names))
         guesses = np.stack([fit_length(stem, theirs.lengths[track]) for stem in ours.read(places[name], stems)])
-        mixture = theirs.read(track, ["mixture"])[0] if scorer.needs_mixture else None
-        scores[name] = scorer.scores(theirs.read(track, stems), guesses, mixture, stems, theirs.rate)
+        mixed = theirs.read(track, ["mixture"])[0] if scorer.needs_mixture else None
+        scores[name] = scorer.scores(theirs.read(track, stems), guesses, mixed, stems, theirs.rate)
     return summary(scores)
 
 

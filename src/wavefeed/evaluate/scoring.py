@@ -28,6 +28,7 @@ def score(
     conditional: bool = False,
     permute: bool = False,
     missing: str = "raise",
+    mixture: str | None = None,
 ) -> Scores:
     """Separate each track's mixture, and score the results against its stems.
 
@@ -41,6 +42,7 @@ def score(
         conditional: Run the separator once for each stem, with a one-hot `condition`.
         permute: Score each track under its best assignment of estimates to stems, by the first metric.
         missing: With `silence`, a stem that a track lacks is left out, as a silent one is.
+        mixture: Which stored mixture to separate, if the corpus has several.
 
     Returns:
         For each score's name: its `overall` value, the values of `stems` and `tracks`, the `aggregate` that was used,
@@ -49,7 +51,7 @@ def score(
     if not callable(separator):
         raise WavefeedError(f"The separator must be callable on a mixture, not {separator!r}.")
     scorer = Scorer(metric, permute)
-    audio = TrackAudio(one_split(corpus), stems, rate, channels, mixture=True, missing=missing)
+    audio = TrackAudio(one_split(corpus), stems, rate, channels, with_mixture=True, mixture=mixture, missing=missing)
     tracks = enumerate(audio.names)
     return summary({name: separated_scores(separator, audio, track, scorer, conditional) for track, name in tracks})
 

@@ -18,7 +18,8 @@ class TrackAudio:
     """A track's stems must have one length, unless they are sums of instruments, which are zero-filled.
 
     Args:
-        mixture: Also read the mixture, or sum it, as one more stem.
+        with_mixture: Also read the mixture, or sum it, as one more stem.
+        mixture: Its stored name, if there are several.
         missing: With `silence`, a track may lack a stem.
     """
 
@@ -29,7 +30,8 @@ class TrackAudio:
         rate: int | None,
         channels: int | None,
         *,
-        mixture: bool = False,
+        with_mixture: bool = False,
+        mixture: str | None = None,
         missing: str = "raise",
     ) -> None:
         table, stored, named = corpus.table, tracks.names_in(corpus.table), tracks.named_stems(stems)
@@ -45,8 +47,8 @@ class TrackAudio:
             )
             for stem, parts in named.items()
         }
-        if mixture:
-            grids["mixture"] = tracks.rows_by_track(table, "mixture", _mixture_rows(table), names)
+        if with_mixture:
+            grids["mixture"] = tracks.rows_by_track(table, "mixture", _mixture_rows(table, mixture, named), names)
         grid = np.hstack(list(grids.values()))
         used = np.unique(grid[grid != tracks.ABSENT])
         self._rows = [
@@ -87,10 +89,10 @@ class TrackAudio:
         return out
 
 
-def _mixture_rows(table: pa.Table) -> Integers:
+def _mixture_rows(table: pa.Table, name: str | None, stems: dict[str, list[str]]) -> Integers:
     stored = tracks.stems_in(table)
-    if not set(stored).isdisjoint(tracks.MIXTURE_NAMES):
-        return tracks.stem_rows(table, tracks.stored_parts(["mixture"], stored)[0])
+    if name or not set(stored).isdisjoint(tracks.MIXTURE_NAMES):
+        return tracks.stem_rows(table, tracks.stored_parts([name or tracks.mixture_name(stored, stems)], stored)[0])
     if len(stored) == 1:
         raise WavefeedError(f"The corpus has only the stem {stored[0]}. Add the mixture, or the other stems.")
     return tracks.source_rows(table)

@@ -27,10 +27,11 @@ _MARKER = "wavefeed-stems.json"
 class Separation:
     """Stems are saved as `<track>/<stem>.wav`, in floating point so that nothing clips, at their input's rate."""
 
-    def __init__(self, corpus: Corpus, stems: list[str], rate: int | None, channels: int | None, folder: Path) -> None:
+    def __init__(self, corpus: Corpus, stems: list[str], rate: int | None, channels: int | None, folder: Path, mixture: str | None) -> None:
         names = corpus.table["id"].to_pylist()
         if "stem" in corpus.table.column_names:
-            (mixture,) = tracks.stored_parts(["mixture"], tracks.stems_in(corpus.table))
+            stored = tracks.stems_in(corpus.table)
+            (mixture,) = tracks.stored_parts([mixture or tracks.mixture_name(stored, tracks.named_stems(stems))], stored)
             grouped = corpus.filter(pc.field("stem").is_valid()).table
             tracks.rows_by_track(grouped, mixture, tracks.stem_rows(grouped, mixture), tracks.track_names(grouped))
             message = "The files look like stems, so only each track's %s is separated. For all, give --layout folder."

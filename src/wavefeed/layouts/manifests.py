@@ -17,12 +17,13 @@ from wavefeed.layouts.held_out import with_column_of_splits, with_splits_of_file
 from wavefeed.layouts.known import LAYOUTS
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source
 from wavefeed.layouts.listing import Listing, without_suffixes
+from wavefeed.layouts.musdb_validation import validation_rows
 from wavefeed.layouts.passed_over import note_passed_over
 from wavefeed.layouts.records import HALF_CHARACTER, has_half_characters
 from wavefeed.layouts.splits import canonical_split, chosen_splits
 from wavefeed.stores.files import FileStore
 from wavefeed.tables.tables import unknown_split
-from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, present, texts
+from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, present, repeated, texts
 
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars", "transcripts", "textgrids")
 _WITH_MANIFESTS = (
@@ -83,6 +84,9 @@ def _in_split(source: Source, listing: Listing) -> Listing:
     if source.split is None or not len(listing):
         return listing
     if not (wanted := set(chosen_splits(set(names) or {None}, source.split))):
+        if (is_valid := validation_rows(source.split, listing.columns.get("track"))) is not None:
+            renamed = listing.columns | {"split": repeated(source.split, len(listing))}
+            return dataclasses.replace(listing, columns=renamed).kept(is_valid)
         raise unknown_split(source.path, source.split, set(filter(None, names)))
     return listing.kept(np.array([name in wanted for name in names])[codes]) if names else listing
 

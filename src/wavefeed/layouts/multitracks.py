@@ -10,13 +10,13 @@ import yaml
 from wavefeed.errors import Problem
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.stems import TrackFolders
-from wavefeed.layouts.walking import files_in, track_and_split
+from wavefeed.layouts.walking import files_in, folder_of
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.tables.tracks import INSTRUMENT
 
 _SLAKH_FILE, _MOISES_FILE = "metadata.yaml", "data.json"
 _UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
-_REMEDY = 'Copy it again, or open the folder with layout="tracks".'
+_REMEDY = "Copy it again, or open the folder with the layout `tracks`."
 
 
 class Slakh(TrackFolders):
@@ -66,6 +66,7 @@ class MoisesDb(Layout):
         by_track: dict[Path, dict[Path, str]] = {}
         for file, name in files_in(source.path, AUDIO_SUFFIXES):
             by_track.setdefault(file.parent.parent, {})[file] = name
+        places = source.places_of(_above_track(name) for names in by_track.values() for name in names.values())
         for folder, names in by_track.items():
             try:
                 listed = _moises_files(json.loads(source.text(folder / _MOISES_FILE)), folder)
@@ -77,8 +78,13 @@ class MoisesDb(Layout):
                 source.report(Problem(str(file), None, cause))
             for file, name in names.items():
                 if file in listed:
-                    place = track_and_split(name.split("/")[:-2] or [source.path.resolve().name])
-                    yield {"id": name, "path": file, **place, **listed[file]}
+                    place = places[_above_track(name)]
+                    track = "/".join([*place.folders, (folder.name or folder.resolve().name)])
+                    yield {"id": name, "path": file, **place.columns(), "track": track, **listed[file]}
+
+
+def _above_track(name: str) -> str:
+    return folder_of(folder_of(folder_of(name)))
 
 
 def _moises_files(song: Row, folder: Path) -> dict[Path, Row]:

@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, suggestion
+from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
 from wavefeed.stores.clips import Clips
 from wavefeed.tables import tracks
 
@@ -23,11 +23,12 @@ class StoredStem(NamedTuple):
 
 
 def gathered(
-    corpus: Any, stems: dict[str, list[str]], hop_seconds: Any, *, plain_serves_all: bool
+    corpus: Any, stems: dict[str, list[str]], hop_seconds: Any, *, plain_serves_all: bool, is_lone: bool
 ) -> tuple[Clips, dict[str, dict[str, StoredStem]]]:
     """All clips that the stems need in one table, and each stem's parts within it.
 
     A corpus without stems serves a stem that it is given for, a lone stem, or with `plain_serves_all` any.
+    `is_lone` says that the mixture is going to be no more than the only stem.
     """
     by_stem = isinstance(corpus, Mapping)
     if by_stem:
@@ -54,7 +55,7 @@ def gathered(
             if len(members) > 1:
                 one_split([member for member in members if "split" in member.table.column_names] or members[0])
             as_is = len(wanted) == 1 and (by_stem or len(stems) == 1 or plain_serves_all)
-            for place, name, piece, is_summed in _pieces(members, wanted, stems, as_is=as_is):
+            for place, name, piece, is_summed in _pieces(members, wanted, stems, as_is=as_is, is_lone=is_lone):
                 rows = sum(map(len, pieces)) + np.arange(len(piece))
                 own_hops = np.full(len(rows), checks.number("hop_seconds", hops[place]))
                 found.setdefault(name, []).append(StoredStem(rows, own_hops, np.full(len(rows), is_summed)))
@@ -65,7 +66,7 @@ def gathered(
 
 
 def _pieces(
-    members: list[Corpus], parts: list[str], stems: dict[str, list[str]], *, as_is: bool
+    members: list[Corpus], parts: list[str], stems: dict[str, list[str]], *, as_is: bool, is_lone: bool
 ) -> list[tuple[int, str, Corpus, bool]]:
     """Each member's clips of each part. With `as_is`, a member that has no stems serves whole."""
     plain = [as_is and "stem" not in member.table.column_names for member in members]
@@ -85,10 +86,15 @@ def _pieces(
             pieces.append((place, parts[0], piece, False))
             continue
         own = tracks.names_in(member.table)
+        others = {stem: each for stem, each in stems.items() if stem != "mixture"}
+        wanted = [tracks.mixture_name(own, others)] if parts == ["mixture"] else parts
         try:
-            names = tracks.stored_parts(parts, own)
+            names = tracks.stored_parts(wanted, own)
         except WavefeedError:  # Another member may hold the stem.
-            names = tracks.stored_parts(parts, stored)
+            names = tracks.stored_parts(wanted, stored)
+        if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in names]):
+            message = 'With one stem and no effects on the mixture, the two are the same. For the stored %s, set mix="recorded".'
+            warn(message, mixtures[0])
         for name in names:
             piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name, stems)))
             is_summed = name not in own or tracks.INSTRUMENT in member.table.column_names

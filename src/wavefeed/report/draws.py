@@ -9,17 +9,17 @@ from wavefeed.markup import tag
 Explanation = dict[str, Any]
 
 
-def draws(notes: Explanation) -> Element:
+def draws(notes: Explanation, folder: str) -> Element:
     reads = notes.get("reads", [_without(notes, "id", "repeat", "clock", "effects")])
-    origin = [*(("read", _shown(read)) for read in reads), ("clock", _shown(notes["clock"]))]
+    origin = [*(("read", _shown(read).replace(folder, "")) for read in reads), ("clock", _shown(notes["clock"]))]
     return definitions([*origin, *((drawn["effect"], _values(drawn)) for drawn in notes["effects"])])
 
 
-def changing_draws(notes_at: dict[str, Explanation]) -> Element:
-    """The effects whose values differ between the clocks."""
+def changing_draws(notes_at: dict[str, Explanation]) -> list[tuple[str, str]]:
+    """The effects that were applied, with values that differ between the clocks."""
     by_effect = zip(*(notes["effects"] for notes in notes_at.values()), strict=True)
-    changing = [versions for versions in by_effect if any(each != versions[0] for each in versions)]
-    return definitions(
+    changing = [versions for versions in by_effect if any(each != versions[0] and each.get("applied", True) for each in versions)]
+    return list(
         (label, f"{drawn['effect']}: {_values(drawn)}")
         for versions in changing
         for label, drawn in zip(notes_at, versions, strict=True)

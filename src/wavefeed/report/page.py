@@ -51,8 +51,11 @@ def write_page(file: Path, sections: list[Element]) -> None:
         out.write(f"<!doctype html>\n{html_of(page)}".encode(errors="replace"))
 
 
-def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None) -> Element:
-    """All rows of one `turn`, or else a few from each of the first batches, since one batch's rows are alike."""
+def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None, folder: str = "") -> Element:
+    """All rows of one `turn`, or else a few from each of the first batches, since one batch's rows are alike.
+
+    Paths within `folder` are shown from there on.
+    """
     feed = feed_of(loader)
     stream, pipeline = feed.stream, feed.stream.pipeline
     numbers = [turn.batch] if turn else range(min(_PADDING_BATCHES, feed.epoch_batches))
@@ -73,29 +76,33 @@ def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: i
             *_heading(after, number, row),
             *_classes(pipeline, after, row),
             *panels(pipeline, versions, row),
-            draws(notes),
+            draws(notes, folder),
         ]
-        if pipeline.scheduled() and place < _EXAMPLES:
-            later = {label: made(number, clock) for label, clock in _CLOCKS.items()}
-            parts.append(tag("h4", "Over training"))
-            parts.append(panels(pipeline, {at: each.batch for at, each in later.items()}, row)[0])
-            parts.append(changing_draws({at: _notes(each, row) for at, each in later.items()}))
+        if place < _EXAMPLES and (changes := changes_of(number, row)):
+            later = {label: made(number, clock).batch for label, clock in _CLOCKS.items()}
+            parts += [tag("h4", "Over training"), panels(pipeline, later, row)[0], definitions(changes)]
         return tag("article", *parts)
+
+    def changes_of(number: int, row: int) -> list[tuple[str, str]]:
+        clocks = _CLOCKS.items() if pipeline.scheduled() else ()
+        return changing_draws({label: _notes(made(number, clock), row) for label, clock in clocks})
 
     places: list[tuple[int, int]] = []
     for number in numbers:
         feed.book(made(number).problems.values(), made(number).tally)
         places += [(number, row) for row in range(len(made(number).batch["ids"]))]
     chosen = sorted(places, key=lambda place: place[1])[: examples or (None if turn else _EXAMPLES)]
+    if pipeline.scheduled() and not turn and not any(changes_of(*at) for at in chosen):
+        chosen[-1] = next((at for at in places if changes_of(*at)), chosen[-1])
     articles = [example(place, *at) for place, at in enumerate(sorted(chosen))]
-    return tag("section", tag("h2", title), _overview(feed, numbers), *articles)
+    return tag("section", tag("h2", title), _overview(feed, numbers, folder), *articles)
 
 
-def _overview(feed: Feed, numbers: Sequence[int]) -> Element:
+def _overview(feed: Feed, numbers: Sequence[int], folder: str) -> Element:
     stream, pipeline = feed.stream, feed.stream.pipeline
     per_pass = counted(sum(bucket.size for bucket in stream.plan.buckets), "example")
     measured = f"batch {numbers[0]}" if len(numbers) == 1 else f"batches 0 to {numbers[-1]}"
-    schedules = "; ".join(dict.fromkeys(pipeline.scheduled()))
+    schedules = "; ".join(dict.fromkeys(pipeline.scheduled())).replace(folder, "")
     facts = [
         ("Corpus", headline(pipeline.clips)),
         ("Epoch", f"{counted(feed.epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),

@@ -13,9 +13,10 @@ from wavefeed.tables.tables import column, integers
 
 StemChoice = str | Sequence[str] | Mapping[str, str | Sequence[str] | None]
 
-MIXTURE_NAMES = ("mixture", "mix", "noisy", "mix_both", "mix_clean")
+MIXTURE_NAMES = ("mixture", "mix", "noisy", "mix_both", "mix_clean", "mix_single")
 ACCOMPANIMENT_NAMES = ("accompaniment", "no_vocals", "instrumental")
 ACCOMPANIMENT_PARTS = ("drums", "bass", "other")
+_LIBRIMIX = {"mix_clean": "s1 s2", "mix_both": "noise s1 s2", "mix_single": "noise s1"}  # And s3 with s2.
 INSTRUMENT = "instrument"  # The column of a second name, which several rows of a track may share.
 REST = "rest"
 ABSENT = -1
@@ -62,14 +63,26 @@ def stored_parts(parts: list[str], stored: Collection[str]) -> list[str]:
     others = others or ["no_vocals"] * ("vocals" in stored)
     stand_ins = {name: others for name in ACCOMPANIMENT_NAMES if others and name not in stored}
     parts = [name for part in parts for name in stand_ins.get(part, [part])]
-    if parts == ["mixture"]:
-        parts = [name for name in MIXTURE_NAMES if name in stored][:1] or parts
     if missing := [part for part in parts if part != REST and {part, part.removeprefix("no_")}.isdisjoint(stored)]:
         raise WavefeedError(
             f"The corpus has no stem {missing[0]!r}. {suggestion(missing[0], stored)} "
             "If its files are no stems, open it with the layout `folder`."
         )
     return parts
+
+
+def mixture_name(stored: Collection[str], stems: Mapping[str, list[str]]) -> str:
+    """Of LibriMix's and WHAM!'s several mixtures, the one that the stems add up to."""
+    mixtures = [name for name in MIXTURE_NAMES if name in stored] or ["mixture"]
+    if len(mixtures) == 1 or mixtures[0] not in _LIBRIMIX:
+        return mixtures[0]
+    asked = " ".join(sorted({part.replace("s3", "s2") for parts in stems.values() for part in parts}))
+    if fitting := [name for name in mixtures if _LIBRIMIX[name] == asked]:
+        return fitting[0]
+    raise WavefeedError(
+        f"The corpus has the mixtures {', '.join(mixtures)}, and the stems add up to none of them. "
+        f"Choose one, as in {argument('mixture', mixtures[0])}."
+    )
 
 
 def track_names(table: pa.Table) -> pa.Array:
@@ -131,7 +144,7 @@ def rows_by_track(table: pa.Table, name: str, rows: Integers, tracks: pa.Array, 
     grid = np.full((len(tracks), places.max(initial=0) + 1), ABSENT)
     grid[numbers, places] = rows
     if not may_lack and len(gaps := np.flatnonzero(grid[:, 0] == ABSENT)):
-        track, silence = tracks[gaps[0]], ', give missing="silence",' * (name not in MIXTURE_NAMES)
+        track, silence = tracks[gaps[0]], f", give {argument('missing', 'silence')}," * (name not in MIXTURE_NAMES)
         raise WavefeedError(
             f"{table['path'][pc.index(names, track).as_py()]}: track {track.as_py()!r} has no {name}. Add that stem"
             f"{silence or ','} or filter the track out."

@@ -152,6 +152,7 @@ class Mixtures(Task[MixturesPipeline]):
         missing: `silence` gives zeros where a track lacks a stem, and `present` says which stems are real.
         distinct: A column in which the stems of one example differ, such as `speaker`.
         master: Effects that find gains for the mixture. Every stem gets them too, so that the sum holds.
+        mixture: Which stored mixture is the `recorded` one, if the corpus has several.
 
     Attributes:
         rate, channels: Those of the batches.
@@ -178,12 +179,15 @@ class Mixtures(Task[MixturesPipeline]):
         missing: str = "raise",
         distinct: str | None = None,
         master: Specs = None,
+        mixture: str | None = None,
     ) -> None:
         stems, conditional = tracks.named_stems(stems), checks.flag("conditional", conditional)
         checks.choice("mix", mix, ("remix", "aligned", "recorded"))
         may_lack = checks.choice("missing", missing, tracks.MISSING_CHOICES) == "silence"
         if distinct is not None and mix != "remix":
             raise OptionError("distinct", 'needs stems that are drawn apart. Set mix="remix".')
+        if mixture is not None and mix != "recorded":
+            raise OptionError("mixture", 'names a stored mixture. Set mix="recorded" to read it.')
         targets = list(tracks.named_stems(targets) if targets else stems if conditional else ())
         refuse_unknown("targets", targets, stems)
         taken = [*_KEYS, *["target"] * bool(targets), *["condition"] * conditional, *["present"] * may_lack]
@@ -191,7 +195,7 @@ class Mixtures(Task[MixturesPipeline]):
             raise WavefeedError(
                 f'Batches have a key {clashes[0]!r} already. Rename the stem: {{"mine": [{clashes[0]!r}]}}.'
             )
-        read = stems | ({"mixture": ["mixture"]} if mix == "recorded" else {})
+        read = stems | ({"mixture": [mixture or "mixture"]} if mix == "recorded" else {})
         layers = {stem: checks.whole("layers", count) for stem, count in per_stem("layers", layers, read, 1).items()}
         levels = per_stem("min_dbfs", min_dbfs, read, None)
         levels = {stem: checks.number("min_dbfs", db, -300, 0) for stem, db in levels.items() if db is not None}
@@ -199,7 +203,8 @@ class Mixtures(Task[MixturesPipeline]):
         if mix == "recorded" and (any(chains[stem].steps() for stem in stems) or max(layers.values()) > 1):
             raise WavefeedError('A recorded mixture cannot follow layers or effects on its stems. Use mix="aligned".')
 
-        clips, parts = gathered(corpus, read, hop_seconds, plain_serves_all=distinct is not None)
+        is_lone = len(read) == 1 and not chains["mixture"].steps()
+        clips, parts = gathered(corpus, read, hop_seconds, plain_serves_all=distinct is not None, is_lone=is_lone)
         self.rate = tracks.shared_value(clips.table, "rate", checks.optional_whole("rate", rate))
         self.channels = tracks.shared_value(clips.table, "channels", checks.optional_whole("channels", channels))
         size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
