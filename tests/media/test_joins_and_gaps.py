@@ -140,7 +140,7 @@ def with_jumps(source, target, shifted, **options):
 SWEEP = np.sin(2 * np.pi * np.cumsum(np.linspace(50, 90, 5 * RATE)) / RATE).astype(np.float32) / 2
 
 
-@pytest.mark.parametrize("lost", [(2, 3), (0.5, 0.53), (1, 3)])
+@pytest.mark.parametrize("lost", [(2, 3), (0.5, 0.55), (1, 3)])
 @pytest.mark.parametrize(
     ("name", "codec", "options"),
     [
