@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 from benchmarks.timing import RUNS, print_table
 from benchmarks.workload import Workload
-from wavefeed.stores.pack_format import HEADER_NAME
-from wavefeed.stores.shard_writer import listed
+from wavefeed.storage.folders import Folder
+from wavefeed.storage.headers import write_header
+from wavefeed.stores.pack_format import HEADER_NAME, read_pack_header
+from wavefeed.stores.packing import described_index
 
 _ROWS = (1_000_000, 10_000_000)
 _CASES = {
@@ -40,7 +42,8 @@ batches = iter(loader)
 next(batches)
 seconds = time.perf_counter() - started
 sum(1 for _ in itertools.islice(batches, 50))
-print(json.dumps([seconds, max(private_mb), loader.state_dict() | {"epoch": 37, "cursor": len(loader) * 9 // 10}]))
+late = {"epoch": 37, "cursor": len(loader) * 9 // 10, "checksum": None}
+print(json.dumps([seconds, max(private_mb), loader.state_dict() | late]))
 """
 
 
@@ -65,7 +68,7 @@ def _measured(pack: Path, options: dict[str, object], state: object) -> list:
 
 def _generated(small: Path, folder: Path, rows: int) -> Path:
     """A whole index, with distinct ids and paths. Its shards are links to the small pack's."""
-    header = json.loads((small / HEADER_NAME).read_text())
+    header = read_pack_header(Folder(str(small)))
     own, own_shards = pa.ipc.open_file(small / header["index"]["name"]).read_all(), header["shards"]
     copies, places = np.divmod(np.arange(rows), len(own))
     numbers = pa.array(np.arange(rows)).cast(pa.string())
@@ -84,5 +87,5 @@ def _generated(small: Path, folder: Path, rows: int) -> Path:
     index, file = pa.table(columns).combine_chunks(), folder / header["index"]["name"]
     with pa.ipc.new_file(file, index.schema) as writer:
         writer.write_table(index)
-    (folder / HEADER_NAME).write_text(json.dumps(header | {"index": listed(file)._asdict()}))
+    write_header(folder / HEADER_NAME, header["version"], header | {"index": described_index(file)}, checksum=True)
     return folder

@@ -59,8 +59,8 @@ def test_the_cache_is_announced_reused_mended_and_never_stale(tmp_path):
     first, second = run(MEL, **variables), run(MEL, **variables)
     assert first.stderr.count("compiling") == 1
     assert (second.stderr, second.stdout) == ("", first.stdout)
-    for index in (tmp_path / "cache").rglob("*.nbi"):
-        index.write_bytes(index.read_bytes()[:40])
+    for entry in (tmp_path / "cache").rglob("*.kernel"):
+        entry.write_bytes(entry.read_bytes()[:40])
     assert run(MEL, **variables).stdout == first.stdout
     vector = package / "dsp" / "vector.py"
     vector.write_text(vector.read_text("utf-8").replace("math.log(2)", "math.log(3)"), "utf-8")

@@ -10,6 +10,7 @@ import soundfile
 from helpers import FIXTURES, RATE, flac_bytes, noise, refused, write_tar, write_wav, write_webdataset
 
 import wavefeed as wf
+from wavefeed.storage.sealed import write_sealed
 from wavefeed.stores import tar_index
 
 
@@ -236,8 +237,7 @@ def test_a_stored_index_of_version_1_opens_and_a_newer_one_is_refused(tmp_path, 
     assert columns(corpus, "id", "text", "frames") == [("s0c0", "clip", 60), ("s0c1", "clip abc", 70)]
     np.testing.assert_array_equal(corpus.audio(1)[0], noise(70, (0, 1)))
     newer = shutil.copytree(folder, tmp_path / "newer")
-    schema = pa.schema([], {"wavefeed": '{"version": 2}'})
-    pa.ipc.new_file(newer / "part-00.tar.wavefeed-index", schema).close()
+    write_sealed(newer / "part-00.tar.wavefeed-index", pa.table({"a": [1]}, metadata={"wavefeed": '{"version": 2}'}))
     for action in (wf.Corpus.open, wf.index_tars):
         with refused("part-00.tar.wavefeed-index", "version 2", "Upgrade"):
             action(newer)

@@ -1,8 +1,11 @@
 """What opening a corpus again looks at, and that a changed file is never misread."""
 
+import io
 import os
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 from helpers import noise, refused, write_corpus, write_wav
@@ -63,3 +66,17 @@ def test_an_mp3_that_grew_is_refused_but_one_that_was_only_touched_is_read(tmp_p
     soundfile.write(file, noise(16000), 16000)
     with refused("a.mp3", "Open the corpus again"):
         corpus.audio(0)
+
+
+def test_so_is_an_mp3_that_grew_inside_another_file(tmp_path):
+    def write(samples):
+        soundfile.write(mp3 := io.BytesIO(), noise(samples), 16000, format="MP3")
+        pq.write_table(pa.table({"audio": [{"bytes": mp3.getvalue(), "path": "a.mp3"}]}), tmp_path / "a.parquet")
+
+    write(8000)
+    corpus = wf.Corpus.open(tmp_path / "a.parquet")
+    os.utime(tmp_path / "a.parquet", (0, 0))
+    assert corpus.audio(0).shape == (1, 8000)
+    write(16000)
+    with refused("a.parquet", "Open the corpus again"):
+        corpus.audio(0, 0, 100)

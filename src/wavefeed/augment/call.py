@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wavefeed import checks
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
-from wavefeed.parallel.threads import lock_of
+from wavefeed.forking import lock_of
 from wavefeed.sampling.keys import takes_rng
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from wavefeed.cli import options
+from wavefeed.cli.compiling import compile_ahead
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.cli.previewing import preview
@@ -114,6 +115,7 @@ def run(
 
 for command in (scan, preview, export, index, separate, evaluate):
     app.command()(command)
+app.command("compile")(compile_ahead)
 
 
 def main() -> None:

@@ -65,6 +65,7 @@ class Corpus:
         max_skipped: float = 1.0,
         events: bool = True,
         sustain: bool | int = True,
+        verify: bool = False,
     ) -> "Corpus":
         """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
 
@@ -81,6 +82,7 @@ class Corpus:
             max_skipped: The share of the rows that may be skipped.
             events: Whether to read the TextGrids and MIDI files that lie beside the audio.
             sustain: For those MIDI files, as in `notes`.
+            verify: Hold a pack's shards and a tar's members against their checksums as they are first read.
         """
         paths = list(path) if isinstance(path, list | tuple) else [path]
         layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * len(paths)
@@ -109,7 +111,7 @@ class Corpus:
                 f"{lost} of {lost + len(corpus)} rows are bad, which is over max_skipped={max_skipped:g}. "
                 f"Mend them or raise that share. The first: {corpus._problems[0]}"
             )
-        return corpus
+        return corpus._with(corpus._clips.verifying()) if checks.flag("verify", verify) else corpus
 
     @property
     def table(self) -> pa.Table:

@@ -16,17 +16,18 @@ from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.manifests import selected
 from wavefeed.layouts.tarred import TarLayout, named_files
-from wavefeed.storage.files import atomic_write, cache_folder, locked
+from wavefeed.storage.files import cache_folder, locked
 from wavefeed.storage.finding import is_pattern
 from wavefeed.storage.folders import Listed, mapped_file
 from wavefeed.storage.places import pack_folder
+from wavefeed.storage.sealed import read_sealed, write_sealed
 from wavefeed.stores.entries import DECODERS, HEADER, PART
 from wavefeed.stores.tar_index import INDEX_SUFFIX
 from wavefeed.stores.tars import SLOT, TarStore
 from wavefeed.tables.tables import column
 from wavefeed.tables.values import listed, texts
 
-_CACHE_VERSION = 2  # Raise it whenever a layout would give other rows.
+_CACHE_VERSION = 3  # Raise it whenever a layout would give other rows.
 _SLOTS = "_content"  # A name that no column can have.
 
 
@@ -55,12 +56,8 @@ def open_tars(source: Source, layout: TarLayout) -> tuple[pa.Table, TarStore]:
             stack.enter_context(locked(file.parent))  # The ranks of a host wait for the first.
         if (table := _mapped(file)) is None:
             table = _table(source, layout)
-            with (
-                contextlib.suppress(WavefeedError),
-                atomic_write(file) as out,
-                pa.ipc.new_file(out, table.schema) as to,
-            ):
-                to.write_table(table)
+            with contextlib.suppress(WavefeedError):
+                write_sealed(file, table)
     notes = json.loads(table.schema.metadata[b"wavefeed"])
     source.problems[:] = [Problem(*problem) for problem in notes["problems"]]
     tars = [(pack_folder(folder), Listed(*each)) for folder, each in notes["tars"]]
@@ -77,8 +74,8 @@ def _cache_file(source: Source, layout: TarLayout) -> Path:
 
 
 def _mapped(file: Path) -> pa.Table | None:
-    with contextlib.suppress(OSError, pa.ArrowException):
-        return pa.ipc.open_file(mapped_file(file)).read_all()
+    with contextlib.suppress(OSError, ValueError):
+        return read_sealed(mapped_file(file))
     return None
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
+from wavefeed.forking import delaying_forks
 from wavefeed.loader import placement, state
 from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.placement import Turn
@@ -184,7 +186,10 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Go on from a saved position, with any number of threads and ranks."""
-        self._epoch, self._cursor = state.restored(state_dict, self._fingerprint, self._feed.epoch_batches)
+        verify = any(store.verifies for store in self._feed.stream.pipeline.clips.stores)
+        self._epoch, self._cursor = state.restored(
+            state_dict, self._fingerprint, self._feed.epoch_batches, verify=verify
+        )
         self._moved = True
 
     def _set_trainers_epoch(self, epoch: int) -> None:
@@ -195,7 +200,7 @@ class Loader:
         rank, world_size = placement.rank_and_world(self._feed.rank, self._feed.world_size)
         place, total = placement.Placement(self._device, self._compute), self._feed.epoch_batches
         while True:
-            epoch, cursors = self._epoch, range(self._cursor, total, world_size)
+            epoch, cursors, process = self._epoch, range(self._cursor, total, world_size), os.getpid()
             wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
             with contextlib.closing(self._made(place, wanted)) as ready:
                 for cursor in cursors:
@@ -212,6 +217,8 @@ class Loader:
                         break
                     if self._epoch != epoch:
                         raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
+                    if os.getpid() != process:  # A forked child goes on with threads of its own.
+                        break
 
     def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
         if self._feed.stream.pipeline.clips.is_remote:
@@ -221,7 +228,7 @@ class Loader:
             yield from ordered_map(finish, wanted, threads=self._feed.threads, ahead=self._ahead)
 
     def _finished(self, place: placement.Placement, wanted: Turn) -> Made:
-        with place.working() as receive:
+        with delaying_forks(), place.working() as receive:
             with place.computing():
                 made = self._feed.stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
             made.batch, made.receive = place.handed_over(made.batch), receive
@@ -250,7 +257,7 @@ def steps_taken(loader: Loader) -> int:
 def skip_steps(loader: Loader, epoch: int, steps: int) -> None:
     """Go to where each rank has taken this many steps of an epoch."""
     world_size = placement.rank_and_world(loader._feed.rank, loader._feed.world_size)[1]
-    loader.load_state_dict(loader.state_dict() | {"epoch": epoch, "cursor": steps * world_size})
+    loader.load_state_dict(state.saved(epoch, steps * world_size, loader._fingerprint))
 
 
 def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[float, float]:

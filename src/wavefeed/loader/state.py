@@ -1,11 +1,12 @@
 """A loader's position as plain data."""
 
 import copy
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from wavefeed import checks
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 
 FORMAT_VERSION = 1
 
@@ -13,10 +14,11 @@ _KEYS = ("version", "epoch", "cursor", "fingerprint")
 
 
 def saved(epoch: int, cursor: int, fingerprint: dict[str, Any]) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, "epoch": epoch, "cursor": cursor, "fingerprint": copy.deepcopy(fingerprint)}
+    position = {"epoch": epoch, "cursor": cursor, "checksum": _checksum(epoch, cursor)}
+    return {"version": FORMAT_VERSION, **position, "fingerprint": copy.deepcopy(fingerprint)}
 
 
-def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int) -> tuple[int, int]:
+def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int, *, verify: bool) -> tuple[int, int]:
     """The epoch and the cursor of a state that belongs to this loader."""
     if isinstance(state, Mapping) and checks.whole("The state's version", state.get("version", 1)) > FORMAT_VERSION:
         raise WavefeedError(
@@ -39,4 +41,17 @@ def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int) ->
     epoch, cursor = (checks.whole(f"The state's {name}", state[name], 0) for name in ("epoch", "cursor"))
     if cursor >= batches_per_epoch:
         raise WavefeedError(f"The state's cursor {cursor} lies beyond the epoch. Pass what state_dict() returned.")
+    if state.get("checksum") not in (None, _checksum(epoch, cursor)):  # The first release wrote none.
+        doubt = (
+            f"The state's epoch {epoch} and cursor {cursor} do not match its checksum, so it is damaged or was edited. "
+            'Load an earlier checkpoint, or remove the key "checksum" if you meant that position.'
+        )
+        if verify:
+            raise WavefeedError(doubt)
+        warn(doubt)  # Programs set a position by editing a state, and must keep working.
     return epoch, cursor
+
+
+def _checksum(epoch: int, cursor: int) -> str:
+    """The rest of a state is compared with the loader's own."""
+    return f"{zlib.crc32(f'{epoch} {cursor}'.encode()):08x}"

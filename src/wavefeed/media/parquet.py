@@ -1,6 +1,5 @@
 """Values inside Parquet files, which can be read only a row group at a time."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.arrays import Integers
+from wavefeed.forking import lock_of
 from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
 
-_READING = threading.Lock()  # So that threads which want the same group read it once.
 _KEPT: OrderedDict[tuple[Path, int, int, str], pa.Table] = OrderedDict()  # The group that was used last comes last.
 _FEWEST_KEPT, _MOST_KEPT = 8, 32  # Two blocks of `shuffle="shards"` have up to 32.
 _MOST_KEPT_BYTES = 2 << 30
@@ -29,7 +28,7 @@ class Cell(NamedTuple):
 
     def value(self) -> Any:
         """A pyarrow scalar, or None if the file has no such column."""
-        with _READING:
+        with lock_of(_KEPT):  # So that threads which want the same group read it once.
             table = _kept_group(self.path, self.group, self.column)
         if table.num_columns and self.row >= len(table):
             raise BadMediaError.changed()

@@ -6,21 +6,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from wavefeed.forking import delaying_forks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREAD_PREFIX = "wavefeed"
-_LOCKS: dict[int, contextlib.AbstractContextManager[object]] = {}
 _WATCHER: ContextVar[Callable[[str], object] | None] = ContextVar("watcher", default=None)
-
-
-def lock_of(function: object) -> contextlib.AbstractContextManager[object]:
-    """The lock under which a user's callable runs, since it need not be safe on threads."""
-    return _LOCKS.setdefault(id(function), threading.RLock())
 
 
 def working_on(file: str) -> None:
@@ -65,9 +61,19 @@ def ordered_map(
 @contextlib.contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """On leaving, jobs that have begun are waited for, and the others are dropped."""
-    pool = ThreadPoolExecutor(threads, _THREAD_PREFIX)
+    pool, process = _Pool(threads, _THREAD_PREFIX), os.getpid()
     try:
         yield pool
     finally:
-        # The garbage collector may close us on one of our own threads, which cannot wait for itself.
-        pool.shutdown(wait=not threading.current_thread().name.startswith(_THREAD_PREFIX), cancel_futures=True)
+        if os.getpid() == process:  # A forked child has none of its threads.
+            # The garbage collector may close us on one of our own threads, which cannot wait for itself.
+            pool.shutdown(wait=not threading.current_thread().name.startswith(_THREAD_PREFIX), cancel_futures=True)
+
+
+class _Pool(ThreadPoolExecutor):
+    def submit(self, function: Callable[..., Result], /, *arguments: Any, **options: Any) -> Future[Result]:
+        def job() -> Result:
+            with delaying_forks():
+                return function(*arguments, **options)
+
+        return super().submit(job)

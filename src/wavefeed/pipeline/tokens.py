@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import OptionError, Problem, WavefeedError
-from wavefeed.parallel.threads import lock_of
+from wavefeed.forking import lock_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
 from wavefeed.sampling.keys import seeded, takes_rng

@@ -5,7 +5,6 @@ So others wait for a download that is under way, count it against the limit, and
 """
 
 import contextlib
-import fcntl
 import math
 import os
 import re
@@ -24,9 +23,11 @@ from wavefeed.storage.folders import Listed, mapped_file
 LIMIT_VARIABLE = "WAVEFEED_CACHE_GB"
 
 _SHARDS = "wavefeed-shards"
+_LOCKS = ".locks"
 _DEFAULT_GB = 20
 _INDEXES_BYTES = 8 * 10**9  # Indexes stay mapped for a whole run, so they do not compete with the shards.
 _WAIT_SECONDS = 0.05
+_LOCK_DIGITS = 3  # A lock's file cannot safely be removed, so downloads share 4096 of them.
 _OWN_NAME = re.compile(r"[0-9a-f]{64}(\.part)?")  # The folder may hold users' files too.
 
 
@@ -58,32 +59,38 @@ def mapped(file: Listed, download: Callable[[BinaryIO], None], cancelled: Callab
     if file.bytes > limit:
         raise WavefeedError(f"{file.name}: has {file.bytes / 1e9:.3g} GB, more than the cache. Raise {LIMIT_VARIABLE}.")
     while (buffer := _cached(path, file.bytes)) is None:
-        part = path.with_suffix(".part")
         with _blaming_the_cache(path.parent):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            out = os.fdopen(os.open(part, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
-        with out:
-            while not _try_lock(out):
-                _wait(cancelled)
-            if not _is_at(out, part):  # Whoever held the lock has finished, or has given up.
-                continue
-            try:
-                if (buffer := _cached(path, file.bytes)) is not None:
-                    break
-                while not _reserve(out, part, file.bytes, limit):
-                    _wait(cancelled)
-                with _blaming_the_cache(path.parent):
-                    download(out)
-                    out.flush()
-                    os.fsync(out.fileno())  # It is checked only now, so it must survive a power cut.
-                buffer = mapped_file(part)
-                with locked(path.parent):  # Or `_reserve` in another process could miss the file as it is renamed.
-                    part.replace(path)
-                break
-            finally:
-                if _is_at(out, part):
-                    part.unlink()
+            (path.parent / _LOCKS).mkdir(parents=True, exist_ok=True)
+        with _download_lock(path) as is_ours:
+            if is_ours and (buffer := _cached(path, file.bytes)) is None:  # Another may just have finished.
+                buffer = _downloaded(path, file.bytes, limit, download)
+        if buffer is not None:
+            break
+        if cancelled():
+            raise CancelledError
+        time.sleep(_WAIT_SECONDS)
     return buffer
+
+
+def _download_lock(path: Path) -> contextlib.AbstractContextManager[bool]:
+    return locked(path.parent / _LOCKS, path.name[:_LOCK_DIGITS], wait=False)
+
+
+def _downloaded(path: Path, size_bytes: int, limit: int, download: Callable[[BinaryIO], None]) -> pa.Buffer | None:
+    """None if other downloads fill the cache."""
+    part = path.with_suffix(".part")
+    try:
+        with _blaming_the_cache(path.parent), part.open("wb") as out:
+            if not _reserve(out, part, size_bytes, limit):
+                return None
+            download(out)
+            out.flush()
+            os.fsync(out.fileno())  # It is checked only now, so it must survive a power cut.
+        with locked(path.parent):  # Or `_reserve` in another process could miss the file, or remove it at once.
+            return mapped_file(part.replace(path))
+    finally:
+        with contextlib.suppress(OSError):
+            part.unlink()
 
 
 def _cached(path: Path, size_bytes: int) -> pa.Buffer | None:
@@ -115,34 +122,15 @@ def _reserve(out: BinaryIO, part: Path, size_bytes: int, limit: int) -> bool:
         for _, _, size, path in sorted(others):
             if excess <= 0:
                 break
-            with contextlib.suppress(FileNotFoundError), path.open("rb") as other:
-                if size and _try_lock(other):
-                    path.unlink()
+            # A part whose lock is free, or is the one that we hold, was left by a killed process.
+            may_be_busy = path.suffix == ".part" and path.name[:_LOCK_DIGITS] != part.name[:_LOCK_DIGITS]
+            with _download_lock(path) if may_be_busy else contextlib.nullcontext(True) as is_idle:
+                if is_idle:
+                    path.unlink(missing_ok=True)
                     excess -= size
         if excess <= 0:
             out.truncate(size_bytes)
         return excess <= 0
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def _is_at(file: BinaryIO, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
-
-
-def _wait(cancelled: Callable[[], bool]) -> None:
-    if cancelled():
-        raise CancelledError
-    time.sleep(_WAIT_SECONDS)
 
 
 @contextlib.contextmanager

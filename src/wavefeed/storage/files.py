@@ -1,30 +1,46 @@
 """Files that appear whole or not at all."""
 
 import contextlib
-import fcntl
+import functools
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
+from wavefeed import forking
 from wavefeed.errors import WavefeedError
 
 PARTIAL_SUFFIX = ".wavefeed-partial"
 _LOCK_NAME = ".wavefeed-lock"
+_POLL_SECONDS = 0.01
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, and wait until no other process or thread is writing it. A killed one's lock goes with it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = (folder / _LOCK_NAME).open("ab")
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def locked(folder: Path, name: str = _LOCK_NAME, *, wait: bool = True) -> Iterator[bool]:
+    """Make the folder, and shut out other processes and threads. A killed one's lock goes with it.
+
+    Without `wait`, it gives False if another has the lock.
+    """
+    with contextlib.ExitStack() as held:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = _filelock().FileLock(folder / name)
+            held.enter_context(lock.acquire(blocking=wait, poll_interval=_POLL_SECONDS))
+        except _filelock().Timeout:
+            pass
+        except OSError as error:
+            raise _unwritable(folder, error) from error
+        yield lock.is_locked
+
+
+@functools.cache
+def _filelock() -> ModuleType:
+    import filelock  # Slow to import, and reading a local pack takes no lock.
+
+    forking.register_hooks()
+    return filelock
 
 
 def cache_folder() -> Path:

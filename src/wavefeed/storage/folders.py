@@ -28,6 +28,11 @@ class Status(NamedTuple):
     stamp: str
 
 
+def listed(file: Path) -> Listed:
+    with file.open("rb") as opened:
+        return Listed(file.name, hashlib.file_digest(opened, "sha256").hexdigest(), opened.tell())
+
+
 def mapped_file(file: Path) -> pa.Buffer:
     with pa.memory_map(str(file)) as opened:  # The mapping outlives the descriptor, of which there are few.
         return opened.read_buffer()
@@ -75,7 +80,10 @@ class Folder:
         return mapped_file(Path(self.place(file.name)))
 
     def is_intact(self, file: Listed) -> bool:
-        return hashlib.sha256(self.mapped(file)).hexdigest() == file.sha256
+        try:
+            return listed(Path(self.place(file.name))) == file
+        except OSError:
+            return False
 
     @contextlib.contextmanager
     def editing(self, name: str) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """The small JSON file that gives a stored format its version."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,12 @@ class NewerFormatError(WavefeedError):
     """A later release wrote this file. Nothing may read or replace it."""
 
 
-def write_header(file: Path, version: int, content: dict[str, Any]) -> None:
+def write_header(file: Path, version: int, content: dict[str, Any], *, checksum: bool = False) -> None:
+    header = {"version": version, **content}
+    if checksum:
+        header["checksum"] = _checksum(header)
     with atomic_write(file) as out:
-        out.write(json.dumps({"version": version, **content}, indent=1).encode() + b"\n")
+        out.write(json.dumps(header, indent=1).encode() + b"\n")
 
 
 def read_header(
@@ -28,6 +32,12 @@ def read_header(
                 f"{file}: has format version {header['version']}, but this wavefeed reads up to {newest_version}. "
                 "Upgrade wavefeed."
             )
+        if "checksum" in header and header.pop("checksum") != _checksum(header):
+            raise ValueError("it does not match its checksum")
         return {**header, **{key: header[key] for key in keys}}
-    except (OSError, ValueError, TypeError, KeyError) as error:
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise WavefeedError(f"{file}: is damaged ({error!r}). {remedy}") from error
+
+
+def _checksum(header: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(header, sort_keys=True).encode()).hexdigest()

@@ -74,7 +74,8 @@ class FileStore(Store):
         info = self._infos[slot]
         if stamp_of(entry.path) != self._stamps[slot]:
             self._cache.distrust(headers_too=False)
-            if info.channels and not entry.content and probe(entry.path) != info:
+            named = None if info.decoder in ("libsndfile", "ffmpeg") else info.decoder  # Content chooses between those.
+            if info.channels and probe(entry.content or entry.path, named) != info:
                 raise BadMediaError.changed()
         return info
 

@@ -22,7 +22,7 @@ from wavefeed.media.sources import MappedFile, byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
 from wavefeed.stores.encoded import EncodedClip
-from wavefeed.stores.shards import REMEDY, Download, Shards, damaged, mapped
+from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
 from wavefeed.stores.store import BadRowsError, Store
 from wavefeed.tables.tables import column, integers
 
@@ -82,21 +82,23 @@ def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
             if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
                 raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
         problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files)
+        if header["storage"] not in (*PLAIN_STORAGES, *ENCODED_STORAGES, NOTES):
+            raise ValueError(f"it names the unknown storage {header['storage']!r}")
         blamed = index_file.name
-        index = pa.ipc.open_file(mapped(folder, index_file)).read_all()
+        index = pa.ipc.open_file(checked(folder, index_file, header["index"].get("xxh3"))).read_all()
         kinds = {NOTES: NoteStore, **dict.fromkeys(ENCODED_STORAGES, EncodedStore)}
         store = kinds.get(header["storage"], PackStore)(index_file, index, shards, header["storage"])
         return index.drop_columns([name for name in store.own_columns if name in index.column_names]), store, problems
-    except (OSError, ValueError, TypeError, LookupError) as error:
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, pa.ArrowException) as error:
         raise damaged(folder, blamed, error) from error
 
 
 @functools.lru_cache(maxsize=8)  # A worker gets many jobs that read one pack.
-def _reopened(folder: Folder, index_file: Listed) -> "_Packed":
+def _reopened(folder: Folder, index_file: Listed, verifies: bool) -> "_Packed":
     store = open_pack(folder)[1]
     if store._index_file != index_file:
         raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
-    return store
+    return store.verifying() if verifies else store
 
 
 class _Packed(Store):
@@ -111,12 +113,12 @@ class _Packed(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as its folder, and opened again: memory addresses mean nothing in another process."""
-        return _reopened, (self._shards.folder, self._index_file)
+        return _reopened, (self._shards.folder, self._index_file, self.verifies)
 
     def damage(self) -> list[Problem]:
         folder = self._shards.folder
         return [
-            Problem(folder.place(file.name), None, f"does not match its checksum. {REMEDY}")
+            Problem(folder.place(file.name), None, f"{MISMATCH}. {REMEDY}")
             for file in [self._index_file, *self._shards.files]
             if not folder.is_intact(file)
         ]
@@ -128,9 +130,7 @@ class _Packed(Store):
 class NoteStore(_Packed):
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         super().__init__(index_file, index, shards, storage)
-        self._tables = [pa.ipc.open_file(shards[number]).read_all() for number in range(len(shards.files))]
-        for table in self._tables:
-            table.validate(full=True)
+        self._tables = [pa.ipc.open_file(checked(shards.folder, file)).read_all() for file in shards.files]
 
     def piece(self, slot: int) -> Piece:
         table = self._tables[self.shard_numbers[slot]]
@@ -143,10 +143,19 @@ class _AudioStore(_Packed):
         super().__init__(index_file, index, shards, storage)
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
         self.is_remote = not shards.folder.is_local
-        self._gains = column(index, "audio_gain").to_numpy()
+        self._ids, self._gains = index["id"], column(index, "audio_gain").to_numpy()
 
     def downloads(self, slots: Integers) -> list[Download]:
         return self._shards.downloads(self.shard_numbers[slots])
+
+    def _verify(self, slot: int) -> None:
+        if self.verifies and not self._shards.is_intact(int(self.shard_numbers[slot])):
+            raise self._bad(slot, f"cannot be trusted, since this shard {MISMATCH}.")
+
+    def _bad(self, slot: int, cause: object) -> BadRowsError:
+        name, shard = self._ids[slot].as_py(), self._shards.files[self.shard_numbers[slot]]
+        problem = Problem(self._shards.folder.place(shard.name), None, f"clip {name} {cause} {REMEDY}", name)
+        return BadRowsError({0: problem})
 
 
 class PackStore(_AudioStore):
@@ -161,13 +170,16 @@ class PackStore(_AudioStore):
             raise ValueError("it points outside the shards")
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        self._verify(slot)
         channels, frames = self._channels[slot], self._frames[slot]
         shard = self._shards[self.shard_numbers[slot]]
         stored = np.frombuffer(shard, self._dtype, channels * frames, self._offsets[slot])
         window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def spans(self, slots: Integers) -> Spans:
+    def spans(self, slots: Integers) -> Spans | None:
+        if self.verifies and not all(map(self._shards.is_intact, set(self.shard_numbers[slots].tolist()))):
+            return None  # `read` then names the clips.
         spans = np.empty(len(slots), SPAN)
         addresses, owners = self._shards.addresses(self.shard_numbers[slots])
         spans["address"] = addresses + self._offsets[slots]
@@ -202,7 +214,7 @@ class EncodedStore(_AudioStore):
 
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         super().__init__(index_file, index, shards, storage)
-        self._ids, self._codings = column(index, "id"), column(index, CODING_COLUMN)
+        self._codings = column(index, CODING_COLUMN)
         self._rates = integers(index, "rate")
         self._codings.validate(full=True)
         if unknown := set(self._codings.field("decoder").unique().to_pylist()) - set(get_args(Decoder)):
@@ -217,6 +229,7 @@ class EncodedStore(_AudioStore):
         return EncodedClip(tuple(files), info, gain=float(self._gains[slot]), **coding)
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
+        self._verify(slot)
         if count == 0:
             return np.empty((self._channels[slot], 0), np.float32)
         clip, rate = self.encoded(slot), int(self._rates[slot])
@@ -225,9 +238,7 @@ class EncodedStore(_AudioStore):
                 # Decoders miss some damage. But a short window is not worth reading a long recording for.
                 is_cheap = file.size <= _ALWAYS_CHECKED_BYTES or 2 * count * clip.info.rate >= clip.info.frames * rate
                 if is_cheap and zlib.crc32(file.content()) != file.crc32:
-                    raise BadMediaError("does not match its checksum.")
+                    raise BadMediaError(f"{MISMATCH}.")
             return clip.read(rate, start, count, room)
         except BadMediaError as error:
-            name, shard = self._ids[slot].as_py(), self._shards.files[self.shard_numbers[slot]]
-            problem = Problem(self._shards.folder.place(shard.name), None, f"clip {name} {error} {REMEDY}", name)
-            raise BadRowsError({0: problem}) from error
+            raise self._bad(slot, error) from error

@@ -5,6 +5,8 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,13 +16,14 @@ from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.parallel.engine import Engine
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
-from wavefeed.storage.folders import Folder
+from wavefeed.storage.folders import Folder, listed, mapped_file
 from wavefeed.storage.headers import NewerFormatError, write_header
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.encoded_payloads import Flac, Opus, Originals, by_file
 from wavefeed.stores.pack_payloads import NoteLists, Payload, PlainSamples
-from wavefeed.stores.shard_writer import Shard, ShardWriter, listed, name_digest, runs
+from wavefeed.stores.shard_writer import Shard, ShardWriter, name_digest, receipt_name, runs
+from wavefeed.stores.shards import xxh3_of
 from wavefeed.tables.tables import integers
 
 _SHARD_BYTES = 128 << 20
@@ -50,14 +53,14 @@ def write_pack(
         storage=storage,
         bitrate=checks.optional_whole("bitrate", bitrate),
     )
-    ids = clips.table["id"]
+    ids, clips = clips.table["id"], clips.verifying()  # Or damage in the source would get a new checksum.
     clips = by_file(clips) if storage == "original" else clips
     payload = make_payload(clips)
     if taken := set(clips.names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
         raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
-    _known_checksums(folder)  # Refuses another's folder, before a lock is left in it.
+    _receipts(folder)  # Refuses another's folder, before a lock is left in it.
     with folder.locked():  # Ranks that pack to one place take turns, and the later ones find the shards done.
-        writer = ShardWriter(folder, make_payload, skipping, _known_checksums(folder), _RECORD_BATCH_BYTES)
+        writer = ShardWriter(folder, make_payload, skipping, _receipts(folder), _RECORD_BATCH_BYTES)
         rows, shards = runs(payload.row_bytes, _SHARD_BYTES), []
         with engine.map(writer, enumerate(map(clips.part, rows)), threads=usable_cores()) as finished:
             for shard, run in zip(finished, rows, strict=True):
@@ -115,30 +118,36 @@ def _finish(
     with folder.editing(f"index-{name_digest(contents)}.ipc") as file:
         with atomic_write(file) as out, pa.ipc.new_file(out, index.schema) as writer:
             writer.write_table(index)
-        index_file = listed(file)
+        index_file = described_index(file)
     header = {
         "storage": payload.storage,
-        "index": index_file._asdict(),
+        "index": index_file,
         "shards": [shard.file._asdict() for shard in shards],
         "problems": [dataclasses.asdict(problem) for problem in problems],
     }
     with folder.editing(pack_format.HEADER_NAME) as file:
-        write_header(file, payload.version, header)
-    for name in folder.sizes().keys() - {index_file.name, *(shard.file.name for shard in shards)}:
+        write_header(file, payload.version, header, checksum=True)
+    for name in folder.sizes().keys() - {index_file["name"], *(shard.file.name for shard in shards)}:
         if pack_format.PART_NAME.fullmatch(name) or name.endswith(PARTIAL_SUFFIX):
             folder.remove(name)
 
 
-def _known_checksums(folder: Folder) -> dict[str, str]:
-    """Those of the pack that is being replaced. Refuses a folder that is in use for something else."""
+def described_index(file: Path) -> dict[str, Any]:
+    return listed(file)._asdict() | {"xxh3": xxh3_of(mapped_file(file))}
+
+
+def _receipts(folder: Folder) -> frozenset[str]:
+    """Those of the pack that is being replaced or resumed. Refuses a folder that is in use for something else."""
     names = folder.sizes()
     if pack_format.HEADER_NAME in names or any(map(pack_format.PART_NAME.fullmatch, names)):
+        receipts = frozenset(name for name in names if name.endswith(PARTIAL_SUFFIX))
         try:
-            return {shard["name"]: shard["sha256"] for shard in pack_format.read_pack_header(folder)["shards"]}
+            shards = pack_format.read_pack_header(folder)["shards"]
+            return receipts | {receipt_name(shard["name"], shard["sha256"]) for shard in shards}
         except NewerFormatError:
             raise
         except (WavefeedError, LookupError, TypeError):  # Packing again mends a lost header.
-            return {}
+            return receipts
     if any(not name.startswith(".") for name in names):
         raise WavefeedError(f"{folder}: exists and is not a pack. Pack into a new or an empty folder.")
-    return {}
+    return frozenset()

@@ -21,6 +21,7 @@ from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.storage.files import atomic_write, cache_folder
 from wavefeed.storage.folders import mapped_file
+from wavefeed.storage.sealed import read_sealed, write_sealed
 from wavefeed.stores.entries import DECODERS, HEADER
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
 from wavefeed.tables.values import flags, present, texts
@@ -81,9 +82,8 @@ class Prober:
         self.cache = HeaderCache.of(corpus)
         self._folder_stamps: list[str] = []  # To be written, once the headers are.
         self._known = _notes(texts([]), np.empty(0, _NOTE))
-        with contextlib.suppress(OSError, pa.ArrowException):  # A lost cache costs only time.
-            known = pa.ipc.open_file(mapped_file(self.cache.headers)).read_all()
-            known.validate(full=True)
+        with contextlib.suppress(OSError, ValueError):  # A lost cache costs only time.
+            known = read_sealed(mapped_file(self.cache.headers))
             self._known = known if known.schema == self._known.schema else self._known
 
     def stamps(self, paths: pa.ChunkedArray) -> Integers:
@@ -142,8 +142,7 @@ class Prober:
             others = others.filter(pc.invert(pc.is_in(others["key"], notes["key"])))
         notes = pa.concat_tables([notes if is_good.all() else notes.filter(is_good), others])
         if len(notes) > 1 or len(self._known):
-            with atomic_write(self.cache.headers, durable=False) as out, pa.ipc.new_file(out, notes.schema) as writer:
-                writer.write_table(notes)
+            write_sealed(self.cache.headers, notes)
 
 
 def probed_uncached(requests: Requests) -> tuple[NDArray[Any], dict[int, str]]:

@@ -2,9 +2,10 @@
 
 A shard's name holds a digest of everything that goes into it. Finding the name is thus all it takes to resume, a
 changed input can never be mistaken for a finished shard, and the old pack stays whole until the new header is in.
+A shard is kept only if it has a receipt: its name and checksum, from the old header or, until there is a header, as the
+name of an empty file.
 """
 
-import contextlib
 import dataclasses
 import hashlib
 import itertools
@@ -18,8 +19,8 @@ import pyarrow as pa
 
 from wavefeed.arrays import Integers
 from wavefeed.errors import Problem
-from wavefeed.storage.files import atomic_write
-from wavefeed.storage.folders import Folder, Listed, mapped_file
+from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
+from wavefeed.storage.folders import Folder, Listed, listed, mapped_file
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.pack_payloads import Payload
@@ -35,12 +36,10 @@ class Shard:
 
 @dataclasses.dataclass(frozen=True)
 class ShardWriter:
-    """`known_checksums` are those of the pack that is being replaced."""
-
     folder: Folder
     payload_of: Callable[[Clips], Payload]
     skipping: bool
-    known_checksums: dict[str, str]
+    receipts: frozenset[str]
     record_batch_bytes: int
 
     def __call__(self, job: tuple[int, Clips]) -> Shard:
@@ -52,17 +51,19 @@ class ShardWriter:
         kind = payload.version if payload.version == 1 else (payload.version, payload.storage, payload.bitrate)
         digest = name_digest(kind, str(schema), payload.table.to_pydict(), stamps)
         with self.folder.editing(f"shard-{number:05}-{digest}.arrow") as file:
-            with contextlib.suppress(OSError, pa.ArrowException):
-                shard = _read_back(file, number, payload)
-                intact = self.known_checksums.get(file.name) in (None, shard.file.sha256)
-                if intact and (self.skipping or not shard.problems):
+            # Checked before it is parsed, since Arrow crashes on some damage.
+            if file.is_file() and receipt_name((found := listed(file)).name, found.sha256) in self.receipts:
+                shard = _read_back(file, found, number, payload)
+                if self.skipping or not shard.problems:
                     return shard
             with atomic_write(file) as out, pa.ipc.new_file(out, schema) as writer:
                 for run in runs(payload.row_bytes, self.record_batch_bytes):
                     columns, problems = self._columns(payload, run)
                     batch = pa.record_batch(columns, schema=schema)
                     writer.write_batch(batch, custom_metadata={"problems": json.dumps(problems)})
-            return _read_back(file, number, payload)
+            shard = _read_back(file, listed(file), number, payload)
+        with self.folder.editing(receipt_name(file.name, shard.file.sha256)) as receipt, atomic_write(receipt):
+            return shard
 
     def _columns(self, payload: Payload, rows: range) -> tuple[list[pa.Array], list[dict[str, Any]]]:
         kept, parts, problems = [], [], []
@@ -79,7 +80,11 @@ class ShardWriter:
         return [*(column.combine_chunks() for column in table.columns), *payload.columns(parts)], problems
 
 
-def _read_back(file: Path, number: int, payload: Payload) -> Shard:
+def receipt_name(shard_name: str, sha256: str) -> str:
+    return f".{shard_name}.{sha256}{PARTIAL_SUFFIX}"
+
+
+def _read_back(file: Path, found: Listed, number: int, payload: Payload) -> Shard:
     buffer = mapped_file(file)
     reader = pa.ipc.open_file(buffer)
     offsets: list[Integers] = []
@@ -92,18 +97,13 @@ def _read_back(file: Path, number: int, payload: Payload) -> Shard:
     index = reader.read_all().drop_columns(bulky)
     index = index.take(np.arange(len(index)))  # A copy, so that the shard does not stay mapped.
     index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))
-    return Shard(listed(file), index.append_column("audio_offset", pa.array(np.concatenate(offsets))), problems)
+    return Shard(found, index.append_column("audio_offset", pa.array(np.concatenate(offsets))), problems)
 
 
 def runs(row_bytes: Integers, run_bytes: int) -> list[range]:
     """The rows, cut into runs of about `run_bytes`."""
     cuts = np.flatnonzero(np.diff((np.cumsum(row_bytes) - row_bytes) // run_bytes)) + 1
     return list(itertools.starmap(range, itertools.pairwise([0, *cuts.tolist(), len(row_bytes)])))
-
-
-def listed(file: Path) -> Listed:
-    with file.open("rb") as opened:
-        return Listed(file.name, hashlib.file_digest(opened, "sha256").hexdigest(), opened.tell())
 
 
 def name_digest(*parts: object) -> str:

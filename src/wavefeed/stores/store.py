@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -29,6 +29,12 @@ class Store(ABC):
 
     shard_numbers: Integers | None = None  # Each slot's: a pack's shard, a tar or a row group.
     is_remote = False
+    verifies = False  # Whether it checks all that it reads, where it has checksums.
+
+    def verifying(self) -> Self:
+        twin = object.__new__(type(self))  # `copy.copy` would open a pack again.
+        vars(twin).update(vars(self), verifies=True)
+        return twin
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""

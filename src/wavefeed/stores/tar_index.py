@@ -19,11 +19,12 @@ from wavefeed.media.info import BadMediaError, Decoder
 from wavefeed.media.sources import Embedded
 from wavefeed.parallel.threads import working_on
 from wavefeed.storage import cache
-from wavefeed.storage.files import atomic_write, cache_folder
+from wavefeed.storage.files import cache_folder
 from wavefeed.storage.finding import Located
 from wavefeed.storage.folders import Listed
 from wavefeed.storage.headers import NewerFormatError, read_header
 from wavefeed.storage.remote import RemoteFolder
+from wavefeed.storage.sealed import read_sealed, write_sealed
 
 FORMAT_VERSION = 1
 INDEX_SUFFIX = ".wavefeed-index"
@@ -36,7 +37,7 @@ _REMEDY = "Run wavefeed.index_tars again, or remove the index."
 _SCHEMA = pa.schema(
     [
         ("name", pa.binary()),  # Names need not be UTF-8.
-        *((name, pa.int64()) for name in ("offset", "bytes", "crc32", "rate", "channels", "frames")),
+        *((name, pa.int64()) for name in ("offset", "bytes", "crc32", "whole_crc32", "rate", "channels", "frames")),
         ("decoder", pa.string()),
         ("fault", pa.string()),
         ("content", pa.binary()),
@@ -71,6 +72,13 @@ def store_index(tar: Located) -> str | None:
             _write(file, stored)
     fault: str | None = stored.header["fault"]
     return fault
+
+
+def continued_crc32(file: BinaryIO, size_bytes: int, crc32: int) -> int:
+    """The checksum after that many more bytes of the file."""
+    for left_bytes in range(size_bytes, 0, -CHECKED_BYTES):
+        crc32 = zlib.crc32(file.read(min(left_bytes, CHECKED_BYTES)), crc32)
+    return crc32
 
 
 def _is_checked(tar: Located, index: TarIndex) -> bool:
@@ -115,7 +123,7 @@ def _stored(tar: Located) -> TarIndex | None:
 
 def _parsed(place: str, content: bytes) -> TarIndex:
     try:
-        members = pa.ipc.open_file(content).read_all()
+        members = read_sealed(pa.py_buffer(content))
         keys = ("bytes", "sha256", "stamp", "url", "fault")
         header = read_header(place, lambda: members.schema.metadata[b"wavefeed"], FORMAT_VERSION, keys, remedy=_REMEDY)
         members.validate(full=True)
@@ -130,10 +138,8 @@ def _parsed(place: str, content: bytes) -> TarIndex:
 
 
 def _write(file: Path, index: TarIndex) -> None:
-    schema = _SCHEMA.with_metadata({"wavefeed": json.dumps(index.header)})
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with atomic_write(file, durable=False) as out, pa.ipc.new_file(out, schema, options=options) as writer:
-        writer.write_table(index.members)
+    table = index.members.replace_schema_metadata({"wavefeed": json.dumps(index.header)})
+    write_sealed(file, table, compression="zstd")
 
 
 def _scanned(tar: Located) -> TarIndex:
@@ -187,6 +193,7 @@ def _described(path: Path, file: BinaryIO, member: tarfile.TarInfo) -> dict[str,
     if suffix not in _AUDIO_SUFFIXES:
         return row
     row["crc32"] = zlib.crc32(file.read(min(member.size, CHECKED_BYTES)))
+    row["whole_crc32"] = continued_crc32(file, member.size - CHECKED_BYTES, row["crc32"])
     try:
         info = within_limits(probe(Embedded(path, member.offset_data, member.size)))
     except BadMediaError as error:

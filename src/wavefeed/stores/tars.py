@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import decode
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.sources import byte_range
@@ -20,13 +20,14 @@ from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.remote import ChecksumError
 from wavefeed.stores.shards import Download
 from wavefeed.stores.store import BadRowsError, Entry, Store
-from wavefeed.stores.tar_index import CHECKED_BYTES
+from wavefeed.stores.tar_index import CHECKED_BYTES, continued_crc32
 
 # A slot: its member as the tar's index has it, and the part of that member which is the clip.
 SLOT = pa.struct(
     [
         ("id", pa.string()),
-        *((name, pa.int64()) for name in ("tar", "offset", "bytes", "crc32", "rate", "channels", "frames")),
+        *((name, pa.int64()) for name in ("tar", "offset", "bytes", "crc32", "whole_crc32")),
+        *((name, pa.int64()) for name in ("rate", "channels", "frames")),
         ("decoder", pa.string()),
         ("first_frame", pa.int64()),
         ("is_part", pa.bool_()),
@@ -44,6 +45,7 @@ class TarStore(Store):
         self.shard_numbers = slots.field("tar").to_numpy()
         self.is_remote = not all(folder.is_local for folder, _ in tars)
         self._spoiled: set[Listed] = set()  # Or each of its clips would fetch such a tar again.
+        self._verified: set[tuple[int, int]] = set()  # The tar and offset of long members that were read whole.
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         member = self._slots[slot].as_py()
@@ -72,6 +74,10 @@ class TarStore(Store):
         member = self._slots[slot].as_py()
         return f"{self._tars[member['tar']][1].sha256} {member['offset']} {member['first_frame']} {member['channel']}"
 
+    def damage(self) -> list[Problem]:
+        spoiled = (folder.place(file.name) for folder, file in self._tars if not folder.is_intact(file))
+        return [Problem(place, None, _CHANGED) for place in spoiled]
+
     def downloads(self, slots: Integers) -> list[Download]:
         tars = (self._tars[number] for number in np.unique(self.shard_numbers[slots]))
         return [
@@ -83,7 +89,9 @@ class TarStore(Store):
     def part(self, slots: Integers) -> "TarStore":
         numbers, renumbered = np.unique(self.shard_numbers[slots], return_inverse=True)
         fields = dict(zip(SLOT.names, self._slots.take(slots).flatten(), strict=True)) | {"tar": pa.array(renumbered)}
-        return TarStore([self._tars[each] for each in numbers], pa.StructArray.from_arrays(fields.values(), SLOT.names))
+        part = TarStore([self._tars[each] for each in numbers], pa.StructArray.from_arrays(fields.values(), SLOT.names))
+        part.verifies = self.verifies
+        return part
 
     def _place(self, member: dict[str, Any]) -> str:
         folder, file = self._tars[member["tar"]]
@@ -93,8 +101,13 @@ class TarStore(Store):
         with self._tar(member) as tar:
             tar.seek(member["offset"])
             head = tar.read(min(member["bytes"], CHECKED_BYTES))
-        if zlib.crc32(head) != member["crc32"]:
-            raise BadMediaError(_CHANGED)
+            if (crc32 := zlib.crc32(head)) != member["crc32"]:
+                raise BadMediaError(_CHANGED)
+            place, rest_bytes = (member["tar"], member["offset"]), member["bytes"] - len(head)
+            if self.verifies and rest_bytes and place not in self._verified:
+                if continued_crc32(tar, rest_bytes, crc32) != member["whole_crc32"]:
+                    raise BadMediaError(_CHANGED)
+                self._verified.add(place)
         if len(head) == member["bytes"]:
             return io.BytesIO(head)
         return byte_range(self._tar(member), member["offset"], member["bytes"])

@@ -1,0 +1,38 @@
+"""The `compile` command."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wavefeed.cli import options
+from wavefeed.cli.output import progress_bar, show
+from wavefeed.errors import WavefeedError
+
+_RECIPE_BATCHES = 20  # An effect with a low probability is not in every batch.
+
+
+def compile_ahead(
+    recipes: Annotated[list[Path] | None, typer.Argument(help="Compile only what these recipes use.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compile the kernels now, as for a container image: by default for every preset, effect and codec."""
+    from wavefeed import jit
+    from wavefeed.demo.exercise import exercises
+    from wavefeed.recipe.recipe import Recipe
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, progress_bar("Compiling") as progress:
+        loaders = [Recipe.load(recipe).loader() for recipe in recipes or ()]
+        steps = [lambda each=each: [*map(each.batch, range(_RECIPE_BATCHES))] for each in loaders]
+        for done, step in enumerate(steps := steps or exercises(Path(scratch)), 1):
+            step()
+            progress(done, len(steps))
+    folders = jit.kernel_folders()
+    if jit.unsaved_kernels:
+        raise WavefeedError(
+            f"{folders[0]}: cannot be written, nor can {folders[1]}, so {len(jit.unsaved_kernels)} kernel(s) were "
+            "not kept. Free some space, or set NUMBA_CACHE_DIR to another folder."
+        )
+    filled = [str(folder) for folder in folders if any(folder.glob(f"*{jit.ENTRY_SUFFIX}"))]
+    show({"folders": filled}, [f"The kernels are in {' and '.join(filled)}"], as_json)
