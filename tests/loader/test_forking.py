@@ -94,7 +94,7 @@ def test_pytorchs_workers_augment_beside_a_running_loader(pack):
             return 4
 
         def __getitem__(self, row):
-            return torch.as_tensor(loader.batch(row)["features"]), len(augment(noise(2000), 22050))
+            return torch.as_tensor(loader.batch(row)["features"]), len(augment(noise(2000), 22050, seed=row))
 
     loader = wf.Loader(wf.Speech(pack, augment=["speed", "noise"]), batch_size=8, threads=2)
     for _ in loader:

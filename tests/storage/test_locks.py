@@ -66,4 +66,4 @@ for place in ("demo/speech.pack", "memory://speech", sys.argv[1]):
 @pytest.mark.slow
 def test_the_demo_and_packs_need_no_fcntl(clips, tmp_path):
     clips.pack(tmp_path / "locked before")
-    subprocess.run([sys.executable, "-c", WITHOUT_FCNTL, "locked before"], cwd=tmp_path, check=True, timeout=600)
+    subprocess.run([sys.executable, "-c", WITHOUT_FCNTL, "locked before"], cwd=tmp_path, check=True, timeout=200)

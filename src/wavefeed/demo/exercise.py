@@ -1,15 +1,18 @@
-"""Work that calls every kernel. Numba compiles for the types that it is given, so only real calls compile the right code."""
+"""Work that calls the kernels. Numba compiles for the types that it is given, so only real calls will do."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import soundfile
 
 from wavefeed.augment.spec import EFFECTS
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.demo.project import write_demo
+from wavefeed.evaluate.bss_eval import bss_eval
 from wavefeed.features.presets import PRESETS
 from wavefeed.loader.loader import Loader
 from wavefeed.recipe.recipe import Recipe
@@ -30,15 +33,21 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
     speech_options: list[dict[str, Any]] = [
         *({"features": preset} for preset in PRESETS),
         *({"augment": spec} for spec, domain in specs.items() if domain != "notes"),
+        {"augment": ["noise", "gain", "codec[format=mulaw]", "spec_augment[warp=5]"]},
         {"collate": "packed"},
-        {"collate": "wav2vec2", "features": None},
+        {"collate": "wav2vec2", "features": None, "text": str.encode},
     ]
+    events = pa.table({"id": pack.table["id"]} | {"start": [0] * len(pack), "end": [1] * len(pack)})
+    labelled = pack.with_events("speech", events.append_column("label", pack.table["id"]))
+    sources = np.random.default_rng(0).normal(size=(2, 1, 4000)).astype(np.float32)
     return [
         *(partial(Recipe.load(recipe).loader().batch, 0) for recipe in recipes),
         *(partial(_batch, Speech, pack, **options) for options in speech_options),
         *(partial(_batch, Notes, notes, augment=spec) for spec, domain in specs.items() if domain == "notes"),
         *(partial(_decode, pack, folder / f"clip.{suffix}", subtype) for suffix, subtype in _CODECS.items()),
-        partial(_batch, Speech, [pack, pack]),
+        partial(_batch, Excerpts, labelled, seconds=1, min_dbfs=-40, rolls={"speech": 1}, roll_rate=100),
+        partial(Loader(Speech([pack, pack]), batch_seconds=30, weights=[0.3, 0.7]).batch, 0),
+        partial(bss_eval, sources, sources[::-1].copy()),
     ]
 
 
@@ -48,5 +57,5 @@ def _batch(task: Callable[..., Any], corpus: Any, **options: Any) -> None:
 
 def _decode(speech: Corpus, file: Path, subtype: str) -> None:
     soundfile.write(file, speech.audio(0).T, _CODEC_RATE_HZ, subtype, format="OGG" if subtype == "OPUS" else None)
-    _batch(Speech, file, text=None)
+    _batch(Speech, file, features=None, text=None)
     _batch(Excerpts, file, seconds=0.1)

@@ -26,7 +26,8 @@ def locked(folder: Path, name: str = _LOCK_NAME, *, wait: bool = True) -> Iterat
     with contextlib.ExitStack() as held:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock = _filelock().FileLock(folder / name)
+            # Without fcntl a lock is its file's existence, so the file that flock leaves behind would block for ever.
+            lock = _filelock().FileLock(folder / (name if _filelock().has_fcntl else f"{name}-soft"))
             held.enter_context(lock.acquire(blocking=wait, poll_interval=_POLL_SECONDS))
         except _filelock().Timeout:
             pass
