@@ -75,3 +75,24 @@ def test_the_second_folder_serves_if_the_first_cannot_be_written(run, tmp_path):
     (tmp_path / "cache").touch()
     assert [run()[:2] for _ in range(2)] == [(14, True), (14, False)]
     assert run(WAVEFEED_CACHE=str(tmp_path / "cache"))[:2] == (14, True)
+
+
+def test_the_command_compiles_a_recipe_ahead_or_says_that_it_cannot_keep_the_kernels(clips, tmp_path):
+    clips.pack(tmp_path / "pack")
+    (tmp_path / "run.yaml").write_text("corpus: pack\nspeech: {features: null}\nloader: {batch_size: 4}")
+    (tmp_path / "file").touch()
+
+    def wavefeed(command, cache):
+        variables = os.environ | dict.fromkeys(("NUMBA_CACHE_DIR", "WAVEFEED_CACHE"), str(tmp_path / cache))
+        arguments = [sys.executable, "-m", "wavefeed", command, tmp_path / "run.yaml"]
+        return subprocess.run(arguments, env=variables, capture_output=True, text=True, check=False)
+
+    assert "cannot be written" in wavefeed("compile", "file").stderr
+    assert str(tmp_path / "cache") in wavefeed("compile", "cache").stdout
+    entries = {file: file.stat().st_ino for file in tmp_path.rglob("*.kernel")}
+    assert wavefeed("run", "cache").returncode == 0
+    assert {file: file.stat().st_ino for file in tmp_path.rglob("*.kernel")} == entries
+
+
+def test_the_command_needs_no_recipe(command):
+    assert command("compile")["folders"]

@@ -20,7 +20,6 @@ import llvmlite
 import numba
 from numba.core import caching, compiler, compiler_lock, serialize
 
-from wavefeed import __version__
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.forking import never_fork_while_compiling
 from wavefeed.storage.files import atomic_write, cache_folder
@@ -34,7 +33,7 @@ unsaved_kernels: set[str] = set()  # Those that this process compiled and could 
 
 # Without Numba's runtime a kernel cannot allocate, and pays for no atomic reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_VERSIONS = __version__, numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
+_VERSIONS = numba.__version__, llvmlite.__version__, sys.implementation.cache_tag
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 never_fork_while_compiling(compiler_lock.global_compiler_lock._lock)

@@ -14,6 +14,7 @@ import pytest
 from helpers import FIXTURES, bits, flac_bytes, noise, refused, whole_batch, write_corpus, write_tar
 
 import wavefeed as wf
+from wavefeed.audit.scan import scan
 from wavefeed.stores import packing, shards
 
 
@@ -130,7 +131,7 @@ def test_a_copy_that_went_bad_in_the_cache_is_fetched_again(corpus, tmp_path):
     assert bits(whole_batch(wf.Speech(wf.Corpus.open(url, verify=True)))) == bits(whole_batch(wf.Speech(corpus)))
 
 
-def test_the_end_of_a_long_member_of_a_tar_is_checked_when_verifying_or_packing(tmp_path):
+def test_the_end_of_a_long_member_of_a_tar_is_checked_when_verifying_packing_or_scanning(tmp_path):
     tar = write_tar(tmp_path / "a.tar", {"a.flac": flac_bytes(samples := noise((2, 400_000)))})
     np.testing.assert_array_equal(wf.Corpus.open(tar, verify=True).audio(0), samples)
     plain, checked = wf.Corpus.open(tar), wf.Corpus.open(tar, verify=True)
@@ -138,6 +139,7 @@ def test_the_end_of_a_long_member_of_a_tar_is_checked_when_verifying_or_packing(
     for read in (lambda: checked.audio(0, 0, 100), lambda: plain.pack(tmp_path / "pack")):
         with refused("a.tar", "does not match the tar's index"):
             read()
+    assert "damaged_pack" in [finding.kind for finding in scan(plain, [], None, {}, lambda *_: None)]
 
 
 def test_a_state_at_another_position_is_warned_of_or_refused(corpus, tmp_path, caplog):

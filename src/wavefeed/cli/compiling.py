@@ -1,6 +1,8 @@
 """The `compile` command."""
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +26,9 @@ def compile_ahead(
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, progress_bar("Compiling") as progress:
         loaders = [Recipe.load(recipe).loader() for recipe in recipes or ()]
-        steps = [lambda each=each: [*map(each.batch, range(_RECIPE_BATCHES))] for each in loaders]
-        for done, step in enumerate(steps := steps or exercises(Path(scratch)), 1):
+        steps: list[Callable[[], object]] = [partial(each.batch, k) for each in loaders for k in range(_RECIPE_BATCHES)]
+        steps = steps or exercises(Path(scratch))
+        for done, step in enumerate(steps, 1):
             step()
             progress(done, len(steps))
     folders = jit.kernel_folders()

@@ -192,8 +192,8 @@ def _described(path: Path, file: BinaryIO, member: tarfile.TarInfo) -> dict[str,
         return row | {"content": file.read(member.size)}
     if suffix not in _AUDIO_SUFFIXES:
         return row
-    row["crc32"] = zlib.crc32(file.read(min(member.size, CHECKED_BYTES)))
-    row["whole_crc32"] = continued_crc32(file, member.size - CHECKED_BYTES, row["crc32"])
+    row["crc32"] = crc32 = zlib.crc32(file.read(min(member.size, CHECKED_BYTES)))
+    row["whole_crc32"] = continued_crc32(file, member.size - CHECKED_BYTES, crc32)
     try:
         info = within_limits(probe(Embedded(path, member.offset_data, member.size)))
     except BadMediaError as error:
