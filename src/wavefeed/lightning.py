@@ -77,7 +77,9 @@ class SeparationEvaluation(Callback):
         missing: str = "raise",
         mixture: str | None = None,
     ) -> None:
-        self._audio = TrackAudio(one_split(corpus), stems, rate, channels, with_mixture=True, mixture=mixture, missing=missing)
+        self._audio = TrackAudio(
+            one_split(corpus), stems, rate, channels, with_mixture=True, mixture=mixture, missing=missing
+        )
         self._scorer, self._conditional = Scorer(metric, permute), checks.flag("conditional", conditional)
         self._separating: dict[str, Any] = {"segment": segment, "batch_size": batch_size, "overlap": overlap}
         Separator(abs, **self._separating)  # Checks the options now.

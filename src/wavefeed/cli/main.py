@@ -10,6 +10,7 @@ import typer
 
 from wavefeed.cli import options
 from wavefeed.cli.command import Command
+from wavefeed.cli.compiling import compile_ahead
 from wavefeed.cli.exporting import export
 from wavefeed.cli.output import progress_bar, show
 from wavefeed.cli.previewing import preview
@@ -114,6 +115,7 @@ def run(
 
 for command in (scan, preview, export, index, separate, evaluate):
     app.command(cls=Command)(command)
+app.command("compile", cls=Command)(compile_ahead)
 
 
 def main() -> None:

@@ -56,7 +56,14 @@ def evaluate(
     with progress_bar("Scoring") as progress:
         corpus = Corpus.open(references, **options.corpus_options(context))
         scores = score_files(
-            corpus, estimates, _listed(stems or ""), scorer, missing=missing, mixture=mixture, fit=fit_length, progress=progress
+            corpus,
+            estimates,
+            _listed(stems or ""),
+            scorer,
+            missing=missing,
+            mixture=mixture,
+            fit=fit_length,
+            progress=progress,
         )
     show(for_json(scores), [line for name, score in scores.items() for line in _table(name, score)], as_json)
     if plot:
@@ -89,7 +96,9 @@ def separate(
     from wavefeed.evaluate.separator import Separator
     from wavefeed.export.stems import Separation
 
-    separation = Separation(Corpus.open(sources, layout=layout, split=split), _listed(stems), rate, channels, out, mixture)
+    separation = Separation(
+        Corpus.open(sources, layout=layout, split=split), _listed(stems), rate, channels, out, mixture
+    )
     built = build_model(model, dict(map(_argument, arg or [])))
     if checkpoint:
         load_weights(built, checkpoint)

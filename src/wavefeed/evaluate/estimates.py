@@ -35,7 +35,9 @@ def score_files(
     if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
         warn("The scores mix the splits %s. Choose one with --split.", ", ".join(splits))
     stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
-    theirs = TrackAudio(references, stems, None, None, with_mixture=scorer.needs_mixture, mixture=mixture, missing=missing)
+    theirs = TrackAudio(
+        references, stems, None, None, with_mixture=scorer.needs_mixture, mixture=mixture, missing=missing
+    )
     ours = TrackAudio(estimates, stems, None, None)
     sounding = [(track, name) for track, name in enumerate(theirs.names) if theirs.lengths[track]]
     if (theirs.rate, theirs.channels) != (ours.rate, ours.channels):

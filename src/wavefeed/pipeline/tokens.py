@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import OptionError, Problem, WavefeedError
+from wavefeed.forking import lock_of
 from wavefeed.media.midi.timing import window_of
-from wavefeed.parallel.threads import lock_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
 from wavefeed.sampling.keys import seeded, takes_rng

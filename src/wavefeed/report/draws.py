@@ -18,7 +18,11 @@ def draws(notes: Explanation, folder: str) -> Element:
 def changing_draws(notes_at: dict[str, Explanation]) -> list[tuple[str, str]]:
     """The effects that were applied, with values that differ between the clocks."""
     by_effect = zip(*(notes["effects"] for notes in notes_at.values()), strict=True)
-    changing = [versions for versions in by_effect if any(each != versions[0] and each.get("applied", True) for each in versions)]
+    changing = [
+        versions
+        for versions in by_effect
+        if any(each != versions[0] and each.get("applied", True) for each in versions)
+    ]
     return list(
         (label, f"{drawn['effect']}: {_values(drawn)}")
         for versions in changing

@@ -51,7 +51,9 @@ def write_page(file: Path, sections: list[Element]) -> None:
         out.write(f"<!doctype html>\n{html_of(page)}".encode(errors="replace"))
 
 
-def section(title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None, folder: str = "") -> Element:
+def section(
+    title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None, folder: str = ""
+) -> Element:
     """All rows of one `turn`, or else a few from each of the first batches, since one batch's rows are alike.
 
     Paths within `folder` are shown from there on.
