@@ -15,27 +15,21 @@ from wavefeed.annotations.index import EventIndex, clip_seconds
 from wavefeed.annotations.marks import Reading
 from wavefeed.annotations.matching import Matched, matched
 from wavefeed.annotations.reading import annotations_in
-from wavefeed.annotations.sidecars import with_sidecars
 from wavefeed.arrays import Floats
+from wavefeed.corpus.opening import log_skipped, opened
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
-from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source
-from wavefeed.layouts.manifests import open_files
 from wavefeed.layouts.musdb_validation import validation_rows
 from wavefeed.layouts.splits import ALL, canonical_split, chosen_splits, split_family
-from wavefeed.layouts.tar_table import open_tars, tar_layout
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import Timing
 from wavefeed.parallel.engine import Engine
-from wavefeed.storage.places import PathLike, as_path, hub_folder, is_hub_name, is_url, pack_folder
+from wavefeed.storage.places import PathLike, as_path, pack_folder
 from wavefeed.stores.clips import Clips
-from wavefeed.stores.files import FileStore
-from wavefeed.stores.pack_format import is_pack, open_pack
 from wavefeed.stores.packing import write_pack
-from wavefeed.stores.store import Store
 from wavefeed.tables import tables
 from wavefeed.tables.events import event_names, is_events
 from wavefeed.tables.tags import Tags, is_list
@@ -325,50 +319,15 @@ def skips_bad_clips(corpus: Corpus) -> bool:
 def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
     write_pack(corpus._clips, corpus.problems, pack_folder(out), skipping=skips_bad_clips(corpus), **options)
     pack = Corpus.open(out, on_error=corpus._on_error)
-    _log_skipped(pack.problems[len(corpus.problems) :])
+    log_skipped(pack.problems[len(corpus.problems) :])
     return pack
 
 
 def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], beside: Reading | None) -> Corpus:
-    store: Store
-    if in_memory.is_table(place):
-        if layout is not None:
-            raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
-        table, store = in_memory.open_table(source := source_at(in_memory.NAME), place)
-        _log_skipped(source.problems)
-        return _corpus_of(table, store, source, beside, source.problems)
-    place = hub_folder(place) if is_hub_name(place) else place
-    source = source_at(Path(place) if is_url(place) else as_path(place))
-    try:
-        if source.finder.is_on_disk:
-            source.path.stat()
-        packed = layout == "pack" or (layout is None and source.finder.is_on_disk and is_pack(source.path))
-        tarred = None if packed else tar_layout(source, layout)
-        if packed := packed or (is_url(place) and not tarred):
-            source.refuse_columns("a pack")
-            source.read_as["layout"] = "pack"
-            table, store, problems = open_pack(pack_folder(place))
-        else:
-            table, store = open_tars(source, tarred) if tarred else open_files(source, layout)
-            problems = source.problems
-            _log_skipped(problems)
-    except OSError as error:
-        raise WavefeedError(
-            f"{error.filename}: cannot be opened ({error.strerror}). Check the path; a Hub dataset is written hf://owner/name."
-        ) from error
-    corpus = _corpus_of(table, store, source, beside, problems)
-    return in_split(corpus, source.split, place=place) if packed and source.split is not None else corpus
-
-
-def _corpus_of(
-    table: pa.Table, store: Store, source: Source, beside: Reading | None, problems: Sequence[Problem]
-) -> Corpus:
-    clips = Clips(table, [store])
-    if beside and isinstance(store, FileStore):
-        clips = with_sidecars(clips, source.path, beside)
+    clips, problems, source, has_all_splits = opened(place, layout, source_at, beside)
     corpus = Corpus(clips, problems, source.on_error)
     corpus._read_as = ({"layout": "table"} | source.read_as,)
-    return corpus
+    return in_split(corpus, source.split, place=place) if has_all_splits and source.split is not None else corpus
 
 
 def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading) -> tuple[Corpus, Matched]:
@@ -430,11 +389,6 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
     corpus = Corpus(clips, list(problems), "skip" if all(map(skips_bad_clips, parts)) else "raise")
     corpus._read_as = tuple(each for part in parts for each in part._read_as)
     return corpus
-
-
-def _log_skipped(problems: list[Problem]) -> None:
-    if problems:
-        warn("Skipped %d bad item(s). The first: %s", len(problems), problems[0], logger="wavefeed.skipped")
 
 
 def one_split(given: CorpusLike) -> Corpus:

@@ -17,6 +17,7 @@ from wavefeed.features.presets import PRESETS
 from wavefeed.loader.loader import Loader
 from wavefeed.recipe.recipe import Recipe
 from wavefeed.tasks.excerpts import Excerpts
+from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
 
@@ -29,11 +30,14 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
     recipes = write_demo(folder)
     pack, notes = Corpus.open(folder / "speech.pack"), Corpus.open(folder / "notes.pack")
     needs = {"overlay": f"[source={folder / 'noise'}]", "impulse_response": f"[source={folder / 'noise'}]"}
-    specs = {name + needs.get(name, ""): effect.domain for name, effect in EFFECTS.items() if name != "one_of"}
+    specs = {
+        name + needs.get(name, ""): effect.domain for name, effect in EFFECTS.items() if name not in ("one_of", "pan")
+    }
     speech_options: list[dict[str, Any]] = [
         *({"features": preset} for preset in PRESETS),
         *({"augment": spec} for spec, domain in specs.items() if domain != "notes"),
         {"augment": ["noise", "gain", "codec[format=mulaw]", "spec_augment[warp=5]"]},
+        {"augment": "time_stretch[method=spectral]"},
         {"collate": "packed"},
         {"collate": "wav2vec2", "features": None, "text": str.encode},
     ]
@@ -47,6 +51,8 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
         *(partial(_decode, pack, folder / f"clip.{suffix}", subtype) for suffix, subtype in _CODECS.items()),
         partial(_batch, Excerpts, labelled, seconds=1, min_dbfs=-40, rolls={"speech": 1}, roll_rate=100),
         partial(Loader(Speech([pack, pack]), batch_seconds=30, weights=[0.3, 0.7]).batch, 0),
+        partial(_batch, Mixtures, folder / "stems.pack", stems=["vocals", "rest"], master="limiter", augment="pan"),
+        partial(_batch, Speech, folder / "stems.pack", text=None),
         partial(bss_eval, sources, sources[::-1].copy()),
     ]
 

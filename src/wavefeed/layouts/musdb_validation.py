@@ -1,11 +1,10 @@
 """MUSDB18 has no folder for validation. By custom, these 14 of its training tracks serve, as in the musdb package."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags
 from wavefeed.errors import warn
+from wavefeed.tables.values import Values, coded
 
 _TRACKS = [
     "ANiMAL - Rockshow",
@@ -25,12 +24,12 @@ _TRACKS = [
 ]
 
 
-def validation_rows(split: str, tracks: pa.Array | pa.ChunkedArray | None) -> Flags | None:
+def validation_rows(split: str, tracks: Values | None) -> Flags | None:
     """For a corpus that lacks this split. None unless that is `dev`, and these are MUSDB18's tracks."""
     if split != "dev" or tracks is None:
         return None
-    names = pc.replace_substring_regex(tracks.cast(pa.string()), "^.*/", "")
-    if not (is_wanted := np.asarray(pc.is_in(names, pa.array(_TRACKS)))).any():
+    codes, names = coded(tracks)
+    if not (is_wanted := np.array([str(name).rpartition("/")[2] in _TRACKS for name in names])[codes]).any():
         return None
     remedy = 'train.filter(~pyarrow.compute.field("track").isin(valid.classes("track")))'
     warn("MUSDB18's validation tracks are in its train split too. To keep them out of training: %s", remedy)

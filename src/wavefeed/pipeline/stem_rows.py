@@ -93,8 +93,7 @@ def _pieces(
         except WavefeedError:  # Another member may hold the stem.
             names = tracks.stored_parts(wanted, stored)
         if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in names]):
-            message = 'With one stem and no effects on the mixture, the two are the same. For the stored %s, set mix="recorded".'
-            warn(message, mixtures[0])
+            warn('The mixture will equal the only stem. To read the stored %s, set mix="recorded".', mixtures[0])
         for name in names:
             piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name, stems)))
             is_summed = name not in own or tracks.INSTRUMENT in member.table.column_names

@@ -23,11 +23,11 @@ def changing_draws(notes_at: dict[str, Explanation]) -> list[tuple[str, str]]:
         for versions in by_effect
         if any(each != versions[0] and each.get("applied", True) for each in versions)
     ]
-    return list(
+    return [
         (label, f"{drawn['effect']}: {_values(drawn)}")
         for versions in changing
         for label, drawn in zip(notes_at, versions, strict=True)
-    )
+    ]
 
 
 def definitions(entries: Iterable[tuple[str, str]]) -> Element:

@@ -21,6 +21,7 @@ from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
 from wavefeed.media.sources import MappedFile, byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
+from wavefeed.storage.places import pack_folder
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
 from wavefeed.stores.store import BadRowsError, Store
@@ -71,6 +72,10 @@ def read_pack_header(folder: Folder) -> dict[str, Any]:
 
     keys = ("storage", "index", "shards", "problems")
     return read_header(folder.place(HEADER_NAME), content, NEWEST_VERSION, keys, remedy=REMEDY)
+
+
+def open_pack_at(place: Any) -> tuple[pa.Table, "_Packed", list[Problem]]:
+    return open_pack(pack_folder(place))
 
 
 def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:

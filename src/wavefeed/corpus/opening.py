@@ -1,0 +1,68 @@
+"""From what a user names to its clips: choosing among tables in memory, containers, tars and files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from wavefeed.annotations.marks import Reading
+from wavefeed.annotations.sidecars import with_sidecars
+from wavefeed.errors import OptionError, Problem, WavefeedError, warn
+from wavefeed.layouts import in_memory
+from wavefeed.layouts.layout import Source
+from wavefeed.layouts.manifests import open_files
+from wavefeed.layouts.tar_table import open_tars, tar_layout
+from wavefeed.storage.places import as_path, hub_folder, is_hub_name, is_url
+from wavefeed.stores.clips import Clips
+from wavefeed.stores.files import FileStore
+from wavefeed.stores.known import CONTAINERS
+from wavefeed.stores.store import Store
+
+
+class Opened(NamedTuple):
+    """A layout keeps only the split that was asked for, but a container gives all: `has_all_splits`."""
+
+    clips: Clips
+    problems: Sequence[Problem]
+    source: Source
+    has_all_splits: bool = False
+
+
+def opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], beside: Reading | None) -> Opened:
+    """With `beside`, the events that lie beside audio files are read too."""
+    if in_memory.is_table(place):
+        if layout is not None:
+            raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
+        source = source_at(in_memory.NAME)
+        return _from_layout(source, *in_memory.open_table(source, place), beside)
+    place = hub_folder(place) if is_hub_name(place) else place
+    source = source_at(Path(place) if is_url(place) else as_path(place))
+    try:
+        if source.finder.is_on_disk:
+            source.path.stat()
+            layout = layout or next((name for name, each in CONTAINERS.items() if each.recognises(source.path)), None)
+        if layout not in CONTAINERS and (tarred := tar_layout(source, layout)):
+            return _from_layout(source, *open_tars(source, tarred), beside)
+        if layout not in CONTAINERS and not is_url(place):
+            return _from_layout(source, *open_files(source, layout), beside)
+        name = source.read_as["layout"] = layout if layout in CONTAINERS else "pack"
+        source.refuse_columns(f"a {name}")
+        table, store, problems = CONTAINERS[name].opened(place)
+    except OSError as error:
+        remedy = "Check the path; a Hub dataset is written hf://owner/name."
+        raise WavefeedError(f"{error.filename}: cannot be opened ({error.strerror}). {remedy}") from error
+    return Opened(Clips(table, [store]), problems, source, has_all_splits=True)
+
+
+def _from_layout(source: Source, table: pa.Table, store: Store, beside: Reading | None) -> Opened:
+    log_skipped(source.problems)
+    clips = Clips(table, [store])
+    if beside and isinstance(store, FileStore):
+        clips = with_sidecars(clips, source.path, beside)
+    return Opened(clips, source.problems, source)
+
+
+def log_skipped(problems: Sequence[Problem]) -> None:
+    if problems:
+        warn("Skipped %d bad item(s). The first: %s", len(problems), problems[0], logger="wavefeed.skipped")
