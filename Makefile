@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test quick lint bench
+.PHONY: demo test quick lint docs bench
 
 demo: .venv/core
 	$(BIN)/wavefeed demo
@@ -19,6 +19,9 @@ lint: .venv/test .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/docs
+	$(BIN)/mkdocs build
+
 bench: .venv/bench
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps audiomentations # It pins an older soxr.
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -30,6 +33,6 @@ $(BIN)/python:
 	$(INSTALL) .
 	touch $@
 
-.venv/test .venv/lint .venv/bench: pyproject.toml constraints.txt | $(BIN)/python
+.venv/test .venv/lint .venv/docs .venv/bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$(@F)]"
 	touch $@

@@ -35,9 +35,9 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     assert names["wf"] is wf
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/guides/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w/.]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+    for name, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         content = (page.parent / (name or page.name)).read_text("utf-8", "replace")
         headings = re.findall(r"^#+ (.*)", content, re.MULTILINE)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
@@ -49,6 +49,10 @@ def test_the_options_that_other_tools_map_to_exist():
     assert len(calls) > 20
     for name, arguments in calls:
         assert set(re.findall(r"(\w+)=", arguments)) <= set(inspect.signature(getattr(wf, name)).parameters)
+
+
+def test_the_reference_has_every_public_name():
+    assert set(wf.__all__) <= set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
 
 
 def test_docstring_examples_hold():
