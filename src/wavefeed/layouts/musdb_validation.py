@@ -24,7 +24,7 @@ _TRACKS = [
 ]
 
 
-def validation_rows(split: str, tracks: Values | None) -> Flags | None:
+def validation_rows(split: str, tracks: "Values | None") -> Flags | None:
     """For a corpus that lacks this split. None unless that is `dev`, and these are MUSDB18's tracks."""
     if split != "dev" or tracks is None:
         return None
