@@ -77,9 +77,6 @@ def run(workload: Workload) -> None:
     clips = [corpus.audio(row)[0] for row in range(len(corpus))]
     spectra = {"spectrogram": list(map(features.spectrogram, clips)), "features": list(map(features, clips))}
     transforms = _transforms(workload)
-    assert {parse(spec).name for spec in transforms | _PLAIN} == {
-        name for name, effect in EFFECTS.items() if effect.domain != "notes"
-    }
     rows, ratios = [], []
     for spec, peer in (transforms | _PLAIN).items():
         inputs = spectra.get(parse(spec).domain, clips)
@@ -95,6 +92,9 @@ def run(workload: Workload) -> None:
         rows.append([f"`{name}`", against, *times[:2], f"{us['peer'] / us['batch']:.1f}×", times[2]])
     print_table(["Effect", "Against", "wavefeed, µs", "Peer, µs", "Ratio", "`Augment`, µs"], rows)
     print(f"\nGeometric mean against audiomentations: {statistics.geometric_mean(ratios):.1f}×")
+    on_audio = {name for name, effect in EFFECTS.items() if effect.domain != "notes"}
+    if unmeasured := sorted(on_audio - {parse(spec).name for spec in transforms | _PLAIN}):
+        print(f"Not measured, for lack of a peer: {', '.join(unmeasured)}")
 
 
 def _timed(spec: str, peer: Callable[[np.ndarray], object], inputs: list[np.ndarray]) -> dict[str, float]:

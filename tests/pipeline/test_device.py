@@ -20,7 +20,12 @@ from wavefeed.gpu.transfers import tensors_in
 from wavefeed.loader.loader import feed_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-HOST_ONLY = {"resample", "codec", "speed", "time_stretch", "pitch_shift", "one_of", "compressor", "limiter"}
+# Those that have a PyTorch version for their default settings. Any other must stay on the host.
+ON_DEVICE = {
+    "add", "bandpass", "clip", "dropout", "equalizer", "frequency_mask", "gain", "highpass", "impulse_response",
+    "loudness", "lowpass", "multiply", "noise", "overlay", "pan", "pitch", "polarity", "reverb", "shift",
+    "spec_augment", "swap_channels", "tempo", "time_mask", "volume", "warp",
+}  # fmt: skip
 VARIANTS = [
     "overlay[SOURCE,layers=2~1,measure=rms]",
     "noise[color=pink]",
@@ -76,7 +81,7 @@ def songs(tmp_path_factory):
 @pytest.mark.parametrize("spec", [*every_effect("SOURCE"), *VARIANTS])
 def test_each_effect(device, pack, songs, noise_folder, spec):
     effect = parse(spec.replace("SOURCE", str(noise_folder)))
-    suits = spec in VARIANTS or effect.name not in HOST_ONLY
+    suits = spec in VARIANTS or effect.name in ON_DEVICE
     features = wf.Features(log=None) if effect.domain == "spectrogram" else "tacotron2"
     stages = compare(
         wf.Speech(pack, augment=effect, audio=True, features=features),
@@ -149,7 +154,7 @@ def test_host_effects_keep_their_place(device, pack, songs):
 
 
 def test_threads_change_no_bit(device, pack, noise_folder):
-    specs = [spec for spec in every_effect(noise_folder) if parse(spec).name not in HOST_ONLY]
+    specs = [spec for spec in every_effect(noise_folder) if parse(spec).name in ON_DEVICE]
     options = {"batch_size": 5, "clock": 0.5, "device": device, "compute": "device"}
     one, other = (
         [

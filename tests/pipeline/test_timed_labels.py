@@ -189,6 +189,12 @@ class Delay(wf.Effect):
         return {"delay_seconds": drawn["samples"] / RATE}
 
 
+def test_an_effect_inside_the_package_says_how_it_moves_sound_as_a_user_s_does(clicks):
+    ours = type("Delay", (Delay,), {"__module__": "wavefeed.augment.delay"})()
+    batch = whole_batch(wf.Excerpts(clicks, seconds=1, rate=RATE, augment=ours, events="clicks"))
+    assert_on_their_clicks(batch["audio"][0, 0], batch["clicks_start"][0])
+
+
 def test_a_user_s_effect_is_followed_if_it_says_how(clicks):
     batch = whole_batch(wf.Excerpts(clicks, seconds=1, rate=RATE, augment=[Delay(), "speed"], events="clicks"))
     assert batch["clicks_lengths"][0] > 3

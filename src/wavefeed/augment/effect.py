@@ -201,10 +201,10 @@ def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
 
 def movement_of(effect: Effect) -> Movement:
     """Unless it says how, a user's subclass moves what its parent moves, and time if it changes lengths."""
-    if effect._is_ours:
-        return effect._movement()
     if type(effect).label_movement is not Effect.label_movement:
         return Movement(*(functools.partial(_declared, effect, name) for name in Movement._fields))
+    if effect._is_ours:
+        return effect._movement()
     rules = zip(effect._movement(), Effect._movement(effect), strict=True)
     return Movement(*(unknown if any(pair) else None for pair in rules))
 
