@@ -69,3 +69,10 @@ def test_panning_keeps_the_power_of_centred_sound(caplog):
         assert through(f"pan[position={position}]", np.ones((2, 1)), 8000)[:, 0] == pytest.approx(gains)
     assert through("pan[position=1]", np.ones(3), 8000).tolist() == [1, 1, 1]
     assert "channels=2" in caplog.text
+
+
+def test_pan_warns_of_mono_sound_once_and_not_for_every_batch(caplog):
+    pan = wf.Augment("pan")
+    for seed in range(3):
+        pan(np.ones(100), 8000, seed=seed)
+    assert caplog.text.count("pan does nothing") == 1

@@ -90,10 +90,14 @@ class Pan(Scaling):
     name = "pan"
     position: Range = Range(0, radius=1, limits=(-1, 1))
 
+    _has_warned = False
+
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         drawn = super().draw(dice, rows)
         if (channels := rows.values.shape[1]) != 2:
-            warn("Effect pan does nothing to sound with %d channel(s). Give the task channels=2.", channels)
+            if not self._has_warned:
+                vars(self)["_has_warned"] = True
+                warn("Effect pan does nothing to sound with %d channel(s). Give the task channels=2.", channels)
             return drawn | {"applied": dice.constant(False)}
         return drawn
 
