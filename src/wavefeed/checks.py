@@ -23,7 +23,7 @@ def whole(name: str, value: Any, minimum: int = 1, most: float | None = None) ->
 
 
 def _within_limit(name: str, value: float, most: float | None) -> None:
-    if value > (most := most or limits.MOST.get(name, limits.MOST_OF_OTHERS)):
+    if value > (most := limits.MOST.get(name, limits.MOST_OF_OTHERS) if most is None else most):
         raise OptionError(name, f"is over the limit of {most:,}. Lower it, and check its unit.")
 
 

@@ -52,6 +52,20 @@ def test_a_window_holds_the_notes_that_start_in_its_time(shared, placement):
     assert placement == "random" or batch["note_lengths"].sum() == len(piece["pitch"])
 
 
+def test_random_windows_by_time_differ_though_notes_come_in_chords(tmp_path):
+    events = [
+        (500 * beat + at, "note_on", {"note": pitch, "velocity": velocity})
+        for beat in range(20)
+        for at, velocity in ((0, 80), (250, 0))
+        for pitch in (60, 64, 67)
+    ]
+    write_midi(tmp_path / "chords.mid", events)
+    batch = whole_batch(wf.Notes(tmp_path / "chords.mid", seconds=2, hop_seconds=0.1))
+    assert sorted(batch["first_note"]) == list(range(0, 60, 3))
+    with refused("any notes left", "programs"):
+        wf.Notes(tmp_path / "chords.mid", seconds=2, programs=[5])
+
+
 def test_effects_keep_to_the_notes_of_windows_that_differ_in_size(waltz):
     options = {"seconds": 4, "hop_seconds": 1, "placement": "grid"}
     plain, task = (
@@ -132,6 +146,7 @@ def test_windows_by_time_are_exported(waltz, tmp_path, command):
 
 def test_what_is_no_midi_is_refused():
     note = {"pitch": [60], "velocity": [64], "start": [0], "duration": [1]}
+    tempo = {"tempo_time": [0], "tempo_bpm": [90], "tempo_numerator": [3], "tempo_denominator": [4]}
     assert notes_in(saved(note)).tolist() == [[60, 0, 0, 0, 1, 64]]
     assert len(notes_in(saved({key: [] for key in note}))) == 0
     for change, words in [
@@ -140,6 +155,23 @@ def test_what_is_no_midi_is_refused():
         ({"duration": [np.nan]}, "Correct their times"),
         ({"velocity": [1, 2]}, "equally long"),
         ({"pitch": [[60]]}, "row="),
+        ({"velocity": 64}, "row="),
+        ({"start": [0, 1], "duration": [1, 1, 1]}, "equally long"),
+        ({"start": ["0"]}, "start must be an array of numbers"),
+        ({"start": [[0], [1, 2]]}, "start must be an array of numbers"),
+        (tempo | {"tempo_bpm": [np.nan]}, "tempo_bpm"),
+        (tempo | {"tempo_bpm": [0]}, "tempo_bpm"),
+        (tempo | {"tempo_time": [np.inf]}, "tempo_time"),
+        (tempo | {"tempo_denominator": [3]}, "power of two"),
+        ({key: each * 2 for key, each in tempo.items()} | {"tempo_time": [1, 0]}, "in order"),
+        ({key: [] for key in tempo}, "at least one"),
+        ({"pedal_time": [np.nan], "pedal_value": [127], "pedal_program": [0]}, "pedal_time"),
+        (tempo | {"tempo_bpm": [300], "start": [40000]}, "too far apart"),
     ]:
         with refused(words):
             saved(note | change)
+    with refused("must be a dict"):
+        saved(None)
+    for row in (1, -2, 0.5, "0"):
+        with refused("row"):
+            saved({key: [each] for key, each in note.items()}, row=row)

@@ -20,7 +20,7 @@ class NoteWindows(Chooser):
     """Windows within runs: on a `grid`, or as many at `random` starts that differ.
 
     Attributes:
-        choices: For each run, how many of its first notes a random window may start at.
+        choices: For each run, how many starts a random window has to choose from.
     """
 
     runs: NoteRuns
@@ -41,9 +41,8 @@ class NoteWindows(Chooser):
             offsets = self._grid_offsets(examples, places)
         else:
             keys = replace(dice, examples=runs + len(self.runs.sizes) * laps).keys("starts")
-            offsets = permuted_each(keys, self.choices[runs], places)
-        offsets, counts = self._extents(runs, offsets)
-        return [Cuts(self.runs.rows[runs], self.runs.starts[runs] + offsets, counts)]
+            offsets = self._chosen_offsets(runs, permuted_each(keys, self.choices[runs], places))
+        return [Cuts(self.runs.rows[runs], self.runs.starts[runs] + offsets, self._counts(runs, offsets))]
 
     def arranged(self, order_of: Callable[[Units], Order]) -> tuple[Chooser, Units]:
         return self, Units(self.runs.rows, self.windows)
@@ -56,8 +55,12 @@ class NoteWindows(Chooser):
         """The first note of each window, counted within its run."""
 
     @abstractmethod
-    def _extents(self, runs: Integers, offsets: Integers) -> tuple[Integers, Integers]:
-        """The first note and the count of the windows that start at these notes."""
+    def _chosen_offsets(self, runs: Integers, choices: Integers) -> Integers:
+        """The same for random windows, from which of its run's starts each has drawn."""
+
+    @abstractmethod
+    def _counts(self, runs: Integers, offsets: Integers) -> Integers:
+        """How many notes the windows hold that start at these notes."""
 
 
 class CountedWindows(NoteWindows):
@@ -71,27 +74,40 @@ class CountedWindows(NoteWindows):
     def _grid_offsets(self, examples: Integers, places: Integers) -> Integers:
         return places * self._step
 
-    def _extents(self, runs: Integers, offsets: Integers) -> tuple[Integers, Integers]:
-        return offsets, np.full(len(runs), self._length)
+    def _chosen_offsets(self, runs: Integers, choices: Integers) -> Integers:
+        return choices
+
+    def _counts(self, runs: Integers, offsets: Integers) -> Integers:
+        return np.full(len(runs), self._length)
 
 
 class TimedWindows(NoteWindows):
-    """Each starts at an onset, so none is empty. On the grid, that is the first onset a hop or more after the last."""
+    """Each starts at an onset, so none is empty. On the grid, that is the first onset a hop or more after the last.
+
+    The notes of a chord share one onset, and so count as one start.
+    """
 
     def __init__(self, runs: NoteRuns, seconds: float, hop_seconds: float, placement: str) -> None:
         self._seconds, self._hop_seconds, self._onsets = seconds, hop_seconds, np.array(runs.notes["start"])
         self._firsts = runs.piece_firsts[runs.rows] + runs.starts
-        offsets, counts, choices = [], [], []
-        for first, size in zip(self._firsts.tolist(), runs.sizes.tolist(), strict=True):
+        starts = []  # For each run, the notes that its windows can start at.
+        counts = np.empty(len(runs.sizes), np.int64)
+        for run, (first, size) in enumerate(zip(self._firsts.tolist(), runs.sizes.tolist(), strict=True)):
             onsets = self._onsets[first : first + size]
-            following, own = onsets.searchsorted(onsets + hop_seconds).tolist(), [0]
-            while following[own[-1]] < size:
-                own.append(following[own[-1]])
-            offsets += own
-            counts.append(len(own))
-            choices.append(max(len(own), int(onsets.searchsorted(onsets[-1] - seconds, "right")) + 1))
-        self._offsets = np.array(offsets, np.int64)
-        super().__init__(runs, Windows(np.array(counts, np.int64)), np.array(choices, np.int64), placement)
+            following, grid = onsets.searchsorted(onsets + hop_seconds).tolist(), [0]
+            while following[grid[-1]] < size:
+                grid.append(following[grid[-1]])
+            counts[run] = len(grid)
+            if placement == "grid":
+                starts.append(np.array(grid))
+            else:
+                chords = np.flatnonzero(np.diff(onsets, prepend=-np.inf))
+                to_the_end = int(onsets[chords].searchsorted(onsets[-1] - seconds, "right")) + 1
+                starts.append(chords[: max(len(grid), to_the_end)])
+        choices = np.array(list(map(len, starts)), np.int64)
+        self._offsets = np.concatenate([np.empty(0, np.int64), *starts])
+        self._first_choices = np.cumsum(choices) - choices
+        super().__init__(runs, Windows(counts), choices, placement)
 
     def settings(self) -> dict[str, Any]:
         return {"seconds": self._seconds, "hop_seconds": self._hop_seconds}
@@ -99,9 +115,12 @@ class TimedWindows(NoteWindows):
     def _grid_offsets(self, examples: Integers, places: Integers) -> Integers:
         return self._offsets[examples]
 
-    def _extents(self, runs: Integers, offsets: Integers) -> tuple[Integers, Integers]:
-        bounds = np.empty((2, len(runs)), np.int64)
-        for place, (first, size) in enumerate(zip(self._firsts[runs], self.runs.sizes[runs], strict=True)):
-            onsets = self._onsets[first : first + size]
-            bounds[:, place] = onsets.searchsorted(onsets[offsets[place]] + np.array([0, self._seconds]))
-        return bounds[0], bounds[1] - bounds[0]
+    def _chosen_offsets(self, runs: Integers, choices: Integers) -> Integers:
+        return self._offsets[self._first_choices[runs] + choices]
+
+    def _counts(self, runs: Integers, offsets: Integers) -> Integers:
+        counts = np.empty(len(runs), np.int64)
+        firsts, ends = self._firsts[runs] + offsets, self._firsts[runs] + self.runs.sizes[runs]
+        for place, (first, end) in enumerate(zip(firsts, ends, strict=True)):
+            counts[place] = self._onsets[first:end].searchsorted(self._onsets[first] + self._seconds)
+        return counts

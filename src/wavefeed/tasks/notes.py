@@ -159,6 +159,8 @@ class Notes(Task[NotesPipeline]):
         extra_keys = [key for name, keys in GROUPS.items() for key in (name, *keys)] if seconds or timing else []
         copied = Columns(clips, columns, [*_KEYS, *extra_keys])
         self._pipeline = NotesPipeline(clips, chooser, chains, copied, self.left_out, selection, tokenizer, token_pad)
+        if unused == len(clips) and seconds:
+            raise TooFewNotesError("No piece has any notes left. Check programs and drums.")
         if unused == len(clips):
             raise TooFewNotesError(
                 f"No piece has {length} notes without a pause; the most is {runs.sizes.max(initial=0)}. "

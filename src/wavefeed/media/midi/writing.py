@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Integers
+from wavefeed.errors import WavefeedError
 from wavefeed.media.midi.reading import DRUM_CHANNEL
 
 Event = tuple[int, int, bytes]  # Its tick, its rank among those of that tick, and its bytes.
 
 _TICKS_PER_BEAT = 2000
+_MOST_DELTA_TICKS = (1 << 28) - 1
 _PEDAL_KEYS = ("pedal_value", "pedal_program")
 _PITCHED_CHANNELS = [channel for channel in range(16) if channel != DRUM_CHANNEL]
 
@@ -64,6 +66,8 @@ def _tempo(notes: Mapping[str, Any]) -> tuple[Callable[[Any], Integers], list[Ev
 def _track(events: list[Event]) -> bytes:
     events = sorted(events, key=lambda event: event[:2])
     deltas = np.diff([tick for tick, _, _ in events], prepend=0).tolist()
+    if max(deltas, default=0) > _MOST_DELTA_TICKS:
+        raise WavefeedError("Two events are too far apart for a MIDI file at this tempo. Correct their times, or it.")
     body = b"".join(_number(delta) + event[2] for delta, event in zip(deltas, events, strict=True))
     body += b"\0\xff\x2f\0"  # The end of the track.
     return struct.pack(">4sI", b"MTrk", len(body)) + body
