@@ -49,3 +49,21 @@ def test_a_function_as_the_metric(tmp_path, command):
 
     (tmp_path / "mine.py").write_text("def hz(reference, estimate, rate): return rate")
     assert command("evaluate", "refs", "refs", "--metric", "mine.py:hz")["hz"]["overall"] == 8000
+
+
+def test_our_own_functions_stand_for_their_names_and_a_failing_one_names_its_track(tmp_path):
+    write_tracks(tmp_path, [9000], ["speech", "noise"], channels=1)
+    options = {"separator": lambda mixture: mixture / 2, "corpus": tmp_path, "stems": "speech"}
+    names = ["sdr", "si_sdr", "global_sdr", "framewise_sdr", "bss_eval"]
+    assert wf.score(metric=[getattr(wf.metrics, name) for name in names], **options) == wf.score(
+        metric=names, **options
+    )
+    with pytest.raises(ZeroDivisionError, match="track 't0'"):
+        wf.score(metric=lambda reference, estimate, rate: rate / 0, **options)
+
+
+def test_a_conditional_separator_may_work_in_place(tmp_path):
+    write_tracks(tmp_path, [3000], ["speech", "noise"], channels=1)
+    options = {"corpus": tmp_path, "stems": ["speech", "noise"], "conditional": True, "metric": ["sdr", "si_sdri"]}
+    in_place = wf.score(lambda mixture, condition: np.multiply(mixture, 0.5, out=mixture), **options)
+    assert in_place == wf.score(lambda mixture, condition: mixture * 0.5, **options)

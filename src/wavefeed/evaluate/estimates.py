@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.errors import WavefeedError, warn
-from wavefeed.evaluate.scoring import Scores, summary
+from wavefeed.evaluate.scoring import Scores, naming_track, summary
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.evaluate.track_scores import Scorer
 from wavefeed.media.resample import fit_length
@@ -64,7 +64,8 @@ def score_files(
         progress(track, len(theirs.names))
         guesses = np.stack([fit_length(stem, theirs.lengths[track]) for stem in ours.read(places[name], stems)])
         mixed = theirs.read(track, ["mixture"])[0] if scorer.needs_mixture else None
-        scores[name] = scorer.scores(theirs.read(track, stems), guesses, mixed, stems, theirs.rate)
+        with naming_track(name):
+            scores[name] = scorer.scores(theirs.read(track, stems), guesses, mixed, stems, theirs.rate)
     return summary(scores)
 
 

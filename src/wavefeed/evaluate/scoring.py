@@ -1,7 +1,8 @@
 """Scores of whole tracks, and their aggregates."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,12 @@ def score(
 
 
 def separated(separator: Callable[..., Any], mixture: Floats, stems: list[str], conditional: bool) -> Floats:
-    """Stems × channels × samples."""
+    """Stems × channels × samples. The separator gets copies, since it may work in place."""
     if conditional:
-        result = np.concatenate([separator(mixture, condition=hot) for hot in np.eye(len(stems), dtype=np.float32)])
+        conditions = np.eye(len(stems), dtype=np.float32)
+        result = np.concatenate([separator(mixture.copy(), condition=one_hot) for one_hot in conditions])
     else:
-        result = np.asarray(separator(mixture))
+        result = np.asarray(separator(mixture.copy()))
     channels, length = mixture.shape
     if result.shape not in ((len(stems), channels, length), (len(stems) * channels, length)):
         raise WavefeedError(
@@ -74,13 +76,22 @@ def separated(separator: Callable[..., Any], mixture: Floats, stems: list[str], 
 def separated_scores(
     separator: Callable[..., Any], audio: TrackAudio, track: int, scorer: Scorer, conditional: bool
 ) -> TrackScores:
-    try:
+    with naming_track(audio.names[track]):
         (mixture,) = audio.read(track, ["mixture"])
-        given = mixture.copy() if scorer.needs_mixture else mixture  # A separator may work in place.
-        estimates = separated(separator, given, audio.stems, conditional)
+        estimates = separated(separator, mixture, audio.stems, conditional)
         return scorer.scores(audio.read(track, audio.stems), estimates, mixture, audio.stems, audio.rate)
+
+
+@contextlib.contextmanager
+def naming_track(name: str) -> Iterator[None]:
+    """Errors say which track it was. Those of a user's model or metric keep their type."""
+    try:
+        yield
     except WavefeedError as error:
-        raise WavefeedError(f"Track {audio.names[track]!r}: {error}") from error
+        raise WavefeedError(f"Track {name!r}: {error}") from error
+    except Exception as error:
+        error.add_note(f"It was raised for the track {name!r}.")
+        raise
 
 
 def summary(tracks: dict[str, TrackScores]) -> Scores:

@@ -19,6 +19,7 @@ TrackScores = dict[str, dict[str, float | None]]  # By score, then by stem. None
 
 _WHOLE_TRACK = {"sdr": ratios.sdr, "si_sdr": ratios.si_sdr, "global_sdr": ratios.global_sdr}
 _METRICS = (*_WHOLE_TRACK, "si_sdri", "framewise_sdr", "bss_eval")
+_OWN_FUNCTIONS = (*_WHOLE_TRACK.values(), ratios.framewise_sdr, bss_eval)  # Each stands for its name.
 FRAMEWISE_SCORES = ("framewise_sdr", "bss_sdr", "bss_isr", "bss_sir", "bss_sar")
 
 _CAP_DB = 1e6  # Stands for an infinite score while estimates are assigned.
@@ -30,7 +31,8 @@ class Scorer:
     def __init__(self, metric: MetricChoice, permute: bool) -> None:
         self._metrics: dict[str, Metric] = {}
         listed: Any = metric if isinstance(metric, list | tuple) and metric else [metric]
-        for each in listed:
+        for given in listed:
+            each = given.__name__ if any(given is function for function in _OWN_FUNCTIONS) else given
             name = _name_of(each) if callable(each) else checks.choice("metric", each, _METRICS)
             if self._metrics.setdefault(name, each) != each:
                 raise OptionError("metric", f"has two called {name}. Give each a function with a name of its own.")

@@ -64,7 +64,7 @@ class Separation:
             whole = self._reader.window(row, 0, int(self._reader.lengths[row]))
             mixture = fit_channels(as_float(whole), self._channels)
             try:
-                estimates = separated(separator, mixture.copy(), self._stems, conditional)
+                estimates = separated(separator, mixture, self._stems, conditional)
             except WavefeedError as error:
                 raise WavefeedError(f"{clip['path']}: {error}") from error
             for stem, samples in zip(distinct_paths(self._stems), estimates, strict=True):
