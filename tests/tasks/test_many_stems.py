@@ -236,3 +236,14 @@ def test_a_mixture_that_is_only_its_clean_stem_gets_a_warning(tmp_path, caplog):
     assert not caplog.text
     wf.Mixtures(tmp_path, stems=["clean"])
     assert 'mix="recorded"' in caplog.text
+
+
+def test_tracks_of_one_name_in_two_corpora_are_not_summed_as_instruments(moises):
+    corpus, _ = moises
+    with refused("a' has vocals twice"):
+        wf.Mixtures([corpus, corpus], stems=["vocals", "rest"], **WHOLE)
+
+
+def test_a_rest_of_nothing_is_explained(songs):
+    with refused("The other stems take all", "rest"):
+        wf.Mixtures(songs, stems=["vocals", "accompaniment", "rest"])

@@ -14,7 +14,7 @@ from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables.tracks import ABSENT, rows_by_track, track_column
+from wavefeed.tables.tracks import ABSENT, REST, rows_by_track, track_column
 
 Stems = dict[str, dict[str, StoredStem]]
 
@@ -69,6 +69,8 @@ class Pool:
         lengths, hops = reader.lengths[grid].max(axis=1), hops[firsts]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)
+        if not len(grid) and any(REST in each for each in stems.values()):
+            raise WavefeedError(f'The other stems take all that the corpus has, and leave no "{REST}". Remove {name}.')
         if counts.sum() < layers:
             raise WavefeedError(f"There are {counts.sum()} segment(s) of {name}, for {layers} layer(s). Add audio.")
         return cls(name, rows, firsts, lengths, hops, Windows(counts), layers)

@@ -157,12 +157,13 @@ def _refuse_twice(table: pa.Table, name: str) -> None:
     seen = set()
     for row in table.select({"id", "path", "track", "stem", INSTRUMENT} & set(table.column_names)).to_pylist():
         track, stem = row.get("track", row["id"]), row.get("stem") or name
-        if (track, stem) in seen and row.get(INSTRUMENT) is None:
+        key = track, stem, None if row.get(INSTRUMENT) is None else row["id"]
+        if key in seen:
             raise WavefeedError(
                 f"{row['path']}: track {track!r} has {stem} twice. Remove one, or "
                 'give the tracks different names with with_column("track", …).'
             )
-        seen.add((track, stem))
+        seen.add(key)
 
 
 def shared_value(table: pa.Table, name: str, wanted: int | None) -> int:
