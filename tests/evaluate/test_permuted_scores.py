@@ -5,6 +5,7 @@ from helpers import noise, refused, write_tracks, write_wav
 from torchmetrics.functional.audio import permutation_invariant_training, scale_invariant_signal_distortion_ratio
 
 import wavefeed as wf
+from wavefeed.evaluate.models import imported
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 5])
@@ -67,3 +68,17 @@ def test_a_conditional_separator_may_work_in_place(tmp_path):
     options = {"corpus": tmp_path, "stems": ["speech", "noise"], "conditional": True, "metric": ["sdr", "si_sdri"]}
     in_place = wf.score(lambda mixture, condition: np.multiply(mixture, 0.5, out=mixture), **options)
     assert in_place == wf.score(lambda mixture, condition: mixture * 0.5, **options)
+
+
+def test_a_stem_that_is_alone_in_its_mixture_does_not_spoil_the_improvement(tmp_path):
+    write_tracks(tmp_path, [3000] * 2, ["vocals", "drums"], channels=1)
+    (tmp_path / "t1/vocals.wav").unlink()
+    corpus = wf.Corpus.open(tmp_path, layout="tracks")
+    scores = wf.score(lambda mixture: mixture + noise(mixture.shape, 7, 1e-3), corpus, stems="drums", metric="si_sdri")
+    assert scores["si_sdri"]["overall"] == pytest.approx(0, abs=0.1)
+    assert scores["si_sdri"]["left_out"] == [{"track": "t1", "stem": "drums", "cause": "alone in its mixture"}]
+
+
+def test_a_metric_s_file_must_exist(tmp_path):
+    with refused("absent.py", "Check its path"):
+        imported(f"{tmp_path}/absent.py:closeness")

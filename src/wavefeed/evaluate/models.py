@@ -17,6 +17,8 @@ def imported(reference: str) -> Any:
     if not place:
         raise WavefeedError(f"{reference!r} names no model. Write file.py:Class or module:function.")
     is_file = place.endswith(".py")
+    if is_file and not Path(place).is_file():
+        raise WavefeedError(f"{place}: is no file. Check its path, which starts at the current folder.")
     sys.path.insert(0, str(Path(place).absolute().parent if is_file else Path.cwd()))  # As Python does for a script.
     try:
         names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))

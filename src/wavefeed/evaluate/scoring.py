@@ -17,6 +17,8 @@ from wavefeed.tables.tracks import StemChoice
 
 Scores = dict[str, dict[str, Any]]
 
+_CAUSES_OF_NAN = dict.fromkeys(FRAMEWISE_SCORES, "silence in every frame") | {"si_sdri": "alone in its mixture"}
+
 
 def score(
     separator: Callable[..., Any],
@@ -100,7 +102,7 @@ def summary(tracks: dict[str, TrackScores]) -> Scores:
         grid = np.array([[scores[name][stem] for stem in stems] for scores in tracks.values()], float)
         by_stem = [(median if name in FRAMEWISE_SCORES else _mean)(values) for values in grid.T]
         by_track = [dict(zip(stems, row, strict=True)) for row in grid.tolist()]
-        no_value = "silence in every frame" if name in FRAMEWISE_SCORES else "the metric gave NaN"
+        no_value = _CAUSES_OF_NAN.get(name, "the metric gave NaN")
         result[name] = {
             "overall": _mean(np.array(list(map(_mean, grid)) if name == "global_sdr" else by_stem)),
             "aggregate": "median over frames, then over tracks" if name in FRAMEWISE_SCORES else "mean over tracks",

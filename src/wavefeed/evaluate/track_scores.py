@@ -22,6 +22,7 @@ _METRICS = (*_WHOLE_TRACK, "si_sdri", "framewise_sdr", "bss_eval")
 _OWN_FUNCTIONS = (*_WHOLE_TRACK.values(), ratios.framewise_sdr, bss_eval)  # Each stands for its name.
 FRAMEWISE_SCORES = ("framewise_sdr", "bss_sdr", "bss_isr", "bss_sir", "bss_sar")
 
+_ALONE_DB = 120  # A mixture with such an SI-SDR is the stem itself but for rounding, so nothing can improve on it.
 _CAP_DB = 1e6  # Stands for an infinite score while estimates are assigned.
 
 
@@ -55,7 +56,8 @@ class Scorer:
                 continue
             values[name] = [_pair_score(metric, *pair, rate) for pair in zip(references, estimates, strict=True)]
             if metric == "si_sdri":
-                values[name] = np.subtract(values[name], [ratios.si_sdr(each, mixture) for each in references])
+                before = np.array([ratios.si_sdr(each, mixture) for each in references])
+                values[name] = np.where(before < _ALONE_DB, values[name] - before, math.nan)
         return {
             name: {stem: float(each[place]) if sounding[place] else None for place, stem in enumerate(stems)}
             for name, each in values.items()
