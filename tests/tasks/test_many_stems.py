@@ -247,3 +247,24 @@ def test_tracks_of_one_name_in_two_corpora_are_not_summed_as_instruments(moises)
 def test_a_rest_of_nothing_is_explained(songs):
     with refused("The other stems take all", "rest"):
         wf.Mixtures(songs, stems=["vocals", "accompaniment", "rest"])
+
+
+@pytest.mark.parametrize("mix", ["remix", "aligned"])
+def test_corpora_may_store_the_accompaniment_in_different_ways(moises, songs, mix):
+    corpus, sums = moises
+    batch = whole_batch(wf.Mixtures([corpus, songs], stems=["vocals", "accompaniment"], mix=mix, seconds=None))
+    assert sorted(len(ids["accompaniment"]) for ids in batch["ids"]) == [2, 2, 3, 3, 3]
+    for ids, samples in zip(batch["ids"], batch["accompaniment"], strict=True):
+        if "/b/" in ids["accompaniment"][0]:
+            np.testing.assert_array_equal(samples[:, :4000], sums["b", "drums"])
+
+
+def test_the_commands_separate_and_score_a_corpus_without_mixtures(moises, tmp_path, command):
+    _, sums = moises
+    (tmp_path / "model.py").write_text("def half(): return lambda mixtures: mixtures / 2")
+    command("separate", "model.py:half", "moisesdb_v0.1", "--stems", "vocals", "-o", "out", "--segment-seconds", "1")
+    estimate, _ = soundfile.read(tmp_path / "out/b/vocals.wav")
+    np.testing.assert_allclose(estimate.T, (sums["b", "vocals"] + sums["b", "drums"]) / 2, atol=1e-6)
+    scores = command("evaluate", "moisesdb_v0.1", "out", "--metric", "si_sdri")
+    assert scores["si_sdri"]["overall"] == pytest.approx(0, abs=1e-3)
+    assert "cannot be scored" not in json.dumps(command("scan", "moisesdb_v0.1"))

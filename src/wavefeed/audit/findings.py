@@ -14,6 +14,7 @@ from wavefeed.layouts.splits import split_family
 from wavefeed.stores.cancelling import CANCELLING
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.tables import integers
+from wavefeed.tables.tracks import INSTRUMENT
 from wavefeed.text.text import Text, garbles_phones, look_up
 
 _SILENT_PEAK = 1e-4  # −80 dBFS.
@@ -154,7 +155,8 @@ class Inspector:
             for row in rows:
                 if track is not None and seconds[row] < seconds[longest]:
                     missing = round((seconds[longest] - seconds[row]) * self._table["rate"][row].as_py())
-                    cause = f"is {missing} samples shorter than {stems[longest]}. Pad it, or it cannot be scored."
+                    outcome = "counts as silent there" if INSTRUMENT in self._table.column_names else "cannot be scored"
+                    cause = f"is {missing} samples shorter than {stems[longest]}. Pad it, or it {outcome}."
                     yield self._found("warning", "unequal_stems", row, cause)
 
     def _of_speakers(self) -> Iterator[Finding]:

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.compute as pc
 import soundfile
 
+from wavefeed.arrays import Floats
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.scoring import separated
+from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.export.clips import claim_folder
 from wavefeed.export.names import distinct_paths
 from wavefeed.media.decode import as_float
@@ -19,6 +22,7 @@ from wavefeed.storage.headers import write_header
 from wavefeed.stores.packing import Progress
 from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
+from wavefeed.tables.tables import integers
 
 FORMAT_VERSION = 1
 _MARKER = "wavefeed-stems.json"
@@ -36,9 +40,14 @@ class Separation:
         folder: Path,
         mixture: str | None,
     ) -> None:
-        names = corpus.table["id"].to_pylist()
-        if "stem" in corpus.table.column_names:
-            stored = tracks.stems_in(corpus.table)
+        names, self._summed = corpus.table["id"].to_pylist(), None
+        stored = tracks.stems_in(corpus.table) if "stem" in corpus.table.column_names else []
+        if mixture is None and len(stored) > 1 and set(stored).isdisjoint(tracks.MIXTURE_NAMES):
+            warn("The files look like stems, so each track's sum is separated. For each file, give --layout folder.")
+            self._summed = TrackAudio(corpus.filter(pc.field("stem").is_valid()), tracks.REST, rate, channels)
+            corpus = _longest_stems(corpus, self._summed.names)
+            names = _track_folders(corpus)
+        elif stored:
             (mixture,) = tracks.stored_parts(
                 [mixture or tracks.mixture_name(stored, tracks.named_stems(stems))], stored
             )
@@ -47,8 +56,7 @@ class Separation:
             message = "The files look like stems, so only each track's %s is separated. For all, give --layout folder."
             warn(message, mixture)
             corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])
-            rows = corpus.table.to_pylist()
-            names = ["/".join(filter(None, (row.get("split"), row.get("track") or row["id"]))) for row in rows]
+            names = _track_folders(corpus)
         self._table, self._stems, self._folder = corpus.table, list(tracks.named_stems(stems)), folder
         self._names = distinct_paths(names, are_folders=True)
         self.rate = tracks.shared_value(self._table, "rate", rate)
@@ -61,8 +69,7 @@ class Separation:
         files = []
         for row, clip in enumerate(self._table.select(["path", "rate", "frames"]).to_pylist()):
             progress(row, len(self._table))
-            whole = self._reader.window(row, 0, int(self._reader.lengths[row]))
-            mixture = fit_channels(as_float(whole), self._channels)
+            mixture = self._mixture(row)
             try:
                 estimates = separated(separator, mixture, self._stems, conditional)
             except WavefeedError as error:
@@ -73,3 +80,22 @@ class Separation:
                 with atomic_write(files[-1], durable=False) as out:
                     soundfile.write(out, restored.T, clip["rate"], "FLOAT", format="WAV")
         return files
+
+    def _mixture(self, row: int) -> Floats:
+        if self._summed is not None:
+            track = self._summed.names.index(str(self._table["track"][row]))
+            return np.asarray(self._summed.read(track, [tracks.REST])[0])
+        return fit_channels(as_float(self._reader.window(row, 0, int(self._reader.lengths[row]))), self._channels)
+
+
+def _longest_stems(corpus: Corpus, track_names: list[str]) -> Corpus:
+    """A row for each of these tracks, whose rate and length its estimates get."""
+    seconds = integers(corpus.table, "frames") / integers(corpus.table, "rate")
+    own = corpus.table["track"].to_pylist()
+    longest = {str(own[row]): row for row in seconds.argsort(kind="stable")}
+    return corpus.filter(np.isin(np.arange(len(corpus)), [longest[name] for name in track_names]))
+
+
+def _track_folders(corpus: Corpus) -> list[str]:
+    rows = corpus.table.to_pylist()
+    return ["/".join(filter(None, (row.get("split"), row.get("track") or row["id"]))) for row in rows]

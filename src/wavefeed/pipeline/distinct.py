@@ -22,7 +22,7 @@ class Distinct:
             raise OptionError("distinct", f"needs a {column} for the clip {clips.column('id')[row]}. Add one.")
         if values.type.num_fields:
             raise OptionError("distinct", f"needs one value for each clip, but {column} holds several.")
-        codes = np.unique(np.array(clips.table[column].to_pylist()), return_inverse=True)[1]
+        codes, _ = values.codes()
         self._codes = {pool.name: codes[pool.first_rows] for pool in pools}
         self._choices = {pool.name: set(self._codes[pool.name][pool.windows.counts > 0].tolist()) for pool in pools}
         pools = sorted(pools, key=self.turn_of)

@@ -1,6 +1,7 @@
 """Finding the rows of each stem, in one corpus or in several."""
 
 import functools
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -76,6 +77,11 @@ def _pieces(
         if not whole
         for name in tracks.names_in(member.table)
     }
+    names_by_member = {
+        place: {part: _stored_names(part, member, stored, stems) for part in parts}
+        for place, member in enumerate(members)
+        if not plain[place]
+    }
     pieces = []
     for place, member in enumerate(members):
         if plain[place]:
@@ -85,20 +91,31 @@ def _pieces(
             piece = member if has_tracks else member.with_column("track", member.table["id"])
             pieces.append((place, parts[0], piece, False))
             continue
-        own = tracks.names_in(member.table)
-        others = {stem: each for stem, each in stems.items() if stem != "mixture"}
-        wanted = [tracks.mixture_name(own, others)] if parts == ["mixture"] else parts
-        try:
-            names = tracks.stored_parts(wanted, own)
-        except WavefeedError:  # Another member may hold the stem.
-            names = tracks.stored_parts(wanted, stored)
-        if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in names]):
+        own, read = tracks.names_in(member.table), list(itertools.chain(*names_by_member[place].values()))
+        if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in read]):
             warn('The mixture will equal the only stem. To read the stored %s, set mix="recorded".', mixtures[0])
-        for name in names:
-            piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name, stems)))
-            is_summed = name not in own or tracks.INSTRUMENT in member.table.column_names
-            pieces.append((place, parts[0] if len(names) == 1 else name, piece, is_summed))
+        for part, names in names_by_member[place].items():
+            # Members may store a part differently: the accompaniment as one stem, and as three. It is then one sum.
+            is_split_alike = len(names) > 1 and all(each[part] == names for each in names_by_member.values())
+            for name in names:
+                piece = member.filter(np.isin(np.arange(len(member)), tracks.stem_rows(member.table, name, stems)))
+                is_summed = name not in own or tracks.INSTRUMENT in member.table.column_names
+                if is_split_alike:
+                    pieces.append((place, name, piece, is_summed))
+                else:
+                    pieces.append((place, part, piece, is_summed or len(names) > 1))
     return pieces
+
+
+def _stored_names(part: str, member: Corpus, stored_by_any: set[str], stems: dict[str, list[str]]) -> list[str]:
+    """What one corpus of several calls the stems that add up to a part."""
+    own = tracks.names_in(member.table)
+    if part == "mixture":
+        part = tracks.mixture_name(own, {stem: each for stem, each in stems.items() if stem != "mixture"})
+    try:
+        return tracks.stored_parts([part], own)
+    except WavefeedError:  # Another corpus may hold the stem.
+        return tracks.stored_parts([part], stored_by_any)
 
 
 def per_stem(option: str, value: Any, stems: Any, default: Any) -> dict[str, Any]:
