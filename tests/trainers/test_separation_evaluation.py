@@ -153,3 +153,21 @@ def test_the_example_runs_as_two_processes(small_run, tmp_path):
     for track, scores in statistics(tmp_path / "out")[-1]["scores"]["sdr"]["tracks"].items():
         assert scores == pytest.approx(alone.pop(track), abs=1e-4)
     assert not alone
+
+
+def test_the_callback_takes_functions_and_missing_stems(tmp_path):
+    write_tracks(tmp_path / "songs", [4000, 3000], ["vocals", "bass"])
+    write_tracks(tmp_path / "valid", [4000, 3000], ["vocals", "bass", "drums"])
+    (tmp_path / "valid/t1/vocals.wav").unlink()
+
+    def closeness(reference, estimate, rate):
+        return -abs(reference - estimate).mean()
+
+    options = {"stems": ["vocals"], "metric": ["si_sdri", closeness], "missing": "silence", "permute": True}
+    callback = SeparationEvaluation(tmp_path / "valid", segment=999, every_n_steps=1, bytesep_files=True, **options)
+    expected = wf.score(
+        wf.Separator(fit(tmp_path, callback, max_steps=1).model, segment=999), tmp_path / "valid", **options
+    )
+    for name in ("si_sdri", "closeness"):
+        assert statistics(tmp_path)[-1]["scores"][name]["overall"] == expected[name]["overall"]
+        assert [each["track"] for each in callback.scores[name]["left_out"]] == ["t1"]
