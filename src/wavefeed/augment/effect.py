@@ -42,7 +42,7 @@ class Effect:
     p: float = 1.0
 
     _is_group = False  # Whether its spec lists other effects.
-    _only_sets_gain = False  # Whether it multiplies all channels alike and heeds `measured_lines`, so can master.
+    _only_sets_gain = False  # Whether `master` takes it: it scales all channels alike, by `Rows.measured_lines`.
     _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:

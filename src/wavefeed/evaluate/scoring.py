@@ -40,7 +40,7 @@ def score(
         corpus: Tracks with stems. Where it holds no mixture, the sum of all its stems is used.
         stems: What the separator gives, in its order; a list, or a dict as for `Mixtures`.
         metric: One or more of `sdr`, `si_sdr`, `si_sdri`, `global_sdr`, `framewise_sdr`, `bss_eval`, and functions of
-            (reference, estimate, rate).
+            (reference, estimate, rate) that give one number, higher for better.
         rate, channels: The model's. By default the corpus's own.
         conditional: Run the separator once for each stem, with a one-hot `condition`.
         permute: Score each track under its best assignment of estimates to stems, by the first metric.

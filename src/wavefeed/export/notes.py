@@ -61,7 +61,7 @@ def export_notes(
     for earlier in ("data", "midi"):
         shutil.rmtree(folder / earlier, ignore_errors=True)
     write_header(folder / _MARKER, FORMAT_VERSION, {})
-    held = [pipeline_of(task).windows.runs.notes for task in tasks.values()]
+    held = [pipeline_of(task).chooser.runs.notes for task in tasks.values()]
     has_instruments = any(notes["is_drum"].any() or notes["program"].any() for notes in held)
     lists = _LISTS | _INSTRUMENT_LISTS if has_instruments else _LISTS
     counts, done = {split: len(task) for split, task in tasks.items()}, 0

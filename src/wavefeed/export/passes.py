@@ -10,7 +10,7 @@ from wavefeed.errors import Problem
 from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.parallel.engine import Engine
 from wavefeed.parallel.threads import Result
-from wavefeed.pipeline.job import Batch, View
+from wavefeed.pipeline.job import Batch, Request
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.tasks.task import Task
 
@@ -36,7 +36,7 @@ def ordered_pass(
     clock = clock[0] if isinstance(clock, list) and clock else clock
     loader = Loader(task, batch_size=batch_size, shuffle=False, clock=clock, rank=0, world_size=1, **kept)
     feed = feed_of(loader)
-    stream, threads = replace(feed.stream, view=View(plain=True)), feed.threads
+    stream, threads = replace(feed.stream, request=Request(plain=True)), feed.threads
 
     def finished(problems: list[Problem], number: int) -> Finished:
         made = stream.make(number)

@@ -45,7 +45,8 @@ class Loader:
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
         batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
-        shuffle: Without it every pass is the same, draws too. `shards` goes through a few shards at a time.
+        shuffle: With False, every pass over the data has the same order and the same augmentation. `shards`
+            shuffles a few shards at a time, which suits remote storage.
         drop_last: Drop a pass's one short batch, or with `shards` each block's.
         threads: Threads that make batches; 0 works in the calling thread. By default one a core, memory allowing.
         rank, world_size: By default from `torch.distributed`, or from the launcher's variables.

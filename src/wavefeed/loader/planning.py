@@ -77,8 +77,8 @@ class Planning:
         if self.grouping:
             return self._grouped_plan()
         if self.weighting or self._is_local():
-            windows, units = self.pipeline.windows.arranged(self._order)
-            self.pipeline, in_order = replace(self.pipeline, windows=windows), units is None
+            chooser, units = self.pipeline.chooser.arranged(self._order)
+            self.pipeline, in_order = replace(self.pipeline, chooser=chooser), units is None
         blocks, count = self._blocks(units) if units else [self._buckets(Block())], len(self.pipeline)
         if self.lanes and self._is_local():
             kind = StripedPlan if in_order else DealtPlan
@@ -103,7 +103,7 @@ class Planning:
     def _grouped_plan(self) -> Plan:
         if self.shuffle == "shards" or self.batch_tokens:
             raise OptionError("group_by", 'takes clips from anywhere. Remove shuffle="shards" and batch_tokens.')
-        if (units := self.pipeline.windows.arranged(self._order)[1]) is None:
+        if (units := self.pipeline.chooser.arranged(self._order)[1]) is None:
             raise OptionError("group_by", "needs examples that each come from one clip, which mixtures do not.")
         rows = self.batch_size or math.inf
         if self._seconds is not None and self.batch_seconds is not None:
@@ -116,14 +116,14 @@ class Planning:
         return GroupedPlan(groups, units.windows, len(self.pipeline), seed=self.seed, **options)
 
     def _is_local(self) -> bool:
-        return self.shuffle == "shards" and self.pipeline.windows.reads_shards
+        return self.shuffle == "shards" and self.pipeline.chooser.reads_shards
 
     @functools.cached_property
     def _shares(self) -> Shares:
         assert self.batch_tokens is not None
         if (tokens := self.pipeline.most_tokens()).max() > self.batch_tokens:
             raise WavefeedError(
-                f"{self.pipeline.windows.describe(int(tokens.argmax()))}: has {tokens.max()} tokens, more than "
+                f"{self.pipeline.chooser.describe(int(tokens.argmax()))}: has {tokens.max()} tokens, more than "
                 f"batch_tokens={self.batch_tokens}. Raise that, or give the task max_tokens= to leave such clips out."
             )
         self._note("token counts", tokens)
@@ -138,7 +138,7 @@ class Planning:
         seconds = self.pipeline.longest_seconds()
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
-                f"{self.pipeline.windows.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
+                f"{self.pipeline.chooser.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
                 f"batch_seconds={self.batch_seconds:g}. Raise that, or give the task seconds= to crop long "
                 "clips, or max_seconds= to leave them out."
             )
@@ -190,7 +190,7 @@ class Planning:
         if not self.weighting:
             return Block(np.flatnonzero(units.windows.counts) if units.windows else None)
         groups, names, rates = self.weighting.rates(self.pipeline.clips, units)
-        if self.pipeline.windows.takes_partners and not rates.all():
+        if self.pipeline.chooser.takes_partners and not rates.all():
             raise OptionError("weights", "has a 0, but mixup would still mix those clips in. Filter them out instead.")
         self._note("weighted groups", groups, *names)
         return Block(kept := np.flatnonzero(rates), rates[kept])

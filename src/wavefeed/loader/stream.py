@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed.arrays import Flags
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError, warn
-from wavefeed.pipeline.job import BadExamplesError, Batch, Job, NotFiniteError, Tally, View
+from wavefeed.pipeline.job import BadExamplesError, Batch, Job, NotFiniteError, Request, Tally
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import Dice, key_of
 from wavefeed.sampling.plan import Plan
@@ -41,7 +41,7 @@ class Stream:
     max_skipped: float | None
     buffers: Buffers
     batch_tokens: int | None = None
-    view: View = field(default_factory=View)
+    request: Request = field(default_factory=Request)
 
     def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
         start, end = self.clock
@@ -55,7 +55,7 @@ class Stream:
         while True:
             explanation: Any = [{"clock": clock, "effects": []} for _ in uses] if explain else None
             dice = Dice((self.seed, slot.data_pass), uses, clock)
-            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.view, self.batch_tokens)
+            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.request, self.batch_tokens)
             try:
                 batch = self._finite(job)
                 job.lap("collate")
@@ -83,7 +83,7 @@ class Stream:
         except MemoryError as error:
             raise WavefeedError("A batch does not fit in memory. Make it smaller, or its rows shorter.") from error
         except NotFiniteError:
-            options = self.buffers, None, job.device, self.view, self.batch_tokens
+            options = self.buffers, None, job.device, self.request, self.batch_tokens
             self.pipeline.make(Job(dice, examples, repeat, *options, checks_each_stage=True))
             raise
         return batch
@@ -91,10 +91,10 @@ class Stream:
     def downloads(self, number: int) -> list[Download]:
         slot = self.plan.slot(number)
         dice = Dice((self.seed, slot.data_pass), self.plan.uses(slot), 0.0)
-        return self.pipeline.clips.downloads(np.concatenate([cuts.rows for cuts in self.pipeline.windows.cuts(dice)]))
+        return self.pipeline.clips.downloads(np.concatenate([cuts.rows for cuts in self.pipeline.chooser.cuts(dice)]))
 
     def check_losses(self, problems: list[Problem]) -> None:
-        if (lost := self.pipeline.windows.losses(problems)) > (self.max_skipped or 0) * len(self.pipeline):
+        if (lost := self.pipeline.chooser.losses(problems)) > (self.max_skipped or 0) * len(self.pipeline):
             raise WavefeedError(
                 f"{lost} of {len(self.pipeline)} examples are unreadable, which is over max_skipped="
                 f"{self.max_skipped:g}. Mend them or raise that share. The latest: {problems[-1]}"

@@ -34,8 +34,8 @@ class NotFiniteError(WavefeedError):
     """It names no clip yet."""
 
 
-class View(NamedTuple):
-    """How the preview and exports ask for a batch. No view changes which samples are read, or any draw."""
+class Request(NamedTuple):
+    """How the preview and exports ask for a batch. No request changes which samples are read, or any draw."""
 
     effects: bool = True
     audio: bool = False  # Also give the samples that the features came from.
@@ -73,7 +73,7 @@ class Job:
     buffers: Buffers
     explanation: list[dict[str, Any]] | None = None
     device: Any = None  # Where stages run if they can. None is the host.
-    view: View = field(default_factory=View)
+    request: Request = field(default_factory=Request)
     batch_tokens: int | None = None
     checks_each_stage: bool = False  # Slow: for finding where a NaN came from.
     finite_rows: list[Any] = field(default_factory=list)  # Flags for each array that goes into the batch.

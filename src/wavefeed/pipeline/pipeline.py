@@ -21,19 +21,19 @@ class Pipeline(ABC):
     """Its members are not part of the public interface; a user's task object only holds one.
 
     Attributes:
-        windows: Says which examples exist, and what each of them reads.
+        chooser: Says which examples exist, and what each of them reads.
         chains: The effects of each signal, by its name.
         left_out: How many clips each of the task's limits removed.
     """
 
     clips: Clips
-    windows: Chooser
+    chooser: Chooser
     chains: dict[str, Chain]
     columns: Columns
     left_out: dict[str, int]
 
     def __len__(self) -> int:
-        return self.windows.examples
+        return self.chooser.examples
 
     @abstractmethod
     def make(self, job: Job) -> Batch:

@@ -43,7 +43,7 @@ class Pool:
 
     @classmethod
     def of(cls, reader: ClipReader, stems: Stems, size: int | None, layers: int, others: Stems | None) -> "Pool":
-        """If `others` are given, tracks may lack parts, and the pool also has the tracks of those."""
+        """`others` are given if tracks may lack stems. The pool then has their tracks too, where it is silent."""
         table, rate = reader.clips.table, reader.rate
         parts, all_parts = _parts(stems), _parts(stems | (others or {}))
         if len(parts) == 1 and others is None and not parts[0].is_summed.any():

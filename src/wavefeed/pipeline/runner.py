@@ -57,7 +57,7 @@ class Runner:
 
     def __init__(self, job: Job, signal: Signal, rows: Rows, time: TimeMap, backend: Host = _HOST) -> None:
         self.rows, self.time, self._job, self._signal, self._backend = rows, time, job, signal, backend
-        self._steps = list(signal.steps) if job.view.effects else []  # Those still to come.
+        self._steps = list(signal.steps) if job.request.effects else []  # Those still to come.
         self._stored: list[Spans] = []  # Where the samples lie, for as long as no stage has needed a copy.
         self._sample_rate, self._token_counts = rows.rate, rows.token_counts
         self._read_from: list[tuple[Clips, Cuts]] = []

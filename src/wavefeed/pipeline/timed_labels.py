@@ -67,7 +67,7 @@ class TimedLabels:
         batch: Batch = {}
         for name, index in self.indexes.items():
             found = events_heard(index, origins)
-            if name in self._listed or job.view.plain:
+            if name in self._listed or job.request.plain:
                 batch |= _listing(
                     index, _distinct(index, found) if self._of_stems else found, len(origins[0].cuts.rows)
                 )

@@ -82,7 +82,7 @@ class _Bytesep:
     def task(self, *, audio: bool = False) -> Task[Any]:
         task = self._train.task(self._index)
         # bytesep goes round its segments again if they are fewer than one batch.
-        pipeline_of(task).windows.least_examples = self.document.value(checks.whole, "train", "batch_size")
+        pipeline_of(task).chooser.least_examples = self.document.value(checks.whole, "train", "batch_size")
         return task
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:

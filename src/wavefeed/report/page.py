@@ -14,7 +14,7 @@ from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.stream import Feed, Made
 from wavefeed.markup import Child, html_of, tag
-from wavefeed.pipeline.job import View
+from wavefeed.pipeline.job import Request
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.report import figures
 from wavefeed.report.draws import changing_draws, definitions, draws
@@ -64,8 +64,8 @@ def section(
 
     @functools.lru_cache(maxsize=2 + len(_CLOCKS))
     def made(number: int, clock: float | None = None, effects: bool = True) -> Made:
-        view = View(effects, audio=True, plain=True)
-        variant = replace(stream, view=view, clock=stream.clock if clock is None else (clock, clock))
+        request = Request(effects, audio=True, plain=True)
+        variant = replace(stream, request=request, clock=stream.clock if clock is None else (clock, clock))
         return variant.make(number, filler=bool(turn and turn.is_filler), explain=True)
 
     def example(place: int, number: int, row: int) -> Element:

@@ -37,7 +37,7 @@ def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Ele
     if isinstance(pipeline, NotesPipeline):
         return [_rolls(versions, row)]
     if isinstance(pipeline, MixturesPipeline):
-        rate = int(pipeline.windows.source.rate)
+        rate = int(pipeline.chooser.source.rate)
         lines = [
             [_sound(f"{stem}, {label}", _unpadded(batch, stem, row), rate) for label, batch in versions.items()]
             for stem in ("mixture", *pipeline.stems)

@@ -26,11 +26,11 @@ _KEYS = {"ids", "repeat", "audio", "audio_lengths", "start_time", "features", "f
 
 @dataclass
 class ExcerptsPipeline(ClipPipeline):
-    windows: Excerpting
+    chooser: Excerpting
     labels: Labels
 
     def make(self, job: Job) -> Batch:
-        sizes, views, parts = self.sizes, self.windows.views, self.windows.choose(job)
+        sizes, views, parts = self.sizes, self.chooser.views, self.chooser.choose(job)
         signal = Signal("audio", parts.cuts, sizes.chain.steps(), gains=parts.shares)
         with job.repeated(views, label="view"):
             job.note(lambda at: self._origin(parts, at))

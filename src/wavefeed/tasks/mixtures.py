@@ -35,7 +35,7 @@ _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
 
 @dataclass
 class MixturesPipeline(Pipeline):
-    windows: Segments
+    chooser: Segments
     stems: dict[str, list[str]]
     mix: str
     targets: list[str]
@@ -46,13 +46,13 @@ class MixturesPipeline(Pipeline):
     stem_columns: dict[str, Columns]
 
     def make(self, job: Job) -> Batch:
-        layers = self.windows.choose(job)
+        layers = self.chooser.choose(job)
         ids = self._ids(layers)
         job.note(lambda at: {"id": ids[at], "reads": self._reads(layers, at), "repeat": bool(job.repeat[at])})
         mixture = Signal("mixture", [], self.chains["mixture"].steps(), ("mixture",), labels={"stem": "mixture"})
         master = Signal("master", [], self.master.steps(), ("mixture", "master"), labels={"stem": "master"})
-        signals, source = list(map(self._signal, layers)), self.windows.source
-        batch, times = Runner.mix(job, signals, source, mixture, master, self.windows.size)
+        signals, source = list(map(self._signal, layers)), self.chooser.source
+        batch, times = Runner.mix(job, signals, source, mixture, master, self.chooser.size)
         if self.timed:
             stems = [pair for pair in zip(signals, times, strict=True) if pair[0].name != "mixture"]
             batch |= self.timed.batch(
@@ -70,7 +70,7 @@ class MixturesPipeline(Pipeline):
         return batch | {"audio_lengths": lengths, "ids": ids, "repeat": job.repeat, **self.columns.of(layers[0].tracks)}
 
     def longest_seconds(self) -> Reals:
-        return self.windows.longest(self.chains) / self.windows.source.rate
+        return self.chooser.longest(self.chains) / self.chooser.source.rate
 
     def scheduled(self) -> list[str]:
         return super().scheduled() + self.master.scheduled()
@@ -79,7 +79,7 @@ class MixturesPipeline(Pipeline):
         return len(self.targets) if self.conditional else 1
 
     def fingerprint(self) -> dict[str, Any]:
-        segments, rate = self.windows, self.windows.source.rate
+        segments, rate = self.chooser, self.chooser.source.rate
         hops = np.concatenate([pool.hops for pool in segments.pools]).astype("<i8")
         optional = {
             "layers": {stem: count for stem, count in segments.layers.items() if count > 1},
@@ -134,12 +134,13 @@ class Mixtures(Task[MixturesPipeline]):
     """Segments of stems with their mixture, each batch × channels × samples. docs/separation.md has the details.
 
     Args:
-        corpus: A corpus with stems, or a dict of stem to corpora. There, one without stems serves as that stem.
+        corpus: One or more corpora with stems, or a dict from each stem to its corpora. In a dict, a corpus needs no
+            stems: each of its clips is then an example of that stem.
         stems: Names, or a dict such as `{"accompaniment": ["drums", "bass", "other"]}`. `no_<stem>` is all
             but that stem, and `rest` all that no other entry takes.
         seconds: The length of a segment; None for whole tracks.
         hop_seconds: From one segment's start to the next. May be a dict by stem, and a list with one for each corpus.
-        rate, channels: By default the corpus's own, which must then agree.
+        rate, channels: What to read all clips at. Without them, the clips must agree, and their own are used.
         mix: `remix` draws each stem on its own, `aligned` takes all from one place, `recorded` also reads the mixture.
         layers: How many segments are summed to make a stem; a number or a dict by stem.
         min_dbfs: Draw again in place of a segment whose RMS is below this; a number or a dict by stem.
@@ -229,7 +230,7 @@ class Mixtures(Task[MixturesPipeline]):
 
 
 def _stem_columns(clips: Clips, pools: list[Pool], choice: ColumnChoice, taken: list[str]) -> dict[str, Columns]:
-    """A track that lacks a stem gives the values of another of its rows."""
+    """Where a track lacks a stem, the values come from another clip of that track."""
     return {
         stem: Columns(
             clips.select(np.where(rows[:, 0] == tracks.ABSENT, pool.first_rows, rows[:, 0])),

@@ -33,14 +33,14 @@ class TooFewNotesError(WavefeedError):
 
 @dataclass
 class NotesPipeline(Pipeline):
-    windows: NoteWindows
+    chooser: NoteWindows
     selection: NoteSelection
     tokenizer: Any
     token_pad: int
 
     def make(self, job: Job) -> Batch:
-        (cuts,) = self.windows.cuts(job.dice)
-        rows, origins = self.windows.runs.read(cuts, job.buffers)
+        (cuts,) = self.chooser.cuts(job.dice)
+        rows, origins = self.chooser.runs.read(cuts, job.buffers)
         job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
         job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
         signal = Signal("notes", [cuts], self.chains["notes"].steps())
@@ -49,10 +49,10 @@ class NotesPipeline(Pipeline):
             job.finite_rows.append(np.abs(runner.rows.values).max(axis=(1, 2)) <= MOST_FLOAT32)
             job.require_finite()
         rows, shift_seconds = tidied(runner.rows, cuts.counts) if signal.steps else (runner.rows, 0.0)
-        extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.windows, TimedWindows) else {}
-        if self.windows.runs.timings:
-            extra |= self.windows.runs.timing(cuts, origins["start_time"], runner.time.scale, shift_seconds)
-        batch = note_arrays(rows, job, exact=job.view.plain) | extra | origins
+        extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.chooser, TimedWindows) else {}
+        if self.chooser.runs.timings:
+            extra |= self.chooser.runs.timing(cuts, origins["start_time"], runner.time.scale, shift_seconds)
+        batch = note_arrays(rows, job, exact=job.request.plain) | extra | origins
         batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
         if self.tokenizer is not None:
             job.lap("collate")
@@ -74,16 +74,16 @@ class NotesPipeline(Pipeline):
 
     def settings(self) -> dict[str, Any]:
         """The options that decide the notes of each window."""
-        windows, selection = self.windows, self.selection
+        chooser, selection = self.chooser, self.selection
         return {
-            **windows.settings(),
+            **chooser.settings(),
             "max_pause": selection.max_pause,
-            "placement": windows.placement,
+            "placement": chooser.placement,
             "sustain": selection.pedal_threshold,
             "programs": selection.programs,
             "drums": selection.drums,
             "augment": self.chains["notes"].fingerprint(),
-        } | ({"timing": True} if windows.runs.timings else {})
+        } | ({"timing": True} if chooser.runs.timings else {})
 
 
 class Notes(Task[NotesPipeline]):
@@ -91,8 +91,9 @@ class Notes(Task[NotesPipeline]):
 
     Args:
         corpus: A corpus of MIDI files or note lists, a path, or a list of them.
-        step: A run of n notes gives 1 + (n − length) // step windows.
-        max_pause: A longer silence, in seconds, ends a run. None never does.
+        length: The notes in a window.
+        step: Sets how many windows there are: a run of n notes gives 1 + (n − length) // step.
+        max_pause: A longer silence, in seconds, divides a piece into runs. With None, each piece is one run.
         placement: `random` draws different starts anew in each pass; `grid` puts them `step` notes apart.
         sustain: Whether the pedal lengthens notes, or the value from which it counts as down. True means 64.
         programs: Keep only these General MIDI programs, from 0. Drums are not affected.

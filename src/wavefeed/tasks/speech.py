@@ -43,16 +43,16 @@ class SpeechPipeline(ClipPipeline):
     def make(self, job: Job) -> Batch:
         sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
         batch = sizes.tokens.batch(job, options) if sizes.tokens else {}
-        (cuts,) = self.windows.cuts(job.dice)
+        (cuts,) = self.chooser.cuts(job.dice)
         job.note(lambda at: self.origin(cuts, at) | {"repeat": bool(job.repeat[at])})
         signal = Signal("audio", [cuts], sizes.chain.steps())
         runner = Runner.read(job, signal, sizes.source, batch.get("token_lengths", 0))
         runner.effects(*WAVEFORM_DOMAINS).cut(sizes.size)
-        style, samples = "default" if job.view.plain else options.collate, runner.rows.lengths
+        style, samples = "default" if job.request.plain else options.collate, runner.rows.lengths
         is_packed = style == "packed"
         if style == "wav2vec2" and options.normalize:
             runner.standardised()
-        if options.audio or self.features is None or (job.view.audio and sizes.framing):
+        if options.audio or self.features is None or (job.request.audio and sizes.framing):
             batch |= audio_keys(sizes, runner.branch() if self.features else runner, is_packed)
         for name, extra in self.extra_features.items():
             branch = runner.branch().features(extractor_of(extra), sizes.size)
