@@ -38,9 +38,9 @@ class SeparationEvaluation(Callback):
 
     It logs `val/<metric>` and `val/<metric>/<stem>`, which `ModelCheckpoint` can monitor.
 
+    It also takes the options of `wavefeed.score`, and `Separator`'s `segment`, `batch_size` and `overlap`.
+
     Args:
-        corpus, stems, metric, rate, channels, conditional, permute, missing, mixture: As for `wavefeed.score`.
-        segment, batch_size, overlap: As for `Separator`.
         every_n_steps: Counted in optimiser steps.
         model: The attribute of the LightningModule that separates. By default the module itself, if it has a
             `forward`, and otherwise its `model`.

@@ -5,6 +5,7 @@ from helpers import noise, refused, write_tracks, write_wav
 from torchmetrics.functional.audio import permutation_invariant_training, scale_invariant_signal_distortion_ratio
 
 import wavefeed as wf
+from wavefeed.evaluate.models import imported
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 5])
@@ -49,3 +50,35 @@ def test_a_function_as_the_metric(tmp_path, command):
 
     (tmp_path / "mine.py").write_text("def hz(reference, estimate, rate): return rate")
     assert command("evaluate", "refs", "refs", "--metric", "mine.py:hz")["hz"]["overall"] == 8000
+
+
+def test_our_own_functions_stand_for_their_names_and_a_failing_one_names_its_track(tmp_path):
+    write_tracks(tmp_path, [9000], ["speech", "noise"], channels=1)
+    options = {"separator": lambda mixture: mixture / 2, "corpus": tmp_path, "stems": "speech"}
+    names = ["sdr", "si_sdr", "global_sdr", "framewise_sdr", "bss_eval"]
+    assert wf.score(metric=[getattr(wf.metrics, name) for name in names], **options) == wf.score(
+        metric=names, **options
+    )
+    with pytest.raises(ZeroDivisionError, match="track 't0'"):
+        wf.score(metric=lambda reference, estimate, rate: rate / 0, **options)
+
+
+def test_a_conditional_separator_may_work_in_place(tmp_path):
+    write_tracks(tmp_path, [3000], ["speech", "noise"], channels=1)
+    options = {"corpus": tmp_path, "stems": ["speech", "noise"], "conditional": True, "metric": ["sdr", "si_sdri"]}
+    in_place = wf.score(lambda mixture, condition: np.multiply(mixture, 0.5, out=mixture), **options)
+    assert in_place == wf.score(lambda mixture, condition: mixture * 0.5, **options)
+
+
+def test_a_stem_that_is_alone_in_its_mixture_does_not_spoil_the_improvement(tmp_path):
+    write_tracks(tmp_path, [3000] * 2, ["vocals", "drums"], channels=1)
+    (tmp_path / "t1/vocals.wav").unlink()
+    corpus = wf.Corpus.open(tmp_path, layout="tracks")
+    scores = wf.score(lambda mixture: mixture + noise(mixture.shape, 7, 1e-3), corpus, stems="drums", metric="si_sdri")
+    assert scores["si_sdri"]["overall"] == pytest.approx(0, abs=0.1)
+    assert scores["si_sdri"]["left_out"] == [{"track": "t1", "stem": "drums", "cause": "alone in its mixture"}]
+
+
+def test_a_metric_s_file_must_exist(tmp_path):
+    with refused("absent.py", "Check its path"):
+        imported(f"{tmp_path}/absent.py:closeness")

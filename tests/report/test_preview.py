@@ -80,6 +80,15 @@ def test_an_example_is_shown_at_three_clocks(command):
     assert 10 < before < 25 < 45 < after < 60  # Rows from the top, of 80: 4 kHz and 1 kHz.
 
 
+def test_the_clocks_are_shown_only_where_the_schedule_can_be_heard(command):
+    write_corpus(Path("in"), [2000] * 30)
+    command("preview", "in", "--augment", "gain[db=-6:-20,p=0.15]", "--examples", 2)
+    page = Page()
+    assert "not applied" in page.text
+    assert page.text.count("Over training") == 1
+    assert np.diff(list(map(level_db, page.sounds()[-3:]))) == pytest.approx([-7, -7], abs=0.05)
+
+
 def test_stems_stand_beside_their_mixture(command):
     write_tracks(Path("songs"), [30000], stems=("vocals", "drums"))
     command("preview", "songs", "--augment", "gain[db=-6]", "--examples", 1)
@@ -148,6 +157,7 @@ def test_users_text_stays_text_on_the_page_and_in_a_notebook(command):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_demo_s_page_works_in_a_browser(command):
     page = Path(command("demo")["page"])
+    assert "path=speech/wavs/" in page.read_text("utf-8")  # From the demo's folder, which is gone by now.
     durations = """Promise.all([...document.querySelectorAll("audio")].map(audio => new Promise(done => {
         audio.oncanplay = () => done(audio.duration); audio.onerror = () => done(0);
         audio.preload = "auto"; audio.load();

@@ -42,7 +42,7 @@ class Effect:
     p: float = 1.0
 
     _is_group = False  # Whether its spec lists other effects.
-    _only_sets_gain = False  # Whether it multiplies all channels alike and heeds `measured_lines`, so can master.
+    _only_sets_gain = False  # Whether `master` takes it: it scales all channels alike, by `Rows.measured_lines`.
     _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
 
     def __new__(cls, *_: Any, **__: Any) -> Self:
@@ -201,10 +201,10 @@ def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
 
 def movement_of(effect: Effect) -> Movement:
     """Unless it says how, a user's subclass moves what its parent moves, and time if it changes lengths."""
-    if effect._is_ours:
-        return effect._movement()
     if type(effect).label_movement is not Effect.label_movement:
         return Movement(*(functools.partial(_declared, effect, name) for name in Movement._fields))
+    if effect._is_ours:
+        return effect._movement()
     rules = zip(effect._movement(), Effect._movement(effect), strict=True)
     return Movement(*(unknown if any(pair) else None for pair in rules))
 

@@ -1,7 +1,8 @@
 """Scores of whole tracks, and their aggregates."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from wavefeed.evaluate.track_scores import FRAMEWISE_SCORES, MetricChoice, Score
 from wavefeed.tables.tracks import StemChoice
 
 Scores = dict[str, dict[str, Any]]
+
+_CAUSES_OF_NAN = dict.fromkeys(FRAMEWISE_SCORES, "silence in every frame") | {"si_sdri": "alone in its mixture"}
 
 
 def score(
@@ -37,8 +40,9 @@ def score(
         corpus: Tracks with stems. Where it holds no mixture, the sum of all its stems is used.
         stems: What the separator gives, in its order; a list, or a dict as for `Mixtures`.
         metric: One or more of `sdr`, `si_sdr`, `si_sdri`, `global_sdr`, `framewise_sdr`, `bss_eval`, and functions of
-            (reference, estimate, rate).
-        rate, channels: The model's. By default the corpus's own.
+            (reference, estimate, rate) that give one number, higher for better.
+        rate: The model's sample rate. By default the corpus's own.
+        channels: The model's channels. By default the corpus's own.
         conditional: Run the separator once for each stem, with a one-hot `condition`.
         permute: Score each track under its best assignment of estimates to stems, by the first metric.
         missing: With `silence`, a stem that a track lacks is left out, as a silent one is.
@@ -57,11 +61,12 @@ def score(
 
 
 def separated(separator: Callable[..., Any], mixture: Floats, stems: list[str], conditional: bool) -> Floats:
-    """Stems × channels × samples."""
+    """Stems × channels × samples. The separator gets copies, since it may work in place."""
     if conditional:
-        result = np.concatenate([separator(mixture, condition=hot) for hot in np.eye(len(stems), dtype=np.float32)])
+        conditions = np.eye(len(stems), dtype=np.float32)
+        result = np.concatenate([separator(mixture.copy(), condition=one_hot) for one_hot in conditions])
     else:
-        result = np.asarray(separator(mixture))
+        result = np.asarray(separator(mixture.copy()))
     channels, length = mixture.shape
     if result.shape not in ((len(stems), channels, length), (len(stems) * channels, length)):
         raise WavefeedError(
@@ -74,13 +79,22 @@ def separated(separator: Callable[..., Any], mixture: Floats, stems: list[str], 
 def separated_scores(
     separator: Callable[..., Any], audio: TrackAudio, track: int, scorer: Scorer, conditional: bool
 ) -> TrackScores:
-    try:
+    with naming_track(audio.names[track]):
         (mixture,) = audio.read(track, ["mixture"])
-        given = mixture.copy() if scorer.needs_mixture else mixture  # A separator may work in place.
-        estimates = separated(separator, given, audio.stems, conditional)
+        estimates = separated(separator, mixture, audio.stems, conditional)
         return scorer.scores(audio.read(track, audio.stems), estimates, mixture, audio.stems, audio.rate)
+
+
+@contextlib.contextmanager
+def naming_track(name: str) -> Iterator[None]:
+    """Errors say which track it was. Those of a user's model or metric keep their type."""
+    try:
+        yield
     except WavefeedError as error:
-        raise WavefeedError(f"Track {audio.names[track]!r}: {error}") from error
+        raise WavefeedError(f"Track {name!r}: {error}") from error
+    except Exception as error:
+        error.add_note(f"It was raised for the track {name!r}.")
+        raise
 
 
 def summary(tracks: dict[str, TrackScores]) -> Scores:
@@ -89,7 +103,7 @@ def summary(tracks: dict[str, TrackScores]) -> Scores:
         grid = np.array([[scores[name][stem] for stem in stems] for scores in tracks.values()], float)
         by_stem = [(median if name in FRAMEWISE_SCORES else _mean)(values) for values in grid.T]
         by_track = [dict(zip(stems, row, strict=True)) for row in grid.tolist()]
-        no_value = "silence in every frame" if name in FRAMEWISE_SCORES else "the metric gave NaN"
+        no_value = _CAUSES_OF_NAN.get(name, "the metric gave NaN")
         result[name] = {
             "overall": _mean(np.array(list(map(_mean, grid)) if name == "global_sdr" else by_stem)),
             "aggregate": "median over frames, then over tracks" if name in FRAMEWISE_SCORES else "mean over tracks",

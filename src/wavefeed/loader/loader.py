@@ -45,10 +45,12 @@ class Loader:
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
         batches_per_epoch: Batches in an epoch, over all ranks. Passes over the data then run on across epochs.
-        shuffle: Without it every pass is the same, draws too. `shards` goes through a few shards at a time.
+        shuffle: With False, every pass over the data has the same order and the same augmentation. `shards`
+            shuffles a few shards at a time, which suits remote storage.
         drop_last: Drop a pass's one short batch, or with `shards` each block's.
         threads: Threads that make batches; 0 works in the calling thread. By default one a core, memory allowing.
-        rank, world_size: By default from `torch.distributed`, or from the launcher's variables.
+        rank: This process's number. By default from `torch.distributed`, or from the launcher's variables.
+        world_size: How many processes share the batches. By default found likewise.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
         compute: Where the arithmetic runs: `host`, or in PyTorch on the `device`. `auto` means `host`.
         transform: A function of each finished batch, which runs last, on the loader's threads. It may take `rng`.
@@ -60,7 +62,8 @@ class Loader:
         block_shards: How many shards are shuffled together. By default a sixteenth of them, and at most 16.
         lanes: Deal the shards to this many lanes, which give batches in turn. If the world size divides it, a rank
             reads only its share of the shards.
-        group_by, group_size: Make each batch of groups of this many rows with one value in this column, none twice.
+        group_by: Make each batch of groups of rows with one value in this column, and no value twice.
+        group_size: The rows of each group.
     """
 
     def __init__(

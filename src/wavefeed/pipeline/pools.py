@@ -14,7 +14,7 @@ from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables.tracks import ABSENT, rows_by_track, track_column
+from wavefeed.tables.tracks import ABSENT, REST, rows_by_track, track_column
 
 Stems = dict[str, dict[str, StoredStem]]
 
@@ -43,7 +43,7 @@ class Pool:
 
     @classmethod
     def of(cls, reader: ClipReader, stems: Stems, size: int | None, layers: int, others: Stems | None) -> "Pool":
-        """If `others` are given, tracks may lack parts, and the pool also has the tracks of those."""
+        """`others` are given if tracks may lack stems. The pool then has their tracks too, where it is silent."""
         table, rate = reader.clips.table, reader.rate
         parts, all_parts = _parts(stems), _parts(stems | (others or {}))
         if len(parts) == 1 and others is None and not parts[0].is_summed.any():
@@ -69,6 +69,8 @@ class Pool:
         lengths, hops = reader.lengths[grid].max(axis=1), hops[firsts]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)
+        if not len(grid) and any(REST in each for each in stems.values()):
+            raise WavefeedError(f'The other stems take all that the corpus has, and leave no "{REST}". Remove {name}.')
         if counts.sum() < layers:
             raise WavefeedError(f"There are {counts.sum()} segment(s) of {name}, for {layers} layer(s). Add audio.")
         return cls(name, rows, firsts, lengths, hops, Windows(counts), layers)

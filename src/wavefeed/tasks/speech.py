@@ -43,16 +43,16 @@ class SpeechPipeline(ClipPipeline):
     def make(self, job: Job) -> Batch:
         sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
         batch = sizes.tokens.batch(job, options) if sizes.tokens else {}
-        (cuts,) = self.windows.cuts(job.dice)
+        (cuts,) = self.chooser.cuts(job.dice)
         job.note(lambda at: self.origin(cuts, at) | {"repeat": bool(job.repeat[at])})
         signal = Signal("audio", [cuts], sizes.chain.steps())
         runner = Runner.read(job, signal, sizes.source, batch.get("token_lengths", 0))
         runner.effects(*WAVEFORM_DOMAINS).cut(sizes.size)
-        style, samples = "default" if job.view.plain else options.collate, runner.rows.lengths
+        style, samples = "default" if job.request.plain else options.collate, runner.rows.lengths
         is_packed = style == "packed"
         if style == "wav2vec2" and options.normalize:
             runner.standardised()
-        if options.audio or self.features is None or (job.view.audio and sizes.framing):
+        if options.audio or self.features is None or (job.request.audio and sizes.framing):
             batch |= audio_keys(sizes, runner.branch() if self.features else runner, is_packed)
         for name, extra in self.extra_features.items():
             branch = runner.branch().features(extractor_of(extra), sizes.size)
@@ -101,11 +101,14 @@ class Speech(Task[SpeechPipeline]):
         seconds: Crop or zero-fill every waveform to this length. Lengths in the batch stay the true ones.
         crop: Where a longer clip is cut: `random`, `center` or `start`.
         audio: Also give the samples that the features came from.
-        min_seconds, max_seconds: Leave out clips that are shorter or longer.
-        max_frames, max_tokens: Leave out clips that could have more. Without features, frames are samples.
+        min_seconds: Leave out clips that are shorter.
+        max_seconds: Leave out clips that are longer.
+        max_frames: Leave out clips that could have more. Without features, frames are samples.
+        max_tokens: Leave out clips whose transcripts have more.
         frames_per_step: Round the batch's frame count up to a multiple of this.
         fixed_size: Pad every batch to `max_frames` and `max_tokens`.
-        token_pad, feature_pad: The padding values. In log-mel, 0 is loud and −11.5129 is silence.
+        token_pad: The padding of the tokens.
+        feature_pad: The padding of the features. In log-mel, 0 is loud and −11.5129 is silence.
         collate: `tacotron2` gives that project's keys, with rows sorted by token count. `whisper` and `wav2vec2` give
             those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
         normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1.
