@@ -39,6 +39,9 @@ TREES = {
     "named_test_set": "train/a=train test_unseen/b=test noise/c= rirs/d=",
     "suffix": "audio/a= audio_test/b=test noise/x/c=",
     "within_speakers": "ann/train/a=train ann/eval/b=test bob/train/a=train bob/eval/b=test",
+    "glued": "trainwavs/a=train validwavs/b=dev audiotest/c=test",
+    "languages": "tr/train/a=train tr/test/b=test et/train/c=train et/test/d=test",
+    "dcase_with_extras": "dev_data/fan/train/a=train dev_data/fan/test/b=test dev_data/fan/supplemental/c=dev",
     "file_names": "train_001=train train_002=train test_001=test",
 }
 
@@ -74,6 +77,7 @@ def test_the_splits_of_published_folders(tmp_path, tree):
         "train_horn test_tone siren",
         "freight_train protest",
         "de en tr et tt cv fr es",
+        "en et tr",
         "devil valley evaluator",
     ],
 )
@@ -83,8 +87,28 @@ def test_classes_that_only_sound_like_splits(tmp_path, classes, outer):
     assert columns(tmp_path, "label", "split") == [(name, outer[:-1] or None) for name in sorted(classes.split())]
 
 
-def test_a_class_called_test_is_named_and_can_be_held_out(tmp_path, caplog):
-    write_clips(tmp_path, ["ann/a", "bob/a", "test/a"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "path,dataset train/a.wav,cv train/b.wav,ljspeech",
+        "path,label train/a.wav,train car/b.wav,car",
+        "path,word train/a.wav,train train/b.wav,test",
+        "path,vehicle train/a.wav,train train/b.wav,bus",
+        "path,bus,car,train train/a.wav,0,1,0 train/b.wav,1,0,1",
+        "path,test train/a.wav,1 train/b.wav,2",
+    ],
+)
+def test_columns_that_only_sound_like_splits(tmp_path, rows):
+    write_clips(tmp_path, ["train/a", "train/b", "car/b"])
+    write_texts(tmp_path, {"m.csv": rows.replace(" ", "\n")})
+    assert columns(tmp_path / "m.csv", "split") == [(None,), (None,)]
+
+
+@pytest.mark.parametrize("name", ["test", "flac_E_eval"])
+@pytest.mark.parametrize("has_manifest", [False, True])
+def test_a_class_called_test_is_named_and_can_be_held_out(tmp_path, caplog, name, has_manifest):
+    write_clips(tmp_path, ["ann/a", "bob/a", f"{name}/a"])
+    write_texts(tmp_path, {"m.csv": f"path\nann/a.wav\nbob/a.wav\n{name}/a.wav"} if has_manifest else {})
     wf.Corpus.open(tmp_path)
     assert caplog.text.count('split="train"') == 1
     assert columns(tmp_path, "id", split="train") == [("ann/a",), ("bob/a",)]
@@ -127,7 +151,14 @@ def test_manifests_whose_paths_or_names_say_the_split(tmp_path, files):
         {"m.csv": "path,subset\nann/a.wav,training\nbob/b.wav,testing"},
         {"m.csv": "path,Set\nann/a.wav,train\nbob/b.wav,eval"},
         {"m.csv": "path,is_test\nann/a.wav,False\nbob/b.wav,True"},
+        {"m.csv": "path,is_training\nann/a.wav,1\nbob/b.wav,0"},
+        {"m.csv": "path,test\nann/a.wav,no\nbob/b.wav,yes"},
+        {"m.csv": "path,test_or_train\nann/a.wav,TRAIN\nbob/b.wav,TEST"},
+        {"m.jsonl": '{"path": "ann/a.wav", "group": "train"}\n{"path": "bob/b.wav", "group": "eval"}'},
         {"test.txt": "bob/b.wav"},
+        {"test.json": '["b.wav", "lost.wav"]'},
+        {"splits.json": '{"version": 1, "train": ["ann"], "eval": ["bob"]}'},
+        {"lists/train/files.txt": "a", "lists/test/files.txt": "b"},
         {"lists/train_files.lst": "a", "lists/eval_files.lst": "b"},
         {"test_speakers.txt": "bob"},
         {"iden_split.txt": "1 ann/a.wav\n3 bob/b.wav"},

@@ -1,5 +1,6 @@
 """Splits that no layout states: in a column of another name, in the clips' paths, or in lists beside them."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from wavefeed.errors import BadFileError, warn
 from wavefeed.layouts import splits
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Source
 from wavefeed.layouts.listing import Listing
-from wavefeed.layouts.tree import Tree
 from wavefeed.tables.values import Values, by_chunk, coded, filled, flags, listed, texts
 
 _COLUMNS = re.compile(r"(?:\w+_)?(?:splits?|subset|set|partition|part|usage|mode|fold|dataset|phase|stage)(?:_\w+)?")
-_FLAGS = {"is_train": ("test", "train"), **{f"is_{name}": ("train", name) for name in ("dev", "val", "test", "eval")}}
-_LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".fileids", ".scp", ".uem", "")
+_FLAG = re.compile(r"(?:(?:is|in|for)_)?(train(?:ing)?|test(?:ing)?|dev|val|validation|eval|holdout)|is_(valid)")
+_FLAG_VALUES = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_CLASS_COLUMNS = ("label", "class", "category", "word", "text")
+_LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".fileids", ".scp", ".uem", ".json", "")
 _MOST_LISTS = 64
 _VOXCELEB_LIST, _VOXCELEB_SPLITS = "iden_split.txt", {"1": "train", "2": "dev", "3": "test"}
 
@@ -26,9 +28,11 @@ _VOXCELEB_LIST, _VOXCELEB_SPLITS = "iden_split.txt", {"1": "train", "2": "dev", 
 def with_column_of_splits(source: Source, listing: Listing) -> Listing:
     """From a column such as `subset` or `is_test`, which stays."""
     for name, values in () if _has_splits(listing) else listing.columns.items():
-        if name in _FLAGS or _COLUMNS.fullmatch(name):
+        if name == "train" and _has_tags_as_flags(listing):
+            continue
+        if _FLAG.fullmatch(name) or _COLUMNS.fullmatch(name) or _starts_with_a_split(name, values):
             codes, written = coded(texts(values))
-            names = [_split_in_column(name, value or "") for value in written]
+            names = _splits_in_column(name, [value or "" for value in written])
             if 2 * sum(map(bool, names)) >= max(sum(map(bool, written)), 1):
                 source.read_as["split"] = name
                 return _with(listing, texts([a or b for a, b in zip(names, written, strict=True)]).take(codes))
@@ -65,10 +69,35 @@ def _with(listing: Listing, names: Values) -> Listing:
     return replace(listing, columns=listing.columns | {"split": names})
 
 
-def _split_in_column(column: str, value: str) -> str | None:
-    if column in _FLAGS:
-        return dict(zip(("0", "1", "false", "true"), _FLAGS[column] * 2, strict=True)).get(value.lower())
-    return value if splits.splits_among([value], is_asked=True) else None
+def _has_tags_as_flags(listing: Listing) -> bool:
+    """Beside columns `car` and `bus` of 0 and 1, a column `train` is a tag too."""
+    firsts = (
+        str(first)
+        for name, values in listing.columns.items()
+        if not _FLAG.fullmatch(name)
+        for first in listed(values[:1])
+    )
+    return sum(first.lower() in _FLAG_VALUES for first in firsts) > 1
+
+
+def _starts_with_a_split(column: str, values: Values) -> bool:
+    """A quick test, which spares us reading all of every column."""
+    first = listed(values[:1])
+    return column not in _CLASS_COLUMNS and any(isinstance(each, str) and splits.is_bare(each) for each in first)
+
+
+def _splits_in_column(column: str, values: list[str]) -> list[str | None]:
+    """The split that each of a column's distinct values stands for, if any."""
+    if flag := _FLAG.fullmatch(column):
+        own = flag[1] or flag[2]
+        names = {True: own, False: "test" if splits.split_family(own) == "train" else "train"}
+        is_flag = all(value.lower() in _FLAG_VALUES for value in values if value)
+        return [names[_FLAG_VALUES[value.lower()]] if is_flag and value else None for value in values]
+    families = _families(list(filter(None, values)))
+    # Without a training set, `cv` is rather Common Voice.
+    found = [value if splits.family_in(value, abbreviated="train" in families) else None for value in values]
+    holds_only_splits = "train" in families and len(families) > 1 and all(map(splits.is_bare, filter(None, values)))
+    return found if _COLUMNS.fullmatch(column) or holds_only_splits else [None] * len(values)
 
 
 def _piece(paths: pa.ChunkedArray, place: int) -> pa.ChunkedArray:
@@ -81,12 +110,22 @@ def _by_folders(source: Source, listing: Listing) -> Values:
     folders = [os.path.normpath(folder or "/") for folder in folders]
     shared = os.path.commonpath(folders)
     inner = [folder[len(shared) :].lstrip("/") for folder in folders]
-    tree = Tree(inner, source.split)
-    names = [tree[folder].split for folder in inner]
+    if _are_classes({folder.partition("/")[0] for folder in inner}, listing):
+        return []
+    places = source.places_of(inner, Path(shared))
+    names = [places[folder].split for folder in inner]
     home = source.audio_root or (source.path if source.path.is_dir() else source.path.parent)
     is_own = Path(shared).is_relative_to(os.path.normpath(home.absolute()))
     # A list of another corpus's dev and test clips was put together on purpose.
     return texts(list(names)).take(codes) if is_own or "train" in _families(list(filter(None, names))) else []
+
+
+def _are_classes(folders: set[str], listing: Listing) -> bool:
+    """Whether the manifest has them as labels, as with `train/` and `car/`."""
+    columns = [listing.columns[name] for name in _CLASS_COLUMNS if name in listing.columns]
+    return any(
+        folders.issuperset(listed(texts(values[:1]))) and folders == set(coded(texts(values))[1]) for values in columns
+    )
 
 
 def _by_file_names(source: Source, listing: Listing) -> Values:
@@ -105,7 +144,7 @@ def _by_file_names(source: Source, listing: Listing) -> Values:
 
 def _by_lists(source: Source, listing: Listing) -> Values:
     """A clip that several lists name is held out. Those that none names are for training, unless that has a list."""
-    files = [file for file in source.some_others if _may_be_a_list(file)]
+    files = [file for file in source.some_others if _may_be_a_list(source, file)]
     if not files:
         return []
     paths = [path.rpartition(".")[0] for path in listing.places["path"].to_pylist()]
@@ -113,7 +152,8 @@ def _by_lists(source: Source, listing: Listing) -> Values:
     files = [file for file in files if file.stem not in stems][:_MOST_LISTS]  # Not a clip's own transcript.
     named: dict[str, str] = {}
     origins: dict[str, Path] = {}
-    for file, split in zip(files, splits.splits_of_manifests([file.name for file in files]), strict=True):
+    list_names = [file.name if splits.family_in(file.name) else _folder_within(source, file) for file in files]
+    for file, split in zip(files, splits.splits_of_manifests(list_names), strict=True):
         for key, own in _entries(source, file, split):
             if splits.split_family(named.get(key, "train")) == "train":
                 named[key], origins[key] = own, file
@@ -134,21 +174,43 @@ def _by_lists(source: Source, listing: Listing) -> Values:
     return [each or rest for each in found]
 
 
-def _may_be_a_list(file: Path) -> bool:
-    is_named = splits.family_in(file.name) and file.suffix.lower() in _LIST_SUFFIXES
-    return bool(is_named) or file.name == _VOXCELEB_LIST
+def _may_be_a_list(source: Source, file: Path) -> bool:
+    is_named = splits.family_in(file.name) or splits.is_only_a_split(_folder_within(source, file))
+    is_json_of_splits = file.suffix.lower() == ".json" and "split" in file.name.lower()
+    return bool(is_named and file.suffix.lower() in _LIST_SUFFIXES) or is_json_of_splits or file.name == _VOXCELEB_LIST
+
+
+def _folder_within(source: Source, file: Path) -> str:
+    """The name of the file's folder, unless that is the corpus itself."""
+    return file.relative_to(source.path).parent.name
 
 
 def _entries(source: Source, file: Path, split: str | None) -> Iterator[tuple[str, str]]:
     """A line names audio files, or else starts with a clip's name, a speaker or a folder."""
     try:
-        lines = source.lines(file)
+        lines = _lines(source, file, split)
     except BadFileError as error:  # Only its name says that it is a list.
         warn("%s Until then, any split that it lists is not known.", error)
         return
-    for _, line in lines:
+    for line, own in lines:
         fields = [field.strip(' "') for field in re.split(r"[\t,;|]", line.replace("\\", "/"))]
         words = [*fields, *fields[0].split()]
         keys = [word.rpartition(".")[0] for word in words if word.lower().endswith(LISTED_SUFFIXES)]
-        if own := split or _VOXCELEB_SPLITS.get(line[0]):
+        if own:
             yield from ((key.removeprefix("./"), own) for key in keys or [fields[0], *fields[0].split()[:1]] if key)
+
+
+def _lines(source: Source, file: Path, split: str | None) -> list[tuple[str, str | None]]:
+    """Each with its split. JSON holds an array of lines, or an object with such an array for each split."""
+    if file.name == _VOXCELEB_LIST:
+        return [(line, _VOXCELEB_SPLITS.get(line[0])) for _, line in source.lines(file)]
+    if file.suffix.lower() != ".json":
+        return [(line, split) for _, line in source.lines(file)]
+    try:
+        content = json.loads(source.text(file))
+    except (ValueError, RecursionError):  # JSON Lines, say, which are manifests and no lists.
+        return []
+    arrays = [(split, content)]
+    if isinstance(content, dict):
+        arrays = list(zip(splits.splits_of_manifests(list(content)), content.values(), strict=True))
+    return [(line, own) for own, array in arrays if isinstance(array, list) for line in array if isinstance(line, str)]

@@ -81,6 +81,7 @@ class Source:
     problems: list[Problem] = field(default_factory=list)
     read_as: dict[str, str] = field(default_factory=dict)  # The `layout`, and where each of our columns came from.
     read_lists: set[Path] = field(default_factory=set)  # The lists that said which split a clip is in.
+    _warned_of: set[Path] = field(default_factory=set, init=False)
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
     _listings: dict[Path, tuple[list[str], list[str]]] = field(default_factory=dict, init=False)
@@ -181,14 +182,19 @@ class Source:
             found[file] = {"split": file.stem if is_asked else name} if name else {}
         return found
 
-    def places_of(self, folders: Iterable[str]) -> dict[str, Place]:
-        """What their paths within the corpus say of the folders that hold its clips."""
+    def places_of(self, folders: Iterable[str], root: Path | None = None) -> dict[str, Place]:
+        """What their paths say of the folders that hold the clips. They start at `root`, or else at the corpus."""
         distinct = dict.fromkeys(folders)
         tree = Tree(distinct, self.split)
         held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
-        if held_out and self.split is None:
+        if (
+            held_out
+            and self.split is None
+            and (first := (root or self.path).absolute() / held_out[0]) not in self._warned_of
+        ):
+            self._warned_of.add(first)
             remedy = f"If it is held out, open the others with {argument('split', 'train')}."
-            warn("%s: is taken for one more class or speaker, not for a split. %s", self.path / held_out[0], remedy)
+            warn("%s: is taken for one more class or speaker, not for a split. %s", first, remedy)
         return {folder: tree[folder] for folder in distinct}
 
     def refuse_columns(self, what: str) -> None:

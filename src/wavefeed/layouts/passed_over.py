@@ -59,7 +59,8 @@ def _warn_of_annotations(source: Source, stems: set[str]) -> None:
 
 def _is_only_a_list(source: Source, file: Path) -> bool:
     """Whether it gave a split, and has no further fields."""
-    return file in source.read_lists and not re.search(r"[\t,;|]", _head(source, file))
+    is_json = file.suffix.lower() == ".json"
+    return file in source.read_lists and (is_json or not re.search(r"[\t,;|]", _head(source, file)))
 
 
 def _head(source: Source, file: Path) -> str:

@@ -21,11 +21,13 @@ _ABBREVIATIONS = {"tr": "train", "trn": "train", "cv": "dev", "dt": "dev", "tt":
 _FILLERS = frozenset({"set", "data", "dataset", "split", "audio", "wav", "wavs", "clips", "files", "clean", "other"})
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _NEGATED = re.compile(r"(?<![a-z])no[-_]?(?:dev|test|train)", re.IGNORECASE)  # As in ESPnet's `tr_no_dev`.
-_GLUED = re.compile(rf"^({'|'.join(_WORDS)})(set|data)$")
+_ANY_WORD, _ANY_FILLER = "|".join(_WORDS), "|".join(sorted(_FILLERS))
+_GLUED = re.compile(rf"({_ANY_WORD})({_ANY_FILLER})|({_ANY_FILLER})({_ANY_WORD})")  # `testset`, `audiotrain`.
+_LANGUAGE_CODE = re.compile(r"[a-z]{2}(?:[-_][A-Z]{2})?")
 _PLAIN_WORD = re.compile(rf"(?<![a-z])({'|'.join(sorted(PLAIN_NAMES))})(?![a-z])")
 _SUBSET = re.compile(r"(?:train|dev|test)[-._](?:clean|other)(?:[-._]\d{3}(?!\d))?")  # LibriSpeech's.
 
-MENTION = f"(?i){'|'.join(_WORDS)}|held.out|hold.out"  # A quick first test, for many names.
+MENTION = f"(?i){_ANY_WORD}|held.out|hold.out"  # A quick first test, for many names.
 
 
 def canonical_split(name: str) -> str:
@@ -75,6 +77,11 @@ def is_only_a_split(name: str) -> bool:
     return len(words) == 1 and words[0] in _WORDS
 
 
+def ends_as_held_out(name: str) -> bool:
+    """`noisy_test` may be a split, or a class as `hearing_test` is."""
+    return any(_WORDS.get(word) in ("test", "eval") for word in _words(name)[-1:])
+
+
 def split_names(marked: Iterable[str]) -> dict[str, str]:
     """What to call the splits of these folders: by their family, unless that would lose what tells them apart."""
     families = {name: split_family(name) for name in marked}
@@ -91,6 +98,8 @@ def splits_among(siblings: Collection[str], *, is_asked: bool = False) -> list[s
     """Those of a folder's folders whose names mark splits. With `is_asked`, the user has said that there are some."""
     marked = {name: family for name in siblings if (family := family_in(name, abbreviated=True))}
     spelt = {name: family for name, family in marked.items() if family_in(name)}
+    if any(_LANGUAGE_CODE.fullmatch(name) for name in siblings if name not in marked):  # `tr` beside `en` is Turkish.
+        marked = spelt
     families = set(marked.values())
     is_most = 2 * len(marked) > len(siblings) and bool(spelt or "train" in families)
     if len(families) > 1 and (len(marked) == len(siblings) or len(spelt) < len(marked)) and is_most:
@@ -143,4 +152,9 @@ def _rest(name: str) -> tuple[str, ...]:
 @functools.lru_cache(4096)
 def _words(name: str) -> tuple[str, ...]:
     name = re.sub(r"(?i)(h[eo]ld)[-_ ](out)", r"\1out", _NEGATED.sub("", name))
-    return tuple(part for word in _WORD.findall(name) for part in _GLUED.sub(r"\1 \2", word.lower()).split())
+    words = [word.lower() for word in _WORD.findall(name)]
+    return tuple(part for word in words for part in _unglued(word))
+
+
+def _unglued(word: str) -> list[str]:
+    return list(filter(None, found.groups())) if (found := _GLUED.fullmatch(word)) else [word]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from wavefeed.layouts.splits import ALL, is_bare, split_family, split_names, splits_among
+from wavefeed.layouts.splits import ALL, ends_as_held_out, family_in, is_bare, split_family, split_names, splits_among
 
 _DEEPEST = 64
 
@@ -21,7 +21,8 @@ class Place(NamedTuple):
 
 
 class Tree:
-    """
+    """The `Place` of each folder, by its path.
+
     Attributes:
         classes: Folders with a split's name that were taken for classes.
     """
@@ -52,9 +53,13 @@ class Tree:
 
     def _splits(self, path: str, node: _Node, outer: str | None) -> dict[str, str]:
         marked = splits_among(node, is_asked=self._is_asked and not outer and not splits_among(node) and _is_last(node))
+        if not any(map(family_in, marked)) and all(splits_among(node[name]) for name in marked):
+            marked = []  # In `tr/train` and `et/train`, the outer folders are languages.
         families, others = set(map(split_family, marked)), [name for name in node if name not in marked]
         if outer:  # DCASE's `dev_data` has a `train` and a `test` of its own.
-            return split_names(marked) if len(families) > 1 and not others else {}
+            return split_names(marked) if len(families) > 1 and len(marked) > len(others) else {}
+        if not marked and len(node) > 1:
+            self.classes += [f"{path}/{name}".lstrip("/") for name in sorted(node) if ends_as_held_out(name)]
         if len(marked) == 1 and is_bare(marked[0]) and len(others) > 1 and not self._is_asked:
             if _depth(node[marked[0]]) in {_depth(node[name]) for name in others}:
                 self.classes.append(f"{path}/{marked[0]}".lstrip("/"))
