@@ -147,6 +147,17 @@ def test_a_json_value_that_python_cannot_use_costs_only_its_row(opened, key, odd
     assert (len(corpus), [problem.line for problem in corpus.problems]) == (1, [2])
 
 
+@pytest.mark.parametrize("key", ["path", "audio_filepath"])
+@pytest.mark.parametrize("place", range(3))
+@pytest.mark.parametrize("odd", ['"b": 0.5, "a": 1', '"b": {"c": 1}, "a": "x"', '"speaker": 1.5, "transcript": "x"'])
+def test_a_skipped_json_line_leaves_no_trace_in_the_table(opened, key, place, odd):
+    lines = [f'{{"{key}": "wav/a.wav", "a": {number}, "b": 2, "speaker": 7}}' for number in range(2)]
+    expected = opened({"m.jsonl": "\n".join(lines)}).table
+    lines.insert(place, f'{{{odd}, "{key}": ""}}')
+    corpus = opened({"m.jsonl": "\n".join([*lines, "{"])}, on_error="skip")
+    assert (corpus.table, sorted(problem.line for problem in corpus.problems)) == (expected, [place + 1, 4])
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from wavefeed.errors import argument
 from wavefeed.layouts import delimited
+from wavefeed.layouts.json_lines import flat
 from wavefeed.layouts.layout import Row, Source
-from wavefeed.layouts.table import ALIASES, finished_row, flat, our_names
+from wavefeed.layouts.table import ALIASES, finished_row, our_names
 from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
 from wavefeed.tables.tags import is_list

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +51,15 @@ def flat(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False, default=str) if _is_nested(value) else value
 
 
-def records(source: Source, manifest: Path, textual: Collection[str]) -> Records:
-    """The objects' values, made `flat`, under their `column_name`. The `textual` ones will be turned into text."""
+def records(source: Source, manifest: Path, textual: Collection[str], without: Sequence[int] = ()) -> Records:
+    """The objects' values, made `flat`, under their `column_name`.
+
+    The `textual` ones will be turned into text. The lines whose numbers are in `without` are passed over.
+    """
     try:
-        found = _arrow_records(source, manifest, textual)
+        found = _arrow_records(source, manifest, textual, without)
     except IrregularError:
-        return _python_records(source, manifest)
+        return _python_records(source, manifest, set(without))
     found.reject(source, manifest)
     return found._replace(faults=[])
 
@@ -72,12 +75,15 @@ def chosen_fields(source: Source, manifest: Path, schema: pa.Schema) -> pa.Table
     return pa.concat_tables(tables)
 
 
-def _arrow_records(source: Source, manifest: Path, textual: Collection[str]) -> Records:
+def _arrow_records(source: Source, manifest: Path, textual: Collection[str], without: Sequence[int]) -> Records:
     """Arrow infers no type, or it would read dates into strings: Python finds them, in blocks that Arrow stops at."""
-    schema = _widened(pa.schema([]), [first_object(source, manifest)])
+    schema = _widened(pa.schema([]), [] if without else [first_object(source, manifest)])
     tables, numbers, faults = [], [], []
     nulls: list[dict[str, Flags]] = []
     for own, lines in line_blocks(source, manifest):
+        if without:
+            is_wanted = ~np.isin(own, without)
+            own, lines = own[is_wanted], lines.filter(is_wanted)
         table, is_kept = _parsed_block(lines, schema, "error")
         if table is None:
             rows = list(map(parsed, lines.to_pylist()))
@@ -160,10 +166,12 @@ def _written_nulls(table: pa.Table, lines: pa.StringArray, is_kept: Flags) -> di
     return found
 
 
-def _python_records(source: Source, manifest: Path) -> Records:
+def _python_records(source: Source, manifest: Path, without: set[int]) -> Records:
     numbers, rows = [], []
     names: dict[str, str] = {}
     for number, row in objects(source, manifest):
+        if number in without:
+            continue
         names |= {key: escaped(column_name(key)) for key in row if key not in names}
         numbers.append(number)
         rows.append({names[key]: flat(value) for key, value in row.items()})

@@ -1,5 +1,6 @@
 """NeMo's manifests: JSON Lines, in which a line may name a file for its text, or ask to be skipped."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,9 +27,9 @@ class NeMo(Table):
     def _names(self, source: Source, manifest: Path) -> list[str]:
         return super()._names(source, manifest) or super()._names(_with_old_path(source, manifest), manifest)
 
-    def _records(self, source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
+    def _records(self, source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
         is_usual = super()._names(source, manifest)
-        records, mapping = super()._records(source if is_usual else _with_old_path(source, manifest), manifest)
+        records, mapping = super()._records(source if is_usual else _with_old_path(source, manifest), manifest, without)
         if _SKIP in records.fields:
             records = records.kept(np.array([not each for each in listed(records.fields[_SKIP])], bool))
         if _TEXT_FILE in records.fields and "text" not in source.columns:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,12 @@ class SpeechBrain(Table):
     def _names(self, source: Source, manifest: Path) -> list[str]:
         return [_KEY, *entry] if (entry := _first_entry(source, manifest)) else super()._names(source, manifest)
 
-    def _records(self, source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
+    def _records(self, source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
         if _first_entry(source, manifest):
             records = _entries(source, manifest)
             mapping = our_names(source, manifest, records.fields)
         else:
-            records, mapping = super()._records(source, manifest)
+            records, mapping = super()._records(source, manifest, without)
         if (is_cut := filled(records.fields.get("wav_opts", []))).any():
             raise WavefeedError(
                 f"{manifest}:{records.lines[is_cut.argmax()]}: has wav_opts, which only early SpeechBrain reads. "

@@ -1,7 +1,7 @@
 """CSV, TSV and JSON Lines with named columns: DeepSpeech's, Hugging Face's audio folders, and users' own."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError, argument, suggestion
 from wavefeed.layouts import delimited, json_lines
-from wavefeed.layouts.json_lines import flat as flat
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
 from wavefeed.layouts.listing import WINDOW, Listing, located
 from wavefeed.layouts.records import HALF_CHARACTER, SEVERAL_FILES, ZIPPED, Records, are_zipped, has_half_characters
@@ -78,16 +77,18 @@ class Table(Layout):
     def _names(self, source: Source, manifest: Path) -> list[str]:
         return _names(source, manifest)
 
-    def _records(self, source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
-        """With our names for theirs."""
-        return _records(source, manifest)
+    def _records(self, source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
+        """With our names for theirs. JSON Lines are read `without` the lines of these numbers."""
+        return _records(source, manifest, without)
 
     def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
         return _windows(records, cut_to_duration="audio_filepath" in mapping)
 
-    def _listing(self, source: Source, manifest: Path, split: Row) -> tuple[Listing, set[str]]:
+    def _listing(
+        self, source: Source, manifest: Path, split: Row, without: Sequence[int] = ()
+    ) -> tuple[Listing, set[str]]:
         """With the columns that hold a JSON null, in which text never becomes numbers."""
-        records, mapping = self._records(source, manifest)
+        records, mapping = self._records(source, manifest, without)
         source.read_as.update({ours: theirs for theirs, ours in mapping.items()})
         records = _renamed(source, records, mapping)
         paths = records.fields.get("path", repeated(None, len(records.lines)))
@@ -100,6 +101,9 @@ class Table(Layout):
             HALF_CHARACTER: has_half_characters(records.fields, len(records.lines)),
         }
         is_good = records.reject_where(source, manifest, faults)
+        if not without and 0 < is_good.sum() < len(is_good) and json_lines.first_object(source, manifest):
+            # The skipped lines have had a say in the columns' types and order. They are reported already.
+            return self._listing(replace(source, problems=[]), manifest, split, records.lines[~is_good].tolist())
         records = records._replace(fields=records.fields | {"path": paths}).kept(is_good)
         # Columns stand in the order in which rows bring them.
         firsts = {name: has.argmax() for name in records.fields if (has := records.has(name)).any()}
@@ -206,14 +210,14 @@ def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str,
     return mapping
 
 
-def _records(source: Source, manifest: Path) -> tuple[Records, dict[str, str]]:
+def _records(source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
     if first := json_lines.first_object(source, manifest):
         textual = {alias for ours in _NAMES for alias in ALIASES.get(ours, [ours])}
         for written in (source.columns[ours] for ours in _NAMES if ours in source.columns):
             textual |= set(
                 map(delimited.column_name, list(first)[written:][:1] if isinstance(written, int) else [written])
             )
-        records = json_lines.records(source, manifest, textual)
+        records = json_lines.records(source, manifest, textual, without)
         return records, our_names(source, manifest, records.fields)
     header = _header(source, manifest)
     assert header is not None

@@ -6,7 +6,7 @@ from pathlib import Path
 from wavefeed.errors import Problem, argument
 from wavefeed.layouts import delimited, json_lines
 from wavefeed.layouts.layout import Row, Source
-from wavefeed.layouts.table import flat, our_names
+from wavefeed.layouts.table import our_names
 from wavefeed.layouts.tarred import TarFiles, TarLayout, indexed, named_files, named_tars, split_named_by
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.stores.tar_index import MOST_TEXT_BYTES
@@ -69,7 +69,7 @@ def _described(source: Source, tar: str, group: list[Row]) -> Row:
 
 def columns_of(source: Source, place: str, record: Row) -> Row:
     """A JSON object's values, with the text, the speaker and what `columns` maps under our names."""
-    record = {delimited.column_name(name): flat(value) for name, value in record.items()}
+    record = {delimited.column_name(name): json_lines.flat(value) for name, value in record.items()}
     mapping = our_names(source, Path(place), record) if record else {}
     names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
     given = {name: value for name, value in record.items() if value is not None}
