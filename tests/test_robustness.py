@@ -10,12 +10,13 @@ import sys
 import numpy as np
 import pytest
 import soundfile
-from helpers import every_effect, noise, played, refused, write_corpus, write_midi, write_wav
+from helpers import every_effect, noise, played, refused, write_corpus, write_midi, write_tar, write_wav
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
 from wavefeed.augment.spec import parse
+from wavefeed.corpus.corpus import read_as
 from wavefeed.media import plain_headers
 
 PIECES = [
@@ -46,7 +47,56 @@ MANIFESTS = {
     "audio.json": f"[{RECORDING}]",
     "wav.scp": "a wavs/a.wav\nb flac -c -d -s wavs/a.wav |",
     "segments": "u a 0 0.5\nv a 0.5 -1 0",
+    "brain.csv": "ID,duration,wav,start,stop,spk_id,wrd\nu,0.5,$data_root/wavs/a.wav,100,500,ann,one",
+    "brain.json": '{"u": {"wav": {"file": "wavs/a.wav", "start": 9, "stop": 500}, "words": "one", "length": 1},\n'
+    '"v": {"wav": "{data_root}/wavs/a.wav", "words": "two"}}',
+    "fairseq.tsv": "wavs\na.wav\t800\na.wav\t800",
+    "files.json": '{"audio_filename": "wavs/a.wav", "text_filepath": "files.json", "_skipme": 0}\n' * 2,
 }
+CUT = MANIFESTS["cuts.jsonl"].replace('"id": "s",', '"id": "s", "channel": 0, "text": "one",')
+# For folders: the layout, the file that is damaged, its content, and the other files, where None is audio.
+# `x.tar:a.wav` is a member of a tar.
+FOLDERS = [
+    ("fairseq", "train.ltr", "o n e |\nt w o |", {"train.tsv": ".\na.wav\t800\na.wav\t800", "a.wav": None}),
+    ("transcripts", "transcripts.txt", 'a\tone two\n( b "three" )', {"a.wav": None, "b.wav": None}),
+    (
+        "textgrids",
+        "a.TextGrid",
+        '"ooTextFile" "TextGrid" 0 1 <exists> 1 "IntervalTier" "ann" 0 1 2 0 0.2 "a b" 0.2 0.9 "c d"',
+        {"a.wav": None},
+    ),
+    ("esc50", "esc50.csv", "filename,fold,target,category\na.wav,1,0,dog", {"a.wav": None}),
+    ("urbansound8k", "urbansound8k.csv", "slice_file_name,fsID,start,end\na.wav,1,0.5,2", {"a.wav": None}),
+    ("fsd50k", "dev.csv", 'fname,labels,mids,split\na,"Bark,Dog","/m/0,/m/1",val', {"a.wav": None}),
+    (
+        "audioset",
+        "eval_segments.csv",
+        '# YTID, start_seconds, end_seconds, positive_labels\na, 0.0, 1.0, "/m/0,/m/1"',
+        {"a.wav": None},
+    ),
+    ("speech_commands", "testing_list.txt", "no/a_0.wav", {"validation_list.txt": "", "no/a_0.wav": None}),
+    ("folder", "splits.json", '{"train": ["a"], "test": ["b.wav"]}', {"a.wav": None, "b.wav": None}),
+    (
+        "slakh",
+        "t/metadata.yaml",
+        "UUID: 1a\nstems:\n  S00:\n    inst_class: Bass\n    is_drum: false\n",
+        {"t/mix.wav": None, "t/stems/S00.wav": None},
+    ),
+    (
+        "moisesdb",
+        "t/data.json",
+        '{"artist": "x", "stems": [{"stemName": "bass", "tracks": [{"id": "a", "trackType": "y", "has_bleed": 0}]}]}',
+        {"t/bass/a.wav": None},
+    ),
+    ("webdataset", "x.tar:a.json", '{"speaker": "ann", "text": "one", "n": 1, "tags": ["x"]}', {"x.tar:a.wav": None}),
+    (
+        "nemo_tars",
+        "m.json",
+        '{"audio_filepath": "a.wav", "shard_id": 0, "offset": 0.1, "duration": 0.5, "text": "one"}\n' * 2,
+        {"audio_0.tar:a.wav": None},
+    ),
+    ("shar", "cuts.0.jsonl.gz", CUT, {"recording.0.tar:c.wav": None, "recording.0.tar:c.json": "{}"}),
+]
 
 
 def edited(content, edits):
@@ -78,6 +128,36 @@ def test_damaged_manifests(tmp_path, name):
     def check(edits):
         (tmp_path / name).write_bytes(edited(MANIFESTS[name].encode(), edits))
         open_and_read(tmp_path / name)
+
+    check()
+
+
+def write_files(folder, contents):
+    tars = {}
+    for place, content in contents.items():
+        name, _, member = place.partition(":")
+        if member:
+            tars.setdefault(name, {})[member] = content
+        else:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+    for name, members in tars.items():
+        write_tar(folder / name, members)
+
+
+@pytest.mark.parametrize(("layout", "name", "text", "others"), FOLDERS, ids=[each[0] for each in FOLDERS])
+def test_damaged_files_beside_the_audio(tmp_path, layout, name, text, others):
+    audio = write_wav(tmp_path / "a.wav", noise(800), 800).read_bytes()
+    contents = {other: audio if content is None else content.encode() for other, content in others.items()}
+    write_files(folder := tmp_path / "corpus", contents | {name: text.encode()})
+    corpus = wf.Corpus.open(folder)
+    assert (read_as(corpus)[0]["layout"], len(corpus) > 0) == (layout, True)
+
+    @settings(max_examples=int(os.environ.get("WAVEFEED_FUZZ_COPIES", "40")))
+    @given(EDITS)
+    def check(edits):
+        write_files(folder, contents | {name: edited(text.encode(), edits)})
+        open_and_read(folder)
 
     check()
 
