@@ -87,3 +87,23 @@ def test_unusual_hdf5(tmp_path):
     np.testing.assert_allclose(corpus.audio(0, 3) * 32767, samples[:, 3:], rtol=1e-6)
     for problem, cause in zip(corpus.problems, ["damaged", "Store int16", "of its own"], strict=True):
         assert cause in problem.cause
+
+
+@pytest.mark.parametrize(
+    ("rest", "line", "cause"),
+    [
+        (b"\tS01: x", 4, "found"),
+        (b"  S01: {}", None, "'inst_class' is missing"),
+        (b"# \xe9", 4, "encoding"),
+        (b"x: " + b"[" * 10**5 + b"]" * 10**5, None, "limit"),
+    ],
+    ids=["tab", "key", "encoding", "nesting"],
+)
+def test_bad_slakh_metadata_costs_only_its_stems(tmp_path, rest, line, cause):
+    for name in ("mix", "stems/S00"):
+        write_wav(tmp_path / f"t/{name}.wav", noise(50))
+    (tmp_path / "t/metadata.yaml").write_bytes(b"stems:\n  S00:\n    inst_class: Bass\n" + rest)
+    corpus = wf.Corpus.open(tmp_path, on_error="skip")
+    [problem] = corpus.problems
+    assert (corpus.table["stem"].to_pylist(), problem.line) == (["mix"], line)
+    assert cause in problem.cause

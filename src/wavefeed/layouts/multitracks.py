@@ -4,10 +4,11 @@ import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from wavefeed.errors import Problem
+from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts.layout import Layout, Row, Source
 from wavefeed.layouts.stems import TrackFolders
 from wavefeed.layouts.walking import files_in, folder_of
@@ -15,7 +16,18 @@ from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.tables.tracks import INSTRUMENT
 
 _SLAKH_FILE, _MOISES_FILE = "metadata.yaml", "data.json"
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
+_YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # It gives only text, lists and dicts.
+_DEEPEST_YAML = 32
+_UNREADABLE = (
+    BadFileError,
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+    yaml.YAMLError,
+)
 _REMEDY = "Copy it again, or open the folder with the layout `tracks`."
 
 
@@ -35,10 +47,10 @@ class Slakh(TrackFolders):
         @functools.cache
         def classes(file: Path) -> dict[str, str] | None:
             try:
-                stems = yaml.load(source.text(file), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["stems"]
+                stems = _yaml_of(source.text(file))["stems"]
                 return {stem: each["inst_class"].lower().removesuffix(" (continued)") for stem, each in stems.items()}
             except _UNREADABLE as error:
-                source.report(Problem(str(file), None, f"gives no instrument classes ({error!r:.80}). {_REMEDY}"))
+                source.report(_problem(file, "gives no instrument classes", error))
                 return None
 
         for row in super().rows(source):
@@ -71,7 +83,7 @@ class MoisesDb(Layout):
             try:
                 listed = _moises_files(json.loads(source.text(folder / _MOISES_FILE)), folder)
             except _UNREADABLE as error:
-                source.report(Problem(str(folder / _MOISES_FILE), None, f"lists no stems ({error!r:.80}). {_REMEDY}"))
+                source.report(_problem(folder / _MOISES_FILE, "lists no stems", error))
                 continue
             for file in sorted(listed.keys() ^ names.keys()):
                 cause = "does not exist. Copy it again." if file in listed else f"is not in {_MOISES_FILE}. Remove it."
@@ -81,6 +93,32 @@ class MoisesDb(Layout):
                     place = places[_above_track(name)]
                     track = "/".join([*place.folders, (folder.name or folder.resolve().name)])
                     yield {"id": name, "path": file, **place.columns(), "track": track, **listed[file]}
+
+
+def _yaml_of(text: str) -> Any:
+    """The loader recurses in C, where deep nesting would end the process."""
+    depth = 0
+    for event in yaml.parse(text, _YAML_LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _DEEPEST_YAML:
+            raise ValueError(f"it nests over {_DEEPEST_YAML} deep, which is the limit")
+    return yaml.load(text, _YAML_LOADER)
+
+
+def _problem(file: Path, complaint: str, error: Exception) -> Problem:
+    line, cause = None, str(error)
+    if isinstance(error, BadFileError):
+        problem: Problem = error.args[0]
+        return problem
+    if isinstance(error, json.JSONDecodeError):
+        line, cause = error.lineno, error.msg
+    elif isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        line, cause = error.problem_mark.line + 1, str(error.problem)
+    elif isinstance(error, KeyError):
+        cause = f"the key {error} is missing"
+    elif isinstance(error, TypeError | AttributeError):
+        cause = "a value is of the wrong type"
+    return Problem(str(file), line, f"{complaint} ({cause:.120}). {_REMEDY}")
 
 
 def _above_track(name: str) -> str:
