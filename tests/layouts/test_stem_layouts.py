@@ -95,7 +95,7 @@ def test_unusual_hdf5(tmp_path):
         (b"\tS01: x", 4, "found"),
         (b"  S01: {}", None, "'inst_class' is missing"),
         (b"# \xe9", 4, "encoding"),
-        (b"x: " + b"[" * 10**5 + b"]" * 10**5, None, "limit"),
+        (b"x: " + b"[" * 40 + b"]" * 40, None, "limit"),
     ],
     ids=["tab", "key", "encoding", "nesting"],
 )
