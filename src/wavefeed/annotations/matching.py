@@ -23,10 +23,12 @@ _SLACK_SECONDS = 1
 
 
 class Matched(NamedTuple):
-    """
+    """The clips with their events, and what did not fit.
+
     Attributes:
         strays: Ids that match no row.
         beyond: Events that lie after their recording's end.
+        rows_without: How many rows no id names.
     """
 
     clips: Clips

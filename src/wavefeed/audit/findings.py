@@ -178,6 +178,7 @@ class Inspector:
 
 
 def unreadable(problem: Problem, row: int | None = None) -> Finding:
+    """The kind is told from the cause's words, since packs store their problems with no other field to tell it by."""
     marks = {
         "missing": "does not exist",
         "truncated": "cut short|ends after|lost sync",

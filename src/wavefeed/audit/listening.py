@@ -16,6 +16,8 @@ _FULL_SCALE = 0.99  # 8-bit audio reaches 127/128.
 
 
 class Heard(NamedTuple):
+    """What decoding a clip showed. The defaults raise no finding, and stand for what notes or features lack."""
+
     digest: bytes
     peak: float = 1.0
     clipped_share: float = 0.0

@@ -21,7 +21,7 @@ from wavefeed.stores.store import Store
 
 
 class Opened(NamedTuple):
-    """A layout keeps only the split that was asked for, but a container gives all: `has_all_splits`."""
+    """`has_all_splits` is true for a pack, whose split has yet to be chosen. Layouts keep only the one asked for."""
 
     clips: Clips
     problems: Sequence[Problem]

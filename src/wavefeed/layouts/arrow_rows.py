@@ -18,7 +18,8 @@ from wavefeed.tables.tags import is_list
 
 
 class Fields:
-    """
+    """What each column of an Arrow table is to us.
+
     Attributes:
         holder: The column that holds each row's audio or notes. None if rows name their files.
         plain: The columns that go into the corpus's table.

@@ -40,7 +40,8 @@ _NO_COLUMNS = ("id", "path", "_origin", "_window", *_HINTS)
 
 @dataclass(frozen=True)
 class Listing:
-    """
+    """The clips of a corpus, before their files are looked at.
+
     Attributes:
         places: Each clip's `id` if it has one, its absolute `path`, and the `manifest` and `line` that named it.
         windows: Of type `WINDOW`.

@@ -96,7 +96,7 @@ class MoisesDb(Layout):
 
 
 def _yaml_of(text: str) -> Any:
-    """The loader recurses in C, where deep nesting would end the process unless libyaml is recent enough to refuse it."""
+    """The loader recurses in C, where deep nesting may overflow the stack and end the process."""
     depth = 0
     for event in yaml.parse(text, _YAML_LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -28,7 +28,8 @@ Fault = tuple[int, str]  # A bad line's number, and its cause and remedy.
 
 
 class Records(NamedTuple):
-    """
+    """A manifest's fields by column. A record is one clip's line, or lines if a field is quoted.
+
     Attributes:
         lines: Each record's line, from 1.
         given: For each field that some records lack, which ones have it. A JSON null counts.

@@ -78,7 +78,7 @@ class Table(Layout):
         return _names(source, manifest)
 
     def _records(self, source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
-        """With our names for theirs. JSON Lines are read `without` the lines of these numbers."""
+        """Also gives our name for each of their columns. JSON Lines are read `without` the lines of these numbers."""
         return _records(source, manifest, without)
 
     def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
@@ -87,7 +87,7 @@ class Table(Layout):
     def _listing(
         self, source: Source, manifest: Path, split: Row, without: Sequence[int] = ()
     ) -> tuple[Listing, set[str]]:
-        """With the columns that hold a JSON null, in which text never becomes numbers."""
+        """Also gives the columns that hold a JSON null, whose text is not to be read as numbers."""
         records, mapping = self._records(source, manifest, without)
         source.read_as.update({ours: theirs for theirs, ours in mapping.items()})
         records = _renamed(source, records, mapping)
@@ -177,7 +177,7 @@ def _header(source: Source, manifest: Path) -> delimited.Header | None:
 
 
 def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str, str]:
-    """Their names, and ours for them."""
+    """Our name for each of their columns that has one, as in `{"sentence": "text"}`."""
     known = list(names)
     mapping = {}
     for ours, written in source.columns.items():

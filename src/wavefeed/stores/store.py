@@ -32,6 +32,7 @@ class Store(ABC):
     verifies = False  # Whether it checks all that it reads, where it has checksums.
 
     def verifying(self) -> Self:
+        """A copy that checks what it reads."""
         twin = object.__new__(type(self))  # `copy.copy` would open a pack again.
         vars(twin).update(vars(self), verifies=True)
         return twin
