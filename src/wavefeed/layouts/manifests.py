@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts.checking import checked
-from wavefeed.layouts.held_out import with_column_of_splits, with_splits_of_files
+from wavefeed.layouts.held_out import with_splits_of_files
 from wavefeed.layouts.known import LAYOUTS
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source
 from wavefeed.layouts.listing import Listing, without_suffixes
 from wavefeed.layouts.musdb_validation import validation_rows
 from wavefeed.layouts.passed_over import note_passed_over
 from wavefeed.layouts.records import HALF_CHARACTER, has_half_characters
+from wavefeed.layouts.split_columns import with_column_of_splits
 from wavefeed.layouts.splits import canonical_split, chosen_splits
 from wavefeed.stores.files import FileStore
 from wavefeed.tables.tables import unknown_split
