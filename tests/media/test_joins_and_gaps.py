@@ -64,11 +64,16 @@ def assert_holds(file, parts, *, exact=True):
     np.testing.assert_allclose(corpus.audio(0, start, 3000)[0], whole[start : start + 3000], rtol=0, atol=2e-3)
 
 
-@pytest.mark.parametrize("between", BETWEEN)
-@pytest.mark.parametrize("name", [*BY_SOUNDFILE, *BY_FFMPEG])
+WITHOUT_A_MARKED_END = ("piped.wav", "a.webm")  # Bytes after such a file cannot be told from its samples.
+JOINS = [
+    (name, between)
+    for name in [*BY_SOUNDFILE, *BY_FFMPEG]
+    for between in (["nothing"] if name in WITHOUT_A_MARKED_END else BETWEEN)
+]
+
+
+@pytest.mark.parametrize(("name", "between"), JOINS)
 def test_joined_files_give_all_their_audio(tmp_path, name, between):
-    if name in ("piped.wav", "a.webm") and between != "nothing":
-        pytest.skip("Nothing tells such a file's end from its samples.")
     sounds = [tone(300, 20000, RATE), tone(700, 31001, RATE), tone(500, 20000, RATE)]
     contents, parts = zip(*(written(tmp_path, name, each) for each in sounds), strict=True)
     (tmp_path / name).write_bytes(BETWEEN[between].join(contents))
