@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +47,10 @@ def test_absurd_sizes_are_refused_with_their_limit(clips, build):
 
 
 def test_large_bounds_and_seeds_still_work(clips):
-    task = wf.Speech(clips, max_seconds=1e30, max_frames=10**9)
-    assert len(wf.Loader(task, batch_size=10**9, seed=2**70).batch(0)["ids"]) == len(task)
+    task = wf.Speech(clips, max_seconds=1e30, max_frames=sys.maxsize, max_tokens=sys.maxsize)
+    loader = wf.Loader(task, batch_size=sys.maxsize, epochs=sys.maxsize, seed=2**70)
+    assert len(loader.batch(sys.maxsize)["ids"]) == len(task)
+    assert np.array_equal(clips.audio(0, frames=sys.maxsize), clips.audio(0))
     with refused("finite number"):
         wf.Speech(clips, max_seconds=10**400)
 

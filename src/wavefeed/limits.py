@@ -7,14 +7,14 @@ MOST_ARRAY_BYTES = 32 << 30
 MOST_SPEC_CHARACTERS = 20_000
 MOST_STRETCH = 10_000  # Of a chain's effects together, in either direction.
 MOST_FIXED_TOKENS = 1 << 20
-MOST_OF_OTHERS = 10**12  # For options that only bound or count something. Products of them still fit in 64 bits.
+MOST_OF_OTHERS = 2**63 - 1  # For options that only bound or count something, where `sys.maxsize` means no bound.
 
 # By the option's name, wherever it is taken. docs/limits.md lists them.
 MOST: dict[str, float] = {
     **dict.fromkeys(("rate", "input_rate", "sample_rate", "roll_rate"), MOST_RATE_HZ),
     "channels": MOST_CHANNELS,
     "seconds": 6 * 3600,
-    "hop_seconds": MOST_OF_OTHERS,
+    "hop_seconds": 10**12,
     **dict.fromkeys(("n_fft", "hop"), 1 << 17),
     "mels": 2048,
     **dict.fromkeys(("layers", "views", "threads"), 1024),
