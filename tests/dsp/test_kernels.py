@@ -11,7 +11,7 @@ import torch
 
 import wavefeed
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.vector import LANES, floats_at, load, logarithm, square_root, store
+from wavefeed.dsp.vector import LANES, decayed, floats_at, load, logarithm, square_root, store
 from wavefeed.jit import kernel
 
 MEL = "import numpy as np, wavefeed as wf; print(wf.Features()(np.sin(np.arange(9999.) ** 1.5)).sum())"
@@ -37,6 +37,19 @@ def test_vector_functions_are_within_a_few_roundings():
     logarithms_and_roots(values, logarithms, roots)
     np.testing.assert_allclose(logarithms, np.log(values.astype(float)), rtol=2.5e-7)
     np.testing.assert_allclose(roots, np.sqrt(values.astype(float)), rtol=2.5e-7)
+
+
+@kernel
+def decay(values):
+    for index in range(0, len(values), LANES):
+        store(floats_at(values.ctypes.data), index, decayed(load(floats_at(values.ctypes.data), index)))
+
+
+def test_decay_is_the_exponential_until_it_ends_in_zero():
+    nepers = np.concatenate([[0, 1e-20, 87, 1e9], np.geomspace(1e-9, 86.9, 4092)]).astype(np.float32)
+    decay(gains := nepers.copy())
+    assert gains[:4].tolist() == [1, 1, 0, 0]
+    np.testing.assert_allclose(gains[4:], np.exp(-nepers[4:].astype(float)), rtol=1e-5)
 
 
 def test_a_buffer_is_reused_only_when_nothing_refers_to_it():

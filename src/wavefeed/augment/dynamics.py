@@ -16,12 +16,14 @@ from wavefeed.augment.ranges import DECIBELS, Range
 from wavefeed.dsp import vector
 from wavefeed.dsp.row_kernels import Scratch, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, load_first, maximum, multiply_add, splat, store
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, maximum, multiply_add, splat, store
 from wavefeed.jit import kernel, subroutine
 
 _MS = (0, 10_000)
 _BRIDGED_SECONDS = 0.02  # Dips shorter than this lie between a wave's crests, for any tone down to 25 Hz.
 _MARGIN_NEPERS = 5e-5  # Keeps the limiter's rounding errors below its ceiling.
+_RUN = 1024  # Samples that are taken at a time, in the first-level cache.
 _RAMP = np.arange(16, dtype=np.float32)
 
 
@@ -66,23 +68,34 @@ def _follow(rows: Rows, drawn: Drawn, thresholds: Reals, slopes: Reals, *, looks
     per_second, most_blocks = rows.rate / block, rows.values.shape[2] // block + 2
     attacks, releases = (drawn[name] * per_second / 1000 for name in ("attack", "release"))
     bridge = math.ceil(_BRIDGED_SECONDS * per_second)
-    scratch = Scratch(most_blocks + 2 * (bridge + LANES))
+    scratch = Scratch(_RUN + LANES + most_blocks + 2 * (bridge + LANES))
     curves = np.stack([thresholds, slopes, attacks, releases], axis=1)
     sizes = rows.measured_lines, block, bridge
     return rows.each(_turn_down, curves, sizes, looks_ahead, scratch, where=drawn["applied"] & (rows.lengths > 0))
 
 
 @subroutine
-def _find_excess(clip: Floats, length: int, block: int, threshold: float, slope: float, excess: Value) -> None:
-    """How far the static curve brings each block's peak down."""
-    blocks = (length + block - 1) // block
-    for number in range(blocks):
-        peaks, end = splat(1e-30), min(length, (number + 1) * block)
+def _find_peaks(clip: Floats, length: int, block: int, peaks: Value, run: Value) -> None:
+    """The highest sample of each block, in any channel."""
+    for start in range(0, length, _RUN):
+        count = min(_RUN, length - start)
+        for index in range(_RUN):
+            run[index] = 1e-30
         for channel in range(len(clip)):
-            for first in range(number * block, end, LANES):
-                samples = load_first(floats_at(clip[channel].ctypes.data), first, end - first)
-                peaks = maximum(vector.absolute(samples), peaks)
-        excess[number] = vector.largest_lane(peaks)
+            samples = advanced(floats_at(clip[channel].ctypes.data), start)
+            for index in range(count):
+                run[index] = max(run[index], abs(samples[index]))
+        left = _RUN
+        while left > _RUN // block:
+            left //= 2
+            for first in range(0, left, LANES):
+                store(run, first, vector.larger_of_pairs(load(run, 2 * first), load(run, 2 * first + LANES)))
+        move(run, advanced(peaks, start // block), (count + block - 1) // block)
+
+
+@subroutine
+def _to_excess(excess: Value, blocks: int, threshold: float, slope: float) -> None:
+    """Each peak becomes how far the static curve brings it down."""
     for first in range(0, blocks, LANES):
         levels = vector.logarithm(load(excess, first))
         over = maximum(multiply_add(levels, splat(slope), splat(-slope * threshold)), splat(0.0))
@@ -117,22 +130,25 @@ def _smooth(values: Value, count: int, attack: float, release: float) -> None:
     """One pole, from rest. The time constants count values."""
     rising, falling, state = math.exp(-1 / attack), math.exp(-1 / release), 0.0
     for index in range(count):
-        state = values[index] + (state - values[index]) * (rising if values[index] > state else falling)
-        state = values[index] = state if state > 1e-9 else 0.0
+        value = values[index] + 1e-20  # Or the state would sink to subnormal numbers, which are slow.
+        up, down = state * rising + value * (1 - rising), state * falling + value * (1 - falling)
+        state = values[index] = up if value > state else down
 
 
 @subroutine
-def _amplify(clip: Floats, length: int, block: int, gains: Value) -> None:
-    ramp = floats_at(_RAMP.ctypes.data)
-    for channel in range(len(clip)):
-        samples = floats_at(clip[channel].ctypes.data)
-        for number in range((length + block - 1) // block):
-            start, end = number * block, min(length, (number + 1) * block)
-            slope = (gains[number + 1] - gains[number]) * np.float32(1 / block)
-            for first in range(start, end, LANES):
-                factors = multiply_add(load(ramp, first - start), splat(slope), splat(gains[number]))
-                scaled = vector.multiply(load_first(samples, first, end - first), factors)
-                vector.store_first(samples, first, scaled, end - first)
+def _amplify(clip: Floats, length: int, block: int, gains: Value, run: Value) -> None:
+    ramp, per_sample = floats_at(_RAMP.ctypes.data), np.float32(1 / block)
+    for start in range(0, length, _RUN):
+        count, own = min(_RUN, length - start), advanced(gains, start // block)
+        for first in range(0, block, LANES):
+            steps = vector.multiply(load(ramp, first), splat(per_sample))
+            for number in range((count + block - 1) // block):  # If a vector overhangs, the next block overwrites that.
+                factors = multiply_add(steps, splat(own[number + 1] - own[number]), splat(own[number]))
+                store(run, number * block + first, factors)
+        for channel in range(len(clip)):
+            samples = advanced(floats_at(clip[channel].ctypes.data), start)
+            for index in range(count):
+                samples[index] *= run[index]
 
 
 @kernel
@@ -142,15 +158,18 @@ def _turn_down(
     """`sizes` is the lines to measure, the samples of a block, and the blocks of the longest dip that is bridged."""
     row, clip, length = this_row(turn, audio, lengths)
     (measured, block, bridge), curve = sizes, curves[row]
-    starts, excess = (length + block - 1) // block + 1, floats_at(room.ctypes.data)
-    room[: starts + 2 * bridge + LANES] = 0
-    _find_excess(clip[:measured], length, block, curve[0], curve[1], advanced(excess, bridge))
+    starts, run = (length + block - 1) // block + 1, floats_at(room.ctypes.data)
+    excess = advanced(run, _RUN + LANES)
+    for index in range(starts + 2 * bridge + LANES):
+        excess[index] = 0
+    _find_peaks(clip[:measured], length, block, advanced(excess, bridge), run)
+    _to_excess(advanced(excess, bridge), starts - 1, curve[0], curve[1])
     # The highest ahead and then the lowest ahead fill the dips, and move no edge. Entry n + 1 is then block n's.
     _highest_ahead(excess, starts + bridge, bridge, -1.0)
     _highest_ahead(excess, starts + bridge, bridge, -1.0)
     if looks_ahead:
         _lead_in(excess, starts, max(1.0, curve[2]))
     _smooth(excess, starts, 0.0 if looks_ahead else curve[2], curve[3])
-    for number in range(starts):
-        excess[number] = math.exp(-excess[number]) if excess[number] else 1
-    _amplify(clip, length, block, excess)
+    for first in range(0, starts, LANES):
+        store(excess, first, vector.decayed(load(excess, first)))
+    _amplify(clip, length, block, excess, run)

@@ -19,28 +19,43 @@ from wavefeed.jit import subroutine
 
 MATRIX_FLOATS = LANES * LANES
 _STEP = LANES - 2
+_STATE_LANES = _STEP, _STEP + 1
+_BLOCKS_PER_FLUSH = 64  # Flushing the states after each block would lengthen the wait for them.
 
 
-@primitive(POINTER, POINTER, POINTER, INDEX, returns=VECTOR)
-def _run_blocks(builder: Any, matrix: Value, source: Value, target: Value, blocks: Value) -> Value:
-    """Returns the last block, which ends in the states."""
+@primitive(POINTER, POINTER, POINTER, INDEX, VECTOR, returns=VECTOR)
+def _run_blocks(builder: Any, matrix: Value, source: Value, target: Value, blocks: Value, states: Value) -> Value:
+    """Takes and returns the two states, in every pair of lanes.
+
+    Each block waits for the states of the one before. So they are kept apart from the outputs, and in pairs, since
+    moving a value within its pair is several times quicker than across the vector.
+    """
+
+    def picked(values: Value, pair: tuple[int, int]) -> Value:
+        return vector.emit_shuffle(builder, values, values, [*pair] * (LANES // 2))
+
+    def within_pairs(values: Value, side: int) -> Value:
+        return vector.emit_shuffle(builder, values, values, [lane // 2 * 2 + side for lane in range(LANES)])
+
     columns = [vector.emit_load(builder, matrix, index * LANES) for index in range(LANES)]
-    last = cgutils.alloca_once_value(builder, constant(0))
+    feedback = [picked(column, _STATE_LANES) for column in columns[_STEP:]]
+    latest = cgutils.alloca_once_value(builder, states)
     with cgutils.for_range(builder, blocks) as loop:
         start = builder.mul(loop.index, loop.index.type(_STEP))
-        samples, before = vector.emit_offset(builder, source, start), builder.load(last)
+        samples, before = vector.emit_offset(builder, source, start), builder.load(latest)
         sums = [constant(0)] * 2
         for index in range(_STEP):
             sample = vector.emit_splat(builder, builder.load(vector.emit_offset(builder, samples, index)))
             sums[index % 2] = vector.emit_call(builder, "fmuladd", columns[index], sample, sums[index % 2])
         block = builder.fadd(*sums)
-        for index in (_STEP, _STEP + 1):
-            state = vector.emit_shuffle(builder, before, before, [index] * LANES)
-            block = vector.emit_call(builder, "fmuladd", columns[index], state, block)
-        block = vector.emit_flushed(builder, block)
-        builder.store(block, last)
-        vector.emit_store(builder, target, start, block)  # The next block overwrites the states.
-    return builder.load(last)
+        after = picked(block, _STATE_LANES)
+        for side in (0, 1):
+            state = within_pairs(before, side)
+            block = vector.emit_call(builder, "fmuladd", columns[_STEP + side], state, block)
+            after = vector.emit_call(builder, "fmuladd", feedback[side], state, after)
+        builder.store(after, latest)
+        vector.emit_store(builder, target, start, vector.emit_flushed(builder, block))  # The next overwrites its end.
+    return builder.load(latest)
 
 
 @subroutine
@@ -58,9 +73,12 @@ def _run_section(section: Reals, source: Value, target: Value, length: int, matr
         for index in range(_STEP):
             matrix[column * LANES + index], band, low = _step(section, 1.0 * (index == column), band, low)
         matrix[column * LANES + _STEP], matrix[column * LANES + _STEP + 1] = band, low
-    blocks = max(0, length - 2) // _STEP
-    store(matrix, 0, _run_blocks(matrix, source, target, blocks))
-    band, low = matrix[_STEP], matrix[_STEP + 1]
+    blocks, states = max(0, length - 2) // _STEP, vector.splat(0.0)
+    for first in range(0, blocks, _BLOCKS_PER_FLUSH):
+        start, count = first * _STEP, min(_BLOCKS_PER_FLUSH, blocks - first)
+        states = vector.flushed(_run_blocks(matrix, advanced(source, start), advanced(target, start), count, states))
+    store(matrix, 0, states)
+    band, low = matrix[0], matrix[1]
     for index in range(blocks * _STEP, length):
         target[index], band, low = _step(section, source[index], band, low)
 

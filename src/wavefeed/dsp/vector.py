@@ -259,6 +259,27 @@ def emit_logarithm(builder: Any, vector: Value) -> Value:
 logarithm = primitive(VECTOR, returns=VECTOR)(emit_logarithm)
 
 
+@primitive(VECTOR, returns=VECTOR)
+def decayed(builder: Any, nepers: Value) -> Value:
+    """e^−x for x ≥ 0, within 1e-5 of itself, and 0 where float32 has no normal number for it.
+
+    With x = k·ln 2 + r and |r| < 0.35, that is 2^−k times the series of e^−r.
+    """
+    halvings = builder.fptosi(emit_call(builder, "fmuladd", nepers, constant(1 / math.log(2)), constant(0.5)), INTEGERS)
+    rest = emit_call(builder, "fmuladd", builder.sitofp(halvings, _FLOATS), constant(-math.log(2)), nepers)
+    series = constant(1 / 720)
+    for power in range(5, -1, -1):
+        series = emit_call(builder, "fmuladd", series, rest, constant((-1) ** power / math.factorial(power)))
+    bits = builder.sub(builder.bitcast(series, INTEGERS), builder.shl(halvings, ir.Constant(INTEGERS, [23] * LANES)))
+    return builder.select(builder.fcmp_ordered("<", nepers, constant(87)), builder.bitcast(bits, _FLOATS), constant(0))
+
+
+@primitive(VECTOR, VECTOR, returns=VECTOR)
+def larger_of_pairs(builder: Any, first: Value, second: Value) -> Value:
+    """The larger of each two neighbours, in the two vectors end to end."""
+    return _larger(builder, *(emit_shuffle(builder, first, second, list(range(side, 2 * LANES, 2))) for side in (0, 1)))
+
+
 @primitive(POINTER, INDEX, POINTER, INDEX)
 def transpose(builder: Any, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Copy a square of LANES × LANES values, with rows and columns swapped."""
