@@ -25,6 +25,7 @@ from benchmarks.workload import Workload
 
 CLIP_RATE_HZ, SONG_RATE_HZ = 16000, 44100
 ROWS, BATCH_ROWS = 64, 8
+THREADED_BATCHES = 64  # A shorter epoch would measure how threads start and end, not how they scale.
 SONG_SECONDS, WINDOW_SECONDS = 240, 5
 
 # The rate, the encoder and its bit rate.
@@ -112,16 +113,14 @@ def run(workload: Workload) -> None:
 
 
 def _compared(task: wf.Speech, theirs: dict[str, Callable[[], None]], audio_seconds: float) -> list[str]:
-    def ours(threads: int) -> Callable[[], None]:
-        loader = wf.Loader(
-            task, batch_size=BATCH_ROWS, batches_per_epoch=ROWS // BATCH_ROWS, threads=threads, device="cpu"
-        )
+    def ours(threads: int, batches: int) -> Callable[[], None]:
+        loader = wf.Loader(task, batch_size=BATCH_ROWS, batches_per_epoch=batches, threads=threads, device="cpu")
         return functools.partial(first_epoch, loader)
 
     with cores(1):
-        seconds = median_seconds({"ours": ours(0), **theirs})
+        seconds = median_seconds({"ours": ours(0, ROWS // BATCH_ROWS), **theirs})
     with cores(2):
-        threaded = median_seconds({"one": ours(1), "two": ours(2)})
+        threaded = median_seconds({"one": ours(1, THREADED_BATCHES), "two": ours(2, THREADED_BATCHES)})
     peer = min(theirs, key=seconds.__getitem__)
     speeds = [f"{audio_seconds / seconds[side]:,.0f}" for side in ("ours", peer)]
     return [peer, *speeds, f"{seconds[peer] / seconds['ours']:.1f}×", f"{threaded['one'] / threaded['two']:.1f}×"]
