@@ -67,7 +67,7 @@ def _follow(rows: Rows, drawn: Drawn, thresholds: Reals, slopes: Reals, *, looks
     block = 16 if rows.rate >= 32000 else 4
     per_second, most_blocks = rows.rate / block, rows.values.shape[2] // block + 2
     attacks, releases = (drawn[name] * per_second / 1000 for name in ("attack", "release"))
-    bridge = math.ceil(_BRIDGED_SECONDS * per_second)
+    bridge = max(2, math.ceil(_BRIDGED_SECONDS * per_second))
     scratch = Scratch(_RUN + LANES + most_blocks + 2 * (bridge + LANES))
     curves = np.stack([thresholds, slopes, attacks, releases], axis=1)
     sizes = rows.measured_lines, block, bridge
@@ -104,15 +104,17 @@ def _to_excess(excess: Value, blocks: int, threshold: float, slope: float) -> No
 
 @subroutine
 def _highest_ahead(values: Value, count: int, width: int, sign: float) -> None:
-    """Each value becomes `sign` times the highest of the `width` that start with it."""
+    """Each value becomes `sign` times the highest of the `width` that start with it. `width` is at least 2."""
     covered = 1
     while covered < width:
-        step = min(covered, width - covered)
+        last = min(3 * covered, width - covered)  # Each pass joins four stretches, which may overlap.
+        second, third = min(covered, last), min(2 * covered, last)
+        covered += last
+        factor = splat(sign if covered == width else 1.0)
         for first in range(0, count, LANES):
-            store(values, first, maximum(load(values, first), load(values, first + step)))
-        covered += step
-    for index in range(count):
-        values[index] *= np.float32(sign)
+            near = maximum(load(values, first), load(values, first + second))
+            far = maximum(load(values, first + third), load(values, first + last))
+            store(values, first, vector.multiply(maximum(near, far), factor))
 
 
 @subroutine
