@@ -139,9 +139,8 @@ def note_arrays(windows: Rows, job: Job, *, exact: bool) -> Batch:
     count, _, length = windows.values.shape
     wholes, drums = job.buffers.take("wholes", (3, count, length), np.int64), np.empty((count, length), bool)
     seconds = job.buffers.take(f"seconds {exact}", (3, count, length), np.float64 if exact else np.float32)
-    _convert(windows.values, windows.lengths, wholes, seconds, drums)
+    job.tally.audio_seconds = _convert(windows.values, windows.lengths, wholes, seconds, drums)
     job.tally.true_steps, job.tally.padded_steps = int(windows.lengths.sum()), count * length
-    job.tally.audio_seconds = float(windows.values[np.arange(count), END, windows.lengths - 1].sum())
     return dict(zip(NOTE_KEYS, (*wholes, *seconds, drums), strict=True))
 
 
@@ -158,11 +157,14 @@ def _cut(notes: NDArray[np.void], firsts: Integers, counts: Integers, out: Reals
 
 
 @brief_kernel
-def _convert(values: Reals, counts: Integers, wholes: Integers, seconds: Floats, drums: Flags) -> None:
-    """Windows to pitch, velocity and program; to start, end and duration; and to is_drum."""
+def _convert(values: Reals, counts: Integers, wholes: Integers, seconds: Floats, drums: Flags) -> float:
+    """Windows to pitch, velocity and program; to start, end and duration; and to is_drum. Returns their seconds."""
+    total_seconds = 0.0
     for row in range(len(values)):
         fields = values[row]
-        fields[:, counts[row] :] = 0
+        total_seconds += fields[END, counts[row] - 1]
+        for index in range(counts[row], values.shape[2]):
+            fields[:, index] = 0
         for place, field in enumerate((PITCH, VELOCITY, PROGRAM)):
             for index in range(values.shape[2]):
                 wholes[place, row, index] = np.int32(fields[field, index])
@@ -171,3 +173,4 @@ def _convert(values: Reals, counts: Integers, wholes: Integers, seconds: Floats,
         for index in range(values.shape[2]):
             seconds[2, row, index] = fields[END, index] - fields[START, index]
             drums[row, index] = fields[IS_DRUM, index] != 0
+    return total_seconds

@@ -18,6 +18,7 @@ from wavefeed.jit import brief_kernel, subroutine
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FEISTEL_ROUNDS = 8
+_PERMUTED_TOGETHER = 256
 
 
 def key_of(*parts: int | str) -> int:
@@ -83,8 +84,8 @@ def permuted(key: int, size: int, positions: Integers) -> Integers:
 
 def permuted_each(keys: Integers, sizes: Integers, positions: Integers) -> Integers:
     """With a key and a size for each position, or one for all."""
-    out = np.empty_like(positions)
-    _permute(np.ascontiguousarray(keys), sizes, positions, out)
+    out = positions.astype(np.int64)
+    _permute(np.ascontiguousarray(keys), sizes, out, np.empty(_PERMUTED_TOGETHER, np.int64))
     return out
 
 
@@ -107,21 +108,30 @@ def _fill_uniform(key: int, examples: Integers, centre: float, radius: float, ou
             out[row * count + column] = centre + radius * (2 * share - 1)
 
 
+@subroutine
+def _scrambled(key: int, size: int, number: int) -> int:
+    """A Feistel network: it permutes the numbers of the fewest pairs of bits that hold range(size)."""
+    half_bits, rest = 3, (size - 1) >> 6  # On fewer than six bits the network visibly favours some permutations.
+    while rest > 0:
+        half_bits, rest = half_bits + 1, rest >> 2
+    shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
+    left, right = np.uint64(number) >> shift, np.uint64(number) & mask
+    for step in range(_FEISTEL_ROUNDS):
+        left, right = right, (left + _mixed(_mixed(np.uint64(key), np.uint64(step)), right)) & mask
+    return np.int64((left << shift) | right)  # type: ignore[return-value]
+
+
 @brief_kernel
-def _permute(keys: Integers, sizes: Integers, positions: Integers, out: Integers) -> None:
-    """A Feistel network permutes the numbers of 2·half_bits bits; it is applied again until one falls below size."""
-    for index in range(len(positions)):
-        key, size = (keys[index], sizes[index]) if len(keys) > 1 else (keys[0], sizes[0])
-        half_bits = 3  # On fewer than six bits the network visibly favours some permutations.
-        while (size - 1) >> (2 * half_bits):
-            half_bits += 1
-        shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
-        value = np.uint64(positions[index])
-        while True:
-            left, right = value >> shift, value & mask
-            for step in range(_FEISTEL_ROUNDS):
-                left, right = right, (left + _mixed(_mixed(np.uint64(key), np.uint64(step)), right)) & mask
-            value = (left << shift) | right
-            if value < np.uint64(size):
-                break
-        out[index] = value
+def _permute(keys: Integers, sizes: Integers, values: Integers, pending: Integers) -> None:
+    """Scramble each value until it falls below its size. They take turns, so that the processor overlaps them."""
+    for first in range(0, len(values), len(pending)):
+        count = min(len(pending), len(values) - first)
+        for place in range(count):
+            pending[place] = first + place
+        while count:
+            kept = 0
+            for index in pending[:count]:
+                own = index if len(keys) > 1 else 0
+                values[index] = value = _scrambled(keys[own], sizes[own], values[index])
+                pending[kept], kept = index, kept + int(np.uint64(value) >= np.uint64(sizes[own]))
+            count = kept
