@@ -16,7 +16,7 @@ _LENGTH_TAGS = (b"Xing", b"Info")
 class _Frame(NamedTuple):
     first: int
     end: int
-    kind: tuple[int, ...]  # Its codec's, rate and channels.
+    kind: tuple[int, ...]  # Frames of one file share it: it holds their rate and channels.
     side_bytes: int = 0  # MP3's header with its side information, behind which a length tag would lie.
 
 

@@ -22,8 +22,9 @@ Bytes: TypeAlias = NDArray[np.uint8]
 
 
 class PacketIndex(NamedTuple):
-    """
-    Args:
+    """All that is needed to decode any window of a file.
+
+    Attributes:
         codec: The name of FFmpeg's decoder, or `libopus`.
         packets: PACKET records. One more follows the last, whose `start` is where the samples end.
         delay: Samples that the decoder gives before the recording's first.
