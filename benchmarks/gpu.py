@@ -51,9 +51,8 @@ def run(workload: Workload) -> None:
     def ours(threads: int, **options: Any) -> Callable[[], None]:
         return functools.partial(_drain, wf.Loader(task, **_OPTIONS, threads=threads, **options))
 
-    on_device = ours(few, device=_DEVICE, compute="device")
     contenders = {
-        f"wavefeed on {_DEVICE}": (few, on_device),
+        f"wavefeed on {_DEVICE}": (few, ours(few, device=_DEVICE, compute="device")),
         "soundfile + `torch.stft`, DataLoader": (
             many,
             functools.partial(_drain, workers, lambda batch: batch["features"].to(_DEVICE, non_blocking=True)),
@@ -64,8 +63,6 @@ def run(workload: Workload) -> None:
             if count <= available
         },
     }
-    if _DEVICE == "cuda":
-        contenders["wavefeed on cuda, with the Triton kernel"] = (few, functools.partial(_with_triton, on_device))
     if importlib.util.find_spec("torch_audiomentations"):
         loader = wf.Loader(wf.Speech(workload.pack, features=None), **_OPTIONS, device="cpu")
         raw = [_pinned(batch["audio"]) for batch in loader]
@@ -85,10 +82,10 @@ def run(workload: Workload) -> None:
 
 def _parts() -> None:
     """Log-mel alone and the copy alone, for 64 clips of 7 s. The window and the filters are `tacotron2`'s."""
-    stored, features = _pinned(torch.randint(-9999, 9999, (64, 7 * RATE_HZ), dtype=torch.int16)), wf.Features()
+    stored = _pinned(torch.randint(-9999, 9999, (64, 7 * RATE_HZ), dtype=torch.int16))
     audio = stored.to(_DEVICE) / 32768
     rows = Rows(audio[:, None], np.full(len(audio), audio.shape[1]), RATE_HZ, Buffers())
-    host = extractor_of(features)
+    host = extractor_of(wf.Features.preset("tacotron2"))
     window, filters = torch.hann_window(1024, device=_DEVICE), torch.tensor(host.filters, device=_DEVICE)
     calls = {
         "The copy": lambda _: stored.to(_DEVICE, non_blocking=True, copy=True),
@@ -98,10 +95,6 @@ def _parts() -> None:
         "wavefeed's log-mel in PyTorch": lambda _: extractor_on(host, audio.device).features(rows),
     }
     contenders = {name: functools.partial(_drain, range(_CALLS), call) for name, call in calls.items()}
-    if _DEVICE == "cuda":
-        contenders["wavefeed's log-mel in Triton"] = functools.partial(
-            _with_triton, contenders["wavefeed's log-mel in PyTorch"]
-        )
     print_table(
         ["Part", "×RT"], [[name, f"{_CALLS * 64 * 7 / each:,.0f}"] for name, each in median_seconds(contenders).items()]
     )
@@ -116,12 +109,6 @@ def _drain(batches: Iterable[Any], use: Callable[[Any], object] = id) -> None:
         use(batch)
     if _DEVICE == "cuda":
         torch.cuda.synchronize()
-
-
-def _with_triton(contender: Callable[[], None]) -> None:
-    os.environ["WAVEFEED_TRITON"] = "1"
-    contender()
-    del os.environ["WAVEFEED_TRITON"]
 
 
 def _peer_on_card(workload: Workload) -> Callable[[Any], object]:

@@ -2,10 +2,7 @@
 
 import collections
 import dataclasses
-import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -189,25 +186,6 @@ def test_run_says_what_ran_where(device, command):
     assert "needs one" in command("run", "run.yaml", "--compute", "device", status=1)
     with refused("GPU(s)"):
         wf.Recipe.load("run.yaml").loader(device="cuda:99", compute="device").batch(0)
-
-
-TRITON_CHECK = """
-import sys, numpy as np, wavefeed as wf
-for preset in ("tacotron2", "hifigan", "whisper", "kaldi", "deepspeech"):
-    task = wf.Speech(sys.argv[1], features=preset, text=None, seconds=1 if preset == "whisper" else None)
-    places = {}, {"device": sys.argv[2], "compute": "device"}
-    host, placed = (wf.Loader(task, batch_size=2, **more).batch(0)["features"] for more in places)
-    np.testing.assert_allclose(placed.cpu(), host, rtol=0, atol=1e-3 * np.abs(host).max())
-assert "wavefeed.gpu.mel_kernel" in sys.modules
-"""
-
-
-@pytest.mark.slow
-def test_the_triton_kernel(device, tmp_path):
-    """In a process of its own, since Triton chooses its interpreter when it is imported."""
-    write_corpus(tmp_path, [800, 18000])
-    variables = os.environ | {"WAVEFEED_TRITON": "1", "TRITON_INTERPRET": str(int(device == "cpu"))}
-    subprocess.run([sys.executable, "-c", TRITON_CHECK, tmp_path, device], env=variables, check=True)
 
 
 @pytest.mark.parametrize("compute", ["host", "device"])

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import bits, refused
+from helpers import bits, refused, write_pieces, write_tracks
 
 import wavefeed as wf
 
@@ -82,3 +82,21 @@ def test_it_may_have_an_attribute_called_seconds():
     task = type("Mine", (Lengths,), {"seconds": wf.Task.seconds})()
     task.seconds = 2.0
     assert len(wf.Loader(task, batch_size=2).batch(0)["seconds"]) == 2
+
+
+@pytest.mark.parametrize("kind", [wf.Speech, wf.Excerpts, wf.Mixtures, wf.Notes])
+def test_a_method_that_a_built_in_task_would_ignore_is_refused(kind, clips, tmp_path):
+    write_tracks(tmp_path / "songs", [4000])
+    corpus, options = {
+        wf.Mixtures: (tmp_path / "songs", {"stems": ["vocals", "drums"], "seconds": 0.1}),
+        wf.Notes: (write_pieces(tmp_path / "midi", [30]), {"length": 4}),
+    }.get(kind, (clips, {}))
+    for name in ("make", "__len__", "seconds", "settings"):
+        mixin = type("Mixin", (), {name: lambda *_: 3})
+        with refused(f"Mine has its own {name}", "transform"):
+            wf.Loader(type("Mine", (mixin, kind), {})(corpus, **options), batch_size=2)
+    harmless = type("Mine", (kind,), {"seconds": 2.0, "describe": lambda _: "mine"})(corpus, **options)
+    assert len(wf.Loader(harmless, batch_size=2)) == len(wf.Loader(kind(corpus, **options), batch_size=2))
+    harmless.make = lambda examples, rng: {}
+    with refused("its own make"):
+        wf.Loader(harmless, batch_size=2)

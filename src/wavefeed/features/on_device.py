@@ -1,7 +1,6 @@
 """Spectrograms and features in differentiable PyTorch, for a loader's batches and for users' tensors."""
 
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ import torch
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import require
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.finishing import LEAST_DEVIATION, WHISPER_RANGE, WHISPER_SCALE
 from wavefeed.gpu.transfers import full_precision, put, resident, within
@@ -55,12 +53,7 @@ class DeviceExtractor:
         self._window, self._filters, self._cosines = (resident(table, device) for table in tables)
 
     def features(self, audio: Rows) -> Rows:
-        filled, settings = self._host.filled_frames(audio), self._settings
-        can_run = self._device.type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
-        if os.environ.get("WAVEFEED_TRITON") == "1" and can_run and settings.mels and settings.mels <= 128:
-            outline = self._host.outline(audio)
-            return self._finished(replace(outline, values=self._fused(audio, int(outline.extents.max()))), filled)
-        return self.filtered(self.power(audio, self._bins), filled)
+        return self.filtered(self.power(audio, self._bins), self._host.filled_frames(audio))
 
     def power(self, audio: Rows, bins: int | None = None, frame_step: int = _FRAME_STEP) -> Rows:
         framing, outline = self._framing, self._host.outline(audio)
@@ -109,31 +102,6 @@ class DeviceExtractor:
         values = values - values[..., :1]  # So that a constant bin becomes exactly 0, whatever the sum's rounding.
         centred = values - (values * weights).sum(2, keepdim=True)
         return centred, (centred.square() * weights).sum(2, keepdim=True)
-
-    def _fused(self, audio: Rows, width: int) -> Any:
-        require("triton", "torch", "WAVEFEED_TRITON=1")
-        from wavefeed.gpu.mel_kernel import filtered_sums
-
-        framing, settings = self._framing, self._settings
-        counts = put(np.stack([audio.lengths, audio.extents], axis=1), self._device, np.int32)
-        shape = (framing.hop, framing.margin, framing.repeats_edge)
-        sums = filtered_sums(
-            audio.values.contiguous(), counts, *self._matrices, shape, width, settings.epsilon, settings.power == 1
-        )
-        return sums[:, : settings.mels]
-
-    @functools.cached_property
-    def _matrices(self) -> tuple[Any, Any]:
-        """Taking the mean off, pre-emphasis, the window and the transform are all linear, so they make one matrix."""
-        from wavefeed.gpu.mel_kernel import TILE
-
-        framing, mels = self._framing, len(self._host.filters)
-        impulses = framing.conditioned(np.eye(framing.span)) * framing.window[: framing.span]
-        basis = np.fft.rfft(impulses, len(framing.window))[:, : self._bins]
-        basis = np.pad(basis, [(0, -size % TILE) for size in basis.shape])
-        spare_mels = max(16, 1 << (mels - 1).bit_length()) - mels
-        filters = np.pad(self._host.filters.T[: self._bins], ((0, -self._bins % TILE), (0, spare_mels)))
-        return resident(np.array([basis.real, basis.imag], np.float32), self._device), resident(filters, self._device)
 
 
 @functools.lru_cache(maxsize=32)

@@ -38,7 +38,21 @@ class Task(Generic[Kind]):
 
 
 def pipeline_of(task: Task[Kind]) -> Kind:
-    return task._pipeline if _is_ours(task) else cast(Kind, UserPipeline(task))
+    if not _is_ours(task):
+        return cast(Kind, UserPipeline(task))
+    _refuse_own_methods(task)
+    return task._pipeline
+
+
+def _refuse_own_methods(task: Task[Kind]) -> None:
+    """Our tasks make their batches without these methods, so a subclass's would have no effect."""
+    for name in ("make", "__len__", "seconds", "settings"):
+        method = vars(task).get(name, getattr(type(task), name))
+        if callable(method) and method is not getattr(Task, name):
+            raise WavefeedError(
+                f"{type(task).__qualname__} has its own {name}, which a built-in task never calls. To change batches, "
+                "give the Loader a transform. To choose clips, filter the corpus. For anything else, subclass Task."
+            )
 
 
 def _is_ours(task: object) -> bool:
