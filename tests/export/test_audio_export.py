@@ -36,7 +36,7 @@ def test_the_manifests_are_deepspeechs_and_nemos_and_run_no_formula(command, tmp
     assert "holds the clips" in command("export", "out", "out", "--format", "wav", status=1)
 
 
-def test_augmented_files_are_the_loaders_waveforms_clipped_and_counted(command, tmp_path):
+def test_augmented_files_are_the_loaders_waveforms_scaled_down_to_fit(command, tmp_path):
     source, specs = write_corpus(tmp_path / "in", [3000, 4000, 5000, 6000]), ["speed", "gain[db=10~8]"]
     batch = whole_batch(wf.Speech(source, features=None, augment=specs), seed=3)
     Path("r.yaml").write_text(json.dumps({"corpus": "in", "speech": {"augment": specs}, "loader": {"seed": 3}}))
@@ -44,12 +44,50 @@ def test_augmented_files_are_the_loaders_waveforms_clipped_and_counted(command, 
         ["in", "a", "--seed", 3, "--augment", specs[0], "--augment", specs[1]],
         ["r.yaml", "b", "--format", "wav"],
     ):
-        assert command("export", *arguments)["clipped"] == (np.abs(batch["audio"]).max(axis=1) > 1).sum() > 0
+        assert command("export", *arguments)["scaled"] == (np.abs(batch["audio"]).max(axis=1) > 1).sum() > 0
+        gains = wf.Corpus.open(arguments[1]).table["export_gain"].to_pylist()
         for row, length in enumerate(batch["audio_lengths"]):
             written = soundfile.read(f"{arguments[1]}/audio/c{row}.wav")[0]
-            np.testing.assert_allclose(written, batch["audio"][row, :length].clip(-1, 1), rtol=0, atol=2**-15)
+            np.testing.assert_allclose(written, batch["audio"][row, :length] * gains[row], rtol=0, atol=2**-15)
+            assert gains[row] == 1 or np.abs(written).max() > 0.9999
     assert "set it there" in command("export", "r.yaml", "c", "--augment", "gain", status=1)
     assert "only waveforms" in command("export", "in", "c", "--augment", "time_mask", status=1)
+    Path("r.yaml").write_text("corpus: in\nspeech: {augment: time_mask}")
+    assert "effects on spectra: time_mask" in command("export", "r.yaml", "c", "--format", "wav", status=1)
+    assert not Path("c").exists()
+
+
+@pytest.mark.parametrize("file_format", ["wav", "flac"])
+def test_a_track_s_stems_are_scaled_together(command, tmp_path, file_format):
+    for track, level in (("loud", 8), ("quiet", 0.5)):
+        stems = {"vocals": level * noise(900), "drums": noise(900, 1) / 2}
+        for stem, samples in (stems | {"mixture": sum(stems.values())}).items():
+            write_wav(tmp_path / f"in/{track}/{stem}.wav", samples, subtype="FLOAT")
+    assert command("export", "in", "out", "--format", file_format)["scaled"] == 3
+    before, after = wf.Corpus.open("in"), wf.Corpus.open("out")
+    gains = after.table["export_gain"].to_pylist()
+    assert gains == [gains[0]] * 3 + [1] * 3
+    for row, gain in enumerate(gains):
+        np.testing.assert_allclose(after.audio(row), gain * before.audio(row), rtol=0, atol=2**-15)  # Two roundings.
+
+
+@pytest.mark.parametrize("file_format", ["npy", "wav"])
+def test_an_export_of_other_clips_is_not_overwritten(command, tmp_path, file_format):
+    for name in "ab":
+        write_corpus(tmp_path / name, [2000] * 3)
+    command("export", "a", "out", "--format", file_format)
+    assert "export of other clips" in command("export", "b", "out", "--format", file_format, status=1)
+    assert len(wf.Corpus.open("out")) == 3
+    write_corpus(tmp_path / "a", [2000] * 7)
+    assert command("export", "a", "out", "--format", file_format)["clips"] == 7
+
+
+def test_a_preview_replaces_only_a_preview(command, tmp_path):
+    write_corpus(tmp_path / "in", [2000])
+    Path("index.html").write_text("<p>Mine")
+    assert "not an earlier preview" in command("preview", "in", "-o", "index.html", status=1)
+    assert Path("index.html").read_text() == "<p>Mine"
+    assert command("preview", "in") == command("preview", "in")
 
 
 @pytest.mark.parametrize("file_format", ["npy", "wav"])

@@ -37,5 +37,5 @@ def test_a_column_s_name_is_no_formula(command, tmp_path):
     wf.Corpus.open(write_wav(tmp_path / "a.wav", noise(900))).with_column("=1+1", ["@x"]).pack("pack")
     command("export", "pack", "out", "--format", "wav")
     header, row = csv.reader(Path("out/manifest.csv").read_text().splitlines())
-    assert (header[-1], row[-1]) == ("'=1+1", "'@x")
+    assert row[header.index("'=1+1")] == "'@x"
     assert wf.Corpus.open("out").table["=1+1"].to_pylist() == ["@x"]

@@ -75,6 +75,8 @@ def export(
             checks.choice("format", file_format or "npy", ("npy", "wav", "flac"))
             result = _export_clips(given, context.params, destination)
             summary = f"Exported {result['clips']:,} clips, listed in {result['list']}; {result['skipped']} skipped"
+            if result.get("scaled"):
+                summary += f"; {result['scaled']:,} scaled down to fit, by their export_gain"
     destination.tidy()
     show(result, [summary], as_json)
 

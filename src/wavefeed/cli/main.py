@@ -12,7 +12,7 @@ from wavefeed.cli import options
 from wavefeed.cli.command import Command
 from wavefeed.cli.compiling import compile_ahead
 from wavefeed.cli.exporting import export
-from wavefeed.cli.output import progress_bar, show
+from wavefeed.cli.output import progress_bar, refuse_foreign_page, show
 from wavefeed.cli.previewing import preview
 from wavefeed.cli.scanning import scan
 from wavefeed.cli.separation import evaluate, index, separate
@@ -42,6 +42,7 @@ def demo(
     from wavefeed.report.page import checked_page, section, write_page
 
     page = checked_page(page)
+    refuse_foreign_page(page)
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         results, lines, sections = {}, [], []
         for recipe in write_demo(Path(folder)):

@@ -3,12 +3,13 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
-from wavefeed.errors import printable
+from wavefeed.errors import WavefeedError, printable
 
 
 @contextlib.contextmanager
@@ -23,6 +24,12 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 def show(result: dict[str, Any], lines: list[str], as_json: bool) -> None:
     # Plain print, since Rich would take brackets in users' paths for markup.
     print(json.dumps(result, indent=2, default=str) if as_json else "\n".join(map(printable, lines)), flush=True)
+
+
+def refuse_foreign_page(page: Path) -> None:
+    """A preview replaces only an earlier preview."""
+    if page.is_file() and page.stat().st_size and b"<title>wavefeed preview</title>" not in page.read_bytes():
+        raise WavefeedError(f"{page}: exists and is not an earlier preview. Give another name with --output.")
 
 
 def aligned(cells: list[list[str]]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wavefeed.cli import options
-from wavefeed.cli.output import show
+from wavefeed.cli.output import refuse_foreign_page, show
 from wavefeed.errors import WavefeedError
 
 
@@ -38,6 +38,7 @@ def preview(
     from wavefeed.report.page import checked_page, section, write_page
 
     page = checked_page(page)
+    refuse_foreign_page(page)
     if step is None and (rank, world_size) != (None, None):
         raise WavefeedError("--rank and --world-size say whose step it is. Give --step too.")
     if is_recipe := options.is_recipe(source) or is_named(source):

@@ -1,4 +1,4 @@
-"""What exports share: their folder, and the names and columns of the clips in it."""
+"""What exports share: the names and columns of their clips, and the pass that writes them."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from wavefeed.errors import WavefeedError
+from wavefeed.export.folder import claim_folder as claim_folder
 from wavefeed.export.names import distinct_paths
 from wavefeed.export.passes import ordered_pass
 from wavefeed.layouts.table import ALIASES
 from wavefeed.parallel.engine import Engine
 from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import PARTIAL_SUFFIX
-from wavefeed.storage.places import as_path
 from wavefeed.stores.packing import Progress
 from wavefeed.tables.events import event_columns
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
@@ -40,22 +40,23 @@ class Destination(NamedTuple):
             file.unlink(missing_ok=True)
 
 
-def claim_folder(folder: Path, marker: str, input_paths: list[str]) -> None:
-    """Refuse a folder that holds anything but an earlier export of this kind, or that is being read from."""
-    folder = as_path(folder)
-    if not (folder / marker).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise WavefeedError(f"{folder}: exists and is not an earlier export. Export into a new or an empty folder.")
-    if any(parent.resolve().is_relative_to(folder.resolve()) for parent in {Path(path).parent for path in input_paths}):
-        raise WavefeedError(f"{folder}: holds the clips that are being exported. Export into another folder.")
+def kept_columns(table: pa.Table, cropped: bool) -> pa.Table:
+    """Without the columns that describe the old files, and without the text if the audio was cropped.
 
-
-def kept_columns(table: pa.Table, cropped: bool) -> list[dict[str, Any]]:
-    """Each row without the columns that describe its old file, and without its text if the audio was cropped."""
-    stale = {*CORE_COLUMNS[1:], *ALIASES["start"], *ALIASES["end"], "duration", "wav_filesize", CHANNEL_COLUMN}
-    stale |= event_columns(table)
+    A segment's times get the prefix `source_`, or they would cut the new file. `source_id` names the first original.
+    """
+    stale = {*CORE_COLUMNS[1:], "duration", "wav_filesize", CHANNEL_COLUMN, *event_columns(table)}
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
-    rows: list[dict[str, Any]] = table.select([name for name in table.column_names if name not in stale]).to_pylist()
-    return rows
+    times = {*ALIASES["start"], *ALIASES["end"]}
+    columns = {
+        f"source_{name}" if name in times else name: table[name] for name in table.column_names if name not in stale
+    }
+    return pa.table(columns | {"source_id": columns.get("source_id", table["id"])})
+
+
+def with_values(table: pa.Table, **columns: pa.Array) -> pa.Table:
+    """With these columns added or replaced."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 def file_stems(table: pa.Table, *, are_folders: bool = False) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from wavefeed.annotations.sidecars import EXPORT_FOLDER
 from wavefeed.augment.chain import Chain
-from wavefeed.errors import warn
+from wavefeed.errors import WavefeedError
 from wavefeed.export.names import distinct_paths
 from wavefeed.pipeline.timed_labels import TimedLabels
 from wavefeed.storage.files import atomic_write
@@ -24,16 +24,23 @@ AnyTask = TypeVar("AnyTask", bound=Task[Any])
 def all_events(clips: Clips, chain: Chain) -> TimedLabels:
     names = event_names(clips.stored)
     if names and (lost := chain.unfollowed()):
-        warn("The export leaves out the %s, which cannot follow the effect %s.", " and ".join(names), lost)
-        names = []
+        raise WavefeedError(
+            f"The corpus's {' and '.join(names)} cannot follow the effect {lost}, so the export would lose them. "
+            "Leave that effect out, or export a corpus without those events."
+        )
     return TimedLabels(clips, names, None, [], of_stems=True)
 
 
 def with_all_events(task: AnyTask, *, waveforms: bool) -> AnyTask:
-    """For `waveforms`, the task loses its effects on spectra, which they do not hold."""
+    """The task, giving every event of its corpus. `waveforms` says that only those will be saved."""
     pipeline, twin = pipeline_of(task), copy.copy(task)
-    sizes = replace(pipeline.sizes, chain=pipeline.sizes.chain.on_waveforms()) if waveforms else pipeline.sizes
-    twin._pipeline = replace(pipeline, sizes=sizes, timed=all_events(pipeline.clips, sizes.chain))
+    chain = pipeline.sizes.chain
+    if waveforms and (later := chain.steps("spectrogram", "features")):
+        raise WavefeedError(
+            f"Audio files cannot hold the effects on spectra: {', '.join(step.effect.name for step in later)}. "
+            "Take those out of the recipe, or export its features with --format npy."
+        )
+    twin._pipeline = replace(pipeline, timed=all_events(pipeline.clips, chain))
     return twin
 
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from wavefeed.errors import WavefeedError, warn
+from wavefeed.errors import WavefeedError
 from wavefeed.export.audio import AudioFile, AudioFiles
-from wavefeed.export.clips import RUN_CLIPS, Destination, file_stems, kept_columns
+from wavefeed.export.clips import RUN_CLIPS, Destination, file_stems, kept_columns, with_values
 from wavefeed.export.events import with_all_events
 from wavefeed.export.passes import ordered_pass
 from wavefeed.pipeline.job import Batch
@@ -31,8 +33,6 @@ def export_excerpts(
         raise WavefeedError("A file's columns cannot hold the mixed labels of mixup. Export without it.")
     if as_features and (task.features is None or options.channels != 1):
         raise WavefeedError("npy files need `features:` and one channel. Set those, or export wav.")
-    if not as_features and (later := pipeline.sizes.chain.steps("spectrogram", "features")):
-        warn("Audio files cannot hold the effects on spectra: %s.", ", ".join(step.effect.name for step in later))
     task = with_all_events(task, waveforms=not as_features)
     stems, rate = file_stems(table), int(source.rate)
 
@@ -47,7 +47,7 @@ def export_excerpts(
         np.save(content := io.BytesIO(), batch["features"][place][:, : batch["feature_lengths"][place]])
         with atomic_write(out.folder / (path := f"features/{stems[name]}{suffix}.npy"), durable=False) as file:
             size = file.write(content.getvalue())
-        saved = {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "clipped": False}
+        saved = {"path": path, "bytes": size, "seconds": samples.shape[1] / rate, "gain": 1.0}
         return name, suffix, start_seconds, saved | events
 
     def finish(batch: Batch) -> list[_Written]:
@@ -57,13 +57,19 @@ def export_excerpts(
     def joined(_: int, batches: Iterator[list[_Written]]) -> list[_Written]:
         return [each for batch in batches for each in batch]
 
-    out.begin(table["path"].to_pylist())
-    clips = {row["id"]: row for row in kept_columns(table, cropped=options.seconds is not None)}
-    rows, files = [], dict[str, AudioFile]()
+    out.begin(table)
+    clip_ids, starts, files = list[str](), list[float](), dict[str, AudioFile]()
     sizes = {"batch_size": _BATCH_SIZE, "run_batches": RUN_CLIPS // _BATCH_SIZE}
     for run in ordered_pass(task, loader_options, destination.engine, finish=finish, collect=joined, **sizes):
         for name, suffix, start_seconds, file in run:
-            rows.append(clips[name] | {"id": name + suffix, "source_id": name, "source_seconds": start_seconds})
+            if name + suffix not in files:
+                clip_ids.append(name)
+                starts.append(start_seconds)
             files[name + suffix] = file
         destination.progress(len(files), len(task) * options.views)
-    return out.finish(rows, files) | {"skipped": len(task) * options.views - len(files) + sum(task.left_out.values())}
+    columns = kept_columns(table, cropped=options.seconds is not None)
+    columns = columns.take(pc.index_in(pa.array(clip_ids, pa.string()), table["id"]))
+    earlier = columns["source_seconds"].fill_null(0).to_numpy() if "source_seconds" in columns.column_names else 0
+    columns = with_values(columns, id=pa.array(files, pa.string()), source_seconds=pa.array(np.add(starts, earlier)))
+    skipped = len(task) * options.views - len(files) + sum(task.left_out.values())
+    return out.finish(columns, files) | {"skipped": skipped}

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.errors import WavefeedError
-from wavefeed.export.clips import Destination, claim_folder, file_stems, kept_columns, write_clips
+from wavefeed.export.clips import Destination, file_stems, kept_columns, write_clips
 from wavefeed.export.events import Events, with_all_events, write_events
+from wavefeed.export.folder import claim_folder
 from wavefeed.features.settings import settings_of
 from wavefeed.layouts import exported
+from wavefeed.layouts.exported_columns import write_columns
 from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import atomic_write
 from wavefeed.storage.headers import write_header
@@ -24,14 +28,15 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
     table = pipeline.clips.table
-    claim_folder(folder, exported.SETTINGS_NAME, table["path"].to_pylist())
-    columns = [name for name in ("text", "speaker") if name in kept_columns(table[:1], pipeline.is_cropped)[0]]
+    kept = kept_columns(table, pipeline.is_cropped)
+    columns = [name for name in ("text", "speaker") if name in kept.column_names]
     rows = {row["id"]: row for row in table.select(["id", "path", *columns]).to_pylist()}
     if clash := next((row for row in rows.values() if "|" in str(row.get("speaker"))), None):
         raise WavefeedError(f"{clash['path']}: its speaker's name holds a |, which a list cannot. Rename the speaker.")
     stems = file_stems(table)
 
     task = with_all_events(task, waveforms=False)
+    claim_folder(folder, exported.SETTINGS_NAME, table["path"].to_pylist(), table["id"].to_pylist())
 
     def write(batch: Batch, row: int) -> tuple[Path, Events]:
         name = batch["ids"][row]
@@ -47,13 +52,19 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
     write_header(settings_file, exported.FORMAT_VERSION, header)
     files = write_clips(task, loader_options, write, destination)
     write_events(folder, ((name, events) for name, (_, events) in files.items()))
+    kept = kept.filter(pc.is_in(kept["id"], pa.array(files, pa.string())))
+    lines = (_line(files[name][0], [rows[name][key] for key in columns]) for name in kept["id"].to_pylist())
+    content = "".join(lines).encode()
+    write_columns(folder, kept, content)
     with atomic_write(list_file) as out:
-        for name, row in rows.items():
-            if name in files:
-                fields = [files[name][0].as_posix(), *("" if row[key] is None else str(row[key]) for key in columns)]
-                out.write(re.sub(r"\r\n|\r|\n", " ", "|".join(fields)).encode() + b"\n")
+        out.write(content)
     skipped = len(task) + sum(task.left_out.values()) - len(files)
     return {"list": str(list_file), "clips": len(files), "skipped": skipped}
+
+
+def _line(file: Path, values: list[Any]) -> str:
+    fields = [file.as_posix(), *("" if value is None else str(value) for value in values)]
+    return re.sub(r"\r\n|\r|\n", " ", "|".join(fields)) + "\n"
 
 
 def _suffix(path: str) -> str:

@@ -13,12 +13,12 @@ from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.scoring import separated
 from wavefeed.evaluate.track_audio import TrackAudio
-from wavefeed.export.clips import claim_folder
+from wavefeed.export.folder import refuse_foreign_folder
 from wavefeed.export.names import distinct_paths
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.storage.files import atomic_write
-from wavefeed.storage.headers import write_header
+from wavefeed.storage.headers import read_header, write_header
 from wavefeed.stores.packing import Progress
 from wavefeed.stores.reader import ClipReader
 from wavefeed.tables import tracks
@@ -62,10 +62,11 @@ class Separation:
         self.rate = tracks.shared_value(self._table, "rate", rate)
         self._channels = tracks.shared_value(self._table, "channels", channels)
         self._reader = ClipReader(clips_of(corpus), self.rate, mono=self._channels == 1)
-        claim_folder(folder, _MARKER, self._table["path"].to_pylist())
+        refuse_foreign_folder(folder, _MARKER, self._table["path"].to_pylist())
+        self._sources = _with_earlier_sources(folder, self._names, self._table["path"].to_pylist())
 
     def write(self, separator: Callable[..., Any], conditional: bool, progress: Progress) -> list[Path]:
-        write_header(self._folder / _MARKER, FORMAT_VERSION, {})
+        write_header(self._folder / _MARKER, FORMAT_VERSION, {"sources": self._sources})
         files = []
         for row, clip in enumerate(self._table.select(["path", "rate", "frames"]).to_pylist()):
             progress(row, len(self._table))
@@ -86,6 +87,20 @@ class Separation:
             track = self._summed.names.index(str(self._table["track"][row]))
             return np.asarray(self._summed.read(track, [tracks.REST])[0])
         return fit_channels(as_float(self._reader.window(row, 0, int(self._reader.lengths[row]))), self._channels)
+
+
+def _with_earlier_sources(folder: Path, names: list[str], paths: list[str]) -> dict[str, str]:
+    """The file that each track's folder was separated from. One run must not replace the stems of another file."""
+    sources: dict[str, str] = {}
+    if (marker := folder / _MARKER).exists():
+        header = read_header(marker, marker.read_bytes, FORMAT_VERSION, (), remedy="Separate into another folder.")
+        sources = header.get("sources", {})
+    for name, path in zip(names, paths, strict=True):
+        if (folder / name).exists() and sources.get(name, path) != path:
+            raise WavefeedError(
+                f"{folder / name}: holds the stems of {sources[name]}, not of {path}. Delete it, or give another --out."
+            )
+    return sources | dict(zip(names, paths, strict=True))
 
 
 def _longest_stems(corpus: Corpus, track_names: list[str]) -> Corpus:
