@@ -6,7 +6,6 @@ from typing import Any
 
 import av
 import numpy as np
-import soxr
 
 from wavefeed.arrays import Floats
 from wavefeed.media.raw_opus import OPUS_PACKET_MS, OPUS_RATES
@@ -35,8 +34,7 @@ def round_trip(samples: Floats, rate: int, codec: str, bitrate: int) -> Floats:
     encoder.sample_rate, encoder.time_base, encoder.layout = coded_rate, Fraction(1, coded_rate), _LAYOUTS[channels]
     encoder.bit_rate = min(bitrate, _MOST_OPUS_BITRATE * channels) if codec == "opus" else bitrate
     encoder.format, encoder.options = "flt" if codec == "opus" else "fltp", dict(options)
-    # Not our own resampler: other rounding makes the encoder choose other samples than the released ones.
-    coded = samples if rate == coded_rate else soxr.resample(samples.T, rate, coded_rate, "HQ").T
+    coded = resample(samples, rate, coded_rate)
     coded = fit_length(coded, max(1, coded.shape[1]))
     arranged = np.ascontiguousarray(coded.T.reshape(1, -1) if codec == "opus" else coded)
     frame = av.AudioFrame.from_ndarray(arranged, encoder.format.name, _LAYOUTS[channels])
