@@ -51,7 +51,7 @@ def _transforms(workload: Workload) -> dict[str, Callable[..., np.ndarray]]:
         "loudness": am.LoudnessNormalization(-23, -23, p=1),
         "clip": am.Clip(-0.25, 0.25, p=1),
         "polarity": am.PolarityInversion(p=1),
-        f"overlay[{workload.noise_pack},measure=rms]": am.AddBackgroundNoise(workload.noise_wavs, 3, 3, p=1),
+        f"overlay[{workload.noise_pack}]": am.AddBackgroundNoise(workload.noise_wavs, 3, 3, p=1),
         "noise": am.AddGaussianSNR(10, 30, p=1),
         "noise[color=pink]": am.AddColorNoise(10, 30, -3.01, -3.01, p=1),
         f"impulse_response[{room_file}]": am.ApplyImpulseResponse(room_file, p=1),

@@ -98,7 +98,7 @@ def run(workload: Workload) -> None:
     tagging = wf.Excerpts(
         pack, seconds=10, features=mels, labels={"tags": range(TAGS)}, mixup=0.5, augment="spec_augment"
     )
-    effects = [wf.effects.ImpulseResponse(rooms), f"overlay[{own.noise_pack},snr=12.5~7.5,measure=rms]"]
+    effects = [wf.effects.ImpulseResponse(rooms), f"overlay[{own.noise_pack},snr=5..20]"]
     speakers = wf.Excerpts(pack, seconds=2, features="kaldi", augment=effects, columns=["speaker"])
     options = {"batch_size": BATCH_ROWS, "threads": 0, "device": "cpu"}
     grouped = wf.Loader(speakers, group_by="speaker", group_size=GROUP_ROWS, **options)

@@ -25,7 +25,7 @@ _PEERS = {"1~0.1": "soundfile + soxr + `torch.stft`", r"0.9\|1\|1.1": "Lhotse"}
 def effects(workload: Workload, factor: str) -> list[str]:
     return [
         f"speed[factor={factor}]",
-        f"overlay[source={workload.noise_pack},snr=15~5,measure=rms,p=0.5]",
+        f"overlay[source={workload.noise_pack},snr=10..20,p=0.5]",
         "frequency_mask[n=2,size=14~13,domain=features]",
         "time_mask[n=2,size=255~245,domain=features]",
     ]

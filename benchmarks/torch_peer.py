@@ -45,6 +45,10 @@ def _filtered(magnitudes: torch.Tensor) -> torch.Tensor:
     return (_FILTERS @ magnitudes).clamp_(min=1e-5).log_()
 
 
+def _norm(samples: np.ndarray) -> float:
+    return max(float(np.dot(samples, samples)) ** 0.5, 1e-9)
+
+
 def _peak(samples: np.ndarray) -> float:
     return max(float(samples.max()), -float(samples.min()), 1e-16)
 
@@ -73,8 +77,8 @@ class SpeechDataset(torch.utils.data.Dataset):
         audio = soundfile.read(self._paths[index], dtype="int16")[0].astype(np.float32)  # Faster than its own floats.
         start = random.randrange(len(self._noise) - len(audio))
         noise = self._noise[start : start + len(audio)]
-        audio += noise * (_peak(audio) / _peak(noise) * 10 ** (random.uniform(10, 20) / -20))
-        audio *= 10 ** ((random.uniform(-15, -5) - 3.0103) / 20) / _peak(audio)
+        audio += noise * (_norm(audio) / _norm(noise) * 10 ** (random.uniform(10, 20) / -20))
+        audio *= 10 ** (random.uniform(-18, -8) / 20) / _peak(audio)
         magnitudes = _magnitudes(torch.from_numpy(audio))
         if self._mask_domain == "spectrogram":
             _mask(magnitudes)

@@ -61,8 +61,8 @@ class Workload:
 
     def effects(self, mask_domain: str) -> list[str]:
         return [
-            f"overlay[source={self.noise_pack},snr=15~5]",
-            "volume[dbfs=-10~5]",
+            f"overlay[source={self.noise_pack},snr=10..20]",
+            "volume[dbfs=-18..-8]",
             f"frequency_mask[n=2,size=14~13,domain={mask_domain}]",
             f"time_mask[n=2,size=300~290,domain={mask_domain}]",
         ]

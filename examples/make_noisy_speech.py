@@ -15,7 +15,11 @@ RATE_HZ = 16000
 SHARES = {"train": 0.6, "valid": 0.2, "test": 0.2}
 TRACKS = {"train": 200, "valid": 20, "test": 20}
 # A few recordings are not enough to learn from, so the training noise is varied widely.
-VARIED = ["speed[factor=1.2~0.7]", "one_of[noise[snr=0~30],noise[color=pink,snr=0~30]]", "equalizer[n=5,gain=0~15]"]
+VARIED = [
+    "speed[factor=0.5..1.9]",
+    "one_of[noise[snr=-30..30],noise[color=pink,snr=-30..30]]",
+    "equalizer[n=5,gain=-15..15]",
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -29,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     noise = wf.Corpus.open(options.noise).split(SHARES)
     for split, count in TRACKS.items():
         varied = VARIED if split == "train" else []
-        effects = {"speech": "loudness[lufs=-26]", "noise": [*varied, "loudness[lufs=-28~3]"]}
+        effects = {"speech": "loudness[lufs=-26]", "noise": [*varied, "loudness[lufs=-31..-25]"]}
         sources = {"speech": speech[split], "noise": noise[split]}
         task = wf.Mixtures(sources, stems=list(sources), seconds=3, rate=RATE_HZ, channels=1, augment=effects)
         for track, batch in enumerate(wf.Loader(task, batch_size=1, batches_per_epoch=count)):

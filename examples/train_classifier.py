@@ -14,7 +14,7 @@ import torch
 import wavefeed as wf
 
 SECONDS, WIDTH = 1.0, 64
-EFFECTS = ["gain[db=0~10]", "noise[snr=25~15,p=0.5]", "spec_augment[frequency_size=8,time_size=10]"]
+EFFECTS = ["gain[db=-10..10]", "noise[snr=10..40,p=0.5]", "spec_augment[frequency_size=8,time_size=10]"]
 
 
 def held_out(labels: list[object]) -> np.ndarray:

@@ -13,7 +13,7 @@ import torch
 import wavefeed as wf
 
 MELS, HIDDEN, STRIDE = 80, 192, 2
-EFFECTS = ["noise[snr=30~10,p=0.5]", "frequency_mask[n=1,size=4~4]", "time_mask[n=1,size=30~30]"]
+EFFECTS = ["noise[snr=20..40,p=0.5]", "frequency_mask[n=1,size=0..8]", "time_mask[n=1,size=0..60]"]
 
 
 class Recogniser(torch.nn.Module):

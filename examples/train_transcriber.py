@@ -20,7 +20,7 @@ import wavefeed as wf
 
 RATE_HZ, HOP, PITCHES, WIDTH = 16000, 320, range(21, 109), 128
 FEATURES = wf.Features(rate=RATE_HZ, n_fft=1024, hop=HOP, mels=160, fmin=30, floor=1e-3)
-EFFECTS = ["speed[factor=0.891|0.944|1|1.059|1.122]", "pitch_shift[semitones=-2|-1|1|2,p=0.2]", "gain[db=0~6]"]
+EFFECTS = ["speed[factor=0.891|0.944|1|1.059|1.122]", "pitch_shift[semitones=-2|-1|1|2,p=0.2]", "gain[db=-6..6]"]
 
 
 def synthesised(pieces: wf.Corpus, folder: Path, seconds: float) -> wf.Corpus:

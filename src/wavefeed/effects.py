@@ -1,8 +1,8 @@
 """The effects as classes. Each takes the parameters of its spec, and prints as that spec.
 
 Example:
-    >>> print(OneOf([Gain(db=(0, -6, 3)), Lowpass(cutoff="3000~500")], p=0.5))
-    one_of[gain[db=0:-6~3],lowpass[cutoff=3000~500],p=0.5]
+    >>> print(OneOf([Gain(db="-6..0"), Lowpass(cutoff="2500..3500")], p=0.5))
+    one_of[gain[db=-6..0],lowpass[cutoff=2500..3500],p=0.5]
 """
 
 from wavefeed.augment import *  # noqa: F403

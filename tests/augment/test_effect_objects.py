@@ -29,7 +29,7 @@ def test_the_manual_lists_every_parameter_with_its_default():
         assert domain == EFFECTS[name].domain
         assert set(defaults) == set(fields)
         needed = "source=x" * ("source" in fields)
-        spelled = ",".join(f"{key}={value or 'x'}" for key, value in defaults.items())
+        spelled = ",".join(f"{key}={value or 'x'}" for key, value in defaults.items() if key != "split")
         assert parse(f"{name}[{spelled}]") == parse(f"{name}[{needed}]")
 
 

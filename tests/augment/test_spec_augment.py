@@ -21,7 +21,8 @@ def is_uniform(values, lowest, highest):
 
 
 @pytest.mark.parametrize(
-    ("spec", "frames", "widest"), [("", 1200, 100), ("[time_size=70,time_share=0.2]", 200, 40), ("", 30, 30)]
+    ("spec", "frames", "widest"),
+    [("", 1200, 100), ("", 200, 40), ("[time_size=70,time_share=0.1]", 200, 20), ("[time_share=1]", 30, 30)],
 )
 def test_widths_and_places_have_the_paper_s_distribution(spec, frames, widest):
     drawn = draws(f"spec_augment{spec}", frames)
@@ -29,6 +30,12 @@ def test_widths_and_places_have_the_paper_s_distribution(spec, frames, widest):
     assert is_uniform(drawn["time_width"], 0, widest)
     assert is_uniform(drawn["frequency_start"][drawn["frequency_width"] == 20], 0, 60)
     assert (drawn["time_start"] + drawn["time_width"]).max() == frames
+
+
+@pytest.mark.parametrize(("spec", "widest"), [("spec_augment", 6), ("spec_augment[frequency_share=1]", 13)])
+def test_a_mask_leaves_half_of_a_few_bins(spec, widest):
+    rows = Rows(np.empty((2000, 13, 0), np.float32), np.full(2000, 100), 100, Buffers())
+    assert is_uniform(parse(spec).draw(Dice((0,), np.arange(2000), 0.0), rows)["frequency_width"], 0, widest)
 
 
 def test_the_warped_point_moves_up_to_warp_frames_either_way():

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import scipy.signal
-from helpers import level_db, noise, refused, tone
+from helpers import level_db, noise, refused, tone, whole_batch, write_corpus, write_tracks
 
 import wavefeed as wf
 
@@ -81,3 +84,27 @@ def test_any_clip_and_any_factor():
             assert not through(spec, np.zeros(length), 8000).any()
     with refused("method", "spectral"):
         wf.Augment("pitch_shift[method=spectrum]")
+
+
+def with_events(corpus, name):
+    return corpus.with_events(name, pa.table({"id": corpus.table["id"], "start": [0.1], "end": [0.2], "label": ["a"]}))
+
+
+@pytest.mark.parametrize("spec", ["time_stretch[factor=0.8{}]", "one_of[pitch_shift[semitones=3{}]]"])
+def test_stems_and_labelled_music_get_the_spectral_method_and_speech_is_spliced(tmp_path, spec):
+    write_tracks(tmp_path / "songs", [6000], ["vocals", "drums"])
+    speech = wf.Corpus.open(write_corpus(tmp_path / "speech", [6000], rate=8000))
+    voices = partial(wf.Speech, features=None)
+    for task, key, method in [
+        (partial(wf.Mixtures, tmp_path / "songs", stems=["vocals", "drums"], seconds=0.5), "mixture", "spectral"),
+        (partial(wf.Excerpts, tmp_path / "songs"), "audio", "spectral"),
+        (partial(wf.Excerpts, with_events(speech, "notes"), events="notes"), "audio", "spectral"),
+        (partial(voices, with_events(speech, "beats"), events="beats"), "audio", "spectral"),
+        (partial(voices, with_events(speech, "saxophone")), "audio", "spectral"),
+        (partial(voices, with_events(speech, "words"), events="words"), "audio", "splice"),
+        (partial(voices, speech), "audio", "splice"),
+    ]:
+        default = whole_batch(task(augment=spec.format("")))[key]
+        for named in ("splice", "spectral"):
+            audio = whole_batch(task(augment=spec.format(f",method={named}")))[key]
+            assert np.array_equal(default, audio) == (named == method)

@@ -24,7 +24,8 @@ def test_sample_effects_match_deepspeech(deepspeech):
     cases = [case for case in cases if "input" in case]
     assert len(cases) == 14
     for case in cases:
-        ours = wf.Augment(case["spec"])(arrays[case["input"]], case["sample_rate"], seed=0, clock=case["clock"])
+        augment = wf.Augment(f"deepspeech[{case['spec']}]")
+        ours = augment(arrays[case["input"]], case["sample_rate"], seed=0, clock=case["clock"])
         tolerance = 1e-2 if case["spec"].startswith("resample") else 1e-6
         np.testing.assert_allclose(ours, arrays[case["output"]], rtol=0, atol=tolerance, err_msg=case["spec"])
 
@@ -144,12 +145,36 @@ def test_real_impulse_responses_match_direct_convolution(shared, channels):
     rooms, dry = wf.Corpus.open(shared / "data/rir"), noise((channels, 70001))
     assert len(rooms) == 5
     for row in rooms.table.to_pylist():
-        response = soundfile.read(row["path"], always_2d=True)[0].T[: channels if row["channels"] == channels else 1]
+        response = soundfile.read(row["path"], always_2d=True)[0].T[:channels]
         response = np.broadcast_to(response, (channels, response.shape[1]))
         direct = np.abs(response).max(axis=0).argmax()
         wet = scipy.signal.fftconvolve(dry, response, axes=1)[:, direct : direct + dry.shape[1]]
         ours = run(wf.effects.ImpulseResponse(row["path"]), dry, row["rate"])
         np.testing.assert_allclose(ours, wet * np.linalg.norm(dry) / np.linalg.norm(wet), rtol=0, atol=2e-6)
+
+
+def test_an_array_gets_the_first_channels_of_a_larger_room(tmp_path):
+    responses = noise((8, 300), level=0.05)
+    responses[:, 20] = 0.9
+    dry = noise((1, 3000), 1).repeat(4, axis=0)
+    wet = scipy.signal.fftconvolve(dry, responses[:4], axes=1)[:, 20:3020]
+    ours = run(f"impulse_response[{write_wav(tmp_path / 'room.wav', responses, subtype='FLOAT')}]", dry)
+    np.testing.assert_allclose(ours, wet * np.linalg.norm(dry) / np.linalg.norm(wet), rtol=0, atol=2e-6)
+
+
+def test_a_room_with_too_few_channels_is_refused(tmp_path):
+    room = write_wav(tmp_path / "stereo.wav", noise((2, 300)))
+    array = write_wav(tmp_path / "array.wav", noise((4, 3000)))
+    with refused("stereo.wav", "2 channels, too few for sound with 4", "mono"):
+        wf.Excerpts(array, channels=None, augment=f"one_of[gain,impulse_response[{room}]]")
+    with refused("stereo.wav", "too few"):
+        run(f"impulse_response[{room}]", noise((3, 3000)))
+
+
+@pytest.mark.parametrize(("spec", "peak"), [("volume", 1), ("volume[dbfs=-1]", 0.8913), ("volume[dbfs=-20]", 0.1)])
+def test_volume_is_in_decibels_below_full_scale(spec, peak):
+    clip = noise((2, 999))
+    np.testing.assert_allclose(run(spec, clip), clip * peak / np.abs(clip).max(), rtol=1e-4)
 
 
 def test_an_impulse_response_at_another_rate_keeps_the_timing(tmp_path):
@@ -227,7 +252,8 @@ def test_mulaw_matches_libsndfile_and_clips():
 @settings(max_examples=20)
 @given(st.sampled_from([0, 1, 2, 15, 33, 700]), st.integers(1, 3), st.integers(0, 99))
 def test_waveform_effects_take_any_clip_and_leave_the_input_alone(noise_folder, length, channels, seed):
-    for spec in [spec for spec in every_effect(noise_folder, p=1) if parse(spec).domain == "sample"]:
+    source = noise_folder / "a.wav" if channels > 2 else noise_folder  # Its other file is too small a room.
+    for spec in [spec for spec in every_effect(source, p=1) if parse(spec).domain == "sample"]:
         for samples in (noise((channels, length)), np.zeros((channels, length), np.float32)):
             before = samples.copy()
             result = run(spec, samples, seed=seed)

@@ -145,11 +145,11 @@ def test_remixed_stems_each_get_their_own_key(twins):
     assert pitches[0] != pitches[1]
 
 
-def test_the_mixture_alone_may_not_move_in_time_and_is_warned_of_for_its_pitch(tmp_path, caplog):
+def test_the_mixture_alone_may_not_move_in_time_or_in_pitch(tmp_path):
     write_tracks(tmp_path, [8000], ALIGNED["stems"])
     with refused("hold", "move the mixture"):
         wf.Mixtures(tmp_path, **ALIGNED, augment={"mixture": Hold()})
     wf.Mixtures(tmp_path, **ALIGNED, augment={"mixture": "reverb"})
-    assert not caplog.text
-    wf.Mixtures(tmp_path, **ALIGNED, augment={"mixture": "pitch_shift"})
-    assert "pitch_shift changes the mixture's pitch, so it no longer fits its stems" in caplog.text
+    for spec in ("pitch_shift", "one_of[gain,pitch_shift]"):
+        with refused("pitch_shift", "out of tune with its stems"):
+            wf.Mixtures(tmp_path, **ALIGNED, augment={"mixture": spec})

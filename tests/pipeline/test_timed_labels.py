@@ -87,19 +87,21 @@ def melody(tmp_path_factory):
     return wf.Corpus.open(folder).with_events("notes", pa.table(notes))
 
 
-SPLICING = [
-    "time_stretch[factor=1~0.25]",
-    "pitch_shift[semitones=0~4]",
-    "one_of[pitch_shift[semitones=3],time_stretch]",
+STRETCHING = [
+    "time_stretch[factor=1~0.25,method={0}]",
+    "pitch_shift[semitones=0~4,method={0}]",
+    "one_of[pitch_shift[semitones=3,method={0}],time_stretch[method={0}]]",
 ]
 
 
+# The phase vocoder's long frames leave a faint tail after a tone of 0.5 that stops dead.
+@pytest.mark.parametrize(("method", "loudest_between"), [("splice", 0.05), ("auto", 0.1)])
 @settings(max_examples=40)
 @given(
-    st.lists(st.sampled_from(EXACT[:3]), max_size=2), st.sampled_from(SPLICING), st.integers(0, 2), st.integers(0, 99)
+    st.lists(st.sampled_from(EXACT[:3]), max_size=2), st.sampled_from(STRETCHING), st.integers(0, 2), st.integers(0, 99)
 )
-def test_notes_follow_their_tones_in_time_and_pitch(melody, effects, splicing, place, seed):
-    effects = [*effects[:place], splicing, *effects[place:]]
+def test_notes_follow_their_tones_in_time_and_pitch(melody, method, loudest_between, effects, stretching, place, seed):
+    effects = [*effects[:place], stretching.format(method), *effects[place:]]
     batch = whole_batch(wf.Excerpts(melody, seconds=2.5, augment=effects, events="notes"), seed=seed)
     samples, jitter = batch["audio"][0, 0], 0.03 / 0.7 ** sum("0.3" in each for each in effects)
     is_labelled = np.zeros(len(samples), bool)
@@ -110,7 +112,7 @@ def test_notes_follow_their_tones_in_time_and_pitch(melody, effects, splicing, p
             assert min(inner[:200].max(), inner[-200:].max()) > 0.1
             heard = pretty_midi.hz_to_note_number(strongest_hz(np.pad(inner, 50000), RATE))
             assert abs(heard - pitch) <= 0.52  # The estimate is good to 0.02.
-    assert np.abs(samples[~is_labelled]).max() < 0.05
+    assert np.abs(samples[~is_labelled]).max() < loudest_between
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -207,6 +209,25 @@ def test_a_user_s_effect_is_followed_if_it_says_how(clicks):
     ):
         with refused("cannot follow"):
             wf.Excerpts(clicks, features="kaldi", augment=effect, events="clicks")
+
+
+@pytest.mark.parametrize("parent", [wf.effects.Speed, wf.effects.Shift, wf.effects.TimeStretch, wf.effects.PitchShift])
+def test_a_subclass_that_replaces_no_code_is_followed_as_its_parent(clicks, parent):
+    effects = parent(), type("Mine", (parent,), {})()
+    batches = [whole_batch(wf.Excerpts(clicks, seconds=1, augment=each, events="clicks")) for each in effects]
+    assert bits(batches[0]) == bits(batches[1])
+
+
+@pytest.mark.parametrize("parent", [wf.effects.Speed, wf.effects.Shift, Delay])
+@pytest.mark.parametrize("method", ["apply", "apply_row"])
+def test_a_subclass_that_replaces_what_moves_time_has_to_say_how(clicks, parent, method):
+    replacing = type("Mine", (parent,), {method: lambda self, values, *_: values})
+    for effect in (replacing, type("Heir", (replacing,), {})):
+        with refused("cannot follow", "label_movement"):
+            wf.Excerpts(clicks, augment=effect(), events="clicks")
+    declaring = type("Declaring", (replacing,), {"label_movement": lambda self, drawn: {}})
+    batches = [whole_batch(wf.Excerpts(clicks, augment=each, events="clicks")) for each in (declaring(), ())]
+    np.testing.assert_array_equal(batches[0]["clicks_start"], batches[1]["clicks_start"])
 
 
 def test_events_change_no_other_key_and_run_on_a_device(clicks):

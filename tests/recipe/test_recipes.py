@@ -27,7 +27,7 @@ speech:
 loader: {batch_size: 4, seed: 3, epochs: 2, clock: [0.5, 1]}
 """.replace("\n", "\r\n").encode()
     )
-    overlay = Overlay(source=recipe.parent / "noise", snr=(20, 10))
+    overlay = Overlay(source=recipe.parent / "noise", snr="20:10")
     text = wf.Text("basic_cleaners", alphabet="abcilp 012é")
     task = wf.Speech(
         [recipe.parent / "speech"] * 2, features=wf.Features(mels=40), text=text, augment=[overlay, "volume"]

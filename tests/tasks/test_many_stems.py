@@ -148,7 +148,12 @@ def test_a_stem_with_one_speaker_keeps_that_one(talks):
 def test_mastering_keeps_the_sum_and_the_ceiling(songs, augment):
     stems = ["vocals", "bass", "rest"]
     options = {"stems": stems, "seconds": 0.8, "augment": augment}
-    master = ["loudness[lufs=-5~3]", "compressor[threshold=-6,p=0.5]", "one_of[gain,volume[dbfs=9]]", "limiter"]
+    master = [
+        "loudness[lufs=-5~3]",
+        "compressor[threshold=-6,p=0.5]",
+        "one_of[gain,deepspeech[volume[dbfs=9]]]",
+        "limiter",
+    ]
     plain, batch = (whole_batch(wf.Mixtures(songs, **options, master=each)) for each in (None, master))
     np.testing.assert_array_equal(batch["mixture"], sum(batch[stem] for stem in stems))
     assert 0.89 < np.abs(batch["mixture"]).max() <= 10 ** (-1 / 20)
@@ -268,3 +273,13 @@ def test_the_commands_separate_and_score_a_corpus_without_mixtures(moises, tmp_p
     scores = command("evaluate", "moisesdb_v0.1", "out", "--metric", "si_sdri")
     assert scores["si_sdri"]["overall"] == pytest.approx(0, abs=1e-3)
     assert "cannot be scored" not in json.dumps(command("scan", "moisesdb_v0.1"))
+
+
+def test_a_subclass_that_replaces_no_code_masters_as_its_parent(tmp_path):
+    write_tracks(tmp_path, [9000])
+    masters = wf.effects.Volume(dbfs=-3), type("Mine", (wf.effects.Volume,), {})(dbfs=-3)
+    ours, theirs = (
+        whole_batch(wf.Mixtures(tmp_path, stems=["vocals", "rest"], seconds=1, master=each)) for each in masters
+    )
+    for key in ("mixture", "vocals", "rest"):
+        np.testing.assert_array_equal(ours[key], theirs[key])

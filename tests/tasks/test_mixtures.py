@@ -85,7 +85,7 @@ def test_corpora_without_stems_and_a_hop_for_each(tmp_path, packed):
 
 
 def test_enhancement_pairs(clips, noise_folder):
-    effects = {"mixture": [f"overlay[{noise_folder},snr=10,measure=rms]"]}
+    effects = {"mixture": [f"overlay[{noise_folder},snr=10]"]}
     batch = whole_batch(wf.Mixtures(clips, stems=["speech"], augment=effects, **SHORT))
     for clean, noisy, length in zip(batch["speech"], batch["mixture"], batch["audio_lengths"], strict=True):
         assert level_db(clean) - level_db(noisy - clean) == pytest.approx(10, abs=0.01)

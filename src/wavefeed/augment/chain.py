@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Integers
+from wavefeed.augment.deepspeech import members_of
 from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS, Effect
 from wavefeed.augment.spec import parse
+from wavefeed.augment.stretch import has_hits
 from wavefeed.errors import WavefeedError
 from wavefeed.limits import MOST_STRETCH
+from wavefeed.stores.clips import Clips
 
 Spec = str | Effect | Callable[..., Any]
 Specs = Spec | Sequence[Spec] | None
@@ -31,7 +34,8 @@ class Chain:
     def __init__(self, specs: Specs, domains: Collection[str], why_not: str) -> None:
         seen: Counter[str] = Counter()
         self._steps: list[Step] = []
-        for effect in map(parse, specs if isinstance(specs, list | tuple) else [] if specs is None else [specs]):
+        listed = specs if isinstance(specs, list | tuple) else [] if specs is None else [specs]
+        for effect in (member for spec in listed for member in members_of(parse(spec))):
             if effect.domain not in domains:
                 raise WavefeedError(
                     f"Effect {effect} acts on the {effect.domain} domain, but {why_not}. "
@@ -51,10 +55,13 @@ class Chain:
         """Those in these domains, or all."""
         return [step for step in self._steps if step.effect.domain in (domains or DOMAINS)]
 
-    def prepare(self, rate: int) -> None:
+    def prepare(self, rate: int, channels: int | None = None) -> None:
+        """Load what the effects need, and refuse those that do not suit such sound."""
         for step in self._steps:
             try:
                 step.effect._prepare(rate)
+                if channels is not None:
+                    step.effect._check_channels(channels)
             except WavefeedError as error:
                 raise WavefeedError(f"Effect {step.effect}: {error}") from error
 
@@ -71,6 +78,16 @@ class Chain:
         chain = copy.copy(self)
         chain._steps = self.steps(*WAVEFORM_DOMAINS)
         return chain
+
+    def keeping_hits(self) -> "Chain":
+        """For stems and for labelled music: effects that name no method take one that neither doubles nor drops."""
+        chain = copy.copy(self)
+        chain._steps = [Step(effect._keeping_hits(), occurrence) for effect, occurrence in self._steps]
+        return chain
+
+    def suited_to(self, clips: Clips) -> "Chain":
+        """It goes by the corpus, so that asking for its events, or exporting them, does not change the sound."""
+        return self.keeping_hits() if has_hits(clips) else self
 
     def longest_input(self, length: int) -> int:
         """How many samples are sure to grow to no more than `length`."""

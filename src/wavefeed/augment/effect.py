@@ -59,7 +59,7 @@ class Effect:
         checks.choice("domain", self.domain, DOMAINS)
 
     def __str__(self) -> str:
-        return spec_text(self.name, self._settings())
+        return self._spec(self._settings())
 
     @property
     def max_stretch(self) -> float:
@@ -75,6 +75,18 @@ class Effect:
     def _is_ours(self) -> bool:
         """A user's subclass may override anything, so it is never queued or folded, and its result is checked."""
         return type(self).__module__.startswith("wavefeed.")
+
+    @functools.cached_property
+    def _acts_as_ours(self) -> bool:
+        """Whether our own code makes its result, as in a user's subclass that only has other defaults."""
+        ours = next(each for each in type(self).__mro__ if each.__module__.startswith("wavefeed."))
+        return _actions(type(self)) == _actions(ours)
+
+    @functools.cached_property
+    def _declares_movement(self) -> bool:
+        """Whether it has a `label_movement`, and not just one that a parent wrote for code which it has replaced."""
+        author = next(each for each in type(self).__mro__ if "label_movement" in vars(each))
+        return author is not Effect and _actions(author) in (_actions(type(self)), _actions(Effect))
 
     @property
     def _is_native(self) -> bool:
@@ -147,6 +159,13 @@ class Effect:
     def _prepare(self, rate: int) -> None:
         """Load what the effect needs for audio at this rate, so that faults show before training."""
 
+    def _check_channels(self, channels: int) -> None:
+        """Refuse sound with this many channels, if the effect has no right result for it."""
+
+    def _keeping_hits(self) -> "Effect":
+        """The effect for sound in which each hit has to stay, once and in its place."""
+        return self
+
     def _applied(self, dice: Dice) -> Flags:
         return dice.uniform("p") < self.p if self.p < 1 else dice.constant(True)
 
@@ -164,6 +183,9 @@ class Effect:
         """The parameters that differ from their defaults, so that a new parameter changes no stored fingerprint."""
         values = ((parameter, getattr(self, parameter.name)) for parameter in dataclasses.fields(self))
         return {parameter.name: value for parameter, value in values if value != parameter.default}
+
+    def _spec(self, settings: dict[str, Any]) -> str:
+        return spec_text(self.name, settings)
 
     def _fingerprint(self) -> str:
         return str(self)
@@ -200,13 +222,20 @@ def result_of(effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def movement_of(effect: Effect) -> Movement:
-    """Unless it says how, a user's subclass moves what its parent moves, and time if it changes lengths."""
-    if type(effect).label_movement is not Effect.label_movement:
+    """Unless it says how, a user's own code moves in unknown ways what its parent moves, and time if lengths change."""
+    if effect._declares_movement:
         return Movement(*(functools.partial(_declared, effect, name) for name in Movement._fields))
-    if effect._is_ours:
+    if type(effect).label_movement is not Effect.label_movement:
+        return Movement(unknown, unknown, unknown)
+    if effect._acts_as_ours:
         return effect._movement()
     rules = zip(effect._movement(), Effect._movement(effect), strict=True)
     return Movement(*(unknown if any(pair) else None for pair in rules))
+
+
+def _actions(effect: type) -> list[Any]:
+    """The methods that make an effect's result."""
+    return [getattr(effect, name, getattr(Effect, name, None)) for name in ("apply", "apply_row", "_run")]
 
 
 def _declared(effect: Effect, name: str, drawn: Drawn, *_: Rows) -> Any:

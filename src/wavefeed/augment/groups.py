@@ -1,11 +1,13 @@
 """Choosing among effects."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import field
 from typing import Any
 
 import numpy as np
 
+from wavefeed.augment.deepspeech import DeepSpeech
 from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, Effect, draws_of, movement_of, result_of
 from wavefeed.augment.movement import NO_CHANGE, Movement, Rule
 from wavefeed.augment.spec import parse
@@ -25,6 +27,8 @@ class OneOf(Effect):
     def __post_init__(self) -> None:
         listed = self.effects if isinstance(self.effects, list | tuple) else [self.effects]
         members = tuple(parse(member) for member in listed)
+        if any(isinstance(member, DeepSpeech) for member in members):
+            raise WavefeedError("Each choice of one_of is one effect. Put the group outside: deepspeech[one_of[a,b]].")
         if not sum(member.p for member in members):
             raise WavefeedError("one_of needs at least one effect with p above 0, as in one_of[lowpass,highpass].")
         domains = sorted({member.domain for member in members})
@@ -32,7 +36,7 @@ class OneOf(Effect):
             raise WavefeedError(f"one_of mixes the domains {' and '.join(domains)}. Group effects of one domain.")
         keeps_token_count = any(member._keeps_token_count for member in members)
         vars(self).update(effects=members, domain=domains[-1], _keeps_token_count=keeps_token_count)
-        vars(self)["_only_sets_gain"] = all(member._only_sets_gain and member._is_ours for member in members)
+        vars(self)["_only_sets_gain"] = all(member._only_sets_gain and member._acts_as_ours for member in members)
         super().__post_init__()
 
     def __str__(self) -> str:
@@ -85,6 +89,15 @@ class OneOf(Effect):
     def _prepare(self, rate: int) -> None:
         for member in self.effects:
             member._prepare(rate)
+
+    def _check_channels(self, channels: int) -> None:
+        for member in self.effects:
+            member._check_channels(channels)
+
+    def _keeping_hits(self) -> Effect:
+        group = copy.copy(self)
+        vars(group)["effects"] = tuple(member._keeping_hits() for member in self.effects)
+        return group
 
     def _scheduled(self) -> bool:
         return any(member._scheduled() for member in self.effects)

@@ -31,7 +31,7 @@ _RECORD_FIELDS = 5
 class ImpulseResponse(SourceEffect, NativeEffect):
     """Convolve with one clip of `source`, whose peak counts as the direct sound. Timing, length and power are kept.
 
-    A response with as many channels as the clip acts on each with its own; any other acts on all with its first.
+    The clip's n channels get the response's first n. A mono response acts on all alike.
     """
 
     name = "impulse_response"
@@ -52,6 +52,11 @@ class ImpulseResponse(SourceEffect, NativeEffect):
 
     def _load(self, rate: int) -> "_Responses":
         return _Responses(self._corpus, rate)
+
+    def _check_channels(self, channels: int) -> None:
+        own = clips_of(self._corpus).integers("channels")
+        if len(lacking := np.flatnonzero((own > 1) & (own < channels))):
+            raise _too_few_channels(self._corpus.table["path"][lacking[0]], own[lacking[0]], channels)
 
     def _explain(self, drawn: Drawn, row: int, rate: float) -> dict[str, Any]:
         values = super()._explain(drawn, row, rate)
@@ -88,7 +93,9 @@ class _Responses:
             samples = as_float(self.reader.window(row, 0, int(self.reader.lengths[row])))
         except BadRowsError as error:
             raise bad_source(error) from error
-        samples = samples[: channels if len(samples) == channels else 1]
+        if 1 < len(samples) < channels:
+            raise _too_few_channels(self._paths[row], len(samples), channels)
+        samples = samples[:channels]
         if not samples.any():
             raise WavefeedError(f"{self._paths[row]}: is silent, so it is no impulse response. Remove it.")
         return np.asarray(samples / np.abs(samples).max())
@@ -108,6 +115,13 @@ class _Responses:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": {}, "_room_bytes": _KEPT_BYTES}  # Its addresses mean nothing to a copy.
+
+
+def _too_few_channels(path: object, own: int, channels: int) -> WavefeedError:
+    return WavefeedError(
+        f"{path}: has {own} channels, too few for sound with {channels}. Use responses with at least {channels}, or "
+        "mono ones, which act on all channels alike."
+    )
 
 
 @kernel

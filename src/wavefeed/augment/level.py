@@ -11,28 +11,37 @@ from wavefeed.augment.ranges import DECIBELS, Range
 from wavefeed.dsp.levels import amplify, peak
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.errors import warn
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.jit import kernel
 from wavefeed.sampling.keys import Dice
 
-_FULL_SCALE_DBFS = 3.0103  # On DeepSpeech's scale a full-scale sine's RMS is 0 dBFS, so its peak reads this.
 NEPERS_PER_DB = math.log(10) / 20
 _SIGNS = np.array([1.0, -1.0])
 
 
 class Volume(NativeEffect):
-    """Bring the peak to `dbfs`. Above 3.0103, which is full scale, the clip is clipped."""
+    """Bring the peak to `dbfs`, where 0 is full scale."""
 
     name = "volume"
-    dbfs: Range = Range(_FULL_SCALE_DBFS, limits=DECIBELS)
+    dbfs: Range = Range(0, limits=DECIBELS)
 
     _only_sets_gain = True
+    _full_scale_dbfs = 0.0
+    _may_clip = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dbfs.highest > self._full_scale_dbfs and not self._may_clip:
+            raise WavefeedError(
+                f"dbfs={self.dbfs} goes above 0, which is full scale. Lower it, or for DeepSpeech's scale, on which "
+                f"full scale is 3.0103, write deepspeech[volume[dbfs={self.dbfs}]]."
+            )
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_set_peak, self._peaks(drawn), rows.measured_lines, where=drawn["applied"])
 
     def _peaks(self, drawn: Drawn) -> Reals:
-        return np.asarray(10 ** ((drawn["dbfs"] - _FULL_SCALE_DBFS) / 20))
+        return np.asarray(10 ** ((drawn["dbfs"] - self._full_scale_dbfs) / 20))
 
 
 class Scaling(NativeEffect):

@@ -1,8 +1,10 @@
 """A corpus's clips end to end, repeated for ever."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from wavefeed.arrays import Integers
+from wavefeed.arrays import Floats, Integers
 from wavefeed.augment.source import Residents, bad_source
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.dsp.buffers import Buffers
@@ -18,6 +20,15 @@ SILENCE = 1e-6  # −120 dB: below any 16-bit sample, and above what resampling 
 
 _HELD_BYTES = 128 << 20
 _SEARCH_SAMPLES = 1 << 17
+_GOLDEN_SHARE = (5**0.5 - 1) / 2  # Its multiples spread evenly, and fall on no period of a noise that was looped.
+
+
+class Pieces(NamedTuple):
+    """Cuts of the source's clips, with the window that each is part of and where in that it begins."""
+
+    cuts: Cuts
+    windows: Integers
+    places: Integers
 
 
 class NoiseStream:
@@ -29,6 +40,7 @@ class NoiseStream:
         self.on_devices = Residents()
         self._bounds = np.concatenate([[0], np.cumsum(self.reader.lengths)])
         self.length = int(self._bounds[-1])
+        self._channel_counts = set(np.unique(self.reader.channels).tolist())
         try:
             self.reader.hold_in_memory(_HELD_BYTES)
         except BadRowsError as error:
@@ -41,8 +53,8 @@ class NoiseStream:
         clip = int(self._bounds.searchsorted(position, "right")) - 1
         return self._ids[clip].as_py(), position - int(self._bounds[clip])
 
-    def locate(self, starts: Integers, counts: Integers, buffers: Buffers) -> tuple[Spans, Integers, Integers]:
-        """The spans that make up the windows, each one's window, and where in that it begins. No count may be 0."""
+    def pieces(self, starts: Integers, counts: Integers) -> Pieces:
+        """What these windows of the stream are made of. No count may be 0."""
         firsts, lasts = self._clip_numbers(starts), self._clip_numbers(starts + counts - 1)
         ends = np.cumsum(lasts - firsts + 1)
         windows = np.repeat(np.arange(len(starts)), lasts - firsts + 1)
@@ -50,10 +62,30 @@ class NoiseStream:
         begins = starts[windows] - laps * self.length - self._bounds[clips]
         offsets = np.maximum(begins, 0)
         sizes = np.minimum(begins + counts[windows], self.reader.lengths[clips]) - offsets
+        return Pieces(Cuts(clips, offsets, sizes), windows, offsets - begins)
+
+    def locate(self, cuts: Cuts, buffers: Buffers) -> Spans:
         try:
-            return self.reader.locate(Cuts(clips, offsets, sizes), buffers), windows, offsets - begins
+            return self.reader.locate(cuts, buffers)
         except BadRowsError as error:
             raise bad_source(error) from error
+
+    def has_channels(self, channels: int) -> bool:
+        return self._channel_counts == {channels}
+
+    def for_each_channel(self, pieces: Pieces, channels: int) -> tuple[Pieces, Integers]:
+        """The pieces of the stream as `spread` makes it, and the channel that each is for."""
+        number, channel = np.divmod(np.arange(len(pieces.windows) * channels), channels)
+        clips, offsets, sizes = (each[number] for each in pieces.cuts)
+        lengths = self.reader.lengths[clips]
+        offsets = (offsets + _leads(channel, self.reader.channels[clips], lengths)) % np.maximum(lengths, 1)
+        # What runs over a clip's end goes on at its start, as a second piece.
+        heads = np.minimum(sizes, lengths - offsets)
+        wraps = np.flatnonzero(heads < sizes)
+        both = np.concatenate([np.arange(len(clips)), wraps])
+        cuts = Cuts(clips[both], np.append(offsets, 0 * wraps), np.append(heads, (sizes - heads)[wraps]))
+        places = pieces.places[number]
+        return Pieces(cuts, pieces.windows[number[both]], np.append(places, (places + heads)[wraps])), channel[both]
 
     def next_sound(self, start: int) -> int | None:
         """The first position from `start` on, wrapping round, at which any channel is audible."""
@@ -76,3 +108,17 @@ class NoiseStream:
         laps, within = np.divmod(positions, self.length)
         numbers: Integers = laps * len(self._ids) + self._bounds.searchsorted(within, "right") - 1
         return numbers
+
+
+def spread(clip: Floats, channels: int) -> Floats:
+    """Other noise for each channel: the clip's own channels, and then those again from other places in the clip.
+
+    So all channels hear one scene at one level, which noise from different clips would not give.
+    """
+    leads = _leads(np.arange(channels), len(clip), clip.shape[1])
+    return np.stack([np.roll(clip[channel % len(clip)], -lead) for channel, lead in enumerate(leads)])
+
+
+def _leads(channel: Integers, own_channels: Integers | int, lengths: Integers | int) -> Integers:
+    """How many samples further into its clip each channel reads."""
+    return np.asarray(channel // own_channels * _GOLDEN_SHARE % 1 * lengths).astype(np.int64)

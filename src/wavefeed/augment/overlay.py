@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.augment.effect import Drawn, NativeEffect
-from wavefeed.augment.noise_stream import SILENCE, NoiseStream
+from wavefeed.augment.noise_stream import SILENCE, NoiseStream, Pieces
 from wavefeed.augment.ranges import DECIBELS, Range
 from wavefeed.augment.source import SourceEffect
 from wavefeed.dsp.levels import amplify, energy_at, peak_at
@@ -22,21 +22,24 @@ from wavefeed.sampling.keys import Dice
 
 _BLOCK = 2048  # The noise is measured and added in blocks that stay in the first-level cache.
 
-# All rows' spans of noise, where in its row each begins, and where each row's spans begin.
-_Noise = tuple[NDArray[np.void], Integers, Integers]
+# All rows' spans of noise, where in its row each begins, where each list of spans begins, and the lists of a row:
+# one for all its channels, or one for each.
+_Noise = tuple[NDArray[np.void], Integers, Integers, int]
 
 
 class Overlay(SourceEffect, NativeEffect):
-    """Add the sum of `layers` consecutive stretches of `source`, `snr` dB below the clip.
+    """Add the sum of `layers` consecutive stretches of `source`, whose power is `snr` dB below the clip's.
 
-    With `measure=peak` peaks are compared, and the result keeps the clip's. With `rms` powers are, and the clip itself
-    stays as it is. Where the drawn stretches are silent, they move on to the next sound.
+    The clip itself stays as it is, and each of its channels gets other noise. With `measure=peak` peaks are compared,
+    and the result is scaled to the clip's. Where the drawn stretches are silent, they move on to the next sound.
     """
 
     name = "overlay"
     snr: Range = Range(3, limits=DECIBELS)
     layers: Range = Range(1, integer=True, limits=(-1000, 1000))
-    measure: str = "peak"
+    measure: str = "rms"
+
+    _keeps_channels_apart = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,12 +62,17 @@ class Overlay(SourceEffect, NativeEffect):
     def _audible_noise(self, rows: Rows, drawn: Drawn) -> tuple[Spans, _Noise]:
         """Where a row's noise would be silent, its drawn `start` moves on to the next sound."""
         stream, layers = self._loaded(rows.rate), self._layers(rows, drawn)
-        spans, noise = _located(stream, drawn["start"], layers, rows)
+        locate = _located_by_channel if self._spreads(stream, rows.values.shape[1]) else _located
+        spans, noise = locate(stream, drawn["start"], layers, rows)
         _find_silent(rows.lengths, rows.values.shape[1], noise, np.empty(_BLOCK, np.float32), silent := layers > 0)
         if not silent.any():
             return spans, noise
         drawn["start"][silent] = list(map(stream.next_sound, drawn["start"][silent].tolist()))
-        return _located(stream, drawn["start"], layers, rows)
+        return locate(stream, drawn["start"], layers, rows)
+
+    def _spreads(self, stream: NoiseStream, channels: int) -> bool:
+        """Otherwise the channels are paired one to one, or all get the mean of the source's."""
+        return channels > 1 and self._keeps_channels_apart and not stream.has_channels(channels)
 
     def _load(self, rate: int) -> NoiseStream:
         return NoiseStream(self._corpus, rate)
@@ -75,19 +83,39 @@ class Overlay(SourceEffect, NativeEffect):
         return values | {"source_id": source_id, "start": start}
 
 
-def _located(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> tuple[Spans, _Noise]:
-    """A row's layers follow each other in the stream."""
+def _pieces(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> Pieces:
+    """Each piece's window is its row. A row's layers follow each other in the stream."""
     owners = np.repeat(np.arange(len(layers)), layers)
     counts, numbers = rows.lengths[owners], np.arange(len(owners)) - owners.searchsorted(owners)
-    spans, windows, offsets = stream.locate(starts[owners] + numbers * counts, counts, rows.buffers)
-    return spans, (spans.records, offsets, owners[windows].searchsorted(np.arange(len(layers) + 1)))
+    cuts, windows, places = stream.pieces(starts[owners] + numbers * counts, counts)
+    return Pieces(cuts, owners[windows], places)
+
+
+def _located(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> tuple[Spans, _Noise]:
+    cuts, owners, places = _pieces(stream, starts, layers, rows)
+    spans = stream.locate(cuts, rows.buffers)
+    return spans, (spans.records, places, owners.searchsorted(np.arange(len(layers) + 1)), 1)
+
+
+def _located_by_channel(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> tuple[Spans, _Noise]:
+    channels = rows.values.shape[1]
+    (cuts, owners, places), channel = stream.for_each_channel(_pieces(stream, starts, layers, rows), channels)
+    spans = stream.locate(cuts, rows.buffers)
+    records = spans.records
+    records["address"] += channel % records["channels"] * records["channel_step"] * records["sample_bytes"]
+    records["channels"] = 1
+    lists = owners * channels + channel
+    order = lists.argsort(kind="stable")
+    bounds = lists[order].searchsorted(np.arange(len(layers) * channels + 1))
+    return spans, (records[order], places[order], bounds, channels)
 
 
 @subroutine
 def _add_block(noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, out: Value) -> None:
     """Add `count` samples of a row's noise, from `first`, to `out`."""
-    spans, offsets, bounds = noise
-    for index in range(bounds[row], bounds[row + 1]):
+    spans, offsets, bounds, lists = noise
+    own = row * lists + channel % lists
+    for index in range(bounds[own], bounds[own + 1]):
         start, end = max(first, offsets[index]), min(first + count, offsets[index] + spans[index].count)
         if start < end:
             target = advanced(out, start - first)
@@ -132,8 +160,8 @@ def _overlay(
             noise_level = _level(noise_level, block, count, by_rms)
     if noise_level <= SILENCE:  # Its channels or layers cancel each other.
         return
-    spans, _, bounds = noise
-    for index in range(bounds[row], bounds[row + 1]):
+    spans, _, bounds, lists = noise
+    for index in range(bounds[row * lists], bounds[(row + 1) * lists]):
         spans[index].scale *= ratios[row] * clip_level / noise_level
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):

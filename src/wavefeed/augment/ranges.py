@@ -2,9 +2,10 @@
 
 import math
 import re
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ DECIBELS = (-300, 300)
 
 # Atomic groups, so that a long run of digits or spaces is not tried in every division.
 _WHOLE = r"(?>\s*([-+]?[0-9]+)\s*)"
-_DECIMAL = r"(?>\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*)"
+_DECIMAL = r"(?>\s*([-+]?(?:[0-9]+(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*)"
+_EACH_NUMBER = "Each number of a range"
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,15 @@ class Range:
     As the default of an effect's parameter, it also says what users may set that parameter to.
 
     Args:
-        integer: Take whole numbers only, and round each draw half to even.
+        integer: Take whole numbers only. Within a radius, each draw is rounded half to even.
         limits: The lowest and the highest value that may be drawn.
         choices: Draw one of these instead, each as likely. Text such as `0.9|1|1.1` sets them.
+        between: Draw from the lowest to the highest value of this pair instead, as the text `10..20` does. Whole
+            numbers are then each as likely. A second pair is where those two have moved when the clock ends.
+
+    Example:
+        >>> print(Range(between=(10, 20)), Range(15, radius=5), Range(between=(0, 5, 10, 20)))
+        10..20 15~5 0..5:10..20
     """
 
     start: float = 0
@@ -39,31 +47,44 @@ class Range:
     integer: bool = False
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), compare=False)
     choices: tuple[float, ...] = ()
+    between: tuple[float, ...] = field(default=(), compare=False)
+    _draw_radii: tuple[float, float] = field(init=False, repr=False)  # When the clock starts, and when it ends.
+
+    def __new__(cls, *numbers: Any, **_: Any) -> Self:
+        if len(numbers) == 2 and numbers[1] not in (None, numbers[0]):
+            raise WavefeedError(
+                f"Range{numbers} can mean two things. For a random value between them, write "
+                f"Range(between={numbers}); for a schedule over training, Range({numbers[0]}, end={numbers[1]})."
+            )
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         if self.choices and not self.radius and self.end in (None, self.start):
             vars(self).update(start=self.choices[0], end=None)
         given = (self.start, self.start if self.end is None else self.end, self.radius, *self.choices)
-        start, end, radius, *choices = (checks.number("Each number of a range", each) for each in given)
-        vars(self).update(start=start, end=end, radius=radius, choices=tuple(choices))
-        if self.integer and not all(number.is_integer() for number in (start, end, radius, *choices)):
+        start, end, radius, *choices = (checks.number(_EACH_NUMBER, each) for each in given)
+        vars(self).update(start=start, end=end, radius=radius, choices=tuple(choices), _draw_radii=(radius, radius))
+        if self.between:
+            self._centre_between()
+        if self.integer and not all(number.is_integer() for number in self.between or (start, end, radius, *choices)):
             raise WavefeedError(f"{self} must be made of whole numbers.")
-        if choices and (radius or self.scheduled):
+        if choices and (self.radius or self.scheduled):
             raise WavefeedError(f"{self} is a list of choices, which has no radius or end. Leave those out.")
         if radius < 0:
             raise WavefeedError(f"{self} has a negative radius. Drop the sign after ~.")
         if self.lowest < self.limits[0] or self.highest > self.limits[1]:
-            hint = ' Three numbers are start, end and radius; choices are "a|b|c".' * (self.scheduled and radius > 0)
-            raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.{hint}")
+            raise WavefeedError(f"{self} must stay within {self.limits[0]:g} and {self.limits[1]:g}.")
 
     def __str__(self) -> str:
-        numbers = self.start, self.end, self.radius, *self.choices
-        start, end, radius, *choices = (repr(number).removesuffix(".0") for number in numbers)
+        if self.between:
+            first, last = (_span_text(*self._bounds(clock)) for clock in (0, 1))
+            return f"{first}:{last}" if self.scheduled else first
+        start, end, radius, *choices = map(_number_text, (self.start, self.end, self.radius, *self.choices))
         return "|".join(choices) or start + f":{end}" * self.scheduled + f"~{radius}" * bool(self.radius)
 
     @property
     def scheduled(self) -> bool:
-        return self.start != self.end
+        return self.start != self.end or self._draw_radii[0] != self._draw_radii[1]
 
     @cached_property
     def lowest(self) -> float:
@@ -78,39 +99,103 @@ class Range:
         centre = self._centre(dice.clock)
         if self.choices:
             values = np.take(self.choices, (dice.uniform(name, count) * len(self.choices)).astype(np.int64))
-        elif self.radius:
-            values = dice.uniform(name, count, centre, self.radius)
+        elif any(self._draw_radii):
+            values = dice.uniform(name, count, centre, _at_clock(dice.clock, *self._draw_radii))
         else:
             return dice.constant(round(centre) if self.integer else centre, count)
         return np.rint(values).astype(np.int64) if self.integer else values
 
-    def _bounds(self, clock: float) -> tuple[float, float]:
-        """The lowest and the highest value that can be drawn at this clock."""
-        values = self.choices or (self._centre(clock) - self.radius, self._centre(clock) + self.radius)
+    def _centre_between(self) -> None:
+        if len(self.between) not in (2, 4):
+            raise WavefeedError(f"between needs the lowest and the highest value, not {self.between!r:.60}.")
+        ends = tuple(checks.number(_EACH_NUMBER, each) for each in self.between)
+        start, radius = _centre_and_radius(*ends[:2])
+        end, end_radius = _centre_and_radius(*ends[-2:])
+        # Rounding gives the two ends half as many draws as the others, unless the draws reach half a step further.
+        margin = 0.5 if self.integer and (radius or end_radius) else 0.0
+        radii = (radius + margin, end_radius + margin)
+        vars(self).update(between=ends, start=start, end=end, radius=radius, _draw_radii=radii)
+
+    def _bounds(self, clock: int) -> tuple[float, float]:
+        """The lowest and the highest value that can be drawn at the clock 0 or 1."""
+        ends = self.between[-2:] if clock else self.between[:2]
+        values = self.choices or ends or (self._centre(clock) - self.radius, self._centre(clock) + self.radius)
         return min(values), max(values)
 
     def _centre(self, clock: float) -> float:
         assert self.end is not None
-        return self.end if clock >= 1 else self.start + max(clock, 0) * (self.end - self.start)
+        return _at_clock(clock, self.start, self.end)
 
 
 def range_like(default: Range, value: Any) -> Range:
-    """Text, a number, (start, end), (start, end, radius) or a Range, under the rules of `default`."""
-    numbers: list[Any]
+    """Text, a number, (start, end, radius) or a Range, under the rules of `default`."""
+    settings: dict[str, Any]
     if isinstance(value, str):
-        number = _WHOLE if default.integer else _DECIMAL
-        if re.fullmatch(rf"{number}(?:\|{number})+", value):
-            return replace(default, end=None, radius=0, choices=tuple(map(float, value.split("|"))))
-        if not (found := re.fullmatch(f"{number}(?::{number})?(?:~{number})?", value)):
-            kind = "whole numbers" if default.integer else "numbers"
-            raise WavefeedError(
-                f"{value!r} is not a range of {kind}. Write v, v~radius, start:end, start:end~radius or a|b|c."
-            )
-        numbers = [float(found[1]), float(found[2] or found[1]), float(found[3] or 0)]
+        settings = _parsed(value, default.integer)
     elif isinstance(value, Range):
-        numbers = [value.start, value.end, value.radius]
-    elif isinstance(value, list | tuple) and len(value) in (2, 3):
-        numbers = [*value, 0]
+        settings = {name: getattr(value, name) for name in ("start", "end", "radius", "choices", "between")}
+    elif isinstance(value, list | tuple):
+        settings = _listed([checks.number(_EACH_NUMBER, each) for each in value])
     else:
-        numbers = [value, value, 0]
-    return replace(default, start=numbers[0], end=numbers[1], radius=numbers[2], choices=getattr(value, "choices", ()))
+        settings = {"start": value}
+    return Range(**settings, integer=default.integer, limits=default.limits)
+
+
+def _parsed(text: str, is_whole: bool) -> dict[str, Any]:
+    number = _WHOLE if is_whole else _DECIMAL
+    span = rf"{number}(?:\.\.(?!\.){number})?"  # Of 1...5, nobody can tell which number has the third dot.
+    if re.fullmatch(rf"{number}(?:\|{number})+", text):
+        return {"choices": tuple(map(float, text.split("|")))}
+    if found := re.fullmatch(f"{number}(?::{number})?(?:~{number})?", text):
+        return {"start": float(found[1]), "end": float(found[2] or found[1]), "radius": float(found[3] or 0)}
+    if found := re.fullmatch(f"{span}(?::{span})?", text):
+        first = (found[1], found[2] or found[1])
+        last = (found[3], found[4] or found[3]) if found[3] else ()
+        return {"between": tuple(map(float, first + last))}
+    raise WavefeedError(
+        f"{text!r} is not a range of {'whole numbers' if is_whole else 'numbers'}. Write v, low..high, a|b|c or "
+        "v~radius, or for a schedule start:end, low..high:low..high or start:end~radius."
+    )
+
+
+def _listed(numbers: list[float]) -> dict[str, Any]:
+    """Other libraries mean a random value by a pair, and choices by a rising list, so we do not guess."""
+    texts = list(map(_number_text, numbers))
+    if len(set(numbers)) == 1 and len(numbers) == 2:
+        return {"start": numbers[0]}
+    if len(numbers) == 2:
+        raise WavefeedError(
+            f'Does ({", ".join(texts)}) mean a random value between the two, "{_span_text(*sorted(numbers))}", or '
+            f'a schedule over training, "{":".join(texts)}"? Write one of these strings.'
+        )
+    if len(numbers) != 3:
+        raise WavefeedError(f'A list of {len(numbers)} numbers is no range. For choices, write a string: "a|b|c".')
+    if numbers[0] < numbers[1] < numbers[2]:
+        raise WavefeedError(
+            f'Does ({", ".join(texts)}) mean one of the three, "{"|".join(texts)}", or a schedule with a radius, '
+            f'"{texts[0]}:{texts[1]}~{texts[2]}"? Write one of these strings.'
+        )
+    return dict(zip(("start", "end", "radius"), numbers, strict=True))
+
+
+def _centre_and_radius(low: float, high: float) -> tuple[float, float]:
+    """Worked out exactly, so that 0.9..1.1 draws the very numbers that 1~0.1 does."""
+    if high < low:
+        raise WavefeedError(
+            f"{_span_text(low, high)} runs backwards. For a random value, write {_span_text(high, low)}; for a "
+            f"schedule over training, {_number_text(low)}:{_number_text(high)}."
+        )
+    exact_low, exact_high = Fraction(repr(low)), Fraction(repr(high))
+    return float((exact_low + exact_high) / 2), float((exact_high - exact_low) / 2)
+
+
+def _at_clock(clock: float, first: float, last: float) -> float:
+    return last if clock >= 1 else first + max(clock, 0) * (last - first)
+
+
+def _number_text(number: float | None) -> str:
+    return repr(number).removesuffix(".0")
+
+
+def _span_text(low: float, high: float) -> str:
+    return _number_text(low) if low == high else f"{_number_text(low)}..{_number_text(high)}"

@@ -4,14 +4,16 @@ import functools
 from dataclasses import field
 from typing import Any
 
-from wavefeed.augment.effect import Effect, spec_text
-from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of
+from wavefeed.augment.effect import Effect
+from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus, clips_of, in_split, one_split
 from wavefeed.errors import WavefeedError, warn
+from wavefeed.layouts.splits import ALL
 from wavefeed.stores.store import BadRowsError
 
 
 class SourceEffect(Effect):
     source: CorpusLike = field(kw_only=False)
+    split: str | None = None
 
     def _load(self, rate: int) -> Any:
         """The source, in the form that the effect reads at this rate."""
@@ -26,16 +28,28 @@ class SourceEffect(Effect):
         self._loaded(rate)
 
     def _fingerprint(self) -> str:
-        return spec_text(self.name, self._settings() | {"source": clips_of(self._corpus).digest()})
+        return self._spec(self._settings() | {"source": clips_of(self._corpus).digest()})
 
     @functools.cached_property
     def _corpus(self) -> Corpus:
-        corpus = as_corpus(self.source)
+        corpus = as_corpus(self.source) if self.split is None else _split_of(self.source, self.split)
+        if self.split is None:
+            self._refuse_several_splits(corpus)
         if not clips_of(corpus).integers("rate").all():
             raise WavefeedError("The source lists features or notes. Give it audio.")
         if clips_of(corpus).overflows_cache():
             warn("An effect's source is larger than the cache, so it will be fetched again and again. Copy it to disk.")
         return corpus
+
+    def _refuse_several_splits(self, corpus: Corpus) -> None:
+        try:
+            one_split(corpus)
+        except WavefeedError:  # Its remedy is for the task's own corpus, and in a command would be --split.
+            splits = ", ".join(map(str, corpus.classes("split")))
+            raise WavefeedError(
+                f"The source has several splits: {splits}. Choose one in the effect, as in "
+                f"{self.name}[source=…,split=train], or use them all on purpose with split={ALL}."
+            ) from None
 
     @functools.cached_property
     def _by_rate(self) -> dict[float, Any]:
@@ -47,6 +61,14 @@ class Residents(dict[Any, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Residents, ()
+
+
+def _split_of(source: CorpusLike, split: str) -> Corpus:
+    if isinstance(source, list | tuple):
+        return as_corpus([_split_of(each, split) for each in source])
+    if isinstance(source, Corpus):
+        return source if split == ALL else in_split(source, split, place="The source")
+    return Corpus.open(source, split=split)
 
 
 def bad_source(error: BadRowsError) -> WavefeedError:

@@ -8,6 +8,7 @@ from typing import Any
 
 from wavefeed import checks
 from wavefeed.augment.call import Call
+from wavefeed.augment.deepspeech import MEANINGS, DeepSpeech, members_of
 from wavefeed.augment.effect import Effect
 from wavefeed.errors import WavefeedError
 from wavefeed.limits import MOST_SPEC_CHARACTERS
@@ -24,7 +25,7 @@ class _BadSpecError(WavefeedError):
     """Its message quotes the spec, or the member of a group, that is at fault."""
 
 
-def parse(spec: object, folder: Path | None = None) -> Effect:
+def parse(spec: object, folder: Path | None = None, *, as_deepspeech: bool = False) -> Effect:
     """The effect that a spec names, or that a function is. A relative `source` starts at `folder`, if given."""
     if isinstance(spec, Effect):
         return spec
@@ -37,9 +38,12 @@ def parse(spec: object, folder: Path | None = None) -> Effect:
     try:
         if not isinstance(spec, str) or not (found := _SPEC.fullmatch(spec)):
             raise WavefeedError("Write one effect to a string, as name or name[key=value,key=value].")
-        effect = EFFECTS[checks.choice("effect", found[1], EFFECTS)]
+        name = checks.choice("effect", found[1], {*EFFECTS, DeepSpeech.name})
+        if name not in EFFECTS:
+            return _deepspeech_group(found[2] or "", folder)
+        effect = MEANINGS.get(EFFECTS[name], EFFECTS[name]) if as_deepspeech else EFFECTS[name]
         if effect._is_group:
-            return _group(effect, found[2] or "", folder)
+            return _group(effect, found[2] or "", folder, as_deepspeech)
         arguments = _arguments(effect, found[2].split(",") if (found[2] or "").strip() else [])
         if folder is not None and "source" in arguments:
             arguments["source"] = located(arguments["source"], folder)
@@ -68,7 +72,20 @@ def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _group(group: Callable[..., Effect], text: str, folder: Path | None) -> Effect:
+def _group(group: Callable[..., Effect], text: str, folder: Path | None, as_deepspeech: bool) -> Effect:
+    members, options = _members_and_options(text)
+    return group([parse(member, folder, as_deepspeech=as_deepspeech) for member in members], **options)
+
+
+def _deepspeech_group(text: str, folder: Path | None) -> Effect:
+    members, options = _members_and_options(text)
+    if options or not members:
+        raise WavefeedError("It lists effects, each with its own p, as in deepspeech[reverb[p=0.5],volume].")
+    effects = tuple(each for member in members for each in members_of(parse(member, folder, as_deepspeech=True)))
+    return effects[0] if len(effects) == 1 else DeepSpeech(effects)
+
+
+def _members_and_options(text: str) -> tuple[list[str], dict[str, Any]]:
     parts, depth = [""], 0
     for character in text:
         depth += (character == "[") - (character == "]")
@@ -84,4 +101,4 @@ def _group(group: Callable[..., Effect], text: str, folder: Path | None) -> Effe
     options = _arguments(Effect, [part for part in parts if "=" in part.partition("[")[0]])
     if text.strip() and not all(map(str.strip, members)):
         raise WavefeedError("It has a comma too many. Remove it.")
-    return group([parse(member, folder) for member in members if text.strip()], **options)
+    return members if text.strip() else [], options

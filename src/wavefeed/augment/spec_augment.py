@@ -22,6 +22,7 @@ class SpecAugment(NativeEffect):
     """Warp time, then fill bands of bins and of frames. Each band's width is uniform from 0 to its size.
 
     Attributes:
+        frequency_share: The most of the bins that one frequency mask may take.
         time_share: The most of a row that one time mask may take.
         warp: How many frames one point of the row may move. The frames on each side of it stretch to follow.
         fill: `mean` is that of the row's true frames, before masking.
@@ -31,9 +32,10 @@ class SpecAugment(NativeEffect):
     domain = "features"
     frequency_masks: Range = Range(2, integer=True, limits=_MASKS)
     frequency_size: Range = Range(27, integer=True, limits=_SIZES)
+    frequency_share: Range = Range(0.5, limits=(0, 1))
     time_masks: Range = Range(2, integer=True, limits=_MASKS)
     time_size: Range = Range(100, integer=True, limits=_SIZES)
-    time_share: Range = Range(1, limits=(0, 1))
+    time_share: Range = Range(0.2, limits=(0, 1))
     warp: Range = Range(0, integer=True, limits=_SIZES)
     fill: str = "mean"
 
@@ -44,10 +46,10 @@ class SpecAugment(NativeEffect):
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         drawn, frames = super().draw(dice, rows), rows.lengths
         bins = np.full_like(frames, rows.values.shape[1])
-        most_frames = np.minimum(drawn["time_size"], (drawn["time_share"] * frames + 1e-9).astype(np.int64))
-        for axis, extents, sizes in (("frequency", bins, drawn["frequency_size"]), ("time", frames, most_frames)):
+        for axis, extents in (("frequency", bins), ("time", frames)):
+            sizes = np.minimum(drawn[f"{axis}_size"], (drawn[f"{axis}_share"] * extents + 1e-9).astype(np.int64))
             most = int(self._ranges[f"{axis}_masks"].highest)
-            widths = _up_to(dice.uniform(f"{axis}_width", most), np.minimum(sizes, extents)[:, None])
+            widths = _up_to(dice.uniform(f"{axis}_width", most), sizes[:, None])
             drawn[f"{axis}_width"] = widths * (np.arange(most) < drawn[f"{axis}_masks"][:, None])
             drawn[f"{axis}_start"] = _up_to(dice.uniform(f"{axis}_start", most), extents[:, None] - widths)
         # The point stays off the first and the last frame, so a short row is warped less.

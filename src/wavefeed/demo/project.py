@@ -15,9 +15,9 @@ speech:
   features: tacotron2
   text: english_cleaners
   augment:
-    - "overlay[source=noise,snr=20:10~5,p=0.5]"
-    - "volume[dbfs=-10~5]"
-    - "frequency_mask[n=2,size=15~10]"
+    - "overlay[source=noise,snr=15..25:5..15,p=0.5]"
+    - "volume[dbfs=-18..-8]"
+    - "frequency_mask[n=2,size=5..25]"
     - "time_mask[n=2,size=100]"
 loader:
   batch_seconds: 200
@@ -29,7 +29,7 @@ mixtures:
   stems: {vocals: [vocals], accompaniment: [drums, bass]}
   seconds: 3
   layers: {vocals: 2}
-  augment: ["gain[db=0~6]", "polarity[p=0.5]"]
+  augment: ["gain[db=-6..6]", "polarity[p=0.5]"]
 loader:
   batch_size: 16
 """
@@ -41,7 +41,7 @@ excerpts:
   features: tacotron2
   labels: {stem: [bass, drums, vocals]}
   mixup: 0.5
-  augment: ["gain[db=0~6]", "spec_augment[time_share=0.2]"]
+  augment: ["gain[db=-6..6]", "spec_augment"]
 loader:
   batch_size: 32
 """
@@ -49,7 +49,7 @@ _NOTES = """\
 corpus: notes.pack
 notes:
   length: 64
-  augment: ["transpose[semitones=0~5]", "stretch[factor=1~0.1]"]
+  augment: ["transpose[semitones=-5..5]", "stretch[factor=0.9..1.1]"]
   tokenizer: default
 loader:
   batch_size: 256

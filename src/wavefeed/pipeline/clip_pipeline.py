@@ -100,7 +100,8 @@ def sizes_of(
         options.seconds = options.seconds or (WHISPER_SECONDS if features.framing == "whisper" else None)
         chain = Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "audio has no notes")
     options.check_needs(has_text=text is not None)
-    chain.prepare(int(source.rate))
+    chain = chain.suited_to(clips)
+    chain.prepare(int(source.rate), source.channels)
     if options.text_from and options.seconds and text is not None:
         most_samples = chain.longest_input(round(options.seconds * source.rate))
         source, texts = word_windows(source, options.text_from, most_samples)

@@ -19,7 +19,7 @@ class Augment:
     """Waveform effects for single clips.
 
     Example:
-        >>> quiet = Augment(["volume[dbfs=-20~5]"])(np.ones(16000, np.float32), 16000, seed=0)
+        >>> quiet = Augment(["volume[dbfs=-25..-15]"])(np.ones(16000, np.float32), 16000, seed=0)
     """
 
     def __init__(self, specs: Specs) -> None:

@@ -12,7 +12,7 @@ from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain, Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.corpus.corpus import CorpusLike
-from wavefeed.errors import OptionError, WavefeedError, warn
+from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.pipeline.collating import joined_targets
 from wavefeed.pipeline.columns import ColumnChoice, Columns
 from wavefeed.pipeline.distinct import Distinct
@@ -228,7 +228,7 @@ class Mixtures(Task[MixturesPipeline]):
         options = stems, mix, targets, conditional, timed, mastering, missing, by_stem
         self._pipeline = MixturesPipeline(clips, segments, chains, copied, {}, *options)
         for chain in (*chains.values(), mastering):
-            chain.prepare(self.rate)
+            chain.prepare(self.rate, self.channels)
 
 
 def _stem_columns(clips: Clips, pools: list[Pool], choice: ColumnChoice, taken: list[str]) -> dict[str, Columns]:
@@ -248,7 +248,7 @@ def _stem_columns(clips: Clips, pools: list[Pool], choice: ColumnChoice, taken: 
 def _mastering(specs: Specs) -> Chain:
     chain = Chain(specs, WAVEFORM_DOMAINS, "mixtures are waveforms")
     for effect, _ in chain.steps():
-        if not (effect._only_sets_gain and effect._is_ours):
+        if not (effect._only_sets_gain and effect._acts_as_ours):
             raise OptionError(
                 "master",
                 f"has {effect}, which does more than set a gain, so the stems would not add up. "
@@ -260,10 +260,14 @@ def _mastering(specs: Specs) -> Chain:
 def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:
     by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(stems, augment)
     specs = per_stem("augment", by_stem, [*stems, "mixture"], None)
-    chains = {stem: Chain(each, WAVEFORM_DOMAINS, "mixtures are waveforms") for stem, each in specs.items()}
+    chains = {
+        stem: Chain(each, WAVEFORM_DOMAINS, "mixtures are waveforms").keeping_hits() for stem, each in specs.items()
+    }
     for effect, _ in chains["mixture"].steps():
         if movement_of(effect).moves_time:
             raise WavefeedError(f"Effect {effect} would move the mixture against its stems. Put it on the stems.")
         if movement_of(effect).semitones:
-            warn("Effect %s changes the mixture's pitch, so it no longer fits its stems. Put it on the stems.", effect)
+            raise WavefeedError(
+                f"Effect {effect} would put the mixture out of tune with its stems. Put it on the stems."
+            )
     return chains

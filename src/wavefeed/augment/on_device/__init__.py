@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from wavefeed import augment
+from wavefeed.augment.deepspeech import DeepSpeechOverlay, DeepSpeechVolume
 from wavefeed.augment.effect import Drawn, Effect
 from wavefeed.augment.groups import OneOf
 from wavefeed.augment.on_device import filtering, pointwise, recordings, spectra
@@ -14,6 +15,7 @@ Version = Callable[[Any, Rows, Drawn], Rows]
 # By exact class, since a user's subclass may do something else.
 _VERSIONS: dict[type[Effect], Version] = {
     augment.Volume: pointwise.volume,
+    DeepSpeechVolume: pointwise.volume,
     augment.Gain: pointwise.scale,
     augment.Polarity: pointwise.scale,
     augment.Pan: pointwise.scale,
@@ -31,6 +33,7 @@ _VERSIONS: dict[type[Effect], Version] = {
     augment.Noise: filtering.noise,
     augment.Loudness: filtering.loudness,
     augment.Overlay: recordings.overlay,
+    DeepSpeechOverlay: recordings.overlay,
     augment.ImpulseResponse: recordings.impulse_response,
     augment.Pitch: spectra.pitch,
     augment.Tempo: spectra.tempo,

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from wavefeed.augment.effect import Drawn, Effect
-from wavefeed.augment.noise_stream import SILENCE
+from wavefeed.augment.noise_stream import SILENCE, spread
 from wavefeed.augment.on_device.batches import changed, energies, peaks, per_row, sounding
 from wavefeed.augment.overlay import Overlay
 from wavefeed.augment.source import SourceEffect
@@ -16,6 +16,7 @@ from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import summed
 from wavefeed.gpu.transfers import put, resident, within
+from wavefeed.media.decode import as_float
 from wavefeed.sampling.windows import Cuts
 
 _MOST_SAMPLES = 1 << 28  # For each channel: 1 GB, or over three hours at 22050 Hz.
@@ -30,7 +31,9 @@ def fit(effect: Effect, rate: float) -> bool:
 
 
 def overlay(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    stream, applied = _kept(effect, rows, _stream), effect._layers(rows, drawn) > 0
+    spreads = effect._spreads(effect._loaded(rows.rate), rows.values.shape[1])
+    stream = _kept(effect, rows, _spread_stream if spreads else _stream)
+    applied = effect._layers(rows, drawn) > 0
     if applied.any():
         effect._audible_noise(rows, drawn)  # The host finds the silences, so that nothing waits for the device.
     clip, noise = sounding(rows), torch.zeros_like(rows.values)
@@ -75,6 +78,11 @@ def _stream(source: Any, channels: int, device: Any) -> Any:
     cuts = (Cuts.single(clip, 0, length) for clip, length in enumerate(source.reader.lengths.tolist()))
     clips = (summed([source.reader.locate(each, Buffers())], channels, 1, Buffers(), "") for each in cuts)
     return resident(np.concatenate([clip.computed().row(0) for clip in clips], axis=1), device)
+
+
+def _spread_stream(source: Any, channels: int, device: Any) -> Any:
+    clips = (source.reader.window(clip, 0, length) for clip, length in enumerate(source.reader.lengths.tolist()))
+    return resident(np.concatenate([spread(as_float(clip), channels) for clip in clips], axis=1), device)
 
 
 def _responses(source: Any, channels: int, device: Any) -> tuple[Any, Any]:
