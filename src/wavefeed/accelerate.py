@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import require
-from wavefeed.loader.loader import Loader, feed_of
-from wavefeed.loader.placement import rank_and_world
+from wavefeed.loader.loader import Loader, feed_of, position_of, state_at
+from wavefeed.loader.position import Place
 
 if not TYPE_CHECKING:
     require("accelerate", "accelerate", "wavefeed.accelerate")
@@ -29,7 +29,7 @@ def prepare(accelerator: Any, *objects: Any) -> Any:
         PreparedLoader(each, accelerator) if isinstance(each, Loader) else each
         for each in (prepared if len(objects) != 1 else [prepared])
     ]
-    accelerator.register_for_checkpointing(*(each.loader for each in results if isinstance(each, PreparedLoader)))
+    accelerator.register_for_checkpointing(*(each for each in results if isinstance(each, PreparedLoader)))
     return results[0] if len(objects) == 1 else tuple(results)
 
 
@@ -45,19 +45,34 @@ class PreparedLoader:
     def __init__(self, loader: Loader, accelerator: Any) -> None:
         self.loader, self._accelerator = loader, accelerator
         self.end_of_dataloader = False  # Accelerate's name for "this is the epoch's last batch".
+        self._is_looping = False
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[Any]:
-        epoch, gradients = self.epoch, self._accelerator.gradient_state
+        gradients = self._accelerator.gradient_state
         gradients._add_dataloader(self)
         try:
             for batch in self.loader:
-                self.end_of_dataloader = self.epoch != epoch
+                self._is_looping = True
+                self.end_of_dataloader = position_of(self.loader).place.cursor == 0
                 yield send_to_device(as_tensors(batch), self._accelerator.device)
         finally:
+            self._is_looping = False
             gradients._remove_dataloader(self)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The loader's. A validation that was left early is saved at its start, so that the next one is whole."""
+        shuffled = [
+            each.loader
+            for each in self._accelerator._custom_objects
+            if isinstance(each, PreparedLoader) and position_of(each.loader).is_shuffled
+        ]
+        is_for_validation = shuffled and not position_of(self.loader).is_shuffled
+        if is_for_validation and not self._is_looping:
+            return state_at(self.loader, Place(self.loader.epoch, 0))
+        return self.loader.state_dict()
 
     def __getattr__(self, name: str) -> Any:
         """All else is the loader's, such as `epoch` and `problems`."""
@@ -72,4 +87,4 @@ class PreparedLoader:
         feed = feed_of(self.loader)
         if feed.latest_repeat is None:
             raise WavefeedError("There is no batch to gather values of yet. Call gather inside the loop over batches.")
-        return gathered(values, (~feed.latest_repeat).tolist(), rank_and_world(feed.rank, feed.world_size)[0])
+        return gathered(values, (~feed.latest_repeat).tolist(), feed.rank_and_world()[0])

@@ -61,7 +61,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if not isinstance(dataloader, _ModelInputs):
             return super().evaluation_loop(dataloader, *arguments, **options)
         dataloader.loader = copy.copy(dataloader.loader)  # With its own position, since it may be training's too.
-        dataloader.set_epoch(0)  # So that every evaluation has the same examples and draws.
+        skip_steps(dataloader.loader, 0, 0)  # So that every evaluation has the same examples and draws.
         self._evaluated, self.evaluated_ids = dataloader, []
         self.gather_function = dataloader.gather
         # Transformers repeats a batch's loss once for each row that it takes a batch to have. We have done that.

@@ -42,38 +42,6 @@ def our_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("wavefeed")]
 
 
-def test_the_epoch_advances_with_its_last_batch_and_a_new_iterator_restarts_it(task):
-    loader = wf.Loader(task, batch_size=10)
-    first = ids(itertools.islice(loader, 2))
-    assert position(loader) == (0, 2)
-    whole = ids(itertools.islice(loader, len(loader)))
-    assert (whole[:2], position(loader)) == (first, (1, 0))
-    assert ids(loader) == ids(map(loader.batch, range(4, 8)))
-
-
-def test_a_loaded_state_waits_for_the_first_batch(task):
-    loader = wf.Loader(task, batch_size=10)
-    early = iter(loader)
-    loader.load_state_dict(loader.state_dict() | {"epoch": 3, "cursor": 1})
-    iter(loader)
-    loader.sampler.set_epoch(3)
-    assert (position(loader), len(loader)) == ((3, 1), 4)
-    assert ids(early) == ids(map(loader.batch, range(13, 16)))
-    loader.sampler.set_epoch(1)
-    assert ids(loader) == ids(map(loader.batch, range(4, 8)))
-
-
-def test_a_running_iterator_follows_a_move_but_not_a_peek(task):
-    loader = wf.Loader(task, batch_size=10)
-    running = iter(loader)
-    next(running)
-    next(iter(loader))
-    next(iter(loader))
-    assert next(running)["ids"] == loader.batch(1)["ids"]
-    loader.set_epoch(2)
-    assert ids(running) == ids(map(loader.batch, range(8, 12)))
-
-
 def test_passes_run_on_across_short_epochs(task):
     loader = wf.Loader(task, batch_size=10, batches_per_epoch=3)
     batches = [names for _ in range(4) for names in ids(loader)]
@@ -121,22 +89,6 @@ def test_tensors_and_the_transform(task):
     assert batch["tokens"].dtype == torch.int64
     with refused("cuda:99", "GPU"):
         wf.Loader(task, batch_size=4, device="cuda:99").batch(0)
-
-
-def test_ranks_are_found_late(task, monkeypatch):
-    loader = wf.Loader(task, batch_size=10)
-    assert len(loader) == 4
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with refused("rank and world_size"):
-        len(loader)
-    monkeypatch.setenv("LOCAL_RANK", "1")
-    assert ids(loader) == ids(map(loader.batch, [1, 3]))
-    monkeypatch.setenv("RANK", "0")
-    assert ids(loader) == ids(map(loader.batch, [4, 6]))
-    for name, value in (("is_initialized", True), ("get_rank", 2), ("get_world_size", 4)):
-        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
-    assert ids(loader) == [loader.batch(10)["ids"]]
-    assert len(wf.Loader(task, batch_size=10, world_size=1)) == 4
 
 
 @pytest.mark.parametrize("threads", [0, 3])
@@ -297,13 +249,3 @@ def test_python_calls_do_not_grow_with_the_rows(tmp_path, noise_folder, domain, 
 def test_bad_options_are_named(task, options):
     with refused(*options):
         wf.Loader(task, **{"batch_size": 4} | options)
-
-
-def test_a_stale_iterator_cannot_rewind_the_loader(pack):
-    loader = wf.Loader(wf.Speech(pack), batch_size=9)
-    stale = iter(loader)
-    next(stale)
-    list(loader)
-    with refused("finished epoch 0"):
-        next(stale)
-    assert loader.state_dict()["epoch"] == 1

@@ -1,6 +1,7 @@
 """Iterating over the stream: ranks, threads and the position."""
 
 import contextlib
+import copy
 import functools
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -11,11 +12,13 @@ from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.forking import delaying_forks
-from wavefeed.loader import placement, state
+from wavefeed.loader import placement
 from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
+from wavefeed.loader.position import Place, Position
 from wavefeed.loader.read_ahead import reading_ahead
+from wavefeed.loader.state import States
 from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
 from wavefeed.parallel.threads import ordered_map
@@ -124,21 +127,25 @@ class Loader:
         stream = Stream(pipeline, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens)
         self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
-        self._fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
+        fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
+        self._states = States(pipeline, plan, epoch_batches, fingerprint, planning.order_options())
         if planning.shuffle is True and pipeline.clips.overflows_cache():
             warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
-        self._epoch = self._cursor = 0
-        self._moved = False  # The position was set from outside, and no batch has been taken from there yet.
+        self._position = Position(epoch_batches, is_shuffled=bool(planning.shuffle))
 
     def __len__(self) -> int:
         """This rank's steps in a whole epoch, also after a resume."""
-        return -(-self._feed.epoch_batches // placement.rank_and_world(self._feed.rank, self._feed.world_size)[1])
+        return -(-self._feed.epoch_batches // self._feed.rank_and_world()[1])
 
     def __iter__(self) -> Iterator[Any]:
-        """The current epoch from its start, or from a state that was just loaded."""
-        if not self._moved:
-            self._cursor = 0
+        """The rest of the epoch. After a loop that stopped early it goes on, or with `shuffle=False` starts again."""
         return self._iterate()
+
+    def __copy__(self) -> "Loader":
+        """The copy has a position of its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _position=copy.copy(self._position))
+        return twin
 
     def __getitems__(self, indices: Any) -> NoReturn:
         """PyTorch's DataLoader asks for this first, if it is given a loader as its dataset."""
@@ -152,12 +159,12 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to, from 0."""
-        return self._epoch
+        return self._position.place.epoch
 
     @property
     def batch_sampler(self) -> SimpleNamespace:
         """Lightning expects one beside a `sampler`."""
-        return SimpleNamespace(batch_size=self._fingerprint["batch_size"] or 1)
+        return SimpleNamespace(batch_size=self._states.fingerprint["batch_size"] or 1)
 
     @property
     def sampler(self) -> SimpleNamespace:
@@ -179,47 +186,43 @@ class Loader:
         return self._feed.stream.make(checks.whole("k", k, 0), explain=True).explanation or []
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of an epoch, unless it is the current one."""
-        if checks.whole("epoch", epoch, 0) != self._epoch:
-            self._epoch, self._cursor, self._moved = int(epoch), 0, True
+        """Have the next loop begin at the start of this epoch, or at a state from it that has just been loaded."""
+        self._position.set_epoch(checks.whole("epoch", epoch, 0))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out, as plain data that is equal on all ranks."""
-        return state.saved(self._epoch, self._cursor, self._fingerprint)
+        return self._states.saved(self._position.place)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a saved position, with any number of threads and ranks."""
-        verify = any(store.verifies for store in self._feed.stream.pipeline.clips.stores)
-        self._epoch, self._cursor = state.restored(
-            state_dict, self._fingerprint, self._feed.epoch_batches, verify=verify
-        )
-        self._moved = True
+        """Go on from a saved position. Anything may have changed that leaves the order of examples as it was."""
+        self._position.load(self._states.restored(state_dict))
 
     def _set_trainers_epoch(self, epoch: int) -> None:
-        if self._epoch // self._feed.cycles != epoch:
-            self.set_epoch(epoch * self._feed.cycles)
+        cycles = self._feed.cycles
+        self.set_epoch(self.epoch if self.epoch // cycles == epoch else epoch * cycles)
 
     def _iterate(self) -> Generator[Any, None, None]:
-        rank, world_size = placement.rank_and_world(self._feed.rank, self._feed.world_size)
+        rank, world_size = self._feed.rank_and_world()
         place, total = placement.Placement(self._device, self._compute), self._feed.epoch_batches
+        position = self._position
+        loop = position.begin(world_size)
         while True:
-            epoch, cursors, process = self._epoch, range(self._cursor, total, world_size), os.getpid()
+            epoch, cursors, process = loop.place.epoch, range(loop.place.cursor, total, world_size), os.getpid()
             wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
             with contextlib.closing(self._made(place, wanted)) as ready:
                 for cursor in cursors:
                     batch = self._handed_out(next(ready))
-                    last = cursor == cursors[-1]
-                    self._epoch, self._cursor = (epoch + 1, 0) if last else (epoch, cursor + world_size)
-                    self._moved = False
-                    if last:
+                    position.step(loop, world_size)
+                    if is_last := cursor == cursors[-1]:
                         ready.close()  # Trainers that know our length never ask for more.
-                    yield batch
-                    if last:
+                    if cursor + rank < total or self._feed.gives_fillers:
+                        yield batch
+                    if is_last:
+                        position.finish(loop)
                         return
-                    if self._moved:
+                    if position.has_left(loop):
+                        loop = position.begin(world_size)
                         break
-                    if self._epoch != epoch:
-                        raise WavefeedError(f"Another loop has finished epoch {epoch} meanwhile. Call iter() anew.")
                     if os.getpid() != process:  # A forked child goes on with threads of its own.
                         break
 
@@ -251,16 +254,24 @@ def feed_of(loader: Loader) -> Feed:
     return loader._feed
 
 
+def position_of(loader: Loader) -> Position:
+    return loader._position
+
+
 def steps_taken(loader: Loader) -> int:
     """How many of this epoch's steps lie behind, counted for today's number of ranks."""
-    world_size = placement.rank_and_world(loader._feed.rank, loader._feed.world_size)[1]
-    return len(loader) - len(range(loader._cursor, loader._feed.epoch_batches, world_size))
+    world_size = loader._feed.rank_and_world()[1]
+    return len(loader) - len(range(loader._position.place.cursor, loader._feed.epoch_batches, world_size))
 
 
 def skip_steps(loader: Loader, epoch: int, steps: int) -> None:
     """Go to where each rank has taken this many steps of an epoch."""
-    world_size = placement.rank_and_world(loader._feed.rank, loader._feed.world_size)[1]
-    loader.load_state_dict(state.saved(epoch, steps * world_size, loader._fingerprint))
+    cursor = steps * loader._feed.rank_and_world()[1]
+    loader._position.load(Place(epoch, cursor))
+
+
+def state_at(loader: Loader, place: Place) -> dict[str, Any]:
+    return loader._states.saved(place)
 
 
 def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[float, float]:

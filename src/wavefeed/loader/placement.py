@@ -1,7 +1,6 @@
 """Which rank and device this process is. Asked anew for each epoch, since trainers make their process group late."""
 
 import os
-import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor, torch_device
+from wavefeed.loader.launchers import found_rank, variable
 from wavefeed.parallel.threads import usable_cores
 from wavefeed.pipeline.job import Batch
 
@@ -21,20 +21,17 @@ _MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memor
 
 
 def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    distributed: Any = sys.modules.get("torch.distributed")
-    found_rank: int | None
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        found_rank, found_world = distributed.get_rank(), distributed.get_world_size()
-    else:
-        on_first_node = not _variable("NODE_RANK")
-        found_rank = _variable("LOCAL_RANK" if "RANK" not in os.environ and on_first_node else "RANK")
-        found_world = _variable("WORLD_SIZE") or 1
-    world_size = world_size or found_world
-    if rank is None:
-        rank = 0 if world_size == 1 else found_rank
+    """Those that are given, and for the rest what the process group or the launcher says."""
+    if world_size is None or (rank is None and world_size > 1):
+        found = found_rank()
+        rank = found.rank if rank is None else rank
+        world_size = world_size or found.world_size
+    if rank is None and world_size == 1:
+        return 0, 1
     if rank is None or rank >= world_size:
         raise WavefeedError(
-            f"Rank {rank} is not one of {world_size} rank(s). Give both rank and world_size, or start with torchrun."
+            f"Rank {rank} is not one of {world_size} rank(s). Give both rank and world_size, or start with torchrun. "
+            "Under Lightning, use trainer.estimated_stepping_batches in configure_optimizers for the number of steps."
         )
     return rank, world_size
 
@@ -58,7 +55,7 @@ class Turn(NamedTuple):
 
 def default_threads(batch_seconds: Callable[[], float]) -> int:
     """One for each of this rank's cores, as far as their batches fit in its share of the memory."""
-    ranks = _variable("LOCAL_WORLD_SIZE") or 1
+    ranks = variable("LOCAL_WORLD_SIZE") or 1
     cores = max(1, usable_cores() // ranks)
     if cores <= _THREADS_AT_ANY_BATCH_SIZE:
         return cores
@@ -106,10 +103,3 @@ class Placement:
             return value.to(self._target) if is_tensor(value) else value
 
         return {key: placed(value) for key, value in batch.items()}
-
-
-def _variable(name: str) -> int | None:
-    text = os.environ.get(name, "")
-    if text and not text.isdecimal():
-        raise WavefeedError(f"The environment variable {name} is {text!r}. Set it to a whole number, or unset it.")
-    return int(text) if text else None

@@ -71,6 +71,11 @@ class Planning:
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
+    def order_options(self) -> dict[str, Any]:
+        """The same, less the limits on a batch. Those count only through the buckets that they lead to."""
+        limits = ("batch_size", "batch_seconds", "batch_tokens", "token counts")
+        return {name: value for name, value in self.fingerprint().items() if name not in limits}
+
     def plan(self) -> Plan:
         """For remixing, this also replaces `pipeline` by a copy that holds an order for each stem."""
         units, in_order, multiple = None, False, self.pipeline.rows_multiple()

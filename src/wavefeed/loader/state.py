@@ -1,25 +1,77 @@
 """A loader's position as plain data."""
 
 import copy
+import functools
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from wavefeed import checks
 from wavefeed.errors import WavefeedError, warn
+from wavefeed.loader.early_states import gives_same_order
+from wavefeed.loader.order_digest import order_digest
+from wavefeed.loader.position import Place
+from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.sampling.plan import Plan
 
 FORMAT_VERSION = 1
 
 _KEYS = ("version", "epoch", "cursor", "fingerprint")
 
 
-def saved(epoch: int, cursor: int, fingerprint: dict[str, Any]) -> dict[str, Any]:
-    position = {"epoch": epoch, "cursor": cursor, "checksum": _checksum(epoch, cursor)}
-    return {"version": FORMAT_VERSION, **position, "fingerprint": copy.deepcopy(fingerprint)}
+@dataclass
+class States:
+    """Writes and reads the states of one loader. A state fits any loader that has the same order of examples.
+
+    Attributes:
+        fingerprint: All that shapes the batches, from which messages tell what has changed.
+        order_options: The options by which the plan goes through its buckets.
+    """
+
+    pipeline: Pipeline
+    plan: Plan
+    epoch_batches: int
+    fingerprint: dict[str, Any]
+    order_options: dict[str, Any]
+
+    def saved(self, place: Place) -> dict[str, Any]:
+        return {
+            "version": FORMAT_VERSION,
+            "epoch": place.epoch,
+            "cursor": place.cursor,
+            "checksum": _checksum(place),
+            "order": self._order,
+            "fingerprint": copy.deepcopy(self.fingerprint),
+        }
+
+    def restored(self, state: Any) -> Place:
+        place = _place_of(state)
+        changes = _changes(state["fingerprint"], self.fingerprint)
+        if "order" in state:
+            fits = state["order"] == self._order
+        else:
+            fits = gives_same_order(state["fingerprint"], self.fingerprint, self.pipeline.chains)
+        if not fits:
+            raise WavefeedError(
+                "The state is from another loader, whose examples came in another order: "
+                f"{changes or 'the options look the same, so the examples or their lengths have changed'}. Restore "
+                f"what decides the examples and their lengths, or start an epoch afresh with set_epoch({place.epoch})."
+            )
+        if place.cursor >= self.epoch_batches:
+            raise WavefeedError(
+                f"The state's cursor {place.cursor} lies beyond the epoch. Pass what state_dict() returned."
+            )
+        if changes:
+            warn("Resuming with the same order of examples, but %s.", changes)
+        return place
+
+    @functools.cached_property
+    def _order(self) -> str:
+        return order_digest(self.pipeline, self.plan, self.order_options | {"epoch_batches": self.epoch_batches})
 
 
-def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int, *, verify: bool) -> tuple[int, int]:
-    """The epoch and the cursor of a state that belongs to this loader."""
+def _place_of(state: Any) -> Place:
     if isinstance(state, Mapping) and checks.whole("The state's version", state.get("version", 1)) > FORMAT_VERSION:
         raise WavefeedError(
             f"The loader state has format version {state['version']}, but this wavefeed reads up to {FORMAT_VERSION}. "
@@ -27,31 +79,23 @@ def restored(state: Any, fingerprint: dict[str, Any], batches_per_epoch: int, *,
         )
     if not isinstance(state, Mapping) or not set(_KEYS) <= set(state) or not isinstance(state["fingerprint"], Mapping):
         raise WavefeedError(f"A loader state has the keys {', '.join(_KEYS)}. Pass what Loader.state_dict() returned.")
-    theirs = state["fingerprint"]
-    if differing := [name for name in {**theirs, **fingerprint} if theirs.get(name) != fingerprint.get(name)]:
-        details = "; ".join(
-            f"{name} was {theirs.get(name, 'the default')} and is now {fingerprint.get(name, 'the default')}"
-            for name in differing
-        )
-        if "corpus" in differing:
-            details += " (the digest covers each clip's id, rate and length, so packing at another rate changes it)"
+    place = Place(*(checks.whole(f"The state's {name}", state[name], 0) for name in Place._fields))
+    if state.get("checksum") not in (None, _checksum(place)):  # The first release wrote none.
         raise WavefeedError(
-            f"The state is from another loader: {details}. Restore those, or start an epoch afresh with set_epoch()."
+            f"The state's epoch {place.epoch} and cursor {place.cursor} do not match its checksum, so it is damaged "
+            'or was edited. Load an earlier checkpoint, or remove the key "checksum" if you meant that position.'
         )
-    epoch, cursor = (checks.whole(f"The state's {name}", state[name], 0) for name in ("epoch", "cursor"))
-    if cursor >= batches_per_epoch:
-        raise WavefeedError(f"The state's cursor {cursor} lies beyond the epoch. Pass what state_dict() returned.")
-    if state.get("checksum") not in (None, _checksum(epoch, cursor)):  # The first release wrote none.
-        doubt = (
-            f"The state's epoch {epoch} and cursor {cursor} do not match its checksum, so it is damaged or was edited. "
-            'Load an earlier checkpoint, or remove the key "checksum" if you meant that position.'
-        )
-        if verify:
-            raise WavefeedError(doubt)
-        warn(doubt)  # Programs set a position by editing a state, and must keep working.
-    return epoch, cursor
+    return place
 
 
-def _checksum(epoch: int, cursor: int) -> str:
+def _changes(stored: Mapping[str, Any], own: Mapping[str, Any]) -> str:
+    return "; ".join(
+        f"{name} was {stored.get(name, 'the default')!s:.400} and is now {own.get(name, 'the default')!s:.400}"
+        for name in {**stored, **own}
+        if stored.get(name) != own.get(name)
+    )
+
+
+def _checksum(place: Place) -> str:
     """The rest of a state is compared with the loader's own."""
-    return f"{zlib.crc32(f'{epoch} {cursor}'.encode()):08x}"
+    return f"{zlib.crc32(f'{place.epoch} {place.cursor}'.encode()):08x}"

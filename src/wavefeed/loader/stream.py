@@ -9,6 +9,7 @@ import numpy as np
 from wavefeed.arrays import Flags
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem, WavefeedError, warn
+from wavefeed.loader.placement import rank_and_world
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job, NotFiniteError, Request, Tally
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import Dice, key_of
@@ -113,8 +114,12 @@ class Feed:
     problems: dict[Problem, None] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     cycles: int = 1  # Its epochs in one of Lightning's, which goes round a short loader beside a longer one.
+    gives_fillers: bool = True  # Lightning's `predict` needs none, and would return them as results.
     latest_repeat: Any = None  # The `repeat` of the batch that was handed out last.
     convert: Callable[[Any], Any] | None = None  # What a trainer wants done to each batch, after any `transform`.
+
+    def rank_and_world(self) -> tuple[int, int]:
+        return rank_and_world(self.rank, self.world_size)
 
     def book(self, problems: Collection[Problem], tally: Tally | None = None) -> None:
         """Call it on the user's thread, so that the books do not depend on what was prefetched."""

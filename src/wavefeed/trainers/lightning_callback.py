@@ -43,6 +43,8 @@ class _Hooks:
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         loaders = self._converting(trainer.train_dataloader)
+        for loader in loaders:
+            _ours().position_of(loader).forget_peek()
         for loader in loaders if trainer.num_training_batches != math.inf else ():
             _ours().feed_of(loader).cycles = -(-trainer.num_training_batches // len(loader))
         counts = trainer.fit_loop.epoch_loop.batch_progress
@@ -62,13 +64,14 @@ class _Hooks:
             self._settle(trainer, batch_idx + 1)
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
-        self._converting(trainer.val_dataloaders)
+        self._evaluating(trainer.val_dataloaders)
 
     def on_test_start(self, trainer: Any, pl_module: Any) -> None:
-        self._converting(trainer.test_dataloaders)
+        self._evaluating(trainer.test_dataloaders)
 
     def on_predict_start(self, trainer: Any, pl_module: Any) -> None:
-        self._converting(trainer.predict_dataloaders)
+        for loader in self._evaluating(trainer.predict_dataloaders):
+            _ours().feed_of(loader).gives_fillers = False
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if self._settled and (progress := _progress_in(checkpoint)):
@@ -84,7 +87,14 @@ class _Hooks:
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
         while self._converted:
             feed = _ours().feed_of(self._converted.pop())
-            feed.convert, feed.cycles = None, 1
+            feed.convert, feed.cycles, feed.gives_fillers = None, 1, True
+
+    def _evaluating(self, given: Any) -> list[Any]:
+        """Our loaders among those given, at the start of a pass, wherever an earlier loop has left them."""
+        loaders = self._converting(given)
+        for loader in loaders:
+            _ours().skip_steps(loader, loader.epoch, 0)
+        return loaders
 
     def _converting(self, given: Any) -> list[Any]:
         """Our loaders among those given, which from now until the trainer is done hand out tensors."""

@@ -1,0 +1,77 @@
+"""Which rank this process is, by its process group or by the variables that its launcher has set."""
+
+import os
+import sys
+from typing import Any, NamedTuple
+
+from wavefeed.errors import WavefeedError
+
+_MPI_VARIABLES = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+)
+_LIGHTNING_PACKAGES = {"lightning", "pytorch_lightning", "lightning_fabric"}
+_FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0  # From here on, step ids stand for the batch script, salloc's shell and such.
+
+
+class Found(NamedTuple):
+    rank: int | None
+    world_size: int
+
+
+def found_rank() -> Found:
+    return _of_process_group() or _of_launcher()
+
+
+def variable(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    if text and not text.isdecimal():
+        raise WavefeedError(f"The environment variable {name} is {text!r}. Set it to a whole number, or unset it.")
+    return int(text) if text else None
+
+
+def _of_process_group() -> Found | None:
+    distributed: Any = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        return Found(distributed.get_rank(), distributed.get_world_size())
+    return None
+
+
+def _of_launcher() -> Found:
+    """The innermost launcher counts: srun may start mpirun, and either may start torchrun."""
+    rank, world_size = variable("RANK"), variable("WORLD_SIZE")
+    outer = _of_mpi() or _of_slurm()
+    is_by_node = rank is None and variable("NODE_RANK") is not None
+    # Lightning's first process runs the script up to `fit` before it starts the others and sets these variables.
+    # They must see what it saw, or `len(loader)` and all that is computed from it would differ among them.
+    if not world_size or (is_by_node and _LIGHTNING_PACKAGES & sys.modules.keys()):
+        return outer or Found(rank or None, 1)
+    if world_size == 1:
+        return Found(None, 1)
+    if rank is None and outer and outer.world_size == world_size:
+        return outer
+    if rank is None and not is_by_node:
+        rank = variable("LOCAL_RANK")
+    return Found(rank, world_size)
+
+
+def _of_mpi() -> Found | None:
+    for rank_name, size_name in _MPI_VARIABLES:
+        if (world_size := variable(size_name) or 1) > 1:
+            return Found(variable(rank_name), world_size)
+    return None
+
+
+def _of_slurm() -> Found | None:
+    """Only srun starts several tasks. A batch script or a shell runs once, however many tasks its job has room for."""
+    rank, step, step_tasks = map(variable, ("SLURM_PROCID", "SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS"))
+    world_size = step_tasks or variable("SLURM_NTASKS") or 1
+    if step is None:
+        runs_once = "SLURM_JOB_ID" in os.environ and step_tasks is None
+    else:
+        runs_once = step >= _FIRST_SPECIAL_SLURM_STEP
+    is_terminal = "SLURM_PTY_PORT" in os.environ and not step  # Later steps inherit it from `srun --pty bash`.
+    if rank is None or world_size == 1 or (rank == 0 and (runs_once or is_terminal)):
+        return None
+    return Found(rank, world_size)
