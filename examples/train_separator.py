@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import lightning
-import pyarrow.compute as pc
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
@@ -70,7 +69,6 @@ def main(arguments: Sequence[str] | None = None, callbacks: Sequence[lightning.C
 
     wf.Corpus.open(options.corpus).pack(options.out / "pack", rate=RATE_HZ)
     train, valid, test = (wf.Corpus.open(options.out / "pack", split=split) for split in ("train", "valid", "test"))
-    train = train.filter(~pc.field("track").isin(valid.classes("track")))  # MUSDB18's are part of its train split.
     effects = ["gain[db=-6..6]", "swap_channels[p=0.5]", "speed[factor=0.8..1.2]"]
     task = wf.Mixtures(train, stems=options.stems, seconds=1.0, augment=effects, master="limiter")
     loader = wf.Loader(task, batch_size=8, batches_per_epoch=options.batches_per_epoch, threads=1, device="cpu")

@@ -247,7 +247,7 @@ def test_a_scan_reports_late_events_stray_ids_and_rows_without(corpus, tmp_path,
         ("events_beyond", 3),
         ("stray_events", 4),
     ]
-    corpus.with_events("words", file).pack(tmp_path / "pack")
+    corpus.with_events("words", file, unmatched="ignore").pack(tmp_path / "pack")
     assert {"no_events", "events_beyond"} <= {each["kind"] for each in command("scan", "pack")["problems"]}
 
 
@@ -293,3 +293,49 @@ def test_musicnet_s_notes_have_a_pitch_that_moves(corpus, tmp_path):
         roll_rate=10,
     )
     assert whole_batch(task)["notes_roll"][1].any(1).nonzero()[0].tolist() == [56]
+
+
+def one_event_each(*names, start=0.5):
+    return pa.Table.from_pylist([{"id": name, "start": start, "end": start + 0.1, "label": "a"} for name in names])
+
+
+def test_misspelt_ids_are_refused_but_spare_ids_and_quiet_rows_are_not(corpus):
+    with refused("'Quiet'", "1 of 2 rows, such as 'quiet'", 'unmatched="ignore"'):
+        corpus.with_events("marks", one_event_each("talk", "Quiet"))
+    assert listed(corpus.with_events("marks", one_event_each("talk", "Quiet"), unmatched="ignore"), 0) == []
+    assert listed(corpus.with_events("marks", one_event_each("talk")), 0) == []
+    assert len(listed(corpus.with_events("marks", one_event_each("talk", "quiet", "spare")), 0)) == 1
+    quiet = corpus.filter(pc.field("id") == "quiet")
+    assert listed(quiet.with_events("marks", one_event_each("talk")), 0) == []
+
+
+def test_events_that_all_miss_their_rows_are_refused(tmp_path):
+    path = str(write_wav(tmp_path / "talk.wav", noise(24000), 8000))
+    corpus = wf.Corpus.open(pa.table({"path": [path], "start": [1.0], "end": [2.0]}))
+    with refused("None of the marks", 'times="row"'):
+        corpus.with_events("marks", one_event_each("talk"))
+
+
+def test_a_performance_has_no_beats_unless_its_tempo_map_is_asked_for(shared, tmp_path):
+    write_wav(tmp_path / "a.wav", np.zeros(100 * 30), 100)
+    for folder, has_beats in (("multitrack", True), ("maestro", False)):
+        files = sorted((shared / "data/midi" / folder).rglob("*.mid*"))
+        assert len(files) > 10
+        for file in files:
+            shutil.copyfile(file, tmp_path / "a.mid")
+            corpus = wf.Corpus.open(tmp_path)
+            assert ("beats" in corpus.table.column_names) == has_beats, file
+    with refused("placeholder tempo", 'with_events("beats"'):
+        corpus.events(0, "beats")
+    np.testing.assert_allclose(np.diff(corpus.with_events("beats", tmp_path).events(0, "beats")["start"]), 0.5)
+
+
+@pytest.mark.parametrize("bpm", [100, 120])
+def test_the_notes_decide_whether_a_single_tempo_is_real(tmp_path, bpm):
+    write_wav(tmp_path / "a.wav", np.zeros(100 * 60), 100)
+    random = np.random.default_rng(0)
+    free = random.integers(100, 400, 100).cumsum()
+    for ticks, has_beats in ((free, False), (250 * np.arange(1, 101) + random.integers(-15, 15, 100), True)):
+        notes = [event for tick in ticks.tolist() for event in played(60, tick, tick + 50)]
+        write_midi(tmp_path / "a.mid", [(0, "set_tempo", {"tempo": 60_000_000 // bpm}), *notes])
+        assert ("beats" in wf.Corpus.open(tmp_path).table.column_names) == has_beats

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 from helpers import noise, refused, whole_batch
 from hypothesis import given
@@ -65,3 +66,25 @@ def test_split_keeps_speakers_and_tracks_whole(clips, seed):
     assert len(one) > len(other) > 0
     for name in ("speaker", "track"):
         assert not set(one.classes(name)) & set(other.classes(name))
+
+
+def test_values_by_id_are_joined_by_id(clips):
+    said = {name: f"said {name}" for name in reversed(ids(clips))}
+    some = clips.filter(np.arange(37) % 2 == 0)
+    for corpus in (clips, some):
+        for values in (said, pd.Series(said)):
+            assert corpus.with_column("text", values).table["text"].to_pylist() == [said[name] for name in ids(corpus)]
+    assert ids(clips.filter({name: name == "c3" for name in said})) == ["c3"]
+    with refused("lack 36 of the 37 ids", "'c1'"):
+        clips.with_column("text", {"c0": "a"})
+
+
+def test_what_has_no_value_for_each_row_is_refused(clips):
+    for values in ("x" * 37, b"x" * 37, set(range(37)), pd.DataFrame(np.zeros((37, 37)))):
+        with refused("one for each row"):
+            clips.with_column("text", values)
+
+
+def test_an_array_gives_each_row_a_list(clips):
+    embeddings = noise((37, 2, 3))
+    assert clips.with_column("embedding", embeddings).table["embedding"].to_pylist() == embeddings.tolist()

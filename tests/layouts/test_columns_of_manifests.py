@@ -35,7 +35,7 @@ def opened(file, lines):
         (["1", "2"], [1, 2]),
         (["1", None], None),
         (["a", "\udc00"], ["a", "\\udc00"]),
-        ([None, {"a": [1]}], [None, '{"a": [1]}']),
+        ([None, {"a": [1]}], None),
     ],
 )
 def test_json_values_are_kept_as_written(folder, values, expected):

@@ -190,9 +190,9 @@ def test_a_manifest_named_for_a_split_is_believed(tmp_path):
 
 
 def test_espnets_held_out_part_of_train_is_no_training_data(tmp_path):
-    write_clips(tmp_path, ["a"])
     names = ("train_nodev", "train_dev", "eval2000", "rt03")
-    write_texts(tmp_path, {f"data/{name}/wav.scp": f"{name} {tmp_path}/a.wav" for name in names})
+    write_clips(tmp_path, ["0", "1", "2", "3"])
+    write_texts(tmp_path, {f"data/{name}/wav.scp": f"{name} {tmp_path}/{n}.wav" for n, name in enumerate(names)})
     found = [columns(tmp_path, "id", split=split)[0] for split in ("train", "dev", "test", "rt03")]
     assert found == [(name,) for name in names]
     assert len(wf.Corpus.open(tmp_path, split="train")) == 1

@@ -88,7 +88,7 @@ def test_times_select_a_part(opened):
         {"offset": 0.5, "duration": 0.51},
     ]
     nemo = opened("\n".join(json.dumps({"audio_filepath": "a.wav", **line}) for line in lines), "m.json")
-    table = opened("path,start,end,duration\na.wav,0.25,0.75,\na.wav,,0.5,\na.wav,,,960\na.wav,0.5,,")
+    table = opened("path,start,end,duration\na.wav,0.25,0.75,\na.wav,0,0.5,\na.wav,,,960\na.wav,0.5,,")
     for corpus in (nemo, table):
         for row, part in enumerate([slice(2000, 6000), slice(4000), slice(None), slice(4000, None)]):
             np.testing.assert_array_equal(corpus.audio(row)[0], noise(8000)[part])

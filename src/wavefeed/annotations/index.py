@@ -22,11 +22,13 @@ class EventIndex:
     def __init__(self, clips: Clips, name: str, *, may_lack: bool = False) -> None:
         if name not in (known := event_names(clips.stored)):
             remedy = suggestion(name, known) if known else "Add them with Corpus.with_events."
-            raise WavefeedError(f"The corpus has no events {name!r}. {remedy}")
+            raise WavefeedError(f"The corpus has no events {name!r}. {_of_beats(clips, name)}{remedy}")
         self._clips, self.name = clips, name
         if not may_lack and (row := clips.column(name).first_missing()) is not None:
             remedy = f'Add them, or leave such clips out: corpus.filter(pyarrow.compute.field("{name}").is_valid()).'
-            raise WavefeedError(f"{clips.column('path')[row]}: has no readable {name}. {remedy}")
+            raise WavefeedError(
+                f"{clips.column('path')[row]}: has no readable {name}. {_of_beats(clips, name)}{remedy}"
+            )
         # Windows of one recording are rows that share it, and its events are held once.
         stored_rows, firsts, self._places = np.unique(clips.stored_rows(), return_index=True, return_inverse=True)
         lists = pa.chunked_array(list(Column(clips.stored[name], stored_rows).slices()))
@@ -76,6 +78,15 @@ def clip_seconds(clips: Clips) -> Reals:
     """Stored features do not say how long they last, so they count as longer than any recording."""
     rates = clips.integers("rate")
     return np.where(rates > 0, clips.integers("frames") / rates.clip(1), _LONGEST_SECONDS)
+
+
+def _of_beats(clips: Clips, name: str) -> str:
+    if name != "beats" or "notes" not in event_names(clips.stored):
+        return ""
+    return (
+        "A performance's MIDI has only a placeholder tempo, so it brings none. "
+        'To take its tempo map\'s beats anyway, call with_events("beats", folder of the MIDI files). '
+    )
 
 
 def _is_value(field: pa.Field) -> bool:

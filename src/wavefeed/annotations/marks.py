@@ -51,7 +51,7 @@ class Reading:
     times: str = "recording"
 
     def source(self, file: Path) -> Source:
-        return Source(file, None, {}, None, self.encoding, "raise")
+        return Source(file, (), {}, None, self.encoding, "raise")
 
 
 def bad(file: object, line: int | None, cause: str) -> BadFileError:

@@ -1,17 +1,20 @@
 """Giving each row the events that lie within it."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.annotations.finding import RowFinder, Rule
 from wavefeed.annotations.index import clip_seconds
 from wavefeed.annotations.marks import Annotation, bad
-from wavefeed.errors import Problem, WavefeedError
+from wavefeed.errors import BadFileError, Problem, WavefeedError
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.events import as_column, file_column, overlapping
 from wavefeed.tables.tables import CHANNEL_COLUMN
@@ -26,15 +29,17 @@ class Matched(NamedTuple):
     """The clips with their events, and what did not fit.
 
     Attributes:
-        strays: Ids that match no row.
+        strays: Ids that match no row, nor one that a filter has left out.
         beyond: Events that lie after their recording's end.
-        rows_without: How many rows no id names.
+        rows_without: The rows that no id names.
+        has_events: Whether any id that names a row has events.
     """
 
     clips: Clips
     strays: list[Problem]
     beyond: list[Problem]
-    rows_without: int
+    rows_without: list[int]
+    has_events: bool
 
 
 class Places:
@@ -49,9 +54,7 @@ class Places:
         self.channels = self.values(CHANNEL_COLUMN)
 
     def values(self, name: str) -> list[Any]:
-        if name not in self._clips.names:
-            return [None] * len(self._clips)
-        return [value for some in self._clips.column(name).slices() for value in some.to_pylist()]
+        return _values(self._clips, name)
 
     def recording_seconds(self, row: int) -> float:
         """Infinite where only a part of it is at hand."""
@@ -78,10 +81,15 @@ def matched(clips: Clips, name: str, annotations: Sequence[Annotation], times: s
     if times == "row":
         places.starts = [0.0] * len(clips)
     finder, claims = RowFinder(places.values, by_id_alone=times == "row"), defaultdict[int, list[Any]](list)
+
+    @functools.cache
+    def unfiltered() -> RowFinder:
+        return RowFinder(functools.partial(_values, replace(clips, picks=None)), by_id_alone=times == "row")
+
     for each in annotations:
         rule, rows = finder.rows_named(each)
         if not rows:
-            if len(each.events):
+            if len(each.events) and not (clips.picks is not None and _names_a_row(unfiltered(), each)):
                 strays.append(Problem(each.file, each.line(0), f"has the id {each.recording!r}, which matches no row."))
             continue
         places.check(each, rule, rows)
@@ -90,7 +98,38 @@ def matched(clips: Clips, name: str, annotations: Sequence[Annotation], times: s
             if each.channel is None or _number(places.channels[row]) in (None, each.channel):
                 claims[row].append((rule, each))
     by_row = [_best(claims.get(row, [])) for row in range(len(clips))]
-    return Matched(attached(clips, name, places, by_row), strays, beyond, len(clips) - len(claims))
+    rows_without = [row for row in range(len(clips)) if row not in claims]
+    has_events = any(len(each.events) for own in by_row for each in own)
+    return Matched(attached(clips, name, places, by_row), strays, beyond, rows_without, has_events)
+
+
+def refuse_lost_events(found: Matched, name: str) -> None:
+    """Spare ids are usual, and so are rows without events. Both at once mean that ids are spelt in two ways."""
+    clips = found.clips
+    if found.strays and found.rows_without:
+        example = clips.column("id")[found.rows_without[0]]
+        raise WavefeedError(
+            f"{found.strays[0]} That is so for {len(found.strays)} id(s), while {len(found.rows_without)} of "
+            f"{len(clips)} rows, such as {example!r}, would get no {name}. Correct the ids, "
+            'or pass unmatched="ignore" if those rows truly have none.'
+        )
+    counts = clips.column(name).numpy(lambda lists: pc.list_value_length(lists).fill_null(0))
+    if found.has_events and not counts.any():
+        raise WavefeedError(
+            f"None of the {name} lies within a row. Check their unit_seconds, and whether they need "
+            'times="row", or pass unmatched="ignore" if these rows truly have none.'
+        )
+
+
+def _values(clips: Clips, name: str) -> list[Any]:
+    return list(clips.column(name).chunked().to_pylist()) if name in clips.names else [None] * len(clips)
+
+
+def _names_a_row(finder: RowFinder, annotation: Annotation) -> bool:
+    try:
+        return bool(finder.rows_named(annotation)[1])
+    except BadFileError:  # It fits several.
+        return True
 
 
 def _best(claims: list[tuple[Rule, Annotation]]) -> list[Annotation]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from wavefeed.annotations import lists
 from wavefeed.annotations.marks import Annotation, Mark, Reading, annotations_of, bad
+from wavefeed.annotations.pulse import has_real_tempo
 from wavefeed.errors import WavefeedError
 from wavefeed.layouts import in_memory, praat
 from wavefeed.layouts.walking import files_in, first_file
@@ -49,10 +50,11 @@ def annotations_in(given: Any, reading: Reading) -> list[Annotation]:
     ]
 
 
-def tiers_of(file: Path, reading: Reading) -> dict[str, Annotation]:
-    """All that a TextGrid or a MIDI file holds, by name."""
+def tiers_of(file: Path, reading: Reading, *, trusts_tempo: bool = True) -> dict[str, Annotation]:
+    """All that a TextGrid or a MIDI file holds, by name. Unless it `trusts_tempo`, a performance has no beats."""
     if file.suffix.lower() in MIDI_SUFFIXES:
-        return {name: Annotation(str(file), None, None, each, True) for name, each in _of_midi(file, reading).items()}
+        events = _of_midi(file, reading, trusts_tempo)
+        return {name: Annotation(str(file), None, None, each, True) for name, each in events.items()}
     tiers = {
         name: [Mark(each.line, None, each.start, each.end, each.text) for each in intervals]
         for name, intervals in praat.tiers(reading.source(file)).items()
@@ -80,7 +82,7 @@ def _of_file(file: Path, reading: Reading) -> list[Annotation]:
     return annotations_of(file, marks, reading.unit_seconds) or annotations_of(file, [_NO_EVENTS], 1)
 
 
-def _of_midi(file: Path, reading: Reading) -> dict[str, pa.StructArray]:
+def _of_midi(file: Path, reading: Reading, trusts_tempo: bool) -> dict[str, pa.StructArray]:
     """A note's label is its program's number, or `drums`."""
     try:
         piece, beats = midi.read_with_beats(str(file))
@@ -89,8 +91,8 @@ def _of_midi(file: Path, reading: Reading) -> dict[str, pa.StructArray]:
     notes, ends = piece.notes, piece.sustained_ends(pedal_threshold(reading.sustain))
     labels = pa.array([*map(str, range(128)), DRUMS_LABEL]).take(np.where(notes["is_drum"], 128, notes["program"]))
     values = {name: notes[name].copy() for name in ("pitch", "velocity")}
-    kinds = np.where(beats.beat == 0, "downbeat", "beat").tolist()
-    return {
-        "notes": events_of(notes["start"].copy(), ends, labels, values),
-        "beats": events_of(beats.seconds, beats.seconds, kinds, {"bar": beats.bar, "beat": beats.beat}),
-    }
+    tiers = {"notes": events_of(notes["start"].copy(), ends, labels, values)}
+    if trusts_tempo or has_real_tempo(piece):
+        kinds = np.where(beats.beat == 0, "downbeat", "beat").tolist()
+        tiers["beats"] = events_of(beats.seconds, beats.seconds, kinds, {"bar": beats.bar, "beat": beats.beat})
+    return tiers

@@ -10,8 +10,7 @@ from wavefeed.annotations.marks import Annotation, Reading
 from wavefeed.annotations.matching import Places, attached, late_events, matched
 from wavefeed.annotations.reading import annotations_in, tiers_of
 from wavefeed.errors import BadFileError, warn
-from wavefeed.layouts.exported import SETTINGS_NAME
-from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME
+from wavefeed.layouts.exported import is_export
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.events import free_name
 
@@ -26,7 +25,7 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
     if len(clips) == 0 or clips.holds_notes().any():
         return clips
     folder = opened if opened.is_dir() else opened.parent
-    if (folder / AUDIO_EXPORT_NAME).exists() or (folder / SETTINGS_NAME).exists():
+    if is_export(folder):
         for file in sorted(folder.glob(f"{EXPORT_FOLDER}/*.jsonl")):
             clips = matched(clips, file.stem, annotations_in(file, reading), "row").clips
         return clips
@@ -40,7 +39,8 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
         tiers: dict[str, Annotation] = {}
         for file in _beside(audio):
             try:
-                own = tiers_of(file, reading)
+                is_slakh_stem = file.parent != Path(audio).parent  # Too few of its song's notes to judge the tempo by.
+                own = tiers_of(file, reading, trusts_tempo=is_slakh_stem or file.name == "all_src.mid")
                 for each in own.values():
                     late_events(each, seconds)
                 tiers |= own

@@ -7,6 +7,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError
@@ -26,6 +28,9 @@ class CleanedManifest:
         self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
         stale = {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"}
         stale |= event_columns(corpus.table)
+        nested = [field.name for field in corpus.table.schema if pa.types.is_nested(field.type)]
+        if file.suffix.lower() == ".csv" and (lost := [name for name in nested if name not in stale]):
+            raise WavefeedError(f"{file}: a CSV cannot hold the lists or structs of column {lost[0]!r}. Name a .jsonl.")
         folder = file.resolve().parent
         for row, values in enumerate(corpus.table.to_pylist()):
             store, slot = clips.source(row)

@@ -22,7 +22,7 @@ def number(description: str, least: int | None = None) -> Any:
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 LayoutName = Annotated[str | None, text("The layout, such as folder or kaldi, if it is not recognised.")]
-SplitName = Annotated[str | None, text("Take only this split.")]
+SplitName = Annotated[str | None, text("Take only this split, or merge several, as in train,dev.")]
 ColumnMapping = Annotated[str | None, text("Our columns and theirs, as in path=0,speaker=1,text=2.")]
 AudioRoot = Annotated[Path | None, path("Where the manifest's relative paths start.")]
 Encoding = Annotated[str, text("The manifest's text encoding.")]

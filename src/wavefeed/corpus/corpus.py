@@ -13,16 +13,19 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.annotations.index import EventIndex, clip_seconds
 from wavefeed.annotations.marks import Reading
-from wavefeed.annotations.matching import Matched, matched
+from wavefeed.annotations.matching import Matched, matched, refuse_lost_events
 from wavefeed.annotations.reading import annotations_in
-from wavefeed.arrays import Floats
+from wavefeed.arrays import Flags, Floats
 from wavefeed.corpus.opening import log_skipped, opened
+from wavefeed.corpus.row_values import row_values
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
+from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source
-from wavefeed.layouts.musdb_validation import validation_rows
-from wavefeed.layouts.splits import ALL, canonical_split, chosen_splits, split_family
+from wavefeed.layouts.musdb_validation import with_validation_split
+from wavefeed.layouts.selecting import rows_in_splits
+from wavefeed.layouts.splits import ALL, split_family, wanted_splits
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import Timing
@@ -33,6 +36,7 @@ from wavefeed.stores.packing import write_pack
 from wavefeed.tables import tables
 from wavefeed.tables.events import event_names, is_events
 from wavefeed.tables.tags import Tags, is_list
+from wavefeed.tables.values import Values, repeated, texts
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 
@@ -54,7 +58,7 @@ class Corpus:
         path: PathLike | Sequence[PathLike] | Any,
         *,
         layout: str | Sequence[str | None] | None = None,
-        split: str | None = None,
+        split: str | Sequence[str] | None = None,
         columns: Mapping[str, int | str] | None = None,
         audio_root: PathLike | None = None,
         encoding: str = "utf-8-sig",
@@ -71,7 +75,8 @@ class Corpus:
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
-            split: Keep only this split. `dev`, `valid` and `validation` are the same. `all` merges every split.
+            split: Keep only this split. `dev`, `valid` and `validation` are the same. A list merges those splits, and
+                `all` every one.
             columns: Our column names, mapped to the manifest's names or field numbers.
             audio_root: Where the manifest's relative paths start, if not in the usual place.
             encoding: The manifest's text encoding.
@@ -93,16 +98,17 @@ class Corpus:
             "".encode(encoding)
         except (LookupError, TypeError) as error:
             raise OptionError("encoding", f'{encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".', "Unknown") from error
-        split = None if split is None else canonical_split(str(split))
+        wanted = wanted_splits(split)
         root = None if audio_root is None else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))
         source_at = functools.partial(
-            Source, split=split, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
+            Source, splits=wanted, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
         )
         pedal_threshold(sustain)
         beside = Reading(sustain=sustain) if checks.flag("events", events) else None
         corpus = _joined([_opened(one, kind, source_at, beside) for one, kind in zip(paths, layouts, strict=True)])
-        if split == ALL and _splits(corpus) not in ([None], [ALL]):
+        is_merged = _splits(corpus) not in ([None], [ALL]) if ALL in wanted else len(wanted) > 1 and _is_mixed(corpus)
+        if is_merged:
             corpus = corpus.with_column("source_split", corpus.table["split"])
             corpus = corpus.with_column("split", pa.repeat(ALL, len(corpus)))
         corpus._sustain, lost = sustain, len(corpus._problems)
@@ -184,6 +190,7 @@ class Corpus:
         unit_seconds: float = 1.0,
         times: str = "recording",
         encoding: str = "utf-8-sig",
+        unmatched: str = "raise",
     ) -> "Corpus":
         """The corpus with labels in time under this name. docs/events.md lists the formats.
 
@@ -193,24 +200,23 @@ class Corpus:
             sustain: For MIDI, as in `notes`.
             unit_seconds: How long a unit of the times is, as 0.001 is for milliseconds.
             times: Whether they count from the start of the `recording`, or of the `row` that the id names.
+            unmatched: `ignore` lets rows go without events although some events found no row.
         """
         unit_seconds, times = (
             checks.number("unit_seconds", unit_seconds, 1e-12),
             checks.choice("times", times, ("recording", "row")),
         )
         reading = Reading(name, tier, sustain, unit_seconds, encoding, times)
+        checks.choice("unmatched", unmatched, ("raise", "ignore"))
         corpus, found = with_matched_events(self, name, source, reading)
-        if found.strays and found.rows_without == len(self) > 0:
-            first = self._clips.column("id")[0]
-            raise WavefeedError(f"{found.strays[0]} Nor does any other. The corpus's ids are such as {first!r}.")
+        if unmatched == "raise":
+            refuse_lost_events(found, name)
         if found.strays:
             warn("%d id(s) of the %s match no row. The first: %s", len(found.strays), name, found.strays[0])
         if found.beyond:
             warn("%d recording(s) have %s beyond their end. The first: %s", len(found.beyond), name, found.beyond[0])
-        if not corpus._clips.column(name).numpy(lambda lists: pc.list_value_length(lists).fill_null(0)).any():
-            warn("No row holds any of the %s. Check their unit, and whether times count from each row's start.", name)
         if found.rows_without:
-            warn("%d of %d rows are not named among the %s, and get none.", found.rows_without, len(self), name)
+            warn("%d of %d rows are not named among the %s, and get none.", len(found.rows_without), len(self), name)
         return corpus
 
     def filter(self, x: Any) -> "Corpus":
@@ -229,25 +235,34 @@ class Corpus:
                 "or a boolean for each row, as in filter([keep(row) for row in corpus.table.to_pylist()])."
             )
         else:
-            mask = tables.column_of("mask", x)
+            mask = row_values(self._clips, "mask", x)
             if len(mask) != len(self) or (len(mask) and mask.type != pa.bool_()):
                 raise WavefeedError(f"The mask must be {len(self)} booleans, not {len(mask)} of type {mask.type}.")
         return self._with(self._clips.select(np.flatnonzero(mask.cast(pa.bool_()).fill_null(False))))
 
     def with_column(self, name: str, values: Any) -> "Corpus":
-        """The corpus with a column added or replaced."""
-        column = tables.column_of(name, values)
+        """The corpus with a column added or replaced, from a value for each row or from a dict by id."""
+        column = row_values(self._clips, name, values)
         if name in tables.CORE_COLUMNS[1:]:
             raise WavefeedError(f"Column {name!r} describes the audio and cannot be replaced. Choose another name.")
-        if len(column) != len(self) or isinstance(values, str):
+        if len(column) != len(self):
             raise WavefeedError(f"Column {name!r} needs a list of {len(self)} values, one for each row.")
         if name == "id" and (column.type != pa.string() or len(column.drop_null().unique()) != len(self)):
             raise WavefeedError("Ids must be strings, and differ from each other.")
         return self._with(self._clips.with_column(name, column))
 
-    def split(self, shares: Mapping[str, float], by: str | None = None, seed: int = 0) -> dict[str, "Corpus"]:
-        """Divide the rows at random. Rows with the same value in column `by`, or of one track, stay together."""
-        parts = assign_parts(self._clips, shares, by, seed)
+    def split(
+        self, shares: Mapping[str, float], by: str | None = None, seed: int = 0, *, whole_recordings: bool = True
+    ) -> dict[str, "Corpus"]:
+        """Divide the rows at random. Those that hold the same utterance or come from one recording stay together.
+
+        Args:
+            shares: Each part's name and its share of the rows.
+            by: Rows with the same value in this column stay together too, as those of one `track` always do.
+            whole_recordings: False lets the parts share recordings, as when there is only one.
+        """
+        whole_recordings = checks.flag("whole_recordings", whole_recordings)
+        parts = assign_parts(one_split(self)._clips, shares, by, seed, whole_recordings)
         whole = self.with_column("split", np.array(list(shares))[parts]) if "split" in self._clips.names else self
         return {name: whole.filter(parts == number) for number, name in enumerate(shares)}
 
@@ -327,7 +342,7 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
     clips, problems, source, has_all_splits = opened(place, layout, source_at, beside)
     corpus = Corpus(clips, problems, source.on_error)
     corpus._read_as = ({"layout": "table"} | source.read_as,)
-    return in_split(corpus, source.split, place=place) if has_all_splits and source.split is not None else corpus
+    return in_split(corpus, source.splits, place=place) if has_all_splits and source.splits else corpus
 
 
 def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading) -> tuple[Corpus, Matched]:
@@ -353,20 +368,29 @@ def as_audio(given: CorpusLike) -> Corpus:
     return Corpus.open(table, on_error=corpus._on_error, sustain=corpus._sustain)
 
 
-def in_split(corpus: Corpus, split: str, *, unnamed: str | None = None, place: object = "The corpus") -> Corpus:
+def in_split(
+    corpus: Corpus, split: str | Sequence[str], *, unnamed: str | None = None, place: object = "The corpus"
+) -> Corpus:
     """Rows without a split count as `unnamed`."""
-    splits = _splits(corpus)
-    chosen = chosen_splits({str(name or unnamed or "") for name in splits}, canonical_split(split))
-    wanted = [name for name in splits if str(name or unnamed or "") in chosen]
-    if not wanted:
-        tracks = corpus.table["track"] if "track" in corpus._clips.names else None
-        if (is_valid := validation_rows(canonical_split(split), tracks)) is not None:
-            return corpus.with_column("split", ["dev"] * len(corpus)).filter(is_valid)
-        raise tables.unknown_split(place, split, list(filter(None, splits)))
-    if wanted == splits:
-        return corpus
-    column = corpus._clips.column("split")
-    return corpus.filter(column.numpy(lambda names: pc.is_in(names, pa.array(wanted, names.type))))
+    clips, wanted = corpus._clips, wanted_splits(split)
+    splits = clips.column("split").chunked() if "split" in clips.names else repeated(None, len(clips))
+    if "track" in clips.names:
+        renamed = with_validation_split(splits, clips.column("track").chunked(), wanted)
+        if renamed is not splits:
+            corpus, splits = corpus.with_column("split", renamed), renamed
+
+    def paths() -> Values:
+        written = clips.column("path").chunked()
+        is_held = pc.ends_with(written, in_memory.NAME.name)
+        return pc.if_else(is_held, None, written) if pc.any(is_held).as_py() else written
+
+    def parts(rows: Flags) -> list[Values]:
+        names = [name for name in ("start", "frames", "stem", tables.CHANNEL_COLUMN) if name in clips.names]
+        return [clips.column(name).chunked().filter(rows) for name in names]
+
+    named = texts(splits).fill_null(unnamed) if unnamed else texts(splits)
+    is_wanted = rows_in_splits(place, named, wanted, paths, parts)
+    return corpus if is_wanted.all() else corpus.filter(is_wanted)
 
 
 def _splits(corpus: Corpus) -> list[Any]:
@@ -391,13 +415,17 @@ def _joined(parts: list[Corpus], *, nested: bool = True) -> Corpus:
     return corpus
 
 
+def _is_mixed(corpus: Corpus) -> bool:
+    return len({"train" if name == ALL else split_family(str(name or "train")) for name in _splits(corpus)}) > 1
+
+
 def one_split(given: CorpusLike) -> Corpus:
     """The corpus, unless it would mix training and test data."""
     corpus = as_corpus(given)
-    splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
-    if len({"train" if name == ALL else split_family(name) for name in splits}) > 1:
+    if _is_mixed(corpus):
+        splits = sorted(str(name or "train (unnamed)") for name in _splits(corpus))
         raise WavefeedError(
             f"The corpus has several splits: {', '.join(splits)}. Choose one with {argument('split')} as you open it, "
-            f"or use them all on purpose with {argument('split', ALL)}."
+            f"or merge them on purpose with a list of them or {argument('split', ALL)}."
         )
     return corpus

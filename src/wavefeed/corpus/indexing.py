@@ -18,7 +18,7 @@ def index_tars(path: PathLike, *, engine: str = "threads", ray_address: str | No
     read on the cluster at `ray_address`, or else on a Ray that is started here.
     """
     where = Engine(engine, ray_address)
-    source = Source(Path(path) if is_url(path) else as_path(path), None, {}, None, "utf-8-sig", "raise")
+    source = Source(Path(path) if is_url(path) else as_path(path), (), {}, None, "utf-8-sig", "raise")
     if (layout := tar_layout(source, None)) is None:
         raise WavefeedError(f"{path}: is no tarred corpus. Give a tar, a pattern of tars or their folder.")
     tars = layout.files(source).tars

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wavefeed.annotations.marks import Reading
 from wavefeed.annotations.sidecars import with_sidecars
+from wavefeed.corpus.recordings import with_source_ids
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.layouts import in_memory
 from wavefeed.layouts.layout import Source
@@ -58,8 +59,9 @@ def opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], 
 def _from_layout(source: Source, table: pa.Table, store: Store, beside: Reading | None) -> Opened:
     log_skipped(source.problems)
     clips = Clips(table, [store])
-    if beside and isinstance(store, FileStore):
-        clips = with_sidecars(clips, source.path, beside)
+    if isinstance(store, FileStore):
+        clips = with_sidecars(clips, source.path, beside) if beside else clips
+        clips = clips if source.path == in_memory.NAME else with_source_ids(clips, source.path)
     return Opened(clips, source.problems, source)
 
 

@@ -183,7 +183,7 @@ def export_corpus(
     for result in engine.runs(work, len(ids), RUN_CLIPS):
         files |= result
         destination.progress(len(files), len(ids))
-    return out.finish(kept_columns(corpus.table, cropped=False), files)
+    return out.finish(kept_columns(clips_of(corpus), cropped=False), files)
 
 
 def export_task_audio(
@@ -200,6 +200,6 @@ def export_task_audio(
         return file | {"events": pipeline_of(task).timed.of_row(batch, (row,))}
 
     out.begin(pipeline.clips.table)
-    columns = kept_columns(pipeline.clips.table, pipeline.is_cropped)
+    columns = kept_columns(pipeline.clips, pipeline.is_cropped)
     result = out.finish(columns, write_clips(task, loader_options, write, destination))
     return result | {"skipped": result["skipped"] + sum(task.left_out.values())}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from wavefeed.corpus.recordings import SOURCE_ID, with_source_recordings
 from wavefeed.errors import WavefeedError
 from wavefeed.export.folder import claim_folder as claim_folder
 from wavefeed.export.names import distinct_paths
@@ -14,6 +15,7 @@ from wavefeed.layouts.table import ALIASES
 from wavefeed.parallel.engine import Engine
 from wavefeed.pipeline.job import Batch
 from wavefeed.storage.files import PARTIAL_SUFFIX
+from wavefeed.stores.clips import Clips
 from wavefeed.stores.packing import Progress
 from wavefeed.tables.events import event_columns
 from wavefeed.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
@@ -40,18 +42,19 @@ class Destination(NamedTuple):
             file.unlink(missing_ok=True)
 
 
-def kept_columns(table: pa.Table, cropped: bool) -> pa.Table:
+def kept_columns(clips: Clips, cropped: bool) -> pa.Table:
     """Without the columns that describe the old files, and without the text if the audio was cropped.
 
     A segment's times get the prefix `source_`, or they would cut the new file. `source_id` names the first original.
     """
+    table = with_source_recordings(clips).table
     stale = {*CORE_COLUMNS[1:], "duration", "wav_filesize", CHANNEL_COLUMN, *event_columns(table)}
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     times = {*ALIASES["start"], *ALIASES["end"]}
     columns = {
         f"source_{name}" if name in times else name: table[name] for name in table.column_names if name not in stale
     }
-    return pa.table(columns | {"source_id": columns.get("source_id", table["id"])})
+    return pa.table(columns | {SOURCE_ID: columns.get(SOURCE_ID, table["id"])})
 
 
 def with_values(table: pa.Table, **columns: pa.Array) -> pa.Table:

@@ -67,7 +67,7 @@ def export_excerpts(
                 starts.append(start_seconds)
             files[name + suffix] = file
         destination.progress(len(files), len(task) * options.views)
-    columns = kept_columns(table, cropped=options.seconds is not None)
+    columns = kept_columns(pipeline.clips, cropped=options.seconds is not None)
     columns = columns.take(pc.index_in(pa.array(clip_ids, pa.string()), table["id"]))
     earlier = columns["source_seconds"].fill_null(0).to_numpy() if "source_seconds" in columns.column_names else 0
     columns = with_values(columns, id=pa.array(files, pa.string()), source_seconds=pa.array(np.add(starts, earlier)))

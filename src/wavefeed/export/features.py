@@ -28,7 +28,7 @@ def export_features(task: Speech, loader_options: dict[str, Any], destination: D
         raise WavefeedError("There are no features to compute. Export a corpus of audio, with `features:` set.")
     settings_file, list_file = folder / exported.SETTINGS_NAME, folder / exported.LIST_NAME
     table = pipeline.clips.table
-    kept = kept_columns(table, pipeline.is_cropped)
+    kept = kept_columns(pipeline.clips, pipeline.is_cropped)
     columns = [name for name in ("text", "speaker") if name in kept.column_names]
     rows = {row["id"]: row for row in table.select(["id", "path", *columns]).to_pylist()}
     if clash := next((row for row in rows.values() if "|" in str(row.get("speaker"))), None):

@@ -9,12 +9,19 @@ import pyarrow as pa
 
 from wavefeed.errors import argument
 from wavefeed.layouts import delimited
-from wavefeed.layouts.json_lines import flat
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.table import ALIASES, finished_row, our_names
 from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
+from wavefeed.tables.nested import Element, as_text
+from wavefeed.tables.tables import CHANNEL_COLUMN
 from wavefeed.tables.tags import is_list
+
+_TEXT_COLUMNS = ("id", "speaker", "text")
+_READ_COLUMNS = (*_TEXT_COLUMNS, "path", "start", "end", "duration", "split", "track", "stem", CHANNEL_COLUMN)
+_PIECE_COLUMNS = ("control_changes", "pedals", "tempo_map")  # They are part of the notes.
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_NO_ALIAS = " "  # No name has a space, so with one at its end it matches nothing.
 
 
 class Fields:
@@ -34,30 +41,41 @@ class Fields:
         if len(holders) > 1:
             both = " and ".join(holders)
             raise BadMediaError(f"has audio in {both}. Choose one: {argument('columns', {'path': holders[0]})}.")
-        nested = [field.name for field in schema if pa.types.is_nested(field.type) and not _holds_tags(field.type)]
-        mapping = our_names(source, path, map(delimited.column_name, schema.names))
+        self.holder = holders[0] if holders else None
+        names = {field.name: _name_of(source, field, is_file=field.name in files) for field in schema}
+        mapping = our_names(source, path, names.values())
         if not holders and "path" not in mapping.values():
             usual = ALIASES["path"][2]
             raise BadMediaError(f"has no notes, and no audio or column such as {usual}. Name it in `columns`.")
-        self.holder = holders[0] if holders else None
-        self.plain = [name for name in schema.names if name == "source" or name not in nested + files]
-        self._renamed = [mapping.get(name, name) for name in map(delimited.column_name, self.plain)]
+        is_notes = self.holder == "notes"
+        left_out = {self.holder, *(_PIECE_COLUMNS if is_notes else ())}
+        left_out |= {name for name in files if pa.types.is_struct(schema.field(name).type)}  # Other audio.
+        self.plain = [name for name in schema.names if name not in left_out]
+        self._renamed = [mapping.get(names[name], names[name].removesuffix(_NO_ALIAS)) for name in self.plain]
+        self._described = "source" if is_notes else None  # Exports of notes extend its JSON.
         self._classes = _class_names(schema)
 
     def records(self, table: pa.Table, count: int) -> Iterator[Row]:
-        """The plain values of each of the table's `count` rows, under our names."""
-        columns = [table[name].to_pylist() for name in self.plain]
-        for place, name in enumerate(self.plain):
-            if name in self._classes:
-                named = self._classes[name].get
-                columns[place] = [
-                    list(map(named, each)) if isinstance(each, list) else named(each) for each in columns[place]
-                ]
+        """The values of each of the table's `count` rows, under our names."""
+        columns = {ours: self._values(table, name, ours) for name, ours in zip(self.plain, self._renamed, strict=True)}
         for row in range(count):
-            record = {name: flat(column[row]) for name, column in zip(self._renamed, columns, strict=True)}
-            yield record | {
-                name: str(record[name]) for name in ("id", "speaker", "text") if record.get(name) is not None
-            }
+            yield {name: values[row] for name, values in columns.items()}
+
+    def _values(self, table: pa.Table, name: str, ours: str) -> list[Any]:
+        column = table[name]
+        if isinstance(column.type, pa.BaseExtensionType):  # Such as Hugging Face's Array2D.
+            column = pa.chunked_array([chunk.storage for chunk in column.chunks], column.type.storage_type)
+        is_read = name in self._classes or ours in (*_READ_COLUMNS, self._described)
+        is_read &= ours != "duration" or not pa.types.is_nested(column.type)  # Those of phones, say.
+        if not is_read and not _survives_python(column.type):
+            return [Element(column, row) for row in range(len(column))]
+        values: list[Any] = column.to_pylist()
+        if name in self._classes:
+            named = self._classes[name].get
+            values = [list(map(named, each)) if isinstance(each, list) else named(each) for each in values]
+        if ours in (*_TEXT_COLUMNS, self._described):
+            return [None if value is None else as_text(value) for value in values]
+        return values
 
 
 class Part(NamedTuple):
@@ -95,15 +113,26 @@ def _holds_files(kind: pa.DataType) -> bool:
     return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind))
 
 
-def _holds_tags(kind: pa.DataType) -> bool:
-    """Lists of floats or of short integers may be whole recordings."""
-    return is_list(kind) and kind.value_type in (
-        pa.string(),
-        pa.large_string(),
-        pa.string_view(),
-        pa.int64(),
-        pa.int32(),
-    )
+def _name_of(source: Source, field: pa.Field, *, is_file: bool) -> str:
+    """A struct called `speaker`, or a list of `start` times, must not pass for our column of that name."""
+    name = delimited.column_name(field.name)
+    is_named = name in map(delimited.column_name, source.columns.values())
+    if is_file or is_named or not pa.types.is_nested(field.type):
+        return name
+    if name in _READ_COLUMNS and name != "duration":
+        return name if name in ("path", "text") and _holds_texts(field.type) else f"{name}_values"
+    is_alias = any(name in aliases for aliases in ALIASES.values())
+    return name + _NO_ALIAS if is_alias and not _holds_texts(field.type) else name
+
+
+def _holds_texts(kind: pa.DataType) -> bool:
+    return is_list(kind) and kind.value_type in _STRINGS
+
+
+def _survives_python(kind: pa.DataType) -> bool:
+    """Whether its values come back from Python as they were. All kinds of text become plain strings."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.int64(), pa.float64(), pa.bool_(), pa.null(), *_STRINGS) or _holds_texts(kind)
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:

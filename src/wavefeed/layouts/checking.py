@@ -56,6 +56,9 @@ def fitted(
     for row in np.flatnonzero(~is_good).tolist():
         if files[row] in faults:
             source.report(entries[row].problem(faults[files[row]]))
+        elif not fits[row] and np.isnan(start_seconds[row]):
+            cause = f"lasts {headers['frames'][row] / headers['rate'][row]:.3f} s, but its row has no start"
+            source.report(entries[row].problem(f"{cause} and a duration of {end_seconds[row]:g} s. Add the start."))
         elif not fits[row]:
             times = f"from {start_seconds[row]:g} to {end_seconds[row]:g} s"
             cause = f"lasts {headers['frames'][row] / headers['rate'][row]:.3f} s, so it has no part {times}"
@@ -78,6 +81,8 @@ def fitted(
     for name, values in listing.columns.items():
         if name not in columns and (name != CHANNEL_COLUMN or has_channel.any()):
             columns[name] = typed(values)
+        elif name in CORE_COLUMNS[2:] and not typed(values).equals(pa.chunked_array([columns[name]])):
+            columns.setdefault(f"source_{name}", typed(values))  # A speaking rate, say, or a count of feature frames.
     return pa.table(columns), Entries(listing.places, _hint(listing, "_content"), parts), headers
 
 
@@ -140,4 +145,5 @@ def _seconds(windows: NDArray[Any], headers: NDArray[Any]) -> tuple[NDArray[Any]
     is_near = (end > seconds - _ROUNDING_SECONDS) & (end < seconds + _OVERSHOOT_SECONDS)
     end = np.where(np.isnan(end) | (windows["rounded"] & is_near), seconds, end)
     fits = (start >= 0) & (start < np.minimum(end, seconds)) & (end <= seconds + _OVERSHOOT_SECONDS)
-    return start, end, fits | np.isnan(start)
+    is_shorter = (headers["rate"] > 0) & (end < seconds - _OVERSHOOT_SECONDS)  # So it is a part that lost its start.
+    return start, end, np.where(np.isnan(start), ~is_shorter, fits)

@@ -1,6 +1,7 @@
 """Mozilla Common Voice, in every generation of its header."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from wavefeed.layouts.layout import Layout, Source
 from wavefeed.layouts.listing import Listing, located
 from wavefeed.layouts.splits import canonical_split
 from wavefeed.tables.values import amended, by_chunk, coded, flags, repeated
+
+VALIDATED = "validated"  # It lists the clips of train, dev and test too.
+HELD_OUT_LISTS = ("dev", "test")
 
 _USUAL_LISTS = ("train", "dev", "test")
 _COUNTS = ("up_votes", "down_votes")
@@ -32,19 +36,31 @@ class CommonVoice(Layout):
         return any(delimited.find_header(source, each, functools.partial(suits, each)) for each in manifests)
 
     def rows(self, source: Source) -> Listing:
-        return Listing.joined([_listing(source, manifest) for manifest in _manifests(source)])
+        if not source.path.is_dir():
+            return _listing(source, source.path)
+        lists = {canonical_split(file.stem): file for file in source.files("*.tsv")}
+        chosen = {name: _listing(source, lists[name]) for name in _chosen_lists(source, lists)}
+        if VALIDATED in chosen:
+            for name in (name for name in HELD_OUT_LISTS if name in lists and name not in chosen):
+                held_out = _listing(replace(source, on_error="skip", problems=[]), lists[name])
+                chosen[VALIDATED] = _without(chosen[VALIDATED], held_out)
+            for name in chosen.keys() - {VALIDATED}:
+                chosen[name] = _without(chosen[name], chosen[VALIDATED])
+        source.empty_splits.update(name for name, listing in chosen.items() if not len(listing))
+        return Listing.joined(list(chosen.values()))
 
 
-def _manifests(source: Source) -> list[Path]:
-    if not source.path.is_dir():
-        return [source.path]
-    lists = {canonical_split(file.stem): file for file in source.files("*.tsv")}
-    usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else ["validated"])
-    names = [source.split] if source.split and source.names_a_split else usual
-    if names[0] not in lists:
-        remedy = f"Name a list as {argument('split')}. {suggestion(names[0], lists)}"
-        raise WavefeedError(f"{source.path}: has no {names[0]}.tsv. {remedy}")
-    return [lists[name] for name in names]
+def _chosen_lists(source: Source, lists: dict[str, Path]) -> list[str]:
+    usual = [name for name in _USUAL_LISTS if name in lists] or (list(lists) if len(lists) == 1 else [VALIDATED])
+    names = list(source.splits) if source.names_a_split else usual
+    for name in (name for name in names if name not in lists):
+        remedy = f"Name a list as {argument('split')}. {suggestion(name, lists)}"
+        raise WavefeedError(f"{source.path}: has no {name}.tsv. {remedy}")
+    return names
+
+
+def _without(listing: Listing, others: Listing) -> Listing:
+    return listing.kept(~flags(pc.is_in(listing.places["path"], others.places["path"].combine_chunks())))
 
 
 def _listing(source: Source, manifest: Path) -> Listing:

@@ -28,6 +28,7 @@ _MOST_REREADINGS = 10  # After each quote that is never closed, the lines that i
 _OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix")  # A row's private keys.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
+_COMMA_DECIMAL = re.compile(_DECIMAL.pattern.replace(r"\.", ","))
 _SWALLOWED_ROW = re.compile(rf"[\r\n].*(?:{'|'.join(map(re.escape, AUDIO_SUFFIXES))})(?:[\t,;|]|$)", re.I | re.M)
 
 
@@ -138,12 +139,25 @@ def with_numbers(rows: list[Row], but: set[str]) -> list[Row]:
     return rows
 
 
-def with_points(times: dict[str, pa.ChunkedArray], separator: str) -> dict[str, pa.ChunkedArray]:
-    """Decimal commas as points. `1,500` may be thousands, unless semicolons or another of the times say otherwise."""
+def with_points(
+    times: dict[str, pa.ChunkedArray], others: dict[str, pa.ChunkedArray], separator: str
+) -> dict[str, pa.ChunkedArray]:
+    """The columns that have decimal commas, with points. Those of `others` must hold nothing but such numbers.
+
+    `1,500` may be thousands, unless semicolons or another of the times say otherwise.
+    """
     sure = r"^\d+,\d+$" if separator == ";" else r"^(0,\d+|\d+,(\d\d?|\d{4,}))$"
-    if not any(pc.any(pc.match_substring_regex(each, sure)).as_py() for each in times.values()):
-        return {}
-    return {name: pc.replace_substring_regex(each, r"^(\d+),(\d+)$", r"\1.\2") for name, each in times.items()}
+    has_commas = any(pc.any(pc.match_substring_regex(each, sure)).as_py() for each in times.values())
+    found = dict(times) if has_commas else {}
+    has_points = separator != ";" or any(pc.any(pc.match_substring(each, ".")).as_py() for each in times.values())
+    if has_commas or not has_points:
+        for name, each in others.items():
+            if _all_match(each[:100], _COMMA_DECIMAL) and _all_match(each, _COMMA_DECIMAL):
+                found[name] = each
+    return {
+        name: pc.replace_substring_regex(each, r"^(-?\d+),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
+        for name, each in found.items()
+    }
 
 
 def seconds_in(values: Values) -> NDArray[np.float64]:

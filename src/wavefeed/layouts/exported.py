@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wavefeed.layouts.layout import Layout, Row, Source
+from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME
 from wavefeed.storage.headers import read_header
 
 SETTINGS_NAME = "wavefeed-features.json"
@@ -36,6 +37,11 @@ class ExportedFeatures(Layout):
             name = re.sub(rf"^{ARRAYS_FOLDER}/|(\.\w+)?{re.escape(ARRAY_SUFFIX)}$", "", path)
             file = source.locate(path, manifest.parent)
             yield {"id": ids.get(name, name), "path": file, **row, "_origin": (manifest, number)}
+
+
+def is_export(folder: Path) -> bool:
+    """Of audio or of features."""
+    return (folder / AUDIO_EXPORT_NAME).exists() or (folder / SETTINGS_NAME).exists()
 
 
 def read_settings(file: Path) -> dict[str, Any]:

@@ -65,6 +65,8 @@ def _frame(frame: Any) -> Part:
             objects[name] = column.to_numpy(copy=True)  # Of the references, so that later edits do not reach us.
         elif any(isinstance(value, str | os.PathLike) for value in column):  # Arrow takes no paths and no mixtures.
             frame[name] = column.map(str, na_action="ignore")
+        elif getattr(first, "ndim", 1) > 1:  # Nor arrays of several axes.
+            frame[name] = column.map(lambda array: array.tolist(), na_action="ignore")
     table = pa.Table.from_pandas(frame.assign(**dict.fromkeys(objects, b"")), preserve_index=False)
     return Part(None, table, objects)
 

@@ -46,13 +46,8 @@ def parsed(line: Any) -> Row | None:
     return value if isinstance(value, dict) else None
 
 
-def flat(value: Any) -> Any:
-    """Objects stay JSON text, since their keys may differ from line to line."""
-    return json.dumps(value, ensure_ascii=False, default=str) if _is_nested(value) else value
-
-
 def records(source: Source, manifest: Path, textual: Collection[str], without: Sequence[int] = ()) -> Records:
-    """The objects' values, made `flat`, under their `column_name`.
+    """The objects' values, under their `column_name`.
 
     The `textual` ones will be turned into text. The lines whose numbers are in `without` are passed over.
     """
@@ -174,7 +169,7 @@ def _python_records(source: Source, manifest: Path, without: set[int]) -> Record
             continue
         names |= {key: escaped(column_name(key)) for key in row if key not in names}
         numbers.append(number)
-        rows.append({names[key]: flat(value) for key, value in row.items()})
+        rows.append({names[key]: value for key, value in row.items()})
     fields: dict[str, Values] = {name: [row.get(name) for row in rows] for name in keys_of(rows, manifest)}
     given = {name: np.array([name in row for row in rows], bool) for name in fields}
     return Records(np.array(numbers, np.int64), fields, given, [])

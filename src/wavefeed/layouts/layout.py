@@ -73,7 +73,7 @@ class Source:
     """What `Corpus.open` was asked for, with the means to read manifests."""
 
     path: Path
-    split: str | None
+    splits: tuple[str, ...]  # Those that were asked for, if any.
     columns: Mapping[str, int | str]
     audio_root: Path | None
     encoding: str
@@ -81,6 +81,7 @@ class Source:
     problems: list[Problem] = field(default_factory=list)
     read_as: dict[str, str] = field(default_factory=dict)  # The `layout`, and where each of our columns came from.
     read_lists: set[Path] = field(default_factory=set)  # The lists that said which split a clip is in.
+    empty_splits: set[str] = field(default_factory=set)  # Those that exist, but may give no row.
     _warned_of: set[Path] = field(default_factory=set, init=False)
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
@@ -120,7 +121,11 @@ class Source:
 
     @property
     def names_a_split(self) -> bool:
-        return self.split not in (None, ALL)
+        return bool(self.splits) and ALL not in self.splits
+
+    def may_want(self, split: str) -> bool:
+        """False if a split need not be read."""
+        return not self.splits or any(may_be_in_split(split, wanted) for wanted in self.splits)
 
     def children(self, folder: Path) -> tuple[list[str], list[str]]:
         """The names of a folder's files and of its folders. Hidden ones are passed over."""
@@ -178,18 +183,18 @@ class Source:
         found: dict[Path, Row] = {}
         for file, name in zip(files, names, strict=True):
             # `split="train-100"` finds `train-100.csv`, which otherwise counts as `train`.
-            is_asked = file.stem == self.split and name and may_be_in_split(file.stem, name)
+            is_asked = file.stem in self.splits and name and may_be_in_split(file.stem, name)
             found[file] = {"split": file.stem if is_asked else name} if name else {}
         return found
 
     def places_of(self, folders: Iterable[str], root: Path | None = None) -> dict[str, Place]:
         """What their paths say of the folders that hold the clips. They start at `root`, or else at the corpus."""
         distinct = dict.fromkeys(folders)
-        tree = Tree(distinct, self.split)
+        tree = Tree(distinct, self.splits)
         held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
         if (
             held_out
-            and self.split is None
+            and not self.splits
             and (first := (root or self.path).absolute() / held_out[0]) not in self._warned_of
         ):
             self._warned_of.add(first)

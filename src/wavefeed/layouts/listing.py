@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Integers
 from wavefeed.layouts.layout import ROOT_SEARCHES, ROOT_VARIABLE, Row, Source, Window
 from wavefeed.layouts.records import keys_of
+from wavefeed.tables.nested import Element, gathered
 from wavefeed.tables.values import (
     WHITESPACE,
     Values,
@@ -30,7 +32,7 @@ from wavefeed.tables.values import (
     typed,
 )
 
-# As `Window`. A start of NaN means no window, and an end of NaN the file's own.
+# As `Window`. A start of NaN means the whole file, which any end must then fit. An end of NaN is the file's own.
 WINDOW = np.dtype([("start_seconds", "f8"), ("end_seconds", "f8"), ("rounded", "?"), ("in_samples", "?")])
 
 _NO_WINDOW = (math.nan, math.nan, False, False)
@@ -70,7 +72,7 @@ class Listing:
         return cls(
             pa.table(places),
             np.array([tuple(row.get("_window") or _NO_WINDOW) for row in rows], WINDOW),
-            {name: [row.get(name) for row in rows] for name in names if name not in _NO_COLUMNS},
+            {name: _column([row.get(name) for row in rows]) for name in names if name not in _NO_COLUMNS},
             {name: [row.get(name) for row in rows] for name in _HINTS if name in names},
         )
 
@@ -160,6 +162,15 @@ def without_suffixes(paths: pa.ChunkedArray) -> pa.ChunkedArray:
         stems = pc.list_element(pc.split_pattern(paths, ".", max_splits=1, reverse=True), 0)
         odd = ~flags(pc.match_substring_regex(paths, r"[^./]\.[^./]*$"))
     return amended(stems, odd, [os.path.splitext(path)[0] for path in paths.filter(odd).to_pylist()])  # noqa: PTH122
+
+
+def _column(values: list[Any]) -> Values:
+    kinds = set(map(type, values))
+    if Element not in kinds:
+        return values
+    if kinds <= {Element, type(None)}:
+        return gathered(values)
+    return [each.column[each.row].as_py() if isinstance(each, Element) else each for each in values]
 
 
 def _absolute(paths: Iterable[object]) -> list[str]:

@@ -6,25 +6,26 @@ import gc
 import os
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
+from wavefeed.arrays import Flags
 from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts.checking import checked
 from wavefeed.layouts.held_out import with_splits_of_files
 from wavefeed.layouts.known import LAYOUTS
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source
 from wavefeed.layouts.listing import Listing, without_suffixes
-from wavefeed.layouts.musdb_validation import validation_rows
+from wavefeed.layouts.musdb_validation import with_validation_split
 from wavefeed.layouts.passed_over import note_passed_over
 from wavefeed.layouts.records import HALF_CHARACTER, has_half_characters
-from wavefeed.layouts.split_columns import with_column_of_splits
-from wavefeed.layouts.splits import canonical_split, chosen_splits
+from wavefeed.layouts.selecting import rows_in_splits
+from wavefeed.layouts.split_columns import with_column_of_splits, with_splits
+from wavefeed.layouts.splits import canonical_split
 from wavefeed.stores.files import FileStore
-from wavefeed.tables.tables import unknown_split
-from wavefeed.tables.values import by_chunk, coded, kept, numbered_repeats, present, repeated, texts
+from wavefeed.tables.tables import CHANNEL_COLUMN
+from wavefeed.tables.values import Values, by_chunk, coded, kept, numbered_repeats, present, repeated, texts
 
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars", "transcripts", "textgrids")
 _WITH_MANIFESTS = (
@@ -77,19 +78,27 @@ def selected(source: Source, listing: Listing, *, by_files: bool = False) -> Lis
 
 def _in_split(source: Source, listing: Listing) -> Listing:
     """The clips that were asked for, with the usual names for their splits."""
-    names: list[str | None] = []
+    splits = listing.columns.get("split", repeated(None, len(listing)))
     if "split" in listing.columns:
-        codes, written = coded(listing.columns["split"])
-        names = [canonical_split(str(name or "")) or None for name in written]
-        listing = dataclasses.replace(listing, columns=listing.columns | {"split": texts(list(names)).take(codes)})
-    if source.split is None or not len(listing):
+        codes, written = coded(splits)
+        splits = texts([canonical_split(str(name or "")) or None for name in written]).take(codes)
+    if "track" in listing.columns:
+        splits = with_validation_split(splits, listing.columns["track"], source.splits)
+    if "split" in listing.columns or present(splits).any():
+        listing = with_splits(listing, splits)
+    if not source.splits or not len(listing):
         return listing
-    if not (wanted := set(chosen_splits(set(names) or {None}, source.split))):
-        if (is_valid := validation_rows(source.split, listing.columns.get("track"))) is not None:
-            renamed = listing.columns | {"split": repeated(source.split, len(listing))}
-            return dataclasses.replace(listing, columns=renamed).kept(is_valid)
-        raise unknown_split(source.path, source.split, set(filter(None, names)))
-    return listing.kept(np.array([name in wanted for name in names])[codes]) if names else listing
+
+    def paths() -> Values:
+        if "_content" not in listing.hints:
+            return listing.places["path"]
+        return pc.if_else(present(listing.hints["_content"]), None, listing.places["path"])
+
+    def parts(rows: Flags) -> list[Values]:
+        times = [listing.windows[name][rows].tolist() for name in ("start_seconds", "end_seconds")]
+        return [*times, kept(listing.columns.get(CHANNEL_COLUMN, repeated(None, len(listing))), rows)]
+
+    return listing.kept(rows_in_splits(source.path, texts(splits), source.splits, paths, parts, source.empty_splits))
 
 
 def _recognise(source: Source) -> tuple[Layout, Source]:

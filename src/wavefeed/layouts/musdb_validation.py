@@ -1,10 +1,13 @@
 """MUSDB18 has no folder for validation. By custom, these 14 of its training tracks serve, as in the musdb package."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from wavefeed.arrays import Flags
-from wavefeed.errors import warn
-from wavefeed.tables.values import Values, coded
+import numpy as np
+import pyarrow.compute as pc
+
+from wavefeed.layouts.split_columns import families_of
+from wavefeed.layouts.splits import ALL
+from wavefeed.tables.values import Values, coded, texts
 
 _TRACKS = [
     "ANiMAL - Rockshow",
@@ -24,13 +27,17 @@ _TRACKS = [
 ]
 
 
-def validation_rows(split: str, tracks: "Values | None") -> Flags | None:
-    """For a corpus that lacks this split. None unless that is `dev`, and these are MUSDB18's tracks."""
-    if split != "dev" or tracks is None:
-        return None
+def with_validation_split(splits: Values, tracks: Values, wanted: Sequence[str]) -> Values:
+    """The rows' splits, with those tracks as `dev`.
+
+    A corpus with its own `dev` stays as it is. So does a single split that is opened whole, which tasks accept.
+    """
     codes, names = coded(tracks)
-    if not (is_wanted := np.array([str(name).rpartition("/")[2] in _TRACKS for name in names])[codes]).any():
-        return None
-    remedy = 'train.filter(~pyarrow.compute.field("track").isin(valid.classes("track")))'
-    warn("MUSDB18's validation tracks are in its train split too. To keep them out of training: %s", remedy)
-    return is_wanted
+    is_valid = np.array([str(name).rpartition("/")[2] in _TRACKS for name in names], bool)[codes]
+    if not is_valid.any():
+        return splits
+    families = families_of(splits)
+    is_whole = not wanted or ALL in wanted
+    if "dev" in families or (is_whole and len(families) == 1):
+        return splits
+    return pc.if_else(is_valid, "dev", texts(splits))

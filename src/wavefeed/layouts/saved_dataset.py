@@ -10,7 +10,6 @@ import pyarrow as pa
 from wavefeed.errors import BadFileError, Problem
 from wavefeed.layouts.arrow_rows import Part, rows_of
 from wavefeed.layouts.layout import Layout, Row, Source
-from wavefeed.layouts.splits import may_be_in_split
 from wavefeed.media.info import BadMediaError
 from wavefeed.storage.folders import mapped_file
 
@@ -28,7 +27,7 @@ class SavedDataset(Layout):
         has_splits = (source.path / _SPLITS_NAME).exists()
         for split in _listed(source.path / _SPLITS_NAME, "splits") if has_splits else [None]:
             folder, first = source.path / (split or ""), 0
-            if source.split and split and not may_be_in_split(split, source.split):
+            if split and not source.may_want(split):
                 yield {"path": folder, "split": split}  # Enough to say that the split exists.
                 continue
             for file in (folder / each["filename"] for each in _listed(folder / _STATE_NAME, "_data_files")):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts import delimited, json_lines
+from wavefeed.layouts import delimited
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.records import SEVERAL_FILES, Fault, Records, keys_of
 from wavefeed.layouts.table import ALIASES, Table, our_names
@@ -101,7 +101,7 @@ def _entries(source: Source, manifest: Path) -> Records:
         if isinstance(part, dict):
             first = part.get("start", 0)
             entry |= {"wav": part.get("file"), "start": first, "stop": part.get("stop", first)}
-        rows.append({"id": name} | {delimited.column_name(key): json_lines.flat(each) for key, each in entry.items()})
+        rows.append({"id": name} | {delimited.column_name(key): each for key, each in entry.items()})
         lines.append(line)
     fields: dict[str, Values] = {key: [row.get(key) for row in rows] for key in keys_of(rows, manifest)}
     return Records(np.array(lines, np.int64), fields, {}, faults)

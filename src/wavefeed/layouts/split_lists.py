@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from wavefeed.errors import BadFileError, warn
+from wavefeed.errors import BadFileError
 from wavefeed.layouts import splits
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Source
 from wavefeed.layouts.listing import Listing
@@ -64,8 +65,10 @@ def _entries(source: Source, file: Path, split: str | None) -> Iterator[tuple[st
     """A line names audio files, or else starts with a clip's name, a speaker or a folder."""
     try:
         lines = _lines(source, file, split)
-    except BadFileError as error:  # Only its name says that it is a list.
-        warn("%s Until then, any split that it lists is not known.", error)
+    except BadFileError as error:
+        if file.suffix:  # Without one, it may well be a program called `test`.
+            problem = error.args[0]
+            source.report(replace(problem, cause=f"{problem.cause} It may list held-out clips; if not, rename it."))
         return
     for line, own in lines:
         fields = [field.strip(' "') for field in re.split(r"[\t,;|]", line.replace("\\", "/"))]

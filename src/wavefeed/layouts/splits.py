@@ -3,7 +3,9 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
+
+from wavefeed.errors import OptionError
 
 ALL = "all"  # As `split=`, it takes every row and merges the splits.
 PLAIN_NAMES = frozenset({"train", "dev", "val", "valid", "validation", "test"})
@@ -33,6 +35,18 @@ MENTION = f"(?i){_ANY_WORD}|held.out|hold.out"  # A quick first test, for many n
 def canonical_split(name: str) -> str:
     usual = name.strip(" .").lower()
     return _WORDS[usual] if usual in PLAIN_NAMES else name
+
+
+def wanted_splits(given: object) -> tuple[str, ...]:
+    """What `split=` asks for, under the usual names. Commands write a list with commas."""
+    if given is None:
+        return ()
+    if isinstance(given, str):
+        given = [name.strip() for name in given.split(",")]
+    names = list(given) if isinstance(given, list | tuple | Set) else [given]
+    if not names or not all(isinstance(name, str | int) for name in names):
+        raise OptionError("split", f'must be a name or a list of names, such as ["train", "dev"], not {given!r}.')
+    return tuple(dict.fromkeys(canonical_split(str(name)) for name in names))
 
 
 def split_family(name: str) -> str:

@@ -1,6 +1,7 @@
 """CSV, TSV and JSON Lines with named columns: DeepSpeech's, Hugging Face's audio folders, and users' own."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from wavefeed.layouts.listing import WINDOW, Listing, located
 from wavefeed.layouts.records import HALF_CHARACTER, SEVERAL_FILES, ZIPPED, Records, are_zipped, has_half_characters
 from wavefeed.layouts.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
 from wavefeed.layouts.walking import files_in
+from wavefeed.tables.nested import Element
 from wavefeed.tables.values import Values, amended, filled, flags, listed, present, repeated, texts
 
 # For each of our columns, the names that others give it. The first that a manifest has is taken.
@@ -39,6 +41,8 @@ _METADATA = "metadata"  # The name of Hugging Face's manifests, which may lie at
 _FAIRSEQ_TEXTS = ("src_text", "tgt_text")
 _TIMES = ("start", "end", "duration")
 _NO_PATH = "names no audio file. Add its path, or remove the line."
+_NO_START = "has an end, but its start is blank. Add it, or write 0."
+_LISTS = re.compile(r"(\w+_)?(labels|tags|classes|ids|mids)")  # In these, `1,25` is two values.
 _NO_NUMBER = "has a time that is no number. Write seconds with a point, as in 1.5."
 
 
@@ -98,6 +102,7 @@ class Table(Layout):
             SEVERAL_FILES: _are_lists(paths),
             ZIPPED: are_zipped(paths),
             _NO_NUMBER: ~has_numbers,
+            _NO_START: _lack_starts(records),
             HALF_CHARACTER: has_half_characters(records.fields, len(records.lines)),
         }
         is_good = records.reject_where(source, manifest, faults)
@@ -228,7 +233,19 @@ def _records(source: Source, manifest: Path, without: Sequence[int]) -> tuple[Re
         fields = {unguarded(name): _unguarded(each) for name, each in records.fields.items() if name != GUARD_COLUMN}
         records = records._replace(fields=fields)
     times = {theirs: records.fields[theirs] for theirs, ours in mapping.items() if ours in _TIMES}
-    return records._replace(fields=records.fields | delimited.with_points(times, header.separator)), mapping
+    others = {name: each for name, each in records.fields.items() if _may_be_decimal(mapping.get(name, name))}
+    return records._replace(fields=records.fields | delimited.with_points(times, others, header.separator)), mapping
+
+
+def _may_be_decimal(name: str) -> bool:
+    return name not in (*_NAMES, *_TIMES) and not _LISTS.fullmatch(name)
+
+
+def _lack_starts(records: Records) -> Flags:
+    """A table without any start has clips that begin with their files."""
+    if "start" not in records.fields or "end" not in records.fields:
+        return np.zeros(len(records.lines), bool)
+    return filled(records.fields["end"]) & ~filled(records.fields["start"])
 
 
 def _are_lists(paths: Values) -> Flags:
@@ -273,7 +290,8 @@ def _overlaid(under: Values, over: Values, where: Flags) -> Values:
 def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.void], Flags]:
     """Each record's window, and whether the times that count for it are numbers.
 
-    NeMo cuts a clip to its `duration` even without an offset. Other tables ignore a duration without a start.
+    NeMo cuts a clip to its `duration` even without an offset. In other tables that row is the whole file, and among
+    rows with a start its duration must fit that.
     """
     count = len(records.lines)
     start, end, duration = (delimited.seconds_in(records.fields.get(name, repeated(None, count))) for name in _TIMES)
@@ -289,6 +307,8 @@ def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.voi
         windows["end_seconds"] = np.where(
             np.isnan(end) & ((duration != 0) | (not cut_to_duration)), start + duration, end
         )
+    has_starts = not np.isnan(windows["start_seconds"]).all()
+    windows["end_seconds"][~is_cut & (np.isinf(duration) | (duration == 0) | (not has_starts))] = np.nan
     return windows, has_numbers
 
 
@@ -302,6 +322,9 @@ def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_t
     if isinstance(written, list):
         source.reject(manifest, number, SEVERAL_FILES)
         return {}
+    if row.get("start", 0) in (None, "") and row.get("end") not in (None, ""):
+        source.reject(manifest, number, _NO_START)
+        return {}
     try:
         window = _window(row, cut_to_duration=cut_to_duration)
     except (ValueError, TypeError, OverflowError):
@@ -314,7 +337,7 @@ def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
     """As `_windows`, for one row."""
     if not cut_to_duration and {row.get("start"), row.get("end")} <= {None, ""}:
         return None
-    times = map(row.get, _TIMES)
+    times = (None if isinstance(time, Element) else time for time in map(row.get, _TIMES))
     start, end, duration = (None if time is None or time == "" else float(time) for time in times)
     if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
         raise ValueError

@@ -27,7 +27,7 @@ from wavefeed.stores.tars import SLOT, TarStore
 from wavefeed.tables.tables import column
 from wavefeed.tables.values import listed, texts
 
-_CACHE_VERSION = 3  # Raise it whenever a layout would give other rows.
+_CACHE_VERSION = 4  # Raise it whenever a layout would give other rows.
 _SLOTS = "_content"  # A name that no column can have.
 
 
@@ -69,7 +69,7 @@ def _cache_file(source: Source, layout: TarLayout) -> Path:
     tars, manifests = layout.files(source)
     folders = dict.fromkeys(tar.folder.location for tar in tars)
     indexes = [file for folder in folders for file in source.finder.files_in(folder) if INDEX_SUFFIX in file.name]
-    options = layout.name, source.finder.places, source.split, source.columns, source.encoding, source.on_error
+    options = layout.name, source.finder.places, source.splits, source.columns, source.encoding, source.on_error
     key = ascii((_CACHE_VERSION, options, tars, manifests, indexes))
     return cache_folder() / "tars" / hashlib.blake2b(key.encode(), digest_size=16).hexdigest() / "table.ipc"
 

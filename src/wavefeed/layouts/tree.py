@@ -1,6 +1,6 @@
 """Which folders of a corpus are its splits. A name alone cannot tell, since `train` may be a class beside `car`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from wavefeed.layouts.splits import ALL, ends_as_held_out, family_in, is_bare, split_family, split_names, splits_among
@@ -27,10 +27,12 @@ class Tree:
         classes: Folders with a split's name that were taken for classes.
     """
 
-    def __init__(self, folders: Iterable[str], wanted: str | None) -> None:
+    def __init__(self, folders: Iterable[str], wanted: Collection[str]) -> None:
         """`folders` are those that hold clips, as paths within the corpus. `wanted` is the user's `split=`."""
         self.classes: list[str] = []
-        self._wanted, self._is_asked, self._places = wanted, wanted not in (None, ALL), dict[str, Place]()
+        self._wanted = wanted
+        self._is_asked = bool(wanted) and ALL not in wanted
+        self._places: dict[str, Place] = {}
         root: _Node = {}
         for folder in set(folders):
             node = root
@@ -45,7 +47,7 @@ class Tree:
         self._places[path] = place
         splits = {} if is_settled or not node else self._splits(path, node, place.split)
         for name, inner in node.items():
-            split = name if name == self._wanted and name in splits else splits.get(name)
+            split = name if name in self._wanted and name in splits else splits.get(name)
             is_plain = split is None or (split == name and not splits_among([name], is_asked=True))
             own = Place(split or place.split, (*place.folders, name) if is_plain else place.folders)
             is_held_out = len(node) > 1 and split_family(split or "") in ("test", "eval")

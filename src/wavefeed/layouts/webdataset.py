@@ -10,6 +10,7 @@ from wavefeed.layouts.table import our_names
 from wavefeed.layouts.tarred import TarFiles, TarLayout, indexed, named_files, named_tars, split_named_by
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.stores.tar_index import MOST_TEXT_BYTES
+from wavefeed.tables.nested import as_text
 
 NAME_COLUMNS = {"id", "text", "speaker", "split"}  # They stay text, even if they hold only digits.
 
@@ -69,8 +70,9 @@ def _described(source: Source, tar: str, group: list[Row]) -> Row:
 
 def columns_of(source: Source, place: str, record: Row) -> Row:
     """A JSON object's values, with the text, the speaker and what `columns` maps under our names."""
-    record = {delimited.column_name(name): json_lines.flat(value) for name, value in record.items()}
+    record = {delimited.column_name(name): value for name, value in record.items()}
     mapping = our_names(source, Path(place), record) if record else {}
     names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
     given = {name: value for name, value in record.items() if value is not None}
-    return {names.get(name, name): str(value) if name in names else value for name, value in given.items()}
+    row = {names.get(name, name): value for name, value in given.items()}
+    return row | {name: as_text(row[name]) for name in NAME_COLUMNS & set(names.values()) if name in row}

@@ -43,6 +43,10 @@ class Column:
         """All values, a few at a time."""
         return map(self.take, row_slices(len(self)))
 
+    def chunked(self) -> pa.ChunkedArray:
+        """All values. Only picked ones are copied."""
+        return pa.chunked_array(self._chunks if self._picks is None else list(self.slices()), self.type)
+
     def distinct(self) -> list[Any]:
         """In the order of their first rows, with None for a missing value."""
         if pa.types.is_nested(self.type):

@@ -21,8 +21,11 @@ _USUAL_COLUMNS = (*CORE_COLUMNS, "text", "speaker", "language", "gender", "split
 
 
 def is_events(kind: pa.DataType) -> bool:
-    is_structs = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
-    return bool(is_structs and {"start", "end", "label"} <= set(kind.value_type.names))
+    if not (pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)):
+        return False
+    kinds = {field.name: field.type for field in kind.value_type}
+    are_times = all(pa.types.is_floating(kinds.get(name, pa.null())) for name in ("start", "end"))
+    return are_times and kinds.get("label") == pa.string()
 
 
 def event_names(table: pa.Table) -> list[str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
 from wavefeed.tables.events import as_column
+from wavefeed.tables.nested import as_text, fit_one_type
 from wavefeed.tables.tables import unique_ids
 
 Values: TypeAlias = "pa.ChunkedArray | list[Any]"
@@ -68,23 +69,23 @@ def escaped(text: str) -> str:
 
 
 def texts(values: Values) -> pa.ChunkedArray:
-    """Each value as `str` writes it."""
-    if not isinstance(values, list) and values.type in (pa.string(), pa.int64(), pa.null()):
+    """Each value as `str` writes it, or as JSON if it nests."""
+    if not isinstance(values, list) and values.type in (pa.string(), pa.large_string(), pa.int64(), pa.null()):
         return values.cast(pa.string())
-    written = [None if value is None else escaped(str(value)) for value in listed(values)]
+    written = [None if value is None else escaped(as_text(value)) for value in listed(values)]
     return pa.chunked_array([written], pa.string())
 
 
 def typed(values: Values) -> pa.ChunkedArray:
-    """With the type that just these values call for, or as text if they disagree."""
+    """A list gets the type that just these values call for, or becomes text if they disagree."""
     if isinstance(values, list) and any(isinstance(value, pa.StructArray) for value in values):
         return pa.chunked_array([as_column(values)])
-    if isinstance(values, list) or pa.types.is_nested(values.type):
+    if isinstance(values, list):
         try:
-            return pa.table([pa.array(listed(values))], ["values"])[0]
+            return pa.table([pa.array(values)], ["values"])[0] if fit_one_type(values) else texts(values)
         except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
             return texts(values)
-    if values.null_count == len(values):
+    if values.null_count == len(values) and not pa.types.is_nested(values.type):
         return pa.chunked_array([pa.nulls(len(values))])
     return pa.table([values], ["values"]).combine_chunks()[0]  # Batches take their rows quicker from one chunk.
 
@@ -108,7 +109,9 @@ def by_chunk(function: Callable[[pa.ChunkedArray], pa.ChunkedArray], strings: pa
 
 def coded(values: Values) -> tuple[Integers, list[Any]]:
     """Each row's place in a list of values, which is short where they repeat."""
-    if isinstance(values, list) or pa.types.is_nested(values.type) or values.null_count == len(values):
+    if not isinstance(values, list) and 0 < len(values) == values.null_count:
+        return np.zeros(len(values), np.int64), [None]
+    if isinstance(values, list) or pa.types.is_nested(values.type) or not len(values):
         return np.arange(len(values)), listed(values)
     distinct = values.unique()
     return np.asarray(pc.index_in(values, distinct), np.int64), distinct.to_pylist()
