@@ -73,7 +73,7 @@ def _transforms(workload: Workload) -> dict[str, Callable[..., np.ndarray]]:
 
 
 def run(workload: Workload) -> None:
-    corpus, features = wf.Corpus.open(workload.data / "ljspeech"), wf.Features()
+    corpus, features = wf.Corpus.open(workload.data / "ljspeech"), wf.Features.preset("tacotron2")
     clips = [corpus.audio(row)[0] for row in range(len(corpus))]
     spectra = {"spectrogram": list(map(features.spectrogram, clips)), "features": list(map(features, clips))}
     transforms = _transforms(workload)

@@ -49,12 +49,11 @@ def main(arguments: Sequence[str] | None = None) -> Seq2SeqTrainer:
 
     parts = wf.Corpus.open(options.corpus, split=options.split).split({"train": 0.9, "dev": 0.1})
     features = wf.Features.preset("whisper", mels=model.config.num_mel_bins)
-    limits = {"max_seconds": MOST_SECONDS, "max_tokens": model.config.max_target_positions}
     common = {
         "collate": "whisper",
         "features": features,
         "text": lambda text: processor.tokenizer(f" {text}"),
-        **limits,
+        "max_seconds": MOST_SECONDS,
     }
     train = wf.Loader(wf.Speech(parts["train"], augment=EFFECTS, **common), batch_size=options.batch_size)
     dev = wf.Loader(wf.Speech(parts["dev"], **common), batch_size=options.batch_size, shuffle=False)

@@ -121,7 +121,7 @@ def test_bad_input_is_refused():
         with refused("NaN or infinity"):
             wf.Features()(np.where(np.arange(9999) == 7000, bad, 0.1))
     with refused("fmax=8000", "4000 Hz"):
-        wf.Features(rate=8000)
+        wf.Features(rate=8000, fmax=8000)
     with refused("Did you mean 'mels'"):
         wf.Features.preset("tacotron2", n_mels=40)
     with refused("513 bins"):

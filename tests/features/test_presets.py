@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import bits, noise, refused, whole_batch, write_corpus
+from helpers import bits, noise, refused, tone, whole_batch, write_corpus
 
 import wavefeed as wf
 from wavefeed.features.presets import PRESETS
@@ -148,3 +148,29 @@ def test_autocast_changes_neither_a_tensors_features_nor_their_gradient(preset, 
         values = features(audio)
     torch.testing.assert_close(values, expected, rtol=0, atol=0)
     assert torch.autograd.grad(values.abs().sum(), audio)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+def test_the_bands_reach_half_the_rate_unless_fmax_is_set(rate):
+    high = tone(0.45 * rate, 9000, rate)
+    assert wf.Features(rate=rate)(high)[:, 9].argmax() > 70
+    assert wf.Features.preset("hifigan", rate=rate).fmax == min(8000, rate / 2)
+    assert wf.Features.preset("hifigan", rate=rate, fmax=None).fmax == rate / 2
+
+
+@pytest.mark.parametrize("rate", [8000, 22050])
+def test_kaldi_at_another_rate_matches_lhotse(rate):
+    audio = noise(rate)
+    theirs = lhotse.Fbank(lhotse.FbankConfig(sampling_rate=rate)).extract(audio, rate).T
+    np.testing.assert_allclose(wf.Features.preset("kaldi", rate=rate)(audio), theirs, rtol=0, atol=5e-3)
+
+
+def test_presets_in_milliseconds_keep_them_unless_given_samples():
+    def frames(name, **overrides):
+        features = wf.Features.preset(name, **overrides)
+        return features.n_fft, features.window, features.hop
+
+    assert frames("deepspeech", rate=48000) == (2048, 1536, 960)
+    assert frames("whisper", rate=8000) == (200, 200, 80)
+    assert frames("kaldi", rate=8000, window=400, hop=160) == (512, 400, 160)
+    assert frames("deepspeech", rate=8000, n_fft=512, hop=320) == (512, 512, 320)

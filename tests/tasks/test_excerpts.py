@@ -246,11 +246,14 @@ def test_a_recipe_runs_previews_and_exports(tones, command, tmp_path, file_forma
         )
 
 
-def test_tags_in_text_can_be_listed_and_their_combinations_are_warned_of(tones, caplog):
+def test_tags_in_text_can_be_listed_and_their_combinations_are_refused(tones):
     corpus = tones.with_column("tags", ["dog,bark", "dog", "bark,cat", ""])
     assert corpus.classes("tags", commas=True) == ["bark", "cat", "dog"]
-    wf.Excerpts(corpus, labels={"tags": corpus.classes("tags")})
-    assert "commas=True" in caplog.text
+    with refused("one class", "commas=True", "a list"):
+        wf.Excerpts(corpus, labels={"tags": corpus.classes("tags")})
+    listed = tones.with_column("tags", [["dog,bark"], ["dog"], [], []])
+    batch = whole_batch(wf.Excerpts(listed, labels={"tags": ["dog", "dog,bark"]}))
+    assert batch["tags"][:2].tolist() == [[0, 1], [1, 0]]
 
 
 def test_mixup_does_not_bring_back_what_weights_leave_out(tones):

@@ -2,6 +2,7 @@ import librosa
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 import transformers
 from helpers import bits, noise, refused, whole_batch, write_corpus, write_wav
 
@@ -27,9 +28,13 @@ def padded_labels(corpus):
     ("options", "extractor", "key"),
     [
         ({"collate": "whisper"}, transformers.WhisperFeatureExtractor(), "input_features"),
-        ({"collate": "wav2vec2", "features": None}, transformers.Wav2Vec2FeatureExtractor(), "input_values"),
         (
-            {"collate": "wav2vec2", "normalize": False},
+            {"collate": "wav2vec2", "features": None, "attention_mask": True},
+            transformers.Wav2Vec2FeatureExtractor(),
+            "input_values",
+        ),
+        (
+            {"collate": "wav2vec2", "normalize": False, "attention_mask": True},
             transformers.Wav2Vec2FeatureExtractor(do_normalize=False),
             "input_values",
         ),
@@ -46,10 +51,50 @@ def test_batches_equal_those_of_the_models_own_processors(librispeech, options, 
     assert ours["labels"].tolist() == padded_labels(librispeech)
 
 
-def test_wav2vec2_gets_its_own_rate_and_a_warning_without_its_tokenizer(clips, caplog):
-    batch = whole_batch(wf.Speech(clips, collate="wav2vec2"))
+def test_wav2vec2_gets_its_own_rate(clips):
+    batch = whole_batch(wf.Speech(clips, collate="wav2vec2", text=wf.Text(), attention_mask=True))
     assert batch["attention_mask"].sum(1) == pytest.approx(clips.table["frames"].to_numpy() * 16000 / 22050, abs=1)
-    assert "tokenizer" in caplog.text
+
+
+def test_wav2vec2_s_mask_and_scaling_are_as_its_processor_says(librispeech):
+    base = transformers.Wav2Vec2Processor.from_pretrained("facebook/wav2vec2-base-960h")
+    extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=True, do_normalize=False)
+    other = transformers.Wav2Vec2Processor(extractor, base.tokenizer)
+    one = librispeech.filter(np.arange(len(librispeech)) == 0)
+    for text, processor in ((base, base), (base.tokenizer, base), (letters, base), (other, other)):
+        ours = whole_batch(wf.Speech(one, collate="wav2vec2", text=text))
+        theirs = processor(one.audio(0)[0], sampling_rate=16000, return_tensors="np")
+        assert ours.keys() - {"labels", "text", "ids", "repeat"} == set(theirs)
+        np.testing.assert_allclose(ours["input_values"], theirs["input_values"], rtol=0, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def whisper_tokenizer():
+    return transformers.AutoTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
+
+
+def test_whisper_s_decoder_reads_just_what_its_tokenizer_wrote(librispeech, whisper_tokenizer):
+    model, inputs = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny"), {}
+    model.model.decoder.register_forward_pre_hook(lambda _, __, given: inputs.update(given), with_kwargs=True)
+    one = librispeech.filter(np.arange(len(librispeech)) == 0)
+    written = whisper_tokenizer(one.table["text"][0].as_py())["input_ids"]
+    batch = whole_batch(wf.Speech(one, collate="whisper", text=whisper_tokenizer), device="cpu")
+    with torch.no_grad():
+        model(batch["input_features"], labels=batch["labels"])
+    assert inputs["input_ids"].tolist() == [written[:-1]]
+    for text in (lambda _: written, lambda _: written[1:], lambda text: whisper_tokenizer(text)["input_ids"]):
+        assert whole_batch(wf.Speech(one, collate="whisper", text=text))["labels"].tolist() == [written[1:]]
+    fixed = wf.Speech(one, collate="whisper", text=whisper_tokenizer, fixed_size=True, max_tokens=448, token_pad=0)
+    assert whole_batch(fixed)["labels"].tolist() == [written[1:] + [0] * (449 - len(written))]
+
+
+def test_clips_with_more_labels_than_whisper_takes_are_left_out(tmp_path, whisper_tokenizer):
+    texts = ["नमस्ते " * 102, "a" + " a" * 443, "a" + " a" * 444, "short"]  # Four more labels are special tokens.
+    write_corpus(tmp_path, [900] * 4, texts, 16000)
+    for text in (whisper_tokenizer, lambda text: whisper_tokenizer(text)["input_ids"]):
+        task = wf.Speech(tmp_path, collate="whisper", text=text)
+        batch = whole_batch(task)
+        assert (task.left_out, batch["ids"], batch["labels"].shape) == ({"max_tokens": 2}, ["c1", "c3"], (2, 448))
 
 
 @pytest.mark.parametrize("device", [{}, {"device": "cpu", "compute": "device"}], ids=["host", "device"])
@@ -101,12 +146,18 @@ def test_limits_and_crops_see_the_trimmed_clip(tmp_path):
     [
         ({"collate": "whisper", "features": "kaldi"}, "that model's features"),
         ({"collate": "wav2vec2", "features": "kaldi"}, "features=None"),
+        ({"collate": "whisper", "features": "tacotron2"}, "that model's features"),
+        ({"collate": "wav2vec2", "features": "tacotron2"}, "features=None"),
+        ({"collate": "whisper"}, "its tokenizer"),
+        ({"collate": "whisper", "text": wf.Text()}, "its tokenizer"),
+        ({"collate": "wav2vec2"}, "its tokenizer"),
+        ({"attention_mask": True}, "goes with collate"),
         ({"collate": "packed", "gate": True}, "no padding"),
         ({"normalize": False}, "wav2vec2"),
         ({"extra_features": {"tokens": "linear"}}, "use already"),
         ({"extra_features": {"fbank": "kaldi"}}, "16000 Hz"),
         ({"extra_features": "linear"}, "must map"),
-        ({"collate": "whisper", "columns": ["labels"]}, "key 'labels' already"),
+        ({"collate": "whisper", "text": letters, "columns": ["labels"]}, "key 'labels' already"),
     ],
 )
 def test_options_that_do_not_go_together_are_refused(clips, options, words):

@@ -7,6 +7,8 @@ from helpers import RATE, level_db, noise, refused, tone, whole_batch, write_cor
 
 import wavefeed as wf
 
+TACOTRON2 = wf.Features.preset("tacotron2")
+
 
 @pytest.fixture
 def uneven(tmp_path):
@@ -16,7 +18,7 @@ def uneven(tmp_path):
 
 
 def test_real_speech_end_to_end(ljspeech):
-    features, text = wf.Features(), wf.Text()
+    features, text = TACOTRON2, wf.Text()
     rows = {name: row for row, name in enumerate(ljspeech.table["id"].to_pylist())}
     for batch in wf.Loader(wf.Speech(ljspeech), batch_seconds=60):
         assert set(batch) == {"ids", "repeat", "text", "tokens", "token_lengths", "features", "feature_lengths"}
@@ -69,7 +71,7 @@ def test_padding_never_changes_a_clip(uneven):
         zip(batch["audio_lengths"], batch["feature_lengths"], [2, 4, 1, 2, 3], strict=True)
     ):
         np.testing.assert_array_equal(batch["audio"][row], np.pad(uneven.audio(row)[0], (0, 50000 - samples)))
-        np.testing.assert_array_equal(batch["features"][row, :, :frames], wf.Features()(uneven.audio(row)))
+        np.testing.assert_array_equal(batch["features"][row, :, :frames], TACOTRON2(uneven.audio(row)))
         assert (batch["features"][row, :, frames:] == np.float32(-11.5)).all()
         assert batch["tokens"][row, tokens:].tolist() == [-100] * (4 - tokens)
         assert batch["gate"][row].tolist() == [0] * (frames - 1) + [1] * (201 - frames)
@@ -79,7 +81,7 @@ def test_audio_is_what_the_features_came_from(clips, noise_folder):
     specs = [f"overlay[source={noise_folder}]", "speed", "time_mask[domain=signal]"]
     batch = whole_batch(wf.Speech(clips, audio=True, augment=specs))
     for row, (samples, frames) in enumerate(zip(batch["audio_lengths"], batch["feature_lengths"], strict=True)):
-        np.testing.assert_array_equal(batch["features"][row, :, :frames], wf.Features()(batch["audio"][row, :samples]))
+        np.testing.assert_array_equal(batch["features"][row, :, :frames], TACOTRON2(batch["audio"][row, :samples]))
         assert not batch["audio"][row, samples:].any()
 
 
@@ -125,7 +127,7 @@ def test_crops_are_exact_slices_at_whole_hops(uneven, crop):
             assert (notes["start"] % 256, batch["audio_lengths"][row]) == (0, len(window))
             assert batch["feature_lengths"][row] == 1 + len(window) // 256
             np.testing.assert_array_equal(batch["audio"][row], np.pad(window, (0, 4410 - len(window))))
-            np.testing.assert_array_equal(batch["features"][row], wf.Features()(batch["audio"][row]))
+            np.testing.assert_array_equal(batch["features"][row], TACOTRON2(batch["audio"][row]))
             starts |= {notes["start"]} if notes["id"] == "c4" else set()
     assert len(starts) > 3 if crop == "random" else starts == {22784 if crop == "center" else 0}
 
@@ -232,9 +234,9 @@ def test_bad_options_are_named(clips, options):
 
 
 def test_clips_without_tokens_are_left_out_or_named(tmp_path):
-    task = wf.Speech(write_corpus(tmp_path, [900] * 3, ["fine", " ", "да"]), text="basic_cleaners")
+    task = wf.Speech(write_corpus(tmp_path, [900] * 3, ["fine", " ", "***"]), text="basic_cleaners")
     assert task.left_out == {"empty text": 1}
-    with refused("c2.wav", "'да'", "no tokens"):
+    with refused("c2.wav", "'***'", "no tokens"):
         whole_batch(task)
 
 

@@ -1,7 +1,7 @@
 """Spectrograms and features for whole batches on the host."""
 
 import functools
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,17 @@ from wavefeed.features.mel_scale import cosines, mel_filters
 from wavefeed.features.settings import Settings
 
 _NO_MASKS = Masks(np.zeros((0, 0), np.float32), np.zeros((0, 0), np.float32), np.zeros(0, np.int64))
+
+
+@dataclass(slots=True)
+class FeatureRows(Rows):
+    """Features that were rescaled. Once they are computed, `silence` (rows × bins) has silence, rescaled alike."""
+
+    silence: Any = None
+
+    @classmethod
+    def of(cls, rows: Rows, silence: Any) -> "FeatureRows":
+        return cls(**{field.name: getattr(rows, field.name) for field in fields(Rows)}, silence=silence)
 
 
 class Extractor:
@@ -117,9 +128,16 @@ class Extractor:
         return power.into("features", shape, filter_rows, power.extents, self._bank, self.settings.power == 1, scratch)
 
     def _finished(self, features: Rows, filled: int) -> Rows:
-        if filled or self.settings.normalize or self.settings.log == "whisper":
-            features.each(finish, features.extents, self._finish, filled, self._silence)
-        return replace(features, filled=filled) if filled else features
+        if not (filled or self.settings.normalize or self.settings.log == "whisper"):
+            return features
+        silence = np.empty((len(features.lengths), self.settings.bins), np.float32)
+        features.each(finish, features.extents, self._finish, filled, self._silence, silence)
+        return FeatureRows.of(replace(features, filled=filled), silence)
+
+    @functools.cached_property
+    def silent_frame(self) -> Floats:
+        """The features of a clip that is all silence."""
+        return self._finished(Rows.single(self._silence[:, None], 1), 0).row(0).ravel()
 
     @functools.cached_property
     def _silence(self) -> Floats:

@@ -13,13 +13,13 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
-from wavefeed.features.presets import PRESETS
+from wavefeed.features.presets import preset_settings
 from wavefeed.features.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Features(Settings):
-    """Spectral features, bins × frames. The defaults are Tacotron 2's log-mel; docs/features.md has every setting.
+    """Spectral features, bins × frames. By default a log-mel of the whole band. docs/features.md has the rest.
 
     Args:
         rate: Sample rate in hertz.
@@ -38,10 +38,13 @@ class Features(Settings):
 
     @classmethod
     def preset(cls, name: str, **overrides: Any) -> "Features":
-        """The features that a known model expects, with any setting overridden."""
+        """The features that a known model expects, with any setting overridden.
+
+        At another `rate`, the frames of `kaldi`, `deepspeech` and `whisper` keep their milliseconds.
+        """
         for option in overrides:
             checks.choice("feature option", option, [field.name for field in dataclasses.fields(cls)])
-        return cls(**PRESETS[checks.choice("feature preset", name, PRESETS)] | overrides)
+        return cls(**preset_settings(name, overrides))
 
     def __call__(self, audio: Any) -> Any:
         """Mono samples at `rate` to bins × frames. A tensor (… × samples) gives a tensor, differentiably."""

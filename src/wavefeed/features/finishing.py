@@ -39,7 +39,14 @@ def _mean_and_deviation(line: Floats) -> tuple[np.float32, np.float32]:
 
 @kernel
 def finish(
-    turn: int, values: Floats, lengths: Integers, extents: Integers, steps: Finish, filled: int, silence: Floats
+    turn: int,
+    values: Floats,
+    lengths: Integers,
+    extents: Integers,
+    steps: Finish,
+    filled: int,
+    silence: Floats,
+    rescaled_silence: Floats,
 ) -> None:
     """Rescale a row's frames, and fill it up to `filled` with the features of `silence`, rescaled alike."""
     row, lines, length = this_row(turn, values, lengths)
@@ -61,6 +68,7 @@ def finish(
             quiet = (quiet - mean) * scale if deviation > LEAST_DEVIATION else np.float32(0)
             for frame in range(count):
                 line[frame] = (line[frame] - mean) * scale
+        rescaled_silence[row, index] = quiet
         rest = line[count:filled]
         for frame in range(len(rest)):
             rest[frame] = quiet

@@ -11,7 +11,7 @@ import torch
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
-from wavefeed.features.extractor import Extractor
+from wavefeed.features.extractor import Extractor, FeatureRows
 from wavefeed.features.finishing import LEAST_DEVIATION, WHISPER_RANGE, WHISPER_SCALE
 from wavefeed.gpu.transfers import full_precision, put, resident, within
 
@@ -79,6 +79,8 @@ class DeviceExtractor:
         settings, width = self._settings, max(filled, int(sums.extents.max()))
         silence = self._summed(sums.values.new_full((1, self._bins, 1), settings.epsilon))
         values = torch.nn.functional.pad(sums.values, (0, width - sums.values.shape[2]))
+        if settings.depends_on_clip:  # A last frame of silence shows what becomes of it in each row.
+            values = torch.nn.functional.pad(values, (0, 1))
         sounding = within(values, sums.extents)
         values = torch.where(sounding, values, silence)
         if settings.log:
@@ -91,7 +93,8 @@ class DeviceExtractor:
             centred, variances = self._centred(values, sums)
             scaled = centred / variances.clamp(min=LEAST_DEVIATION**2).sqrt()
             values = torch.where(sounding | (variances > LEAST_DEVIATION**2), scaled, 0)
-        return replace(sums, values=values, filled=filled)
+        finished = replace(sums, values=values[..., :width].contiguous(), filled=filled)
+        return FeatureRows.of(finished, values[..., width]) if settings.depends_on_clip else finished
 
     def _centred(self, values: Any, rows: Rows) -> tuple[Any, Any]:
         """The values less each bin's mean, and each bin's variance."""

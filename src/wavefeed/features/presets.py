@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from wavefeed import checks
+
 WHISPER_SECONDS = 30.0
 
 _WHISPER = {
@@ -15,8 +17,8 @@ _WHISPER = {
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "tacotron2": {},
-    "hifigan": {"framing": "hifigan", "epsilon": 1e-9},
+    "tacotron2": {"fmax": 8000},
+    "hifigan": {"fmax": 8000, "framing": "hifigan", "epsilon": 1e-9},
     "whisper": _WHISPER,
     "whisper128": _WHISPER | {"mels": 128},
     "kaldi": {
@@ -42,9 +44,34 @@ PRESETS: dict[str, dict[str, Any]] = {
         "mels": 40,
         "mel_scale": "tensorflow",
         "fmin": 20,
-        "fmax": None,
         "floor": 1e-12,
         "mfcc": 26,
     },
-    "linear": {"mels": None, "fmax": None, "log": None},
+    "linear": {"mels": None, "log": None},
 }
+
+# These define their frames in milliseconds. The others do so in samples, which their vocoders upsample by.
+_TIMED = ("whisper", "whisper128", "kaldi", "deepspeech")
+
+
+def preset_settings(name: str, overrides: dict[str, Any]) -> dict[str, Any]:
+    """With a `rate` among the overrides, the preset's other settings follow it."""
+    settings = dict(PRESETS[checks.choice("feature preset", name, PRESETS)])
+    if "rate" in overrides:
+        rate = checks.whole("rate", overrides["rate"])
+        if settings.get("fmax", 0) > rate / 2:
+            settings["fmax"] = None
+        if name in _TIMED and rate != settings["rate"]:
+            settings |= _frames_at(rate, settings, overrides)
+    return settings | overrides
+
+
+def _frames_at(rate: int, preset: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Frames of the same duration, rounded down as Kaldi does. The FFT is the next power of two, but for Whisper's."""
+    hop = preset["hop"] * rate // preset["rate"]
+    if "n_fft" in overrides and "window" not in preset:  # The window is as long as the FFT.
+        return {"hop": hop}
+    window = checks.optional_whole("window", overrides.get("window"), 2)
+    window = window or preset.get("window", preset["n_fft"]) * rate // preset["rate"]
+    n_fft = window if preset["framing"] == "whisper" else 1 << (window - 1).bit_length()
+    return {"hop": hop, "window": window, "n_fft": n_fft}

@@ -21,7 +21,7 @@ class Settings:
     window: int | None = None
     mels: int | None = 80
     fmin: float = 0.0
-    fmax: float | None = 8000.0
+    fmax: float | None = None
     framing: str = "center"
     window_type: str = "hann"
     remove_dc: bool = False
@@ -45,6 +45,11 @@ class Settings:
     def bins(self) -> int:
         """How many values a frame has."""
         return self.mfcc or self.mels or self.n_fft // 2 + 1
+
+    @property
+    def depends_on_clip(self) -> bool:
+        """Whether a frame is scaled by the rest of its clip."""
+        return self.log == "whisper" or self.normalize == "utterance"
 
     def _check_frames(self) -> None:
         n_fft = checks.whole("n_fft", self.n_fft, 2)

@@ -8,8 +8,6 @@ from wavefeed import checks
 from wavefeed.errors import OptionError
 from wavefeed.limits import MOST_FIXED_TOKENS, MOST_FLOAT32
 
-IGNORED_LABEL = -100  # Transformers' losses leave it out.
-
 
 @dataclass(kw_only=True)
 class ClipOptions:
@@ -24,7 +22,7 @@ class ClipOptions:
     frames_per_step: int = 1
     fixed_size: bool = False
     token_pad: int = 0
-    feature_pad: float = 0.0
+    feature_pad: float | None = None
     collate: str = "default"
     gate: bool = False
     normalize: bool = True
@@ -63,11 +61,9 @@ class ClipOptions:
         checks.choice("pad", self.pad, ("zero", "repeat"))
         self.frames_per_step = checks.whole("frames_per_step", self.frames_per_step)
         self.token_pad = checks.whole("token_pad", self.token_pad, -(2**63))
-        self.feature_pad = checks.number("feature_pad", self.feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
+        self.feature_pad = checks.optional_number("feature_pad", self.feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
         checks.choice("crop", self.crop, ("random", "center", "start"))
         checks.choice("collate", self.collate, ("default", "tacotron2", "whisper", "wav2vec2", "packed"))
-        if self.collate in ("whisper", "wav2vec2"):
-            self.token_pad = self.token_pad or IGNORED_LABEL
         if not self.normalize and self.collate != "wav2vec2":
             raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
         if self.collate == "packed" and (self.fixed_size or self.gate or self.frames_per_step > 1):

@@ -10,6 +10,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
+from wavefeed.features.padding import filled_with, silence_of
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.runner import Runner
 from wavefeed.pipeline.sizes import Sizes
@@ -40,11 +41,20 @@ def audio_keys(sizes: Sizes, runner: Runner, is_packed: bool) -> Batch:
     return {"audio": rows.values[:, 0], "audio_lengths": rows.lengths}
 
 
-def feature_keys(sizes: Sizes, runner: Runner, is_packed: bool, key: str = "features") -> Batch:
-    stem, lengths = "feature" if key == "features" else key, runner.rows.lengths
+def feature_keys(sizes: Sizes, features: Features, runner: Runner, is_packed: bool, key: str = "features") -> Batch:
+    """Takes the runner from samples, or from stored features, through the features' effects into the batch."""
+    if not sizes.source.holds_features:
+        runner.features(extractor_of(features), sizes.size)
+    pad = sizes.options.feature_pad
+    if pad is None and not is_packed:
+        pad = 0.0 if sizes.options.collate == "tacotron2" else silence_of(features, runner.rows)
+    stem, lengths = "feature" if key == "features" else key, runner.effects("features").rows.lengths
     if is_packed:
         return {key: runner.packed(), f"{stem}_lengths": lengths, f"{stem}_offsets": offsets(lengths)}
-    rows = runner.padded(sizes.width(lengths), sizes.options.feature_pad)
+    if isinstance(pad, float):
+        rows = runner.padded(sizes.width(lengths), pad)
+    else:
+        rows = filled_with(runner.padded(sizes.width(lengths), 0.0), pad)
     return {key: rows.values, f"{stem}_lengths": rows.lengths}
 
 
@@ -52,8 +62,7 @@ def excerpt_features(sizes: Sizes, features: Features, runner: Runner, job: Job)
     """Rows × channels × bins × frames, without the channels for `channels=1`. A row's channels share their draws."""
     channels = sizes.source.channels
     with job.repeated(channels):
-        runner.channels_as_rows().features(extractor_of(features), sizes.size).effects("features")
-        keys = feature_keys(sizes, runner, is_packed=False)
+        keys = feature_keys(sizes, features, runner.channels_as_rows(), is_packed=False)
     values, lengths = keys["features"], keys["feature_lengths"]
     runner.rows_as_channels(channels)
     values = values if sizes.options.channels == 1 else values.reshape(-1, channels, *values.shape[1:])
@@ -70,15 +79,6 @@ def as_tacotron2(batch: Batch) -> Batch:
     if "features" not in batch:
         batch["features"], batch["feature_lengths"] = batch.pop("audio")[:, None], batch.pop("audio_lengths")
     return {theirs: batch.pop(ours) for theirs, ours in TACOTRON2_KEYS.items()} | batch
-
-
-def as_model_inputs(batch: Batch, key: str, values: Any, lengths: Integers) -> Batch:
-    """Transformers' keys in place of ours. The mask is 1 for each row's first `lengths` steps."""
-    inputs = {key: values, "attention_mask": (np.arange(values.shape[-1]) < lengths[:, None]).astype(np.int32)}
-    inputs |= {"labels": batch["tokens"]} if "tokens" in batch else {}
-    ours = ["audio", "audio_lengths"] if key == "input_values" else ["features", "feature_lengths"]
-    replaced = ["tokens", "token_lengths", *ours]
-    return inputs | {name: value for name, value in batch.items() if name not in replaced}
 
 
 def offsets(lengths: Integers) -> Integers:

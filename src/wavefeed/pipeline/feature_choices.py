@@ -5,29 +5,40 @@ from typing import Any
 
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features
+from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.sources import Samples
+from wavefeed.stores.clips import Clips
 
-_DEFAULT_PRESET = "tacotron2"
-_WAV2VEC2_RATE = 16000
+AUTO = "auto"
+
+_MODEL_RATE = 16000  # Of Whisper and of wav2vec 2.0.
 
 
 def as_features(choice: str | Features) -> Features:
     return choice if isinstance(choice, Features) else Features.preset(choice)
 
 
+def exported_features(clips: Clips) -> Features | None:
+    """The settings that `wavefeed export` left beside the first clip, if that is an array of features."""
+    if not len(clips) or clips.column("rate")[0]:
+        return None
+    files = settings_files([clips.column("path")[0]])
+    return Features(**read_settings(files[-1])["features"]) if files else None
+
+
 def features_and_rate(
-    options: ClipOptions, choice: str | Features | None, rate: int | None
+    clips: Clips, collate: str, choice: str | Features | None, rate: int | None
 ) -> tuple[Features | None, int | None]:
-    """A model's format brings its own defaults."""
-    if options.collate == "wav2vec2":
-        if choice not in (None, _DEFAULT_PRESET):
+    """`auto` is the features of a model's format, or else of an export, or else Tacotron 2's."""
+    if collate == "wav2vec2":
+        if choice not in (None, AUTO):
             raise OptionError('collate="wav2vec2"', "gives waveforms. Set features=None.")
-        return None, rate or _WAV2VEC2_RATE
-    if options.collate == "whisper" and choice == _DEFAULT_PRESET:
-        choice = "whisper"
+        return None, _MODEL_RATE if rate is None else rate
+    if choice == AUTO:
+        choice = "whisper" if collate == "whisper" else exported_features(clips) or "tacotron2"
     features = None if choice is None else as_features(choice)
-    if options.collate == "whisper" and (features is None or features.framing != "whisper"):
+    if collate == "whisper" and (features is None or features.framing != "whisper" or features.rate != _MODEL_RATE):
         raise OptionError('collate="whisper"', 'needs that model\'s features. Use "whisper" or "whisper128".')
     return features, rate
 

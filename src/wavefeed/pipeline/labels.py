@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tags import Tags
+from wavefeed.tables.tags import Tags, is_list
 
 LabelChoice = Mapping[str, Sequence[Any]] | None
 
@@ -68,9 +68,11 @@ def _classes(clips: Clips, key: str, names: list[str]) -> tuple[Windows, Integer
     if (row := column.first_missing()) is not None:
         raise WavefeedError(f"Clip {ids[row]} has no value in column {key!r}. Add it, or filter the clip out.")
     indices = {name: index for index, name in enumerate(names)}
-    if joined := next((name for name in names if _looks_like_tags(name, indices)), None):
-        warn(
-            "%r counts as one class of %s. For a class for each tag, use Corpus.classes with commas=True.", joined, key
+    if not is_list(column.type) and (joined := next((name for name in names if _looks_like_tags(name, indices)), None)):
+        raise OptionError(
+            "labels",
+            f"has {joined!r} as one class of {key!r}. For a class for each tag, use Corpus.classes with commas=True. "
+            "If it is one class, make each value of the column a list.",
         )
     tags = Tags.of(column, indices)
     # A missing value inside a list has the code −1, and so finds the last entry.

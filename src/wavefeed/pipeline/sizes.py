@@ -41,8 +41,9 @@ class Sizes:
         return None if self.features is None or self.source.holds_features else framing_of(self.features)
 
     def of_extra(self, features: Features) -> "Sizes":
-        """For a second set of features, which is padded with zeros."""
-        return replace(self, features=features, options=replace(self.options, feature_pad=0.0))
+        """For a second set of features. A `feature_pad` other than 0 is on the first set's scale, so it is not used."""
+        pad = 0.0 if self.options.feature_pad == 0 else None
+        return replace(self, features=features, options=replace(self.options, feature_pad=pad))
 
     def crops(self) -> Crops:
         hop = self.features.hop if self.features else 1
@@ -76,7 +77,7 @@ class Sizes:
             "shorter than a frame": self.framing is not None
             and np.maximum(lengths, self.source.looped_to) < self.chain.input_length(self._samples(1)),
             "max_frames": options.max_frames is not None and self._most_frames() > options.max_frames,
-            "max_tokens": options.max_tokens is not None and self._token_counts() > options.max_tokens,
+            "max_tokens": self._has_too_many_tokens(),
         }
         kept, left_out = np.ones(len(seconds), bool), {}
         for limit, too_far in beyond.items():
@@ -146,6 +147,11 @@ class Sizes:
     def _most_frames(self) -> Integers:
         frames = self.framing.counts(self._most_samples()) if self.framing else self._most_samples()
         return frames if self.size else self.chain.longest(frames, "spectrogram", "features", least=self._token_counts)
+
+    def _has_too_many_tokens(self) -> Any:
+        if self.options.max_tokens is not None:
+            return self._token_counts() > self.options.max_tokens
+        return self.tokens is not None and self.options.collate == "whisper" and self.tokens.beyond_whisper()
 
     def _token_counts(self) -> Integers | int:
         return 0 if self.tokens is None else self.tokens.counts()

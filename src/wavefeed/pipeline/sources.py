@@ -62,7 +62,7 @@ def source_of(clips: Clips, features: Features | None, rate: int | None, options
         raise OptionError(
             f"rate={rate}",
             f"differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
-            f'features: Features.preset("tacotron2", rate={rate}).',
+            f"features: Features(rate={rate}), or Features.preset(name, rate={rate}).",
         )
     if 0 in rates:
         if len(rates) > 1:
@@ -117,11 +117,13 @@ def as_exported(features: Features, clips: Clips) -> Features:
         stored = read_settings(file)["features"]
         if features.normalize == "corpus" and features.mean is None:
             features = replace(features, mean=stored.get("mean"), std=stored.get("std"))
-        if stored != (wanted := settings_of(features)):
-            differences = ", ".join(
-                f"{name}={stored.get(name)!s:.40}" for name in stored | wanted if stored.get(name) != wanted.get(name)
-            )
+        wanted = settings_of(features)
+        unused = () if features.mels else ("fmin", "fmax")
+        names = [name for name in stored | wanted if name not in unused]
+        if differing := [name for name in names if stored.get(name) != wanted.get(name)]:
+            differences = ", ".join(f"{name}={stored.get(name)!s:.40}" for name in differing)
             raise WavefeedError(
-                f"{file}: these features were made with {differences}. Give the task those, or export again."
+                f"{file}: these features were made with {differences}. "
+                "Give the task those, or leave features out to take the export's own, or export again."
             )
     return features

@@ -16,10 +16,12 @@ from wavefeed.forking import lock_of
 from wavefeed.media.midi.timing import window_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
+from wavefeed.pipeline.model_formats import WHISPER_MOST_LABELS, whisper_start_ids
 from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.stores.clips import Clips
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
+from wavefeed.text.tokenizers import tokenizer_of
 
 TextChoice = str | Sequence[str] | Text | Callable[..., Any]
 
@@ -33,7 +35,7 @@ class Tokens:
     """A transcript's ids are made when first needed and then kept, unless the tokenizer takes an `rng`."""
 
     def __init__(self, clips: Clips, choice: TextChoice) -> None:
-        self.encoder = choice if isinstance(choice, Text) or callable(choice) else Text(choice)
+        self.encoder = tokenizer_of(choice) if isinstance(choice, Text) or callable(choice) else Text(choice)
         if "text" not in clips.names:
             raise WavefeedError("The corpus has no transcripts. Open its manifest, or set text=None for audio alone.")
         self._clips, self._is_seeded = clips, takes_rng(self.encoder)
@@ -64,12 +66,31 @@ class Tokens:
         """Of every transcript. A seeded tokenizer's are those of one fixed draw."""
         return np.array([len(self._encode(row)) // _ID_BYTES for row in range(len(self.texts))])
 
+    def ids_of(self, row: int) -> Integers:
+        return np.frombuffer(self._encode(row), np.int32).astype(np.int64)
+
+    def describe(self, row: int) -> str:
+        return f"clip {self._ids[row]} ({self._paths[row]})"
+
+    def beyond_whisper(self) -> Flags:
+        """Which transcripts give more labels than Whisper takes."""
+        is_beyond, start_ids = np.zeros(len(self.texts), bool), whisper_start_ids(self.encoder)
+        rows = np.arange(len(self.texts))
+        if hasattr(self.encoder, "prefix_tokens"):  # Its own tokenizer: a token for each byte at most, and a few more.
+            sizes = self.texts.numpy(lambda texts: pc.binary_length(texts).fill_null(0))
+            rows = rows[sizes + len(self.encoder.prefix_tokens) + 1 > WHISPER_MOST_LABELS]
+        for row in rows.tolist():
+            ids = self.ids_of(row)
+            is_beyond[row] = len(ids) > WHISPER_MOST_LABELS and len(ids) - (ids[0] in start_ids) > WHISPER_MOST_LABELS
+        return is_beyond
+
     def batch(self, job: Job, options: ClipOptions) -> Batch:
         """Tacotron 2's sorting by token count is done here, on the job, so that no audio has to be moved."""
         rows = job.examples.tolist()
         if self._is_seeded:
             keys = job.dice.keys("text").tolist()
-            limit = min(options.max_tokens or math.inf, (job.batch_tokens or math.inf) / len(rows))
+            most = options.max_tokens or (WHISPER_MOST_LABELS if options.collate == "whisper" else math.inf)
+            limit = min(most, (job.batch_tokens or math.inf) / len(rows))
             encoded = [self._drawn(row, key, limit) for row, key in zip(rows, keys, strict=True)]
         else:
             encoded = [ids or self._encode(row) for row, ids in zip(rows, map(self._kept.get, rows), strict=True)]

@@ -172,7 +172,8 @@ class _Own:
         if isinstance(options.get("features"), dict):
             settings = document.mapping((kind, "features"), options["features"], ["preset", *_options(Features)])
             with document.blaming(kind, "features"):
-                options["features"] = Features.preset(settings.pop("preset", "tacotron2"), **settings)
+                preset = settings.pop("preset", None)
+                options["features"] = Features(**settings) if preset is None else Features.preset(preset, **settings)
         for name, build in (("text", Text), ("tokenizer", NoteTokenizer)):
             if isinstance(options.get(name), dict):
                 with document.blaming(kind, name):

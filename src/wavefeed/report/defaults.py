@@ -7,16 +7,16 @@ from wavefeed.augment.effect import DOMAINS
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
-from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.loader.loader import Loader
+from wavefeed.pipeline.feature_choices import AUTO
 from wavefeed.pipeline.pipeline import Pipeline
-from wavefeed.stores.clips import Clips
 from wavefeed.tables.events import event_names
 from wavefeed.tables.tracks import MIXTURE_NAMES
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
 from wavefeed.tasks.task import Task, pipeline_of
+from wavefeed.text.text import UTF8
 
 _BATCH_SECONDS = 200
 _BATCH_SIZE = 8
@@ -47,15 +47,5 @@ def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task[Pipeline]:
     has_text = "text" in clips.names and clips.column("text").first_missing() is None
     events = [name for name in event_names(clips.stored) if clips.column(name).first_missing() is None]
     events = [] if Chain(augment, DOMAINS, "").unfollowed() else events
-    features = preset or (Features(rate=rate, fmax=None) if rate else _stored_features(clips))
-    return Speech(corpus, features=features, text=_code_points if has_text else None, augment=augment, events=events)
-
-
-def _stored_features(clips: Clips) -> Features:
-    files = settings_files([clips.column("path")[0]] if len(clips) else [])
-    return Features(**read_settings(files[-1])["features"]) if files else Features()
-
-
-def _code_points(text: str) -> list[int]:
-    """An alphabet that suits any language."""
-    return list(map(ord, text))
+    features = preset or (Features(rate=rate) if rate else AUTO)
+    return Speech(corpus, features=features, text=UTF8 if has_text else None, augment=augment, events=events)

@@ -70,7 +70,7 @@ def _unpadded(batch: Batch, key: str, row: int | tuple[int, ...]) -> Floats:
 def _sound(label: str, samples: Floats, rate: int) -> Sound:
     shown = samples[:, : _MOST_SECONDS * rate]
     n_fft = 1 << round(math.log2(max(rate / 20, 256)))
-    features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8), fmax=None)
+    features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8))
     picture = features(np.pad(np.nan_to_num(shown.mean(axis=0)), (0, max(0, n_fft - shown.shape[1]))))
     return Sound(label, samples.shape[1] / rate, shown, rate, picture)
 

@@ -71,6 +71,7 @@ class Excerpts(Task[ExcerptsPipeline]):
         rate: The sample rate when there are no features. The default is the corpus's own.
         channels: 1 averages them, None keeps the corpus's, and a list picks some by their numbers from 0.
         features: A preset's name or a `Features`, which sets the rate.
+        feature_pad: A number to pad the features with, in place of the features of silence.
         augment: Effects, as specs or objects.
         views: How many crops of each clip an example has, each with its own draws.
         min_dbfs: Draw a crop again, up to 10 times, if its RMS level is below this. The loudest is then taken.
@@ -97,6 +98,7 @@ class Excerpts(Task[ExcerptsPipeline]):
         rate: int | None = None,
         channels: int | list[int] | None = 1,
         features: str | Features | None = None,
+        feature_pad: float | None = None,
         augment: Specs = (),
         views: int = 1,
         min_dbfs: float | None = None,

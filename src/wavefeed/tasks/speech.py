@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.augment.chain import Specs
 from wavefeed.augment.effect import WAVEFORM_DOMAINS
-from wavefeed.corpus.corpus import CorpusLike
-from wavefeed.errors import warn
-from wavefeed.features.extractor import extractor_of
+from wavefeed.corpus.corpus import CorpusLike, as_audio, clips_of, one_split
+from wavefeed.errors import OptionError
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
 from wavefeed.pipeline.clip_options import ClipOptions
@@ -17,7 +17,6 @@ from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of, timed_labels
 from wavefeed.pipeline.collating import (
     FORMAT_KEYS,
     TACOTRON2_KEYS,
-    as_model_inputs,
     as_tacotron2,
     audio_keys,
     feature_keys,
@@ -25,9 +24,20 @@ from wavefeed.pipeline.collating import (
     packed_tokens,
 )
 from wavefeed.pipeline.columns import ColumnChoice, Columns
-from wavefeed.pipeline.feature_choices import checked_extras, features_and_rate
+from wavefeed.pipeline.feature_choices import AUTO, checked_extras, features_and_rate
 from wavefeed.pipeline.job import Batch, Job
+from wavefeed.pipeline.model_formats import (
+    IGNORED_LABEL,
+    MODEL_FORMATS,
+    as_model_inputs,
+    refuse_own_alphabet,
+    wav2vec2_normalizes,
+    wav2vec2_takes_mask,
+    whisper_labels,
+    whisper_start_ids,
+)
 from wavefeed.pipeline.runner import Runner, Signal
+from wavefeed.pipeline.text_checks import refuse_lossy_text
 from wavefeed.pipeline.timed_labels import EventChoice, RollChoice
 from wavefeed.pipeline.tokens import TextChoice
 from wavefeed.tasks.task import Task
@@ -39,6 +49,8 @@ _KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_
 class SpeechPipeline(ClipPipeline):
     is_cropped: bool
     extra_features: dict[str, Features]
+    has_mask: bool  # In a model's format.
+    start_ids: tuple[int, ...]  # Whisper's.
 
     def make(self, job: Job) -> Batch:
         sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
@@ -55,12 +67,9 @@ class SpeechPipeline(ClipPipeline):
         if options.audio or self.features is None or (job.request.audio and sizes.framing):
             batch |= audio_keys(sizes, runner.branch() if self.features else runner, is_packed)
         for name, extra in self.extra_features.items():
-            branch = runner.branch().features(extractor_of(extra), sizes.size)
-            batch |= feature_keys(sizes.of_extra(extra), branch, is_packed, name)
+            batch |= feature_keys(sizes.of_extra(extra), extra, runner.branch(), is_packed, name)
         if self.features is not None:
-            if not sizes.source.holds_features:
-                runner.features(extractor_of(self.features), sizes.size)
-            batch |= feature_keys(sizes, runner.effects("features"), is_packed)
+            batch |= feature_keys(sizes, self.features, runner, is_packed)
         batch |= self.timed_keys(job, [cuts], runner.time, batch)
         if options.text_from or self.timed:
             batch["start_time"] = cuts.starts / sizes.source.rate
@@ -68,10 +77,15 @@ class SpeechPipeline(ClipPipeline):
             batch["gate"] = gate(runner.rows)
         if style == "tacotron2":
             batch = as_tacotron2(batch | {"paths": paths.take(cuts.rows).to_pylist()})
-        elif style == "whisper" and sizes.framing:  # Its processor also counts the frame in which a clip ends.
-            batch = as_model_inputs(batch, "input_features", batch["features"], -(-samples // sizes.framing.hop))
+        elif style == "whisper" and sizes.framing:
+            if sizes.tokens:
+                batch["tokens"] = whisper_labels(
+                    batch["tokens"], self.start_ids, options.token_pad, keeps_width=options.fixed_size
+                )
+            frames = -(-samples // sizes.framing.hop)  # Its processor also counts the frame in which a clip ends.
+            batch = as_model_inputs(batch, "input_features", batch["features"], frames if self.has_mask else None)
         elif style == "wav2vec2":
-            batch = as_model_inputs(batch, "input_values", batch["audio"], samples)
+            batch = as_model_inputs(batch, "input_values", batch["audio"], samples if self.has_mask else None)
         elif is_packed and sizes.tokens:
             batch |= packed_tokens(batch)
         return batch | {"ids": ids.take(cuts.rows).to_pylist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
@@ -93,10 +107,13 @@ class Speech(Task[SpeechPipeline]):
 
     Args:
         corpus: A corpus, a path, or a list of them. If it lists `.npy` files, they are taken as the features.
-        features: A preset's name or a `Features`, which sets the rate; None for waveforms alone.
+        features: A preset's name or a `Features`, which sets the rate; None for waveforms alone. `auto` is those of
+            the `collate` format, or of an export of features, or else `tacotron2`.
         rate: The sample rate when there are no features. The default is the corpus's own.
         input_rate: Pass audio through this lower rate first, which limits its band.
-        text: A cleaner's name, a `Text`, any `str -> ids` callable, or None for audio with no transcripts.
+        text: `utf8` for any language, a cleaner's name, a `Text`, any `str -> ids` callable, a Transformers processor,
+            or None for audio with no transcripts.
+        lossy_text: Accept tokens that respell the transcripts, drop their letters, or are often `<unk>`.
         augment: Effects, as specs or objects.
         seconds: Crop or zero-fill every waveform to this length. Lengths in the batch stay the true ones.
         crop: Where a longer clip is cut: `random`, `center` or `start`.
@@ -104,14 +121,17 @@ class Speech(Task[SpeechPipeline]):
         min_seconds: Leave out clips that are shorter.
         max_seconds: Leave out clips that are longer.
         max_frames: Leave out clips that could have more. Without features, frames are samples.
-        max_tokens: Leave out clips whose transcripts have more.
+        max_tokens: Leave out clips whose transcripts have more. With `whisper`, the default is the model's limit.
         frames_per_step: Round the batch's frame count up to a multiple of this.
         fixed_size: Pad every batch to `max_frames` and `max_tokens`.
-        token_pad: The padding of the tokens.
-        feature_pad: The padding of the features. In log-mel, 0 is loud and −11.5129 is silence.
+        token_pad: The padding of the tokens: by default 0, or −100 in a model's format.
+        feature_pad: The padding of the features: by default the features of silence, or 0 with `tacotron2`.
         collate: `tacotron2` gives that project's keys, with rows sorted by token count. `whisper` and `wav2vec2` give
             those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
-        normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1.
+        normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1. By default it does, unless a
+            processor in `text` says otherwise.
+        attention_mask: Whether a model's format has one. By default `whisper` does, and `wav2vec2` only if the
+            processor or tokenizer in `text` says so.
         trim_db: Leave out the ends of each clip that are this far below its loudest part. All clips are read once.
         events: Names of the corpus's events to give as arrays, moved as the sound was. docs/events.md has the keys.
         rolls: Events to give as rolls, each with its labels, its range of pitches, or a number of places.
@@ -130,10 +150,11 @@ class Speech(Task[SpeechPipeline]):
         self,
         corpus: CorpusLike,
         *,
-        features: str | Features | None = "tacotron2",
+        features: str | Features | None = AUTO,
         rate: int | None = None,
         input_rate: int | None = None,
         text: TextChoice | None = "english_cleaners",
+        lossy_text: bool = False,
         augment: Specs = (),
         seconds: float | None = None,
         crop: str = "random",
@@ -144,12 +165,13 @@ class Speech(Task[SpeechPipeline]):
         max_tokens: int | None = None,
         frames_per_step: int = 1,
         fixed_size: bool = False,
-        token_pad: int = 0,
-        feature_pad: float = 0.0,
+        token_pad: int | None = None,
+        feature_pad: float | None = None,
         collate: str = "default",
         gate: bool = False,
         columns: ColumnChoice = (),
-        normalize: bool = True,
+        normalize: bool | None = None,
+        attention_mask: bool | None = None,
         trim_db: float | None = None,
         extra_features: Mapping[str, str | Features] | None = None,
         events: EventChoice = (),
@@ -157,11 +179,18 @@ class Speech(Task[SpeechPipeline]):
         roll_rate: float | None = None,
         text_from: str | None = None,
     ) -> None:
+        if token_pad is None:
+            token_pad = IGNORED_LABEL if collate in MODEL_FORMATS else 0
+        if normalize is None:
+            normalize = collate != "wav2vec2" or wav2vec2_normalizes(text)
         options = ClipOptions.among(locals())
-        features, rate = features_and_rate(options, features, rate)
-        if collate in ("whisper", "wav2vec2") and isinstance(text, str):
-            warn('collate="%s" has our own alphabet as its labels. Give the model\'s tokenizer as text=.', collate)
+        has_mask = _has_mask(collate, text, attention_mask)
+        corpus = as_audio(one_split(corpus))
+        features, rate = features_and_rate(clips_of(corpus), collate, features, rate)
+        refuse_own_alphabet(collate, text)
         sizes, self.left_out, self.features = sizes_of(corpus, options, features, rate, augment, text)
+        if not checks.flag("lossy_text", lossy_text) and sizes.tokens:
+            refuse_lossy_text(sizes.tokens)
         clips, is_cropped = sizes.source.reader.clips, sizes.crops_any()
         keys = (_KEYS - {"text"} if text is None else _KEYS) | FORMAT_KEYS.get(collate, set())
         timed = timed_labels(sizes, events, rolls, keys)
@@ -169,4 +198,13 @@ class Speech(Task[SpeechPipeline]):
         extras = checked_extras(extra_features, sizes.source, options, keys)
         copied = Columns(clips, columns, keys | {name + end for name in extras for end in ("", "_lengths")})
         shared = clips, sizes.crops(), {"audio": sizes.chain}, copied, self.left_out
-        self._pipeline = SpeechPipeline(*shared, sizes, self.features, timed, is_cropped, extras)
+        start_ids = whisper_start_ids(text) if collate == "whisper" else ()
+        self._pipeline = SpeechPipeline(*shared, sizes, self.features, timed, is_cropped, extras, has_mask, start_ids)
+
+
+def _has_mask(collate: str, text: TextChoice | None, asked: bool | None) -> bool:
+    if asked is None:
+        return wav2vec2_takes_mask(text) if collate == "wav2vec2" else True
+    if collate not in MODEL_FORMATS:
+        raise OptionError("attention_mask", 'goes with collate="whisper" or "wav2vec2". Other formats have lengths.')
+    return checks.flag("attention_mask", asked)

@@ -10,7 +10,7 @@ from typing import Any
 
 from wavefeed import checks
 from wavefeed.errors import OptionError, WavefeedError, warn
-from wavefeed.text.cleaners import CLEANERS
+from wavefeed.text.cleaners import CLEANERS, english_cleaners, transliteration_cleaners
 
 _VOWELS = ("AA", "AE", "AH", "AO", "AW", "AY", "EH", "ER", "EY", "IH", "IY", "OW", "OY", "UH", "UW")
 _CONSONANTS = (*"BDFGKLMNPRSTVWYZ", "CH", "DH", "HH", "JH", "NG", "SH", "TH", "ZH")
@@ -22,6 +22,8 @@ _IPA = re.compile("[\u0250-\u02af\u02c8\u02cc\u02d0]")  # Its own letters, and i
 _SPACED_PHONES = re.compile(rf"(?:(?:{'|'.join(_PHONES)}|[a-z]+[1-5]|sp|sil|spn|[|,.?!])(?:\s+|$)){{2,}}+")
 _REPORTING = threading.Lock()
 
+UTF8 = "utf8"
+
 Cleaner = str | Callable[[str], str]
 
 
@@ -30,7 +32,7 @@ class Text:
 
     Args:
         cleaners: `english_cleaners`, `transliteration_cleaners`, `basic_cleaners`, a `str -> str` callable, a list of
-            these to run in order, or None.
+            these to run in order, or None. `utf8` keeps any text as it is: a byte's id is its value plus 1.
         alphabet: Symbols that get the ids from 1 on. The default is Tacotron 2's, with ARPAbet phones in braces.
             A symbol may have several characters, as the phone `tʃ` has; the longest that matches is taken.
             Such symbols may be given as one string, with spaces between them.
@@ -54,9 +56,13 @@ class Text:
         separator: str | None = None,
     ) -> None:
         listed = [] if cleaners is None else cleaners if isinstance(cleaners, list | tuple) else [cleaners]
-        self._cleaners = [
-            each if callable(each) else CLEANERS[checks.choice("cleaner", each, CLEANERS)] for each in listed
-        ]
+        known = CLEANERS | {UTF8: _utf8_bytes}
+        self._cleaners = [each if callable(each) else known[checks.choice("cleaner", each, known)] for each in listed]
+        self._is_bytes = _utf8_bytes in self._cleaners
+        if self._is_bytes:
+            if alphabet is not None or _utf8_bytes in self._cleaners[:-1]:
+                raise WavefeedError("utf8 makes bytes of the text. List it last, and give no alphabet.")
+            alphabet = list(map(chr, range(256)))
         self._has_phones = alphabet is None
         if isinstance(alphabet, str) and alphabet.count(" ") > 1:
             alphabet = alphabet.split() + [" "] * (separator is None)
@@ -93,6 +99,8 @@ class Text:
             symbols = [self.symbols[index] for index in map(int, ids) if 0 < index < len(self)]
         except (TypeError, ValueError, RuntimeError) as error:
             raise WavefeedError("decode takes one flat row of ids. For a batch, decode each of its rows.") from error
+        if self._is_bytes:
+            return "".join(symbols).encode("latin-1").decode(errors="replace")
         if not self._has_phones:
             return (self._separator or "").join(symbols)
         return "".join(
@@ -102,6 +110,8 @@ class Text:
 
     def _fingerprint(self) -> str:
         cleaners = ",".join(map(checks.qualified_name, self._cleaners))
+        if self._is_bytes:
+            return cleaners
         if self._pattern or self._separator:
             return f"{cleaners} into {list(self.symbols[1:])}, separated by {self._separator!r}"
         return cleaners if self._has_phones else f"{cleaners} into {''.join(self.symbols[1:])!r}"
@@ -131,6 +141,17 @@ class Text:
         if new:
             remedy = "To keep such symbols, give Text an alphabet."
             warn("Dropping %s, which the alphabet lacks (first in %.80r). %s", ", ".join(map(repr, new)), text, remedy)
+
+
+def _utf8_bytes(text: str) -> str:
+    """A character for each byte."""
+    return text.encode(errors="surrogatepass").decode("latin-1")
+
+
+def takes_english(encoder: Text) -> bool:
+    """Whether its first transliteration is a side effect of reading English, rather than one that was asked for."""
+    ascii_cleaners = (each for each in encoder._cleaners if each in (english_cleaners, transliteration_cleaners))
+    return next(ascii_cleaners, None) is english_cleaners
 
 
 def garbles_phones(encoder: Text, text: str) -> bool:

@@ -1,0 +1,71 @@
+"""Telling whether an encoder would change what transcripts say."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from wavefeed.text.text import Text, garbles_phones, look_up, takes_english
+
+# Words that show a sentence to be English. "was", "is", "to" and the like are common in other languages too.
+_ENGLISH = re.compile(
+    r"\b(?:the|and|that|this|with|you|your|they|their|there|she|his|him|it|its|our|have|were|been|would|could|"
+    r"from|which|what|who|when|not)\b",
+    re.IGNORECASE,
+)
+# English writes these with or without their accents.
+_LOANWORD = re.compile(
+    "(?:à|après|attaché|blasé|café|canapé|château|cliché|communiqué|coöperat(?:e|ion)|coupé|crème|crêpe|début|décor|"
+    "déjà|éclair|élite|entrée|exposé|façade|fête|fiancée?|jalapeño|matinée|mêlée|naïve(?:ly|té)?|née|passé|pâté|"
+    "piñata|protégée?|purée|résumé|risqué|rôle|rosé|sauté(?:ed)?|séance|señor(?:a|ita)?|soirée|soufflé|tête|touché|"
+    "voilà)s?"
+)
+_WORD = re.compile(r"[^\W\d_]+")
+_SPOKEN_SIGNS = frozenset("%&+=@$£€°")
+
+
+class Loss(NamedTuple):
+    """What happens to one transcript, and the share of a corpus's transcripts in which that is let pass."""
+
+    cause: str
+    tolerated_share: float
+
+
+_FOREIGN = "is not English, and english_cleaners would respell it"
+_SURELY_FOREIGN = Loss(_FOREIGN, 0)
+_FOREIGN_WORD = Loss(_FOREIGN, 0.01)
+_FOREIGN_NAME = Loss(_FOREIGN, 0.25)
+_PHONES = Loss("is written in phones, which the cleaners would take for words", 0.01)
+_DROPPED_LETTER = Loss("has letters or digits that the alphabet lacks", 0)
+_DROPPED_SIGN = Loss("has a sign that is spoken, but that the alphabet lacks", 0.01)
+
+
+def loss_in(encoder: Text, text: str) -> Loss | None:
+    """Case, punctuation and spacing are no loss, and nor is the accent of a loanword or a name in English."""
+    if garbles_phones(encoder, text):
+        return _PHONES
+    if takes_english(encoder) and not text.isascii() and (loss := _respelling(text)):
+        return loss
+    _, dropped = look_up(encoder, text)
+    if any(unicodedata.category(character)[0] in "LMN" for symbol in dropped for character in symbol):
+        return _DROPPED_LETTER
+    return None if _SPOKEN_SIGNS.isdisjoint(dropped) else _DROPPED_SIGN
+
+
+def _respelling(text: str) -> Loss | None:
+    words = _WORD.findall(unicodedata.normalize("NFKC", text))
+    changed = [word for word in words if not word.isascii() and not _LOANWORD.fullmatch(word.lower())]
+    is_english = _ENGLISH.search(text) is not None
+    if any(map(_is_in_another_script, changed)):
+        return _FOREIGN_WORD if is_english else _SURELY_FOREIGN
+    if is_english or not changed:
+        return None
+    if all(word.istitle() for word in changed):
+        return _FOREIGN_NAME
+    return _SURELY_FOREIGN if len(changed) > 1 else _FOREIGN_WORD
+
+
+def _is_in_another_script(word: str) -> bool:
+    """One Greek letter is a symbol, as in "2 μm"."""
+    scripts = [unicodedata.name(letter, "").partition(" ")[0] for letter in word]
+    others = [script for script in scripts if script not in ("LATIN", "MODIFIER")]
+    return others not in ([], ["GREEK"])
