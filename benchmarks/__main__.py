@@ -15,6 +15,7 @@ BENCHMARKS = (
         "excerpts",
         "rolls",
         "stems",
+        "checking",
         "mastering",
         "stretching",
         "scores",

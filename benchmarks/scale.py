@@ -82,7 +82,7 @@ def _generated(small: Path, folder: Path, rows: int) -> Path:
     header["shards"] = []
     for number in range(columns["audio_shard"][-1] + 1):
         shard = own_shards[number % len(own_shards)]
-        header["shards"].append(shard | {"name": f"shard-{number:05}-{0:016}.arrow"})
+        header["shards"].append(shard | {"name": f"shard-{number:05}-{shard['name'].rpartition('-')[2]}"})
         (folder / header["shards"][-1]["name"]).hardlink_to(small / shard["name"])
     index, file = pa.table(columns).combine_chunks(), folder / header["index"]["name"]
     with pa.ipc.new_file(file, index.schema) as writer:

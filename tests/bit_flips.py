@@ -21,14 +21,14 @@ OUTCOMES = {0: "right", 1: "refused", 2: "wrong data", 3: "another exception"}
 PARTS = {"header": "*.json", "index": "*.ipc", "shard": "*.arrow"}
 
 
-def loader_of(place, verify=True):
-    corpus = wf.Corpus.open(place, verify=verify)
+def loader_of(place):
+    corpus = wf.Corpus.open(place)
     task = wf.Notes(corpus, length=4) if place.name == "notes" else wf.Speech(corpus, features=None, text=None)
     return corpus, wf.Loader(task, batch_size=2, threads=0)
 
 
-def everything(place, verify=True):
-    corpus, loader = loader_of(place, verify)
+def everything(place):
+    corpus, loader = loader_of(place)
     return corpus.table.to_pylist(), [*map(bits, loader)]
 
 
@@ -57,7 +57,7 @@ def targets(folder):
     }
 
     def released_clips():
-        corpus = wf.Corpus.open(folder / "released", verify=True)
+        corpus = wf.Corpus.open(folder / "released")
         return corpus.table.to_pylist(), [corpus.audio(row).tobytes() for row in range(len(released))]
 
     for part, pattern in PARTS.items():
@@ -75,7 +75,7 @@ def targets(folder):
     everything(tars), everything(folder / "source")
     for name, pattern, place in [("tar table", "table.ipc", tars), ("header cache", "*.arrow", folder / "source")]:
         file = min((folder / "cache").rglob(pattern), key=lambda file: b".mid" in file.read_bytes())
-        found[name] = file, lambda place=place: everything(place, verify=False)
+        found[name] = file, lambda place=place: everything(place)
 
     loader = loader_of(folder / "int16")[1]
     loader.set_epoch(12)

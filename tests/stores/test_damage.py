@@ -1,5 +1,6 @@
 """No stored byte is used before it is checked."""
 
+import hashlib
 import json
 import os
 import pickle
@@ -11,11 +12,23 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import FIXTURES, bits, flac_bytes, noise, refused, whole_batch, write_corpus, write_tar
+from helpers import (
+    FIXTURES,
+    bits,
+    flac_bytes,
+    noise,
+    refused,
+    whole_batch,
+    write_corpus,
+    write_pieces,
+    write_tar,
+    write_tracks,
+    write_wav,
+)
 
 import wavefeed as wf
 from wavefeed.audit.scan import scan
-from wavefeed.stores import packing, shards
+from wavefeed.stores import block_sums, packing, shards
 
 
 @pytest.fixture
@@ -79,7 +92,9 @@ def test_damage_is_not_copied_into_a_new_pack(corpus, tmp_path, storage):
     with refused(shard.name, "checksum"):
         wf.Corpus.open(tmp_path / "pack").pack(tmp_path / "copy", storage=storage)
     saved = wf.Corpus.open(tmp_path / "pack", on_error="skip").pack(tmp_path / "copy", storage=storage)
-    assert ([problem.id for problem in saved.problems], len(saved)) == (["c0", "c1", "c2"], 6)
+    lost = [problem.id for problem in saved.problems]
+    assert "c1" in lost
+    assert len(saved) == 9 - len(lost) >= 6  # A neighbour may share the block.
 
 
 def test_damage_is_not_exported(corpus, tmp_path, command):
@@ -104,54 +119,149 @@ def test_resuming_never_parses_or_keeps_a_damaged_shard(corpus, tmp_path, monkey
     assert files(tmp_path / "pack") == files(tmp_path / "whole")
 
 
-def test_verifying_names_or_skips_a_shard_when_it_is_first_read(corpus, tmp_path):
+def test_a_damaged_block_is_named_or_skipped_when_it_is_first_read(corpus, tmp_path):
     corpus.pack(tmp_path / "pack")
     shard = flip_a_sample(min((tmp_path / "pack").glob("*.arrow")))
-    checked = pickle.loads(pickle.dumps(wf.Corpus.open(tmp_path / "pack", verify=True)))
-    np.testing.assert_array_equal(checked.audio(8), corpus.audio(8))
-    with refused(shard.name, "clip c0", "checksum"):
-        whole_batch(wf.Speech(checked))
-    ids = whole_batch(wf.Speech(checked), on_error="skip", max_skipped=0.5)["ids"]
-    assert set(ids) == {f"c{row}" for row in range(3, 9)}
+    damaged = pickle.loads(pickle.dumps(wf.Corpus.open(tmp_path / "pack")))
+    np.testing.assert_array_equal(damaged.audio(8), corpus.audio(8))
+    with refused(shard.name, "clip c", "checksum"):
+        whole_batch(wf.Speech(damaged))
+    ids = set(whole_batch(wf.Speech(damaged), on_error="skip", max_skipped=0.5)["ids"])
+    assert "c1" not in ids
+    assert ids >= {f"c{row}" for row in range(3, 9)}
 
 
-def test_verifying_notices_a_shard_that_is_cut_while_it_is_mapped(corpus, tmp_path):
-    corpus.pack(tmp_path / "pack")
-    task = wf.Speech(wf.Corpus.open(tmp_path / "pack", verify=True))
-    assert bits(whole_batch(task)) == bits(whole_batch(wf.Speech(corpus)))
-    os.truncate(shard := min((tmp_path / "pack").glob("*.arrow")), 10)
-    with refused(shard.name):
+@pytest.mark.parametrize("storage", ["int16", "float32", "flac", "opus", "original"])
+def test_a_zeroed_stretch_of_real_speech_is_refused(ljspeech, tmp_path, storage):
+    ljspeech.filter(np.arange(len(ljspeech)) < 4).pack(tmp_path, storage=storage)
+    with (shard := min(tmp_path.glob("*.arrow"))).open("r+b") as file:
+        file.seek(shard.stat().st_size // 2)
+        file.write(bytes(8192))
+    with refused(shard.name, "checksum"):
+        whole_batch(wf.Speech(tmp_path))
+
+
+def test_only_the_blocks_of_a_window_are_checked(tmp_path):
+    samples = noise((2, 50_000))
+    wf.Corpus.open(write_wav(tmp_path / "a.wav", samples)).pack(tmp_path / "pack")
+    shard = next((tmp_path / "pack").glob("*.arrow"))
+    flip(shard, shard.read_bytes().index((samples[1, 30_000:30_020] * 32768).astype("<i2").tobytes()))
+    pack = wf.Corpus.open(tmp_path / "pack")
+    np.testing.assert_array_equal(pack.audio(0, 0, 27_000), samples[:, :27_000])
+    np.testing.assert_array_equal(pack.audio(0, 33_000, 17_000), samples[:, 33_000:])
+    with refused(shard.name, "checksum"):
+        pack.audio(0, 30_000, 1)
+
+
+def test_the_sums_are_as_documented():
+    header = json.loads((FIXTURES / "pack-v3-int16/wavefeed-pack.json").read_text())
+    (shard,) = header["shards"]
+    content, blocks = (FIXTURES / "pack-v3-int16" / shard["name"]).read_bytes(), shard["blocks"]
+    key = np.frombuffer(hashlib.shake_128(b"wavefeed").digest(4096), "<u4")
+    words = (np.frombuffer(content, "<u4", 1024 * blocks).reshape(blocks, 1024) + key).astype(np.uint64)
+    seed = np.uint64(int(shard["name"].removesuffix(".arrow")[-16:], 16))
+    expected = (words[:, ::2] * words[:, 1::2]).sum(axis=1) + seed
+    np.testing.assert_array_equal(np.frombuffer(content, "<u8", blocks, 4096 * blocks), expected)
+
+
+def test_a_shard_in_the_place_of_another_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "_SHARD_BYTES", 4000)
+    wf.Corpus.open(write_corpus(tmp_path / "source", [2000] * 2, ["a", "b"])).pack(tmp_path / "pack")
+    first, second = sorted((tmp_path / "pack").glob("*.arrow"))
+    shutil.copyfile(second, first)
+    with refused(first.name, "checksum"):
+        wf.Corpus.open(tmp_path / "pack").audio(0)
+
+
+@pytest.mark.parametrize("storage", ["int16", "flac"])
+def test_a_shard_that_is_cut_between_batches_is_named_and_can_be_restored(corpus, tmp_path, storage):
+    task = wf.Speech(corpus.pack(tmp_path / "pack", storage=storage))
+    expected = bits(whole_batch(task))
+    whole = (shard := min((tmp_path / "pack").glob("*.arrow"))).read_bytes()
+    os.truncate(shard, 10)
+    with refused(shard.name, "10 of its"):
         whole_batch(task)
+    shard.write_bytes(whole)
+    assert bits(whole_batch(task)) == expected
+
+
+def test_a_shard_that_is_overwritten_after_it_passed_is_checked_again(corpus, tmp_path):
+    task = wf.Speech(corpus.pack(tmp_path / "pack"))
+    whole_batch(task)
+    shard = flip_a_sample(min((tmp_path / "pack").glob("*.arrow")))
+    with refused(shard.name, "checksum"):
+        whole_batch(task)
+
+
+def test_a_cut_index_does_not_reach_an_open_pack(corpus, tmp_path):
+    pack = corpus.pack(tmp_path / "pack")
+    os.truncate(next((tmp_path / "pack").glob("*.ipc")), 0)
+    assert bits(whole_batch(wf.Speech(pack))) == bits(whole_batch(wf.Speech(corpus)))
+
+
+def test_a_cut_shard_of_notes_is_named(tmp_path):
+    pack = wf.Corpus.open(write_pieces(tmp_path / "midi", [9, 12])).pack(tmp_path / "pack")
+    os.truncate(shard := next((tmp_path / "pack").glob("*.arrow")), 10)
+    with refused(shard.name):
+        pack.notes(0)
+
+
+def test_damaged_stems_are_refused(tmp_path):
+    samples = write_tracks(tmp_path / "tracks", [8000])["t0/drums"]
+    wf.Corpus.open(tmp_path / "tracks").pack(tmp_path / "pack")
+    shard = next((tmp_path / "pack").glob("*.arrow"))
+    flip(shard, shard.read_bytes().index((samples[1, 4000:4020] * 32768).astype("<i2").tobytes()))
+    with refused(shard.name, "checksum"):
+        whole_batch(wf.Mixtures(tmp_path / "pack", stems=["vocals", "drums"], seconds=1))
+
+
+@pytest.mark.parametrize("effect", ["overlay", "impulse_response"])
+def test_a_damaged_source_of_an_effect_is_never_skipped(corpus, tmp_path, effect):
+    corpus.filter(np.arange(9) == 1).pack(tmp_path / "noise")
+    shard = flip_a_sample(next((tmp_path / "noise").glob("*.arrow")))
+    with refused(shard.name, "checksum"):
+        whole_batch(wf.Speech(corpus, augment=f"{effect}[source={tmp_path / 'noise'}]"), on_error="skip", max_skipped=1)
+
+
+@pytest.mark.parametrize("name", ["v1-int16", "v1-float32", "v2-flac", "v2-opus", "v2-original", "v3-int16"])
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_pack_of_any_version_is_checked(tmp_path, monkeypatch, name, was_read):
+    monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path / "cache"))
+    out = shutil.copytree(FIXTURES / f"pack-{name}", tmp_path / "pack")
+    if was_read:
+        wf.Corpus.open(out).audio(0)
+    offset = pa.ipc.open_file(next(out.glob("*.ipc"))).read_all()["audio_offset"][0].as_py()
+    flip(shard := next(out.glob("*.arrow")), offset + 20)
+    with refused(shard.name, "checksum"):
+        wf.Corpus.open(out).audio(0)
+
+
+def test_a_host_hashes_a_shard_of_version_1_only_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path))
+    expected = wf.Corpus.open(FIXTURES / "pack-v1-int16").audio(0)
+    monkeypatch.setattr(block_sums, "block_sums", lambda *_: pytest.fail("read whole"))
+    np.testing.assert_array_equal(wf.Corpus.open(FIXTURES / "pack-v1-int16").audio(0), expected)
+
+
+def test_a_pack_of_version_1_opens_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path / "file"))
+    np.testing.assert_array_equal(wf.Corpus.open(FIXTURES / "pack-v1-int16").audio(0), np.arange(64)[None] / 128)
 
 
 def test_a_copy_that_went_bad_in_the_cache_is_fetched_again(corpus, tmp_path):
     corpus.pack(url := f"memory://{tmp_path.name}").audio(1)
     flip_a_sample(next((tmp_path / "cache/wavefeed-shards").glob("?" * 64)))
     flip(index := next((tmp_path / "cache/wavefeed-indexes").glob("?" * 64)), index.read_bytes().index(b"clip abc 1"))
-    assert bits(whole_batch(wf.Speech(wf.Corpus.open(url, verify=True)))) == bits(whole_batch(wf.Speech(corpus)))
+    assert bits(whole_batch(wf.Speech(wf.Corpus.open(url)))) == bits(whole_batch(wf.Speech(corpus)))
 
 
-def test_the_end_of_a_long_member_of_a_tar_is_checked_when_verifying_packing_or_scanning(tmp_path):
+def test_the_end_of_a_long_member_of_a_tar_is_checked(tmp_path):
     tar = write_tar(tmp_path / "a.tar", {"a.flac": flac_bytes(samples := noise((2, 400_000)))})
-    np.testing.assert_array_equal(wf.Corpus.open(tar, verify=True).audio(0), samples)
-    plain, checked = wf.Corpus.open(tar), wf.Corpus.open(tar, verify=True)
+    np.testing.assert_array_equal(wf.Corpus.open(tar).audio(0), samples)
+    corpus = wf.Corpus.open(tar)
     flip(tar, 1_300_000)
-    for read in (lambda: checked.audio(0, 0, 100), lambda: plain.pack(tmp_path / "pack")):
+    for read in (lambda: corpus.audio(0, 0, 100), lambda: corpus.pack(tmp_path / "pack")):
         with refused("a.tar", "does not match the tar's index"):
             read()
-    assert "damaged_pack" in [finding.kind for finding in scan(plain, [], None, {}, lambda *_: None)]
-
-
-def test_a_state_at_another_position_is_warned_of_or_refused(corpus, tmp_path, caplog):
-    plain, checked = (
-        wf.Loader(wf.Speech(wf.Corpus.open(tmp_path / "source", verify=verify)), batch_size=2)
-        for verify in (False, True)
-    )
-    damaged = plain.state_dict() | {"cursor": 1}
-    plain.load_state_dict(damaged)
-    assert "do not match its checksum" in caplog.text
-    with refused("cursor 1", "checksum"):
-        checked.load_state_dict(damaged)
-    del damaged["checksum"]
-    checked.load_state_dict(damaged)
-    assert checked.state_dict() == plain.state_dict()
+    assert "damaged_pack" in [finding.kind for finding in scan(corpus, [], None, {}, lambda *_: None)]

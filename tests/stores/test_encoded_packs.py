@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import pickle
 import shutil
 import tarfile
@@ -16,7 +17,7 @@ from helpers import FIXTURES, bits, level_db, noise, refused, tone, whole_batch,
 
 import wavefeed as wf
 from wavefeed.media.packets import libopus, ogg
-from wavefeed.stores import pack_format, packing
+from wavefeed.stores import packing
 from wavefeed.stores.files import FileStore
 
 STORAGES = ["original", "flac", "opus"]
@@ -109,7 +110,7 @@ def test_originals_come_out_of_tars_and_parquet(source, tmp_path):
     pq.write_table(pa.table({"audio": cells}), tmp_path / "a.parquet", row_group_size=2)
     for name in ("a.tar", "a.parquet"):
         corpus = wf.Corpus.open(tmp_path / name)
-        assert_same_clips(corpus.pack(tmp_path / "pack", storage="original"), corpus)
+        assert_same_clips(corpus.pack(tmp_path / "pack", storage="original", replace=True), corpus)
         assert [row["audio"] for row in stored_rows(tmp_path / "pack")] == [[wav.read_bytes()] for wav in wavs]
 
 
@@ -205,10 +206,9 @@ def test_a_window_is_that_slice_of_the_whole(ljspeech, tmp_path, options, tolera
         np.testing.assert_allclose(packed.audio(0, start, 9000), whole[:, start : start + 9000], rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("storage", ["flac", "opus"])
-def test_a_window_needs_only_its_part_of_a_long_recording(tmp_path, monkeypatch, storage):
-    monkeypatch.setattr(pack_format, "_ALWAYS_CHECKED_BYTES", 0)
-    corpus = wf.Corpus.open(write_wav(tmp_path / "a.wav", noise(480_000), 8000))
+@pytest.mark.parametrize("storage", ["flac", "original"])
+def test_a_window_needs_only_its_part_of_a_long_recording(tmp_path, storage):
+    corpus = wf.Corpus.open(write_wav(tmp_path / "a.wav", noise(800_000), 8000))
     wanted = corpus.pack(tmp_path / "pack", storage=storage).audio(0, 450_000, 8000)
     shard = next(shutil.copytree(tmp_path / "pack", tmp_path / "holed").glob("*.arrow"))
     content = bytearray(shard.read_bytes())
@@ -216,8 +216,22 @@ def test_a_window_needs_only_its_part_of_a_long_recording(tmp_path, monkeypatch,
     shard.write_bytes(content)
     holed = wf.Corpus.open(tmp_path / "holed")
     np.testing.assert_allclose(holed.audio(0, 450_000, 8000), wanted, rtol=0, atol=1e-5)  # Another decoder may round.
-    with refused(shard.name, "clip a "):
-        holed.audio(0)
+    for window in [(), (190_000, 20_000)]:
+        with refused(shard.name, "clip a ", "checksum"):
+            holed.audio(0, *window)
+    os.truncate(shard, 10)
+    with refused(shard.name, "10 of its"):
+        whole_batch(wf.Excerpts(holed, seconds=1))
+
+
+def test_damage_outside_a_segment_is_not_copied_with_its_file(tmp_path):
+    file = write_wav(tmp_path / "a.wav", noise(800_000), 8000)
+    wf.Corpus.open(pa.table({"path": [str(file)], "start": [0], "end": [1]})).pack(tmp_path / "p", storage="original")
+    content = bytearray((shard := next((tmp_path / "p").glob("*.arrow"))).read_bytes())
+    content[1_000_000] ^= 255
+    shard.write_bytes(content)
+    with refused("a.wav", "checksum"):
+        wf.Corpus.open(tmp_path / "p").pack(tmp_path / "copy", storage="original")
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -324,7 +338,7 @@ def test_the_command_takes_a_storage_and_a_bitrate(source, tmp_path, command):
     command("pack", source, "pack", "--storage", "opus", "--bitrate", 16000)
     wf.Corpus.open(source).pack(tmp_path / "same", storage="opus", bitrate=16000)
     assert files(tmp_path / "pack") == files(tmp_path / "same")
-    assert json.loads((tmp_path / "pack/wavefeed-pack.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "pack/wavefeed-pack.json").read_text())["version"] == 3
 
 
 @pytest.mark.parametrize(("storage", "least_snr_db"), [("original", 75), ("flac", 75), ("opus", 15)])

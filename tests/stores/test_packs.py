@@ -167,9 +167,9 @@ def test_a_pack_needs_no_source_and_opens_by_split(source, tmp_path):
     np.testing.assert_array_equal(dev.audio(1)[0], noise(2000, 12))
 
 
-@pytest.mark.parametrize("storage", ["int16", "float32"])
-def test_format_version_1_opens(storage):
-    packed = wf.Corpus.open(FIXTURES / f"pack-v1-{storage}")
+@pytest.mark.parametrize("name", ["v1-int16", "v1-float32", "v3-int16"])
+def test_stored_packs_open(name):
+    packed = wf.Corpus.open(FIXTURES / f"pack-{name}")
     assert packed.table.drop_columns("path").to_pylist() == [
         {"id": "ramp", "rate": 8000, "channels": 1, "frames": 64, "text": "Crème"},
         {"id": "loud", "rate": 16000, "channels": 2, "frames": 3, "text": "two"},
@@ -177,12 +177,6 @@ def test_format_version_1_opens(storage):
     np.testing.assert_array_equal(packed.audio(0), np.arange(64)[None] / 128)
     np.testing.assert_allclose(packed.audio(1), [[-2, 0, 1], [0.5, 0.25, 0]], rtol=0, atol=1e-4)
     assert [(problem.line, problem.id) for problem in packed.problems] == [(3, "gone")]
-
-
-def test_decoded_packs_stay_version_1_with_the_released_names(tmp_path):
-    wf.Corpus.open(FIXTURES / "pack-v1-int16").pack(tmp_path)
-    header = json.loads((tmp_path / "wavefeed-pack.json").read_text())
-    assert (header["version"], header["shards"][0]["name"]) == (1, "shard-00000-163ac710ed3d3882.arrow")
 
 
 def test_a_loader_over_a_pack_survives_pickling(pack, noise_folder):

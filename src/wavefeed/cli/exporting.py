@@ -57,7 +57,7 @@ def export(
     elif base or extra:
         raise WavefeedError("--base and --extra go with a ready recipe. Name one, such as basic-mid.")
     else:
-        given = Corpus.open(source, **options.corpus_options(context), verify=True)
+        given = Corpus.open(source, **options.corpus_options(context))
     notes: Any = notes_of(given) if isinstance(given, Recipe) else None
     if isinstance(given, Corpus) and clips_of(given).holds_notes().any():
         options.refuse_all_but(context, "notes", *_FOR_ANY_SOURCE, "seed", "augment", *options.corpus_options(context))

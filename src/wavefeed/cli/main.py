@@ -78,17 +78,12 @@ def pack(
     from wavefeed.corpus.corpus import Corpus, clips_of, pack_with_progress
     from wavefeed.corpus.summary import audio_seconds, headline
     from wavefeed.parallel.engine import Engine
-    from wavefeed.storage.places import pack_folder
-    from wavefeed.stores.packing import refuse_unrelated_pack
 
     where = Engine(engine, ray_address)
     with progress_bar("Packing") as progress:
         corpus = Corpus.open(sources, **options.corpus_options(context))
-        if not replace:
-            refuse_unrelated_pack(clips_of(corpus), pack_folder(out))
-        packed = pack_with_progress(
-            corpus, out, rate=rate, channels=channels, storage=storage, bitrate=bitrate, engine=where, progress=progress
-        )
+        stored_as = {"rate": rate, "channels": channels, "storage": storage, "bitrate": bitrate}
+        packed = pack_with_progress(corpus, out, **stored_as, replace=replace, engine=where, progress=progress)
     skipped = [str(problem) for problem in packed.problems]
     summary = f"Packed {headline(clips_of(packed))}, into {out}; {len(skipped)} skipped"
     result = {"pack": out, "clips": len(packed), "audio_seconds": audio_seconds(clips_of(packed)), "skipped": skipped}

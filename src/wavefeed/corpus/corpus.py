@@ -66,7 +66,6 @@ class Corpus:
         max_skipped: float = 1.0,
         events: bool = True,
         sustain: bool | int = True,
-        verify: bool = False,
     ) -> "Corpus":
         """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
 
@@ -84,7 +83,6 @@ class Corpus:
             max_skipped: The share of the rows that may be skipped.
             events: Whether to read the TextGrids and MIDI files that lie beside the audio.
             sustain: For those MIDI files, as in `notes`.
-            verify: Hold a pack's shards and a tar's members against their checksums as they are first read.
         """
         paths = list(path) if isinstance(path, list | tuple) else [path]
         layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * len(paths)
@@ -117,7 +115,7 @@ class Corpus:
                 f"{lost} of {lost + len(corpus)} rows are bad, which is over max_skipped={max_skipped:g}. "
                 f"Mend them or raise that share. The first: {corpus._problems[0]}"
             )
-        return corpus._with(corpus._clips.verifying()) if checks.flag("verify", verify) else corpus
+        return corpus
 
     @property
     def table(self) -> pa.Table:
@@ -282,6 +280,7 @@ class Corpus:
         channels: int | None = None,
         storage: str = "int16",
         bitrate: int | None = None,
+        replace: bool = False,
         engine: str = "threads",
         ray_address: str | None = None,
     ) -> "Corpus":
@@ -293,11 +292,12 @@ class Corpus:
         Shards that are there already and up to date are kept. A corpus opened with `on_error="skip"` also skips the
         clips that turn out not to decode. With `engine="ray"` the shards are written on the cluster at `ray_address`,
         or else on a Ray that is started here.
+
+        Another corpus's pack is overwritten only with `replace=True`.
         """
         where = Engine(engine, ray_address)
-        return pack_with_progress(
-            self, out, rate=rate, channels=channels, storage=storage, bitrate=bitrate, engine=where, progress=None
-        )
+        stored_as = {"rate": rate, "channels": channels, "storage": storage, "bitrate": bitrate}
+        return pack_with_progress(self, out, **stored_as, replace=replace, engine=where, progress=None)
 
     def _row(self, i: int) -> int:
         if (row := checks.whole("The row", i, -len(self))) >= len(self):

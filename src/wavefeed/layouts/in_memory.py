@@ -15,9 +15,10 @@ from wavefeed.layouts.layout import Source
 from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.manifests import selected
 from wavefeed.media.info import BadMediaError
+from wavefeed.stores.held import IN_MEMORY
 from wavefeed.stores.store import Store
 
-NAME = Path("table in memory")  # Stands for a file in messages. Relative paths start in the working directory.
+NAME = Path(IN_MEMORY)  # Stands for a file in messages. Relative paths start in the working directory.
 
 
 def is_table(value: object) -> bool:

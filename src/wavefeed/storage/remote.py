@@ -31,6 +31,10 @@ class ChecksumError(OSError):
     """The store holds other bytes than were expected."""
 
 
+class UnreachableError(WavefeedError):
+    """The store gives no answer, so nothing is known of what it holds."""
+
+
 @dataclass(frozen=True)
 class RemoteFolder(Folder):
     """An object appears whole or not at all, so nothing here is renamed or locked."""
@@ -127,7 +131,7 @@ class RemoteFolder(Folder):
                     raise
                 no_credentials = getattr(sys.modules.get("botocore.exceptions"), "NoCredentialsError", PermissionError)
                 if isinstance(error, (FileNotFoundError, PermissionError, no_credentials)) or not pauses:
-                    raise WavefeedError(
+                    raise UnreachableError(
                         f"{self.place(name)}: cannot be reached ({type(error).__name__}: {error}). "
                         "Check the bucket's name, your credentials and the connection."
                     ) from error

@@ -21,7 +21,7 @@ def write_sealed(file: Path, table: pa.Table, *, compression: str | None = None,
             writer.write_table(table)
         out.flush()
         with pa.memory_map(out.name) as written:
-            start = _footer_start(content := written.read_buffer())
+            start = footer_start(content := written.read_buffer())
             ending = xxhash.xxh3_128_digest(content) + content[start:].to_pybytes()
         out.seek(start)
         out.write(ending)
@@ -29,7 +29,7 @@ def write_sealed(file: Path, table: pa.Table, *, compression: str | None = None,
 
 def read_sealed(content: pa.Buffer) -> pa.Table:
     """Raises ValueError if it is damaged."""
-    view, end = memoryview(content), _footer_start(content)
+    view, end = memoryview(content), footer_start(content)
     hashed = xxhash.xxh3_128(view[: end - _CHECKSUM_BYTES])
     hashed.update(view[end:])
     if hashed.digest() != bytes(view[end - _CHECKSUM_BYTES : end]):
@@ -37,5 +37,5 @@ def read_sealed(content: pa.Buffer) -> pa.Table:
     return pa.ipc.open_file(content).read_all()
 
 
-def _footer_start(content: pa.Buffer) -> int:
+def footer_start(content: pa.Buffer) -> int:
     return len(content) - _TAIL_BYTES - int.from_bytes(memoryview(content)[-_TAIL_BYTES:][:4], "little")

@@ -1,23 +1,22 @@
 """Noticing channels that cancel when they are averaged, as they do if one was wired the wrong way round."""
 
-import weakref
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.spans import SPAN, span_of
 from wavefeed.dsp.vector import Value, floats_at, shorts_at
-from wavefeed.errors import warn
+from wavefeed.errors import Problem
 from wavefeed.jit import kernel, subroutine
 from wavefeed.stores.clips import Clips
+from wavefeed.tables.tables import CHANNEL_COLUMN
 
 CANCELLING = "has channels that cancel, so that their average is nearly silent. Take one channel, or invert the other."
 
 _LEAST_SHARE = 0.01  # Of the energy, which is 20 dB. Unrelated channels keep 1/2, or 1/n.
 _PROBED_FRAMES = 32
-
-_warned_of: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
 
 
 def mono_and_channel_energy(samples: NDArray[Any]) -> tuple[float, float]:
@@ -29,16 +28,23 @@ def is_cancelled(mono_energy: float, channel_energy: float) -> bool:
     return bool(mono_energy < _LEAST_SHARE * channel_energy)
 
 
-def first_cancelling(spans: NDArray[np.void]) -> int | None:
-    return place if (place := _first_cancelling(spans)) >= 0 else None
+def cancels(samples: NDArray[Any]) -> bool:
+    return is_cancelled(*mono_and_channel_energy(samples))
 
 
-def warn_of_cancelling(clips: Clips, row: int) -> None:
-    """Once for each store, whichever thread comes first."""
-    mark = object()
-    if _warned_of.setdefault(clips.source(row)[0], mark) is mark:
-        path, name = clips.column("path")[row], clips.column("id")[row]
-        warn("%s: clip %s %s `wavefeed scan` lists all such clips.", path, name, CANCELLING)
+def cancelling_places(spans: NDArray[np.void]) -> Integers:
+    is_cancelling = np.zeros(len(spans), bool)
+    _find_cancelling(spans, is_cancelling)
+    return np.flatnonzero(is_cancelling)
+
+
+def cancelling_problem(clips: Clips, row: int) -> Problem:
+    name = clips.column("id")[row]
+    cause = (
+        f"clip {name} has channels that cancel, so that their average is nearly silent. Keep the channels, or pick one "
+        f"with a manifest's column {CHANNEL_COLUMN}. `wavefeed scan` lists all such clips."
+    )
+    return Problem(clips.column("path")[row], None, cause, name)
 
 
 @subroutine
@@ -63,13 +69,11 @@ def _whole_energies(spans: NDArray[np.void]) -> tuple[float, float]:
 
 
 @kernel
-def _first_cancelling(spans: NDArray[np.void]) -> int:
+def _find_cancelling(spans: NDArray[np.void], is_cancelling: Flags) -> None:
     """A few frames clear nearly every span. Only the others are read whole."""
     for place in range(len(spans)):
         if spans[place].channels > 1:
             mono, each = _energies(spans[place], spans[place].count // _PROBED_FRAMES | 1)
             if mono < _LEAST_SHARE * each:
                 mono, each = _energies(spans[place], 1)
-                if mono < _LEAST_SHARE * each:
-                    return place
-    return -1
+                is_cancelling[place] = mono < _LEAST_SHARE * each

@@ -137,9 +137,6 @@ class Clips:
     def select(self, rows: Integers) -> "Clips":
         return replace(self, picks=rows if self.picks is None else self.picks[rows])
 
-    def verifying(self) -> "Clips":
-        return replace(self, stores=[store.verifying() for store in self.stores])
-
     def with_column(self, name: str, values: pa.Array) -> "Clips":
         """No row may have been picked twice."""
         if self.picks is not None:

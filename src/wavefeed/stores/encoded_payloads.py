@@ -12,9 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.errors import OptionError, WavefeedError
+from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.media.decode import as_float, probe
-from wavefeed.media.info import MediaInfo
+from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.raw_opus import OPUS_RATES
 from wavefeed.media.resample import fit_length, resample
 from wavefeed.media.sources import Media, opened
@@ -22,6 +22,7 @@ from wavefeed.stores.clips import Clips
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.pack_format import CODING, CODING_COLUMN
 from wavefeed.stores.pack_payloads import Payload, converted_samples, converted_table, quantised, shape_of
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tables.tables import integers
 
 _PCM24_SCALE = 1 << 23
@@ -40,8 +41,6 @@ class _Stored(NamedTuple):
 
 
 class _Files(Payload):
-    version = 2
-
     def __init__(self, clips: Clips, table: pa.Table) -> None:
         self._clips = clips
         self.table = table
@@ -169,7 +168,12 @@ class Originals(_Files):
         store.read(slot, 0, shape_of(self.table, row)[2])  # So that a bad clip is found now, and not in training.
         clip = self._encoded[row]
         if self._last is None or self._last.clip.files != clip.files:
-            contents = [*map(_content, clip.files)]
+            try:
+                contents = [*map(_content, clip.files)]
+            except BadMediaError as error:  # The damage lies outside this row's part of the file.
+                name, path = self._clips.column("id")[row], self._clips.column("path")[row]
+                cause = f"the stored copy of it, which holds clip {name}, {error} Copy the source pack again."
+                raise BadRowsError({0: Problem(path, None, cause, name)}) from error
             self._last = _Stored(contents, [*map(zlib.crc32, contents)], clip)
         return self._last._replace(clip=clip)
 

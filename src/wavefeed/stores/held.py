@@ -15,6 +15,8 @@ from wavefeed.stores.entries import Entries, Infos
 from wavefeed.stores.files import unreachable
 from wavefeed.stores.store import BadRowsError, Entry, Store
 
+IN_MEMORY = "table in memory"  # What such clips have for a path.
+
 
 class HeldStore(Store):
     """Some rows may name a file instead."""

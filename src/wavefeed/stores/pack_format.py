@@ -1,33 +1,37 @@
 """The pack format, and opening a pack. docs/packs.md describes the files."""
 
+import contextlib
 import functools
 import itertools
 import re
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, cast, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.spans import SPAN, Spans
+from wavefeed.dsp.spans import SPAN, Spans, narrow
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
-from wavefeed.media.sources import MappedFile, byte_range
 from wavefeed.storage.folders import Folder, Listed
 from wavefeed.storage.headers import read_header
 from wavefeed.storage.places import pack_folder
 from wavefeed.stores.encoded import EncodedClip
+from wavefeed.stores.packed_file import LONG_BYTES, MARK_BYTES, PackedFile, are_intact
 from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
 from wavefeed.stores.store import BadRowsError, Store
+from wavefeed.stores.watching import GONE, Watch
 from wavefeed.tables.tables import column, integers
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 HEADER_NAME = "wavefeed-pack.json"
 PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
 PLAIN_STORAGES = ("int16", "float32")
@@ -50,7 +54,7 @@ CODING = pa.struct(
     }
 )
 
-_ALWAYS_CHECKED_BYTES = 1 << 20
+_COPIED_INDEX_BYTES = 16 << 20  # A larger index stays mapped, so that ranks share it.
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -79,31 +83,58 @@ def open_pack_at(place: Any) -> tuple[pa.Table, "_Packed", list[Problem]]:
 
 
 def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
-    header, blamed = read_pack_header(folder), HEADER_NAME
-    try:
-        parts = [header["index"], *header["shards"]]
-        index_file, *files = (Listed(part["name"], part["sha256"], part["bytes"]) for part in parts)
-        for file in (index_file, *files):
-            if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
-                raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
-        problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files)
+    header = read_pack_header(folder)
+    with _blaming(folder, HEADER_NAME):
+        index_file, files = _listed(header["index"]), [*map(_listed, header["shards"])]
+        block_counts = [int(part["blocks"]) for part in header["shards"]] if header["version"] >= 3 else None
+        problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files, block_counts)
         if header["storage"] not in (*PLAIN_STORAGES, *ENCODED_STORAGES, NOTES):
             raise ValueError(f"it names the unknown storage {header['storage']!r}")
-        blamed = index_file.name
-        index = pa.ipc.open_file(checked(folder, index_file, header["index"].get("xxh3"))).read_all()
+    index = read_index(folder, header)
+    with _blaming(folder, index_file.name):
         kinds = {NOTES: NoteStore, **dict.fromkeys(ENCODED_STORAGES, EncodedStore)}
         store = kinds.get(header["storage"], PackStore)(index_file, index, shards, header["storage"])
         return index.drop_columns([name for name in store.own_columns if name in index.column_names]), store, problems
+
+
+def read_index(folder: Folder, header: dict[str, Any]) -> pa.Table:
+    with _blaming(folder, HEADER_NAME):
+        file = _listed(header["index"])
+    with _blaming(folder, file.name):
+        content = checked(folder, file, header["index"].get("xxh3"))
+        if content.size <= _COPIED_INDEX_BYTES:  # Then nothing that happens to the file can reach the table.
+            content = pa.py_buffer(content.to_pybytes())
+        return pa.ipc.open_file(content).read_all()
+
+
+def lies_in(store: Store, folder: Folder) -> bool:
+    if not isinstance(store, _Packed):
+        return False
+    own = store._shards.folder
+    return Path(own.location).resolve() == Path(folder.location).resolve() if own.is_local else own == folder
+
+
+def _listed(part: dict[str, Any]) -> Listed:
+    file = Listed(part["name"], part["sha256"], part["bytes"])
+    if not (PART_NAME.fullmatch(file.name) and _SHA256.fullmatch(file.sha256)):  # Both become file names.
+        raise ValueError(f"{file.name!r} with the checksum {file.sha256!r} is no part of a pack")
+    return file
+
+
+@contextlib.contextmanager
+def _blaming(folder: Folder, name: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, TypeError, LookupError, OverflowError, pa.ArrowException) as error:
-        raise damaged(folder, blamed, error) from error
+        raise damaged(folder, name, error) from error
 
 
 @functools.lru_cache(maxsize=8)  # A worker gets many jobs that read one pack.
-def _reopened(folder: Folder, index_file: Listed, verifies: bool) -> "_Packed":
+def _reopened(folder: Folder, index_file: Listed) -> "_Packed":
     store = open_pack(folder)[1]
     if store._index_file != index_file:
         raise WavefeedError(f"{folder}: was packed anew since this corpus was opened. Open it again.")
-    return store.verifying() if verifies else store
+    return store
 
 
 class _Packed(Store):
@@ -118,7 +149,7 @@ class _Packed(Store):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as its folder, and opened again: memory addresses mean nothing in another process."""
-        return _reopened, (self._shards.folder, self._index_file, self.verifies)
+        return _reopened, (self._shards.folder, self._index_file)
 
     def damage(self) -> list[Problem]:
         folder = self._shards.folder
@@ -133,11 +164,22 @@ class _Packed(Store):
 
 
 class NoteStore(_Packed):
+    """Its shards are checked whole, since Arrow parses them and a task reads all of its pieces as it starts."""
+
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         super().__init__(index_file, index, shards, storage)
-        self._tables = [pa.ipc.open_file(checked(shards.folder, file)).read_all() for file in shards.files]
+        self._watch = Watch([shards.folder.place(file.name) for file in shards.files])
+        self._tables = [self._parsed(file) for file in shards.files]
+
+    def _parsed(self, file: Listed) -> pa.Table:
+        return pa.ipc.open_file(checked(self._shards.folder, file)).read_all()
 
     def piece(self, slot: int) -> Piece:
+        for number, state in self._watch.changed(self.shard_numbers[[slot]]).items():
+            if state != GONE or self._tables[number] is None:
+                self._tables[number] = None  # Its mapping may have been cut short.
+                self._tables[number] = self._parsed(self._shards.files[number])
+            self._watch.note(number, state)
         table = self._tables[self.shard_numbers[slot]]
         notes, pedals = (lists_of(table[name][self._offsets[slot]]) for name in ("notes", "pedals"))
         tempi = table["tempo_map"][self._offsets[slot]].as_py() if "tempo_map" in table.column_names else {"time": []}
@@ -155,20 +197,18 @@ class _AudioStore(_Packed):
     def downloads(self, slots: Integers) -> list[Download]:
         return self._shards.downloads(self.shard_numbers[slots])
 
-    def _verify(self, slot: int) -> None:
-        if self.verifies and not self._shards.is_intact(int(self.shard_numbers[slot])):
-            raise self._bad(slot, f"cannot be trusted, since this shard {MISMATCH}.")
-
-    def _bad(self, slot: int, cause: object) -> BadRowsError:
-        name, shard = self._ids[slot].as_py(), self._shards.files[self.shard_numbers[slot]]
-        problem = Problem(self._shards.folder.place(shard.name), None, f"clip {name} {cause} {REMEDY}", name)
-        return BadRowsError({0: problem})
+    def _problem(self, slot: int, cause: object = None) -> Problem:
+        name, number = self._ids[slot].as_py(), int(self.shard_numbers[slot])
+        cause = cause or f"cannot be trusted, since this shard {self._shards.fault(number)}."
+        shard = self._shards.folder.place(self._shards.files[number].name)
+        return Problem(shard, None, f"clip {name} {cause} {REMEDY}", name)
 
 
 class PackStore(_AudioStore):
     def __init__(self, index_file: Listed, index: pa.Table, shards: Shards, storage: str) -> None:
         super().__init__(index_file, index, shards, storage)
         self._dtype = np.dtype(PLAIN_STORAGES[PLAIN_STORAGES.index(storage)])
+        self.is_mapped = not self.is_remote
         self._unit = np.float32(1 / PCM16_SCALE if storage == "int16" else 1)
         # Kernels read these addresses unchecked. In floating point, a damaged count cannot wrap round.
         ends = self._offsets + self._channels * (self._frames * float(self._dtype.itemsize))
@@ -177,43 +217,27 @@ class PackStore(_AudioStore):
             raise ValueError("it points outside the shards")
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        self._verify(slot)
-        channels, frames = self._channels[slot], self._frames[slot]
-        shard = self._shards[self.shard_numbers[slot]]
-        stored = np.frombuffer(shard, self._dtype, channels * frames, self._offsets[slot])
-        window: NDArray[Any] = stored.reshape(channels, frames)[:, start : start + count]
+        (span,), owners = self.spans(np.array([slot]), np.array([start]), np.array([count]))
+        channels, frames, size = int(span["channels"]), int(span["channel_step"]), self._dtype.itemsize
+        if count == 0:
+            return np.empty((channels, 0), self._dtype)
+        stored = pa.foreign_buffer(int(span["address"]), ((channels - 1) * frames + int(count)) * size, owners)
+        window = np.ndarray((channels, count), self._dtype, stored, strides=(frames * size, size))
+        window.flags.writeable = False
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def spans(self, slots: Integers) -> Spans | None:
-        if self.verifies and not all(map(self._shards.is_intact, set(self.shard_numbers[slots].tolist()))):
-            return None  # `read` then names the clips.
-        spans = np.empty(len(slots), SPAN)
-        addresses, owners = self._shards.addresses(self.shard_numbers[slots])
-        spans["address"] = addresses + self._offsets[slots]
+    def spans(self, slots: Integers, starts: Integers, counts: Integers) -> Spans:
+        spans = np.zeros(len(slots), SPAN)
+        spans["address"] = self._offsets[slots]
         spans["count"] = spans["channel_step"] = self._frames[slots]
         spans["channels"] = self._channels[slots]
         spans["frame_step"] = 1
         spans["sample_bytes"] = self._dtype.itemsize
         spans["scale"] = self._gains[slots] * self._unit
+        is_intact, owners = self._shards.place(self.shard_numbers[slots], narrow(spans, starts, counts))
+        if not is_intact.all():
+            raise BadRowsError({place: self._problem(slots[place]) for place in np.flatnonzero(~is_intact).tolist()})
         return Spans(spans, owners)
-
-
-class _PackedFile(NamedTuple):
-    """It opens as a file of its own."""
-
-    shards: Shards
-    number: int
-    offset: int
-    size: int
-    crc32: int
-
-    def content(self) -> pa.Buffer:
-        return self.shards[self.number][self.offset : self.offset + self.size]
-
-    def __call__(self) -> BinaryIO:
-        shard = MappedFile(self.shards[self.number])
-        shard.sha256 = self.shards.files[self.number].sha256  # So that a recording's index of packets is kept.
-        return byte_range(shard, self.offset, self.size)
 
 
 class EncodedStore(_AudioStore):
@@ -231,21 +255,49 @@ class EncodedStore(_AudioStore):
         coding, number = self._codings[slot].as_py(), int(self.shard_numbers[slot])
         offsets = itertools.accumulate(coding["sizes"], initial=int(self._offsets[slot]))
         places = zip(offsets, coding.pop("sizes"), coding.pop("crc32"), strict=False)
-        files: list[Any] = [_PackedFile(self._shards, number, *place) for place in places]
+        files: list[Any] = [PackedFile(self._shards, number, *place) for place in places]
         info = MediaInfo(*map(coding.pop, ("rate", "channels", "frames", "decoder")))
         return EncodedClip(tuple(files), info, gain=float(self._gains[slot]), **coding)
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        self._verify(slot)
+        if not self._shards.is_whole(int(self.shard_numbers[slot])):
+            raise BadRowsError({0: self._problem(slot)})
+        # The blocks of a clip that is intact may hold another's damage.
+        if not (self._blocks_pass(np.array([slot])) or all(map(self._matches_crc, self._files(slot)))):
+            raise BadRowsError({0: self._problem(slot, f"{MISMATCH}.")})
+        return self._decoded(slot, start, count, room)
+
+    def reader(self, slots: Integers) -> Callable[[int, int, int, Floats | None], NDArray[Any]]:
+        return self._decoded if self._blocks_pass(slots) else self.read
+
+    def _blocks_pass(self, slots: Integers) -> bool:
+        """Those of the whole files, since a decoder may look anywhere in them, unless they are checked in parts."""
+        if not self._shards.has_block_sums:
+            return False
+        sizes = self._codings.field("sizes").take(slots)
+        totals = np.bincount(pc.list_parent_indices(sizes), sizes.flatten(), len(slots))
+        for place in np.flatnonzero(totals > LONG_BYTES).tolist():
+            if all(file.is_checked_in_parts() for file in self._files(slots[place])):
+                totals[place] = MARK_BYTES
+        return are_intact(self._shards, self.shard_numbers[slots], self._offsets[slots], totals)
+
+    def _files(self, slot: int) -> tuple[PackedFile, ...]:
+        return cast(tuple[PackedFile, ...], self.encoded(slot).files)
+
+    def _matches_crc(self, file: PackedFile) -> bool:
+        if file.offset in self._shards.passed_files.get(file.number, ()):
+            return True
+        is_right = zlib.crc32(file.content()) == file.crc32
+        if not is_right and self.is_remote and self._shards.fetch_anew(file.number):
+            is_right = zlib.crc32(file.content()) == file.crc32
+        if is_right and file.size > LONG_BYTES:  # Smaller files are too many to remember.
+            self._shards.passed_files.setdefault(file.number, set()).add(file.offset)
+        return bool(is_right)
+
+    def _decoded(self, slot: int, start: int, count: int, room: Floats | None) -> NDArray[Any]:
         if count == 0:
             return np.empty((self._channels[slot], 0), np.float32)
-        clip, rate = self.encoded(slot), int(self._rates[slot])
         try:
-            for file in cast(tuple[_PackedFile, ...], clip.files):
-                # Decoders miss some damage. But a short window is not worth reading a long recording for.
-                is_cheap = file.size <= _ALWAYS_CHECKED_BYTES or 2 * count * clip.info.rate >= clip.info.frames * rate
-                if is_cheap and zlib.crc32(file.content()) != file.crc32:
-                    raise BadMediaError(f"{MISMATCH}.")
-            return clip.read(rate, start, count, room)
+            return self.encoded(slot).read(int(self._rates[slot]), start, count, room)
         except BadMediaError as error:
-            raise self._bad(slot, error) from error
+            raise BadRowsError({0: self._problem(slot, error)}) from error

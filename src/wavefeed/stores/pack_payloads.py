@@ -14,8 +14,9 @@ from wavefeed.media.info import HDF5_SCALE
 from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece
 from wavefeed.media.resample import fit_channels, fit_length, resample
 from wavefeed.stores import pack_format
-from wavefeed.stores.cancelling import is_cancelled, mono_and_channel_energy, warn_of_cancelling
+from wavefeed.stores.cancelling import cancelling_problem, cancels
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.store import BadRowsError
 from wavefeed.tables.tables import integers
 from wavefeed.tables.tracks import shared_value
 
@@ -23,7 +24,7 @@ from wavefeed.tables.tracks import shared_value
 class Payload(ABC):
     """Attributes: the header's `storage`, the `table` as it will be in the pack, and the shard's own `fields`."""
 
-    version = 1  # The oldest format that can hold it, so that older releases open what they can.
+    has_block_sums = True
     bitrate: int | None = None
     storage: str
     table: pa.Table
@@ -43,6 +44,8 @@ class Payload(ABC):
 
 
 class NoteLists(Payload):
+    has_block_sums = False  # Its shards are checked whole.
+
     def __init__(self, clips: Clips) -> None:
         self._clips, self.storage, self.table = clips, pack_format.NOTES, clips.table
         self.row_bytes = integers(self.table, "frames") * (NOTE.itemsize + 2 * PEDAL.itemsize)
@@ -101,8 +104,8 @@ def converted_samples(clips: Clips, converted: pa.Table, row: int) -> NDArray[An
     samples = store.read(slot, 0, own_frames)
     if (rate, channels) == (own_rate, own_channels):
         return samples
-    if channels == 1 < own_channels and is_cancelled(*mono_and_channel_energy(samples)):
-        warn_of_cancelling(clips, row)
+    if channels == 1 < own_channels and cancels(samples):
+        raise BadRowsError({0: cancelling_problem(clips, row)})
     return fit_length(resample(fit_channels(as_float(samples), channels), own_rate, rate), frames)
 
 

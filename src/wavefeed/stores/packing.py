@@ -1,6 +1,5 @@
 """Writing a pack: its shards, then its index, then its header."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -22,6 +21,7 @@ from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.encoded_payloads import Flac, Opus, Originals, by_file
 from wavefeed.stores.pack_payloads import NoteLists, Payload, PlainSamples
+from wavefeed.stores.replacing import refuse_other_pack
 from wavefeed.stores.shard_writer import Shard, ShardWriter, name_digest, receipt_name, runs
 from wavefeed.stores.shards import xxh3_of
 from wavefeed.tables.tables import integers
@@ -42,6 +42,7 @@ def write_pack(
     storage: str,
     bitrate: int | None,
     skipping: bool,
+    replace: bool,
     engine: Engine,
     progress: Progress | None,
 ) -> None:
@@ -53,13 +54,15 @@ def write_pack(
         storage=storage,
         bitrate=checks.optional_whole("bitrate", bitrate),
     )
-    ids, clips = clips.table["id"], clips.verifying()  # Or damage in the source would get a new checksum.
+    ids = clips.table["id"]
     clips = by_file(clips) if storage == "original" else clips
     payload = make_payload(clips)
     if taken := set(clips.names) & {*dict(payload.fields), *pack_format.INDEX_COLUMNS}:
         raise WavefeedError(f"A pack needs the column name {min(taken)!r} for itself. Give yours another name.")
     _receipts(folder)  # Refuses another's folder, before a lock is left in it.
     with folder.locked():  # Ranks that pack to one place take turns, and the later ones find the shards done.
+        if not checks.flag("replace", replace):
+            refuse_other_pack(clips, payload, folder)
         writer = ShardWriter(folder, make_payload, skipping, _receipts(folder), _RECORD_BATCH_BYTES)
         rows, shards = runs(payload.row_bytes, _SHARD_BYTES), []
         with engine.map(writer, enumerate(map(clips.part, rows)), threads=usable_cores()) as finished:
@@ -68,12 +71,6 @@ def write_pack(
                 if progress:
                     progress(run.stop, len(clips))
         _finish(folder, shards, earlier_problems, payload, ids)
-
-
-def refuse_unrelated_pack(clips: Clips, folder: Folder) -> None:
-    with contextlib.suppress(WavefeedError):  # A missing, damaged or unfinished pack is there to be written.
-        if not pc.any(pc.is_in(pack_format.open_pack(folder)[0]["id"], clips.table["id"])).as_py():
-            raise FileExistsError(f"{folder}: is a pack of other clips. Name a new folder last, or give --replace.")
 
 
 def _check(clips: Clips, rate: int | None, channels: int | None, storage: str, bitrate: int | None) -> None:
@@ -122,11 +119,11 @@ def _finish(
     header = {
         "storage": payload.storage,
         "index": index_file,
-        "shards": [shard.file._asdict() for shard in shards],
+        "shards": [shard.file._asdict() | {"blocks": shard.blocks} for shard in shards],
         "problems": [dataclasses.asdict(problem) for problem in problems],
     }
     with folder.editing(pack_format.HEADER_NAME) as file:
-        write_header(file, payload.version, header, checksum=True)
+        write_header(file, pack_format.NEWEST_VERSION, header, checksum=True)
     for name in folder.sizes().keys() - {index_file["name"], *(shard.file.name for shard in shards)}:
         if pack_format.PART_NAME.fullmatch(name) or name.endswith(PARTIAL_SUFFIX):
             folder.remove(name)

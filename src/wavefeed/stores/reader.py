@@ -14,7 +14,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of, spans_of, summed
 from wavefeed.errors import Problem
 from wavefeed.sampling.windows import Cuts
-from wavefeed.stores.cancelling import first_cancelling, warn_of_cancelling
+from wavefeed.stores.cancelling import cancelling_places, cancelling_problem, cancels
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
 
@@ -35,6 +35,7 @@ class ClipReader:
         self.lengths = self._frames if is_own_rate.all() else resampled_length(self._frames, self._rates, rate)
         self._unchanged = is_own_rate & (self._band_rate >= rate)
         self._watches_channels = mono and bool((self.channels > 1).any())
+        self._cancels: dict[int, bool] = {}  # By row, for the clips of which a window did.
         self._held: Spans | None = None
         self._held_limit_bytes = 0
 
@@ -47,15 +48,20 @@ class ClipReader:
             self.hold_in_memory(self._held_limit_bytes)
 
     def hold_in_memory(self, limit_bytes: int) -> None:
-        """Decode the clips once and keep them, unless they would exceed the limit. Mapped clips stay mapped."""
+        """Decode the clips once and keep them, unless they would exceed the limit or all lie in local packs."""
         self._held_limit_bytes = limit_bytes
-        if 4 * int((self.lengths * self.channels).sum()) <= limit_bytes:
-            records, owners = np.empty(len(self.lengths), SPAN), []
-            # Those that are resampled go one by one, since together each would take the room of the longest.
-            for rows in (np.flatnonzero(self._unchanged), *np.flatnonzero(~self._unchanged)[:, None]):
-                records[rows], own = self.locate(Cuts(rows, np.zeros_like(rows), self.lengths[rows]), Buffers())
-                owners.append(own)
-            self._held = Spans(records, owners)
+        is_mapped = self._unchanged & self.clips.by_store([store.is_mapped for store in self.clips.stores], bool)
+        if is_mapped.all() or 4 * int((self.lengths * self.channels).sum()) > limit_bytes:
+            return
+        records, owners = np.empty(len(self.lengths), SPAN), list[Any]()
+        # Those that are resampled go one by one, since together each would take the room of the longest.
+        for rows in (np.flatnonzero(self._unchanged & ~is_mapped), *np.flatnonzero(~self._unchanged)[:, None]):
+            records[rows], own = self.locate(Cuts(rows, np.zeros_like(rows), self.lengths[rows]), Buffers())
+            owners.append(own)
+        for row in np.flatnonzero(is_mapped).tolist():  # Copied, since nothing would watch their files any more.
+            owners.append(np.array(self.window(row, 0, int(self.lengths[row]))))
+            records[row] = span_of(owners[-1])
+        self._held = Spans(records, owners)
 
     def select(self, rows: Integers) -> "ClipReader":
         return ClipReader(self.clips.select(rows), self.rate, mono=self._mono, band_rate=self._band_rate)
@@ -84,7 +90,10 @@ class ClipReader:
         """One window, channels × `count`, as float32 or int16."""
         if self._unchanged[row]:
             store, slot = self.clips.source(row)
-            return store.read(slot, start, count)
+            samples = store.read(slot, start, count)
+            if self._watches_channels and cancels(samples):
+                self._refuse_cancelling({0: row})
+            return samples
         spans = self.locate(Cuts.single(row, start, count), Buffers())
         rows: Rows = summed([spans], int(spans.records["channels"][0]), self.rate, Buffers(), "")
         return rows.computed().row(0)
@@ -106,24 +115,46 @@ class ClipReader:
         store_numbers, slots = self.clips.sources(cuts.rows)
         for number in set(store_numbers.tolist()):
             here = store_numbers == number
-            if (mapped := self.clips.stores[number].spans(slots[here])) is not None:
-                spans.records[here] = narrow(mapped.records, cuts.starts[here], cuts.counts[here])
+            try:
+                mapped = self.clips.stores[number].spans(slots[here], cuts.starts[here], cuts.counts[here])
+            except BadRowsError as error:
+                places = np.flatnonzero(here).tolist()
+                raise BadRowsError({places[at]: problem for at, problem in error.problems.items()}) from None
+            if mapped is not None:
+                spans.records[here] = mapped.records
                 spans.owners.extend(mapped.owners)
                 unmapped &= ~here
         if unmapped.any():
             self._decode(cuts, unmapped, spans, buffers)
-        if self._watches_channels and (place := first_cancelling(spans.records)) is not None:
-            warn_of_cancelling(self.clips, int(cuts.rows[place]))
+        if self._watches_channels and len(found := cancelling_places(spans.records)):
+            self._refuse_cancelling(dict(zip(found.tolist(), cuts.rows[found].tolist(), strict=True)))
         return spans
+
+    def _refuse_cancelling(self, rows_by_place: dict[int, int]) -> None:
+        """Good stereo may cancel for a moment, so the whole clip decides."""
+        problems = {}
+        for place, row in rows_by_place.items():
+            if row not in self._cancels:
+                store, slot = self.clips.source(row)
+                try:
+                    self._cancels[row] = cancels(store.read(slot, 0, int(self._frames[row])))
+                except BadRowsError as error:
+                    raise BadRowsError({place: error.problems[0]}) from None
+            if self._cancels[row]:
+                problems[place] = cancelling_problem(self.clips, row)
+        if problems:
+            raise BadRowsError(problems)
 
     def _decode(self, cuts: Cuts, unmapped: Flags, spans: Spans, buffers: Buffers) -> None:
         store_numbers, slots = self.clips.sources(cuts.rows)
         sizes = cuts.counts * self.channels[cuts.rows] * unmapped
         room, problems = buffers.take("decoded", (int(sizes.sum()),)), dict[int, Problem]()
+        numbers = set(store_numbers[unmapped].tolist())
+        readers = {number: self.clips.stores[number].reader(slots[store_numbers == number]) for number in numbers}
         wanted = np.stack([np.arange(len(sizes)), store_numbers, slots, cuts.starts, cuts.counts, sizes], axis=1)
         for place, number, slot, start, count, size in wanted[unmapped].tolist():
             try:
-                samples = self.clips.stores[number].read(slot, start, count, room[:size])
+                samples = readers[number](slot, start, count, room[:size])
             except BadRowsError as error:
                 problems[place] = error.problems[0]
             else:

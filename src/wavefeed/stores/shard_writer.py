@@ -22,6 +22,7 @@ from wavefeed.errors import Problem
 from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
 from wavefeed.storage.folders import Folder, Listed, listed, mapped_file
 from wavefeed.stores import pack_format
+from wavefeed.stores.block_sums import append_sums, block_count
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.pack_payloads import Payload
 from wavefeed.stores.store import BadRowsError
@@ -32,6 +33,7 @@ class Shard:
     file: Listed
     index: pa.Table
     problems: list[Problem]
+    blocks: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +49,7 @@ class ShardWriter:
         payload, rows = self.payload_of(clips), range(len(clips))
         schema = pa.schema([*payload.table.schema, *payload.fields])
         stamps = [store.stamp(slot) for store, slot in map(clips.source, rows)]
-        # In version 1 the schema tells the storages apart.
-        kind = payload.version if payload.version == 1 else (payload.version, payload.storage, payload.bitrate)
+        kind = pack_format.NEWEST_VERSION, payload.storage, payload.bitrate
         digest = name_digest(kind, str(schema), payload.table.to_pydict(), stamps)
         with self.folder.editing(f"shard-{number:05}-{digest}.arrow") as file:
             # Checked before it is parsed, since Arrow crashes on some damage.
@@ -56,11 +57,14 @@ class ShardWriter:
                 shard = _read_back(file, found, number, payload)
                 if self.skipping or not shard.problems:
                     return shard
-            with atomic_write(file) as out, pa.ipc.new_file(out, schema) as writer:
-                for run in runs(payload.row_bytes, self.record_batch_bytes):
-                    columns, problems = self._columns(payload, run)
-                    batch = pa.record_batch(columns, schema=schema)
-                    writer.write_batch(batch, custom_metadata={"problems": json.dumps(problems)})
+            with atomic_write(file) as out:
+                with pa.ipc.new_file(out, schema) as writer:
+                    for run in runs(payload.row_bytes, self.record_batch_bytes):
+                        columns, problems = self._columns(payload, run)
+                        batch = pa.record_batch(columns, schema=schema)
+                        writer.write_batch(batch, custom_metadata={"problems": json.dumps(problems)})
+                if payload.has_block_sums:
+                    append_sums(out, file.name)
             shard = _read_back(file, listed(file), number, payload)
         with self.folder.editing(receipt_name(file.name, shard.file.sha256)) as receipt, atomic_write(receipt):
             return shard
@@ -97,7 +101,8 @@ def _read_back(file: Path, found: Listed, number: int, payload: Payload) -> Shar
     index = reader.read_all().drop_columns(bulky)
     index = index.take(np.arange(len(index)))  # A copy, so that the shard does not stay mapped.
     index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))
-    return Shard(found, index.append_column("audio_offset", pa.array(np.concatenate(offsets))), problems)
+    index = index.append_column("audio_offset", pa.array(np.concatenate(offsets)))
+    return Shard(found, index, problems, block_count(buffer) if payload.has_block_sums else 0)
 
 
 def runs(row_bytes: Integers, run_bytes: int) -> list[range]:

@@ -1,21 +1,26 @@
-"""The bytes of a pack's shards, wherever the pack lies."""
+"""The bytes of a pack's shards, wherever the pack lies, each checked before it is first used."""
 
 import contextlib
 import functools
 import hashlib
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import xxhash
+from numpy.typing import NDArray
 
-from wavefeed.arrays import Integers
+from wavefeed.arrays import Flags, Integers
+from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, check_spans
 from wavefeed.errors import WavefeedError
 from wavefeed.forking import lock_of
 from wavefeed.storage.files import atomic_write, cache_folder
-from wavefeed.storage.folders import Folder, Listed, Status
+from wavefeed.storage.folders import Folder, Listed, mapped_file
+from wavefeed.stores.block_sums import SUM_BYTES, seed_of, sums_of_older
+from wavefeed.stores.watching import GONE, Watch
 
 REMEDY = "Copy the pack again, or pack again from its source to mend it."
 MISMATCH = "does not match its checksum"
@@ -32,17 +37,36 @@ class Download(NamedTuple):
     run: Callable[[Callable[[], bool]], object]
 
 
-class Shards:
-    """Those of a local pack stay mapped, unless there are very many. The others are mapped for each use."""
+class _Opened(NamedTuple):
+    """A shard, and the LEDGER of its blocks. `ledger` is an address, which `owners` keep valid."""
 
-    def __init__(self, folder: Folder, files: list[Listed]) -> None:
-        self.folder, self.files = folder, files
+    content: int
+    ledger: int
+    owners: list[Any]
+
+
+class Shards:
+    """Those of a local pack stay mapped, unless there are very many. The others are mapped for each use.
+
+    Args:
+        block_counts: For shards that hold the checksums of their blocks.
+    """
+
+    def __init__(self, folder: Folder, files: list[Listed], block_counts: list[int] | None) -> None:
+        self.folder, self.files, self._block_counts = folder, files, block_counts
         self.sizes = np.array([file.bytes for file in files], np.int64)
+        if block_counts and not ((counts := np.array(block_counts)) <= self.sizes // (BLOCK_BYTES + SUM_BYTES)).all():
+            raise ValueError(f"it counts up to {counts.max()} blocks, more than a shard holds")
         self._kept: list[pa.Buffer] = []
-        self._verdicts: dict[tuple[int, Status | None], bool] = {}
+        self._owners: list[Any] = []  # It only grows, since a batch may still read a shard that was mapped anew.
+        self._addresses = np.zeros((len(files), 2), np.int64)  # Of a kept shard and its ledger, once it is opened.
+        self._passed: dict[int, NDArray[np.int32]] = {}
+        self._older_sums: dict[int, Path | pa.Buffer | None] = {}
+        self._wrong_sizes: dict[int, int] = {}
+        self.passed_files: dict[int, set[int]] = {}  # By shard, the offsets of long files that matched their own CRC.
         if folder.is_local and len(files) <= _MOST_KEPT_MAPPED:
+            self._watch = Watch([folder.place(file.name) for file in files])
             self._kept = [mapped(folder, file) for file in files]
-            self._addresses = np.array([shard.address for shard in self._kept], np.int64)
         else:
             found = folder.sizes()
             for file in files:
@@ -52,24 +76,90 @@ class Shards:
     def __getitem__(self, number: int) -> pa.Buffer:
         return self._kept[number] if self._kept else mapped(self.folder, self.files[number])
 
-    def is_intact(self, number: int) -> bool:
-        """It is hashed when first asked for, and again once its file has changed."""
-        file = self.files[number]
-        status = self.folder.status(file.name) if self.folder.is_local else None
-        if status and status.bytes < file.bytes:  # Touching the lost part of a mapping would kill the process.
-            return False
-        with lock_of(file):
-            if (number, status) not in self._verdicts:
-                self._verdicts[number, status] = _matches(self[number], file) or _fetched_anew(self.folder, file)
-        return self._verdicts[number, status]
+    @property
+    def has_block_sums(self) -> bool:
+        return self._block_counts is not None
 
-    def addresses(self, numbers: Integers) -> tuple[Integers, list[Any]]:
-        """Where each of these shards begins, for as long as the list is held."""
+    def place(self, numbers: Integers, spans: NDArray[np.void]) -> tuple[Flags, list[Any]]:
+        """Turn the spans' offsets in these shards into addresses. Gives which are intact, and what must be held."""
+        offsets, is_intact = spans["address"].copy(), np.empty(len(spans), bool)
+        for may_fetch in (not self.folder.is_local, False):
+            addresses, owners = self._addresses_of(numbers)
+            spans["address"] = offsets + addresses[:, 0]
+            check_spans(spans, addresses[:, 1].copy(), is_intact)
+            if not may_fetch or is_intact.all():
+                break
+            for number in set(numbers[~is_intact].tolist()):
+                self.fetch_anew(number)
+        return is_intact, owners
+
+    def is_whole(self, number: int) -> bool:
+        """Whether it still has its size."""
         if self._kept:
-            return self._addresses[numbers], [self._kept]
-        distinct, places = np.unique(numbers, return_inverse=True)
-        buffers = [self[number] for number in distinct]
-        return np.array([buffer.address for buffer in buffers], np.int64)[places], buffers
+            self._notice_changes(np.array([number]))
+        return number not in self._wrong_sizes
+
+    def fault(self, number: int) -> str:
+        if number in self._wrong_sizes:
+            return f"now has {self._wrong_sizes[number]} of its {self.files[number].bytes} bytes"
+        return MISMATCH
+
+    def fetch_anew(self, number: int) -> bool:
+        """Whether only the cache's copy was damaged, and has been replaced."""
+        self._forget(number)
+        return _fetched_anew(self.folder, self.files[number])
+
+    def _addresses_of(self, numbers: Integers) -> tuple[Integers, list[Any]]:
+        """For each, where the shard and its ledger lie, for as long as the list is held."""
+        if not self._kept:
+            distinct, places = np.unique(numbers, return_inverse=True)
+            opened = [self._opened(number) for number in distinct.tolist()]
+            return np.array([each[:2] for each in opened], np.int64).reshape(-1, 2)[places], opened
+        self._notice_changes(numbers)
+        while not (addresses := self._addresses[numbers]).all():
+            for number in set(numbers[~addresses.all(axis=1)].tolist()):
+                with lock_of(self.files[number]):
+                    if not self._addresses[number].all():
+                        self._owners.append(shard := self._opened(number))
+                        self._addresses[number] = shard[:2]
+        return addresses, [self._owners]
+
+    def _opened(self, number: int) -> _Opened:
+        content, ledger = self[number], np.zeros(1, LEDGER)
+        owners = [content, ledger]
+        if number not in self._wrong_sizes and (sums := self._sums(number, content)) is not None:
+            blocks = self._block_counts[number] if self._block_counts else -(-content.size // BLOCK_BYTES)
+            passed = self._passed.setdefault(number, np.zeros(blocks // 32 + 1, np.int32))
+            ledger[0] = content.address, blocks, sums.address, seed_of(self.files[number].name), passed.ctypes.data
+            owners += [sums, passed]
+        return _Opened(content.address, ledger.ctypes.data, owners)
+
+    def _sums(self, number: int, content: pa.Buffer) -> pa.Buffer | None:
+        if self._block_counts:
+            return content[self._block_counts[number] * BLOCK_BYTES :]
+        with lock_of(self.files[number]):
+            known = self._older_sums.get(number)
+            if number not in self._older_sums or (isinstance(known, Path) and not known.is_file()):
+                known = self._older_sums[number] = sums_of_older(self.files[number], content)
+        return mapped_file(known) if isinstance(known, Path) else known
+
+    def _notice_changes(self, numbers: Integers) -> None:
+        """A file that has changed is mapped and checked anew. One that was removed stays whole in its mapping."""
+        for number, state in self._watch.changed(numbers).items():
+            with lock_of(file := self.files[number]):
+                if state.bytes == file.bytes:
+                    self._owners.append(self._kept[number])
+                    self._kept[number] = mapped(self.folder, file)
+                    self._wrong_sizes.pop(number, None)
+                elif state != GONE:
+                    self._wrong_sizes[number] = state.bytes
+                self._forget(number)
+                self._watch.note(number, state)
+
+    def _forget(self, number: int) -> None:
+        self._addresses[number] = 0
+        for known in (self._passed, self._older_sums, self.passed_files):
+            known.pop(number, None)
 
     def downloads(self, numbers: Integers) -> list[Download]:
         files = [] if self.folder.is_local else [self.files[number] for number in np.unique(numbers)]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -29,17 +29,15 @@ class Store(ABC):
 
     shard_numbers: Integers | None = None  # Each slot's: a pack's shard, a tar or a row group.
     is_remote = False
-    verifies = False  # Whether it checks all that it reads, where it has checksums.
-
-    def verifying(self) -> Self:
-        """A copy that checks what it reads."""
-        twin = object.__new__(type(self))  # `copy.copy` would open a pack again.
-        vars(twin).update(vars(self), verifies=True)
-        return twin
+    is_mapped = False  # Whether `spans` finds its clips on this machine's disk.
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
         raise NotImplementedError
+
+    def reader(self, slots: Integers) -> Callable[[int, int, int, Floats | None], NDArray[Any]]:
+        """What reads these slots as `read` does. A store may first check them all at once."""
+        return self.read
 
     def piece(self, slot: int) -> Piece:
         """For the rows that hold notes, in place of `read`."""
@@ -69,8 +67,8 @@ class Store(ABC):
         """What checksums show, where there are any. It reads everything."""
         return []
 
-    def spans(self, slots: Integers) -> Spans | None:
-        """New records of whole clips, if they can be read where they lie."""
+    def spans(self, slots: Integers, starts: Integers, counts: Integers) -> Spans | None:
+        """New records of these windows, if they can be read where they lie. Raises BadRowsError."""
         return None
 
     def downloads(self, slots: Integers) -> list[Download]:

@@ -89,9 +89,7 @@ class TarStore(Store):
     def part(self, slots: Integers) -> "TarStore":
         numbers, renumbered = np.unique(self.shard_numbers[slots], return_inverse=True)
         fields = dict(zip(SLOT.names, self._slots.take(slots).flatten(), strict=True)) | {"tar": pa.array(renumbered)}
-        part = TarStore([self._tars[each] for each in numbers], pa.StructArray.from_arrays(fields.values(), SLOT.names))
-        part.verifies = self.verifies
-        return part
+        return TarStore([self._tars[each] for each in numbers], pa.StructArray.from_arrays(fields.values(), SLOT.names))
 
     def _place(self, member: dict[str, Any]) -> str:
         folder, file = self._tars[member["tar"]]
@@ -104,7 +102,7 @@ class TarStore(Store):
             if (crc32 := zlib.crc32(head)) != member["crc32"]:
                 raise BadMediaError(_CHANGED)
             place, rest_bytes = (member["tar"], member["offset"]), member["bytes"] - len(head)
-            if self.verifies and rest_bytes and place not in self._verified:
+            if rest_bytes and place not in self._verified:
                 if continued_crc32(tar, rest_bytes, crc32) != member["whole_crc32"]:
                     raise BadMediaError(_CHANGED)
                 self._verified.add(place)

@@ -1,0 +1,106 @@
+"""Checksums of small blocks of a mapped file, at the speed of the cache.
+
+The hash is NH, from UMAC (RFC 4418). With the block and a fixed random key as 32-bit words, it is the sum of
+(block[2i] + key[2i]) · (block[2i+1] + key[2i+1]), where the factors wrap at 2³² and the sum at 2⁶⁴. Damage that knows
+nothing of the key goes unnoticed with a chance of at most 2⁻³². It takes four vector instructions for 64 bytes.
+"""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags, Integers
+from wavefeed.dsp.foreign import ints_at, longs_at
+from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, Value, primitive
+from wavefeed.jit import kernel, subroutine
+
+BLOCK_BYTES = 4096  # A page, so a check reads nothing from the disk that using the samples would not.
+
+# What a process knows of one file. All but `blocks` and `seed` are addresses.
+LEDGER = np.dtype(
+    [
+        ("content", np.int64),
+        ("blocks", np.int64),  # Nothing beyond these is touched, or counts as intact.
+        ("sums", np.int64),  # For each block, its hash plus the seed.
+        ("seed", np.int64),
+        ("passed", np.int64),  # A bit for each block, in 32-bit words.
+    ]
+)
+
+_KEY = np.frombuffer(hashlib.shake_128(b"wavefeed").digest(BLOCK_BYTES), "<i4")
+_PRODUCTS = ir.VectorType(ir.IntType(64), LANES // 2)
+_LINE_BYTES = 64
+
+
+def block_sums(content: Any, seed: int) -> Integers:
+    """Those of a mapped file. Its last block counts as filled with zeros, as the page that it lies in is."""
+    sums = np.empty(-(-content.size // BLOCK_BYTES), np.int64)
+    _fill_sums(content.address, seed, sums)
+    return sums
+
+
+@primitive(INDEX, returns=INDEX)
+def _hash(builder: Any, address: Value) -> Value:
+    """It fetches the next block meanwhile, since the processor does not look beyond a page."""
+    if (key := builder.module.globals.get("block_key")) is None:
+        vectors = [ir.Constant(INTEGERS, words) for words in _KEY.reshape(-1, LANES).tolist()]
+        key = cgutils.global_constant(builder, "block_key", ir.Constant.literal_array(vectors))
+    word, long = cgutils.int32_t, ir.IntType(64)
+    block, per_line = builder.inttoptr(address, INTEGERS.as_pointer()), _LINE_BYTES // (4 * LANES)
+    fetch = ir.FunctionType(ir.VoidType(), [ir.FloatType().as_pointer(), word, word, word])
+    prefetch = cgutils.get_or_insert_function(builder.module, fetch, "llvm.prefetch.p0")
+    total = cgutils.alloca_once_value(builder, ir.Constant(_PRODUCTS, None))
+    with cgutils.for_range(builder, long(BLOCK_BYTES // _LINE_BYTES)) as line:
+        first = builder.mul(line.index, long(per_line))
+        ahead = builder.gep(block, [builder.add(first, long(BLOCK_BYTES // (4 * LANES)))])
+        builder.call(prefetch, [builder.bitcast(ahead, fetch.args[0]), word(0), word(2), word(1)])
+        for place in (builder.add(first, long(part)) for part in range(per_line)):
+            words = builder.load(builder.gep(block, [place]), align=4)
+            keyed = builder.add(words, builder.load(builder.gep(key, [long(0), place])))
+            pairs = builder.bitcast(keyed, _PRODUCTS)
+            low = builder.and_(pairs, ir.Constant(_PRODUCTS, [0xFFFFFFFF] * _PRODUCTS.count))
+            high = builder.lshr(pairs, ir.Constant(_PRODUCTS, [32] * _PRODUCTS.count))
+            builder.store(builder.add(builder.load(total), builder.mul(low, high)), total)
+    name = f"llvm.vector.reduce.add.v{_PRODUCTS.count}i64"
+    lane_sum = cgutils.get_or_insert_function(builder.module, ir.FunctionType(long, [_PRODUCTS]), name)
+    return builder.call(lane_sum, [builder.load(total)])
+
+
+@subroutine
+def passes(ledger: int, address: int, size_bytes: int) -> bool:
+    """Whether these bytes are intact, given the address of their file's LEDGER. A block that has passed is not read."""
+    fields = longs_at(ledger)
+    content, blocks, sums, seed, passed = fields[0], fields[1], longs_at(fields[2]), fields[3], ints_at(fields[4])
+    block, last = (address - content) // BLOCK_BYTES, (address - content + size_bytes - 1) // BLOCK_BYTES
+    if size_bytes == 0 or block < 0 or last >= blocks:
+        return size_bytes == 0
+    while block <= last:
+        if passed[block >> 5] == -1:
+            block |= 31
+        elif not passed[block >> 5] >> (block & 31) & 1:
+            if _hash(content + block * BLOCK_BYTES) + seed != sums[block]:
+                return False
+            passed[block >> 5] |= 1 << (block & 31)  # If two threads race, a block is merely checked again.
+        block += 1
+    return True
+
+
+@kernel
+def _fill_sums(content: int, seed: int, sums: Integers) -> None:
+    for block in range(len(sums)):
+        sums[block] = _hash(content + block * BLOCK_BYTES) + seed
+
+
+@kernel
+def check_spans(spans: NDArray[np.void], ledgers: Integers, is_intact: Flags) -> None:
+    """For spans with one channel after the other. `ledgers` has the address of each one's LEDGER."""
+    for place in range(len(spans)):
+        span = spans[place]
+        is_intact[place] = True
+        for channel in range(span.channels):
+            address = span.address + channel * span.channel_step * span.sample_bytes
+            is_intact[place] &= passes(ledgers[place], address, span.count * span.sample_bytes)
