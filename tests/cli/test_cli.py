@@ -64,12 +64,12 @@ def test_export_keeps_text_and_stays_in_its_folder(command, tmp_path):
         command("export", "run.yaml", "deep/out")
     assert len(list(tmp_path.rglob("*.npy"))) == len(list((tmp_path / "deep/out/mels").rglob("*.npy"))) == 3
     loaded = wf.Corpus.open("deep/out").table.to_pydict()
-    assert (loaded["text"], loaded["speaker"], loaded["frames"]) == (["a|b", "12", "two lines"], speakers, [4, 8, 12])
+    assert (loaded["text"], loaded["speaker"], loaded["frames"]) == (texts, speakers, [4, 8, 12])
     assert "not an earlier export" in command("export", "run.yaml", "source", status=1)
 
 
 def test_an_export_of_format_version_1_opens():
-    batch = whole_batch(wf.Speech(FIXTURES / "features-v1", features=wf.Features(mels=2), columns=["speaker"]))
+    batch = whole_batch(wf.Speech(FIXTURES / "features-v1", columns=["speaker"]))
     assert (batch["ids"], batch["text"], batch["speaker"]) == (["quiet"], ["a|b"], ["7"])
     np.testing.assert_allclose(batch["features"], np.full((1, 2, 3), np.log(1e-5)), rtol=1e-6)
 

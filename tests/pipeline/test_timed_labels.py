@@ -318,8 +318,10 @@ def test_exports_keep_events_on_their_sound(clicks, command, tmp_path, kind):
     else:
         recipe = {"corpus": "pack", kind: task[kind] | {"augment": ["speed", "shift", "tempo"]}}
         (tmp_path / "run.yaml").write_text(json.dumps(recipe))
-        command("export", "run.yaml", "out", "--format=wav")
         command("export", "run.yaml", "features")
+        recipe[kind]["augment"].remove("tempo")  # Audio files cannot hold it.
+        (tmp_path / "run.yaml").write_text(json.dumps(recipe))
+        command("export", "run.yaml", "out", "--format=wav")
         assert len(wf.Corpus.open(tmp_path / "features").events(0, "clicks")["start"]) > 2
     exported = wf.Corpus.open(tmp_path / "out")
     assert len(exported.events(0, "clicks")["start"]) > 2

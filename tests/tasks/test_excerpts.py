@@ -237,7 +237,7 @@ def test_a_recipe_runs_previews_and_exports(tones, command, tmp_path, file_forma
     assert command("export", "run.yaml", "out", "--format", file_format)["clips"] == 16
     exported, expected = wf.Corpus.open(tmp_path / "out"), wf.Recipe.load("run.yaml").loader(shuffle=False).batch(0)
     row = exported.table.slice(3, 1).to_pylist()[0]
-    assert (row["id"], row["tags"], row["source_seconds"]) == (f"high/a@{RATE}~1", "low,tone", 1)
+    assert (row["id"], row["tags"], row["source_seconds"]) == (f"high/a@{RATE}~1", ["low", "tone"], 1)
     if file_format == "wav":
         np.testing.assert_allclose(exported.audio(3), expected["audio"][1, 1, :, :RATE].clip(-1, 1), atol=1e-4)
     else:

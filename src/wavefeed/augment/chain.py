@@ -73,12 +73,6 @@ class Chain:
         """The first effect that labels in time cannot follow."""
         return next((effect for effect, _ in self._steps if not effect._can_be_followed), None)
 
-    def on_waveforms(self) -> "Chain":
-        """Without its effects on spectra. The others keep their draws."""
-        chain = copy.copy(self)
-        chain._steps = self.steps(*WAVEFORM_DOMAINS)
-        return chain
-
     def keeping_hits(self) -> "Chain":
         """For stems and for labelled music: effects that name no method take one that neither doubles nor drops."""
         chain = copy.copy(self)

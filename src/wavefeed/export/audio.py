@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import soundfile
+from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
@@ -88,7 +89,7 @@ class AudioFiles:
         counts = {"clips": len(files), "skipped": len(columns) - len(files), "scaled": int((gains < 1).sum())}
         return {"list": str(manifest)} | counts
 
-    def _save(self, path: str, samples: Floats, rate: int) -> int:
+    def _save(self, path: str, samples: NDArray[np.floating], rate: int) -> int:
         full_scale, content = 1 << (self.bits - 1), io.BytesIO()
         whole = np.rint(samples.T * full_scale).clip(-full_scale, full_scale - 1).astype(np.int32)
         try:

@@ -13,6 +13,7 @@ from wavefeed import checks
 from wavefeed.arrays import Flags
 from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.layouts.checking import checked
+from wavefeed.layouts.exported_columns import with_exported_columns
 from wavefeed.layouts.held_out import with_splits_of_files
 from wavefeed.layouts.known import LAYOUTS
 from wavefeed.layouts.layout import LISTED_SUFFIXES, Layout, Source
@@ -52,7 +53,7 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileS
         layout, source = _recognise(source)
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
-    listing = Listing.of_rows(layout.rows(source))
+    listing = with_exported_columns(source, Listing.of_rows(layout.rows(source)))
     source.read_as["layout"] = layout.name
     is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported"
     wanted = selected(source, listing, by_files=is_ours)
