@@ -309,6 +309,17 @@ def test_misspelt_ids_are_refused_but_spare_ids_and_quiet_rows_are_not(corpus):
     assert listed(quiet.with_events("marks", one_event_each("talk")), 0) == []
 
 
+def test_a_row_without_its_file_of_notes_is_not_taken_for_silence(tmp_path):
+    for name in "abc":
+        write_wav(tmp_path / f"audio/{name}.wav", noise(8000), 8000)
+    for name in "ab":
+        write_midi(tmp_path / f"{name}.mid", played(60, 0, 100))
+    corpus = wf.Corpus.open(tmp_path / "audio")
+    with refused("1 of 3 rows, such as 'c'", "no file of notes"):
+        corpus.with_events("notes", tmp_path)
+    assert corpus.with_events("notes", tmp_path, unmatched="ignore").events(2, "notes")["label"] == []
+
+
 def test_events_that_all_miss_their_rows_are_refused(tmp_path):
     path = str(write_wav(tmp_path / "talk.wav", noise(24000), 8000))
     corpus = wf.Corpus.open(pa.table({"path": [path], "start": [1.0], "end": [2.0]}))

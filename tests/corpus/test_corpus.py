@@ -77,6 +77,8 @@ def test_values_by_id_are_joined_by_id(clips):
     assert ids(clips.filter({name: name == "c3" for name in said})) == ["c3"]
     with refused("lack 36 of the 37 ids", "'c1'"):
         clips.with_column("text", {"c0": "a"})
+    with refused("lack 37 of the 37 ids", "'c36.wav'"):
+        clips.with_column("text", pd.Series(said).add_suffix(".wav"))
 
 
 def test_what_has_no_value_for_each_row_is_refused(clips):
@@ -88,3 +90,5 @@ def test_what_has_no_value_for_each_row_is_refused(clips):
 def test_an_array_gives_each_row_a_list(clips):
     embeddings = noise((37, 2, 3))
     assert clips.with_column("embedding", embeddings).table["embedding"].to_pylist() == embeddings.tolist()
+    by_id = dict(zip(ids(clips), embeddings, strict=True))
+    assert clips.with_column("embedding", by_id).table["embedding"].to_pylist() == embeddings.tolist()

@@ -50,6 +50,13 @@ def test_segments_of_a_file_stay_together_also_in_a_pack(segments, tmp_path, by)
     assert_apart(segments.pack(tmp_path / "pack", rate=4000), recording_of, by=by)
 
 
+def test_a_file_is_one_recording_however_its_path_is_spelt(segments, tmp_path):
+    (tmp_path / "link").symlink_to("talks")
+    folders = ("talks", "link", "talks/../talks")
+    rows = [{"id": f"r{n}_{folder}", "path": f"{tmp_path}/{folder}/r{n}.wav"} for n in range(6) for folder in folders]
+    assert_apart(wf.Corpus.open(pa.Table.from_pylist(rows)), recording_of)
+
+
 def test_a_recording_in_several_files_stays_together(tmp_path):
     write_corpus(tmp_path, [500] * 12)
     corpus = wf.Corpus.open(tmp_path).with_column("recording", np.arange(12) // 3)

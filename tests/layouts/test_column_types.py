@@ -81,6 +81,12 @@ def test_columns_keep_their_types_through_filters_joins_and_packs(tmp_path, way)
             assert found.table[name].to_pylist() == expected[name].to_pylist()
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_columns_whose_names_differ_only_in_case_are_both_kept(tmp_path, way):
+    table = pa.table({"F0": [1] * 3, "f0_2": [2] * 3, "f0": [3] * 3})
+    assert columns(WAYS[way][1](table, tmp_path), "f0_3", "f0_2", "f0") == [(1, 2, 3)] * 3
+
+
 def test_arrays_of_two_axes_come_from_datasets_and_frames(tmp_path):
     grids = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
     features = datasets.Features({"audio": datasets.Value("binary"), "grid": datasets.Array2D((2, 2), "float32")})
@@ -120,6 +126,16 @@ def test_embeddings_reach_the_batch(tmp_path):
     task = wf.Excerpts(with_paths(OF_ARROW, tmp_path), columns=["xvector", "meta"])
     batch = wf.Loader(task, batch_size=3, shuffle=False).batch(0)
     assert (batch["xvector"], batch["meta"]) == ([[1, 2]] * 3, OF_ARROW["meta"].to_pylist())
+
+
+@pytest.mark.parametrize("write", [lambda table, _: table, in_parquet, saved])
+def test_embedded_audio_that_its_times_would_cut_is_not_used_whole_unasked(tmp_path, write):
+    audio = {"audio": [flac_bytes(noise(66150))]}
+    uncut = write(pa.table(audio | {"start": [1.0], "end": [2.0]}), tmp_path)
+    with refused("mark only 1 to 2 s", "source_start"):
+        wf.Corpus.open(uncut)
+    assert columns(uncut, "frames", "source_start", columns={"source_start": "start"}) == [(66150, 1)]
+    assert columns(pa.table(audio | {"start": [60.0], "end": [63.0]}), "frames") == [(66150,)]
 
 
 def test_a_segment_without_its_start_is_a_bad_row(tmp_path):

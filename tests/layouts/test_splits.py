@@ -72,7 +72,6 @@ def test_the_splits_of_published_folders(tmp_path, tree):
     [
         "trains contest latest",
         "car bus train",
-        "yes no test",
         "train_horn test_tone siren dog_bark",
         "train_horn test_tone siren",
         "freight_train protest",
@@ -106,11 +105,12 @@ def test_columns_that_only_sound_like_splits(tmp_path, rows):
 
 @pytest.mark.parametrize("name", ["test", "flac_E_eval"])
 @pytest.mark.parametrize("has_manifest", [False, True])
-def test_a_class_called_test_is_named_and_can_be_held_out(tmp_path, caplog, name, has_manifest):
+def test_a_test_folder_among_classes_is_used_only_on_request(tmp_path, name, has_manifest):
     write_clips(tmp_path, ["ann/a", "bob/a", f"{name}/a"])
     write_texts(tmp_path, {"m.csv": f"path\nann/a.wav\nbob/a.wav\n{name}/a.wav"} if has_manifest else {})
-    wf.Corpus.open(tmp_path)
-    assert caplog.text.count('split="train"') == 1
+    with refused(name, 'split="train"', 'split="all"'):
+        wf.Corpus.open(tmp_path)
+    assert columns(tmp_path, "split", split="all") == [(None,)] * 3
     assert columns(tmp_path, "id", split="train") == [("ann/a",), ("bob/a",)]
 
 

@@ -14,7 +14,9 @@ import pyarrow.compute as pc
 from wavefeed.annotations.finding import RowFinder, Rule
 from wavefeed.annotations.index import clip_seconds
 from wavefeed.annotations.marks import Annotation, bad
+from wavefeed.annotations.reading import TEXTGRID_SUFFIX
 from wavefeed.errors import BadFileError, Problem, WavefeedError
+from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.events import as_column, file_column, overlapping
 from wavefeed.tables.tables import CHANNEL_COLUMN
@@ -23,6 +25,7 @@ LATE_SECONDS = 0.05  # Aligners round their last event's end up, but by less tha
 
 _MOST_OVERSHOOT = 100  # Times its recording's length. Labels of a whole recording may go with an excerpt of it.
 _SLACK_SECONDS = 1
+_FILE_EACH = (TEXTGRID_SUFFIX, *MIDI_SUFFIXES)
 
 
 class Matched(NamedTuple):
@@ -33,6 +36,7 @@ class Matched(NamedTuple):
         beyond: Events that lie after their recording's end.
         rows_without: The rows that no id names.
         has_events: Whether any id that names a row has events.
+        is_file_each: Whether each recording has a file of its own, even if nothing happens in it.
     """
 
     clips: Clips
@@ -40,6 +44,7 @@ class Matched(NamedTuple):
     beyond: list[Problem]
     rows_without: list[int]
     has_events: bool
+    is_file_each: bool
 
 
 class Places:
@@ -100,7 +105,8 @@ def matched(clips: Clips, name: str, annotations: Sequence[Annotation], times: s
     by_row = [_best(claims.get(row, [])) for row in range(len(clips))]
     rows_without = [row for row in range(len(clips)) if row not in claims]
     has_events = any(len(each.events) for own in by_row for each in own)
-    return Matched(attached(clips, name, places, by_row), strays, beyond, rows_without, has_events)
+    is_file_each = len(annotations) > 1 and all(each.file.lower().endswith(_FILE_EACH) for each in annotations)
+    return Matched(attached(clips, name, places, by_row), strays, beyond, rows_without, has_events, is_file_each)
 
 
 def refuse_lost_events(found: Matched, name: str) -> None:
@@ -112,6 +118,12 @@ def refuse_lost_events(found: Matched, name: str) -> None:
             f"{found.strays[0]} That is so for {len(found.strays)} id(s), while {len(found.rows_without)} of "
             f"{len(clips)} rows, such as {example!r}, would get no {name}. Correct the ids, "
             'or pass unmatched="ignore" if those rows truly have none.'
+        )
+    if found.is_file_each and found.rows_without:  # As where an aligner gave up.
+        raise WavefeedError(
+            f"{len(found.rows_without)} of {len(clips)} rows, such as {clips.column('id')[found.rows_without[0]]!r}, "
+            f'have no file of {name}. Add the files, filter those rows out, or pass unmatched="ignore" if they truly '
+            "have none."
         )
     counts = clips.column(name).numpy(lambda lists: pc.list_value_length(lists).fill_null(0))
     if found.has_events and not counts.any():

@@ -4,6 +4,7 @@ Nearly all of it is read from the table, which packs keep and exports hand on.
 """
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from wavefeed.layouts.exported import is_export
 from wavefeed.layouts.selecting import CONTAINER_PATH
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
-from wavefeed.tables.values import flags, grouped, present, texts
+from wavefeed.tables.values import coded, flags, grouped, present, texts
 
 SOURCE_ID = "source_id"  # The clip that an exported row was made from.
 SOURCE_RECORDING = "source_recording"  # Shared by exported rows whose clips came from one recording.
@@ -90,12 +91,19 @@ def _files(clips: Clips, paths: pa.ChunkedArray, names: pa.ChunkedArray) -> Iter
     """Rows of one audio file. A tar or a Parquet file holds many recordings, which their ids tell apart."""
     is_held = flags(pc.ends_with(paths, in_memory.NAME.name))
     is_contained = flags(pc.match_substring_regex(paths, CONTAINER_PATH))
-    yield _codes(paths, ~is_held & ~is_contained)
+    yield _codes(_through_real_folders(paths), ~is_held & ~is_contained)
     if is_contained.any():
         members = pc.binary_join_element_wise(paths, names, "\n")
         yield _namesakes(clips, _codes(members, is_contained))
         if "start" in clips.names:  # NeMo numbers further parts of a tar's member.
             yield _codes(_without(members, r"-sub\d+$"), is_contained & present(_strings(clips, "start")))
+
+
+def _through_real_folders(paths: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Manifests reach one file through `..` or through a link to its folder."""
+    codes, folders = coded(_without(paths, "[^/]*$"))
+    real_folders = texts([os.path.realpath(folder or "") for folder in folders])
+    return pc.binary_join_element_wise(real_folders.take(codes), _without(paths, "^.*/"), "/")
 
 
 def _originals(clips: Clips, ids: pa.ChunkedArray) -> Iterator[Integers]:

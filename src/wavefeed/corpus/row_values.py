@@ -12,23 +12,21 @@ from wavefeed.tables.tables import column_of
 
 
 def row_values(clips: Clips, name: str, values: Any) -> pa.Array:
-    """A dict, or a pandas Series whose index holds ids, is joined by id. Anything else is taken in the rows' order."""
+    """A dict, or a pandas Series whose index is text, is joined by id. Anything else is taken in the rows' order."""
     if isinstance(values, str | bytes | bytearray | Set) or hasattr(values, "columns"):
         raise WavefeedError(
             f"Column {name!r} needs a list of {len(clips)} values, one for each row, or a dict by id, "
             f"not a {type(values).__name__}."
         )
-    if isinstance(values, Mapping) or _is_indexed_by_id(clips, values):
+    if isinstance(values, Mapping) or _is_indexed_by_text(values):
         values = _by_id(clips, name, values)
     elif getattr(values, "ndim", 1) > 1:
         return _fixed_lists(name, np.asarray(values))
-    return column_of(name, values)
+    return column_of(name, list(map(_as_lists, values)) if isinstance(values, list) else values)
 
 
-def _is_indexed_by_id(clips: Clips, values: Any) -> bool:
-    if not hasattr(getattr(values, "index", None), "isin"):
-        return False
-    return bool(values.index.isin(clips.column("id").chunked().to_pylist()).any())
+def _is_indexed_by_text(values: Any) -> bool:
+    return getattr(getattr(values, "index", None), "inferred_type", None) == "string"
 
 
 def _by_id(clips: Clips, name: str, values: Any) -> Any:
@@ -41,7 +39,8 @@ def _by_id(clips: Clips, name: str, values: Any) -> Any:
     if missing and not hasattr(values, "__missing__"):
         raise WavefeedError(
             f"The values for column {name!r} lack {len(missing)} of the {len(ids)} ids, such as {missing[0]!r}. "
-            f"Theirs are such as {next(iter(keys), None)!r}. Give each row a value or None, or filter those rows out."
+            f"Theirs are such as {next(iter(keys), None)!r}. Give each row a value or None, filter those rows out, "
+            "or pass a list in the rows' order."
         )
     return [values[keys.get(each, each)] for each in ids] if isinstance(values, Mapping) else values.loc[ids]
 
@@ -54,3 +53,11 @@ def _fixed_lists(name: str, array: Any) -> pa.Array:
     for size in reversed(array.shape[1:]):
         column = pa.FixedSizeListArray.from_arrays(column, size)
     return column
+
+
+def _as_lists(value: Any) -> Any:
+    """Arrow takes NumPy's arrays of one axis, but no others and no tensors."""
+    if not getattr(value, "ndim", 0):
+        return value
+    array = np.asarray(value)
+    return array if array.ndim == 1 else list(map(_as_lists, array))

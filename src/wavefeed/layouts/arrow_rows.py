@@ -51,7 +51,8 @@ class Fields:
         left_out = {self.holder, *(_PIECE_COLUMNS if is_notes else ())}
         left_out |= {name for name in files if pa.types.is_struct(schema.field(name).type)}  # Other audio.
         self.plain = [name for name in schema.names if name not in left_out]
-        self._renamed = [mapping.get(names[name], names[name].removesuffix(_NO_ALIAS)) for name in self.plain]
+        distinct = delimited.distinct_names(names[name] for name in self.plain)
+        self._renamed = [mapping.get(name, name.replace(_NO_ALIAS, "")) for name in distinct]
         self._described = "source" if is_notes else None  # Exports of notes extend its JSON.
         self._classes = _class_names(schema)
 

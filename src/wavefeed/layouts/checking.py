@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
+from wavefeed.layouts.embedded_times import refuse_uncut_clips
 from wavefeed.layouts.layout import Source
 from wavefeed.layouts.listing import Listing
 from wavefeed.layouts.walking import Spellings
@@ -43,6 +44,7 @@ def fitted(
     source: Source, listing: Listing, files: NDArray[Any], headers: NDArray[Any], faults: dict[int, str]
 ) -> tuple[pa.Table, Entries, NDArray[Any]]:
     """The good clips and their headers, given each row's file by number, its header, and those numbers' faults."""
+    refuse_uncut_clips(source, listing, headers)
     parts = np.zeros(len(listing), PART)
     parts["channel"] = _channels(listing.columns[CHANNEL_COLUMN]) if CHANNEL_COLUMN in listing.columns else -1
     start_seconds, end_seconds, fits = _seconds(listing.windows, headers)

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +43,24 @@ def column_name(written: object) -> str:
     """A column's name, whatever its case and spacing."""
     name = re.sub(r"[\s_-]+", "_", str(written).strip().lower())
     return name[1:] if name in _OWN_KEYS else name
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """`F0` and `f0` have one `column_name`. The last keeps it, and those before it become `f0_2` and so on."""
+    found = list(names)
+    taken = set(found)
+    if len(taken) == len(found):
+        return found
+    lasts = {name: place for place, name in enumerate(found)}
+    numbers = {name: itertools.count(2) for name in lasts}
+    for place, name in enumerate(found):
+        while place != lasts[name] and found[place] in taken:
+            found[place] = f"{name}_{next(numbers[name])}"
+    return found
+
+
+def under_column_names(record: Row) -> Row:
+    return dict(zip(distinct_names(map(column_name, record)), record.values(), strict=True))
 
 
 def find_header(source: Source, manifest: Path, suits: Callable[[list[str]], bool]) -> Header | None:

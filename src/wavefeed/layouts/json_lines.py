@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from wavefeed.arrays import Flags
-from wavefeed.layouts.delimited import column_name
+from wavefeed.layouts.delimited import column_name, distinct_names
 from wavefeed.layouts.layout import Row, Source
 from wavefeed.layouts.records import MOST_OPTIONAL_KEYS, Records, end_to_end, keys_of, line_blocks, trimmed
 from wavefeed.tables.values import Values, escaped, filled, flags, present
@@ -169,7 +169,7 @@ def _python_records(source: Source, manifest: Path, without: set[int]) -> Record
             continue
         names |= {key: escaped(column_name(key)) for key in row if key not in names}
         numbers.append(number)
-        rows.append({names[key]: value for key, value in row.items()})
+        rows.append(dict(zip(distinct_names(map(names.__getitem__, row)), row.values(), strict=True)))
     fields: dict[str, Values] = {name: [row.get(name) for row in rows] for name in keys_of(rows, manifest)}
     given = {name: np.array([name in row for row in rows], bool) for name in fields}
     return Records(np.array(numbers, np.int64), fields, given, [])

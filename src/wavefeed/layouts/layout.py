@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from wavefeed.errors import BadFileError, Problem, WavefeedError, argument, warn
+from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
 from wavefeed.layouts.splits import ALL, may_be_in_split, split_family, splits_of_manifests
 from wavefeed.layouts.tree import Place, Tree
 from wavefeed.layouts.walking import children, first_file
@@ -82,7 +82,6 @@ class Source:
     read_as: dict[str, str] = field(default_factory=dict)  # The `layout`, and where each of our columns came from.
     read_lists: set[Path] = field(default_factory=set)  # The lists that said which split a clip is in.
     empty_splits: set[str] = field(default_factory=set)  # Those that exist, but may give no row.
-    _warned_of: set[Path] = field(default_factory=set, init=False)
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
     _listings: dict[Path, tuple[list[str], list[str]]] = field(default_factory=dict, init=False)
@@ -192,14 +191,11 @@ class Source:
         distinct = dict.fromkeys(folders)
         tree = Tree(distinct, self.splits)
         held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
-        if (
-            held_out
-            and not self.splits
-            and (first := (root or self.path).absolute() / held_out[0]) not in self._warned_of
-        ):
-            self._warned_of.add(first)
-            remedy = f"If it is held out, open the others with {argument('split', 'train')}."
-            warn("%s: is taken for one more class or speaker, not for a split. %s", first, remedy)
+        if held_out and not self.splits:
+            raise WavefeedError(
+                f"{(root or self.path) / held_out[0]}: may be held out, or be one more class or speaker. Leave it out "
+                f"with {argument('split', 'train')}, or use it with {argument('split', ALL)}."
+            )
         return {folder: tree[folder] for folder in distinct}
 
     def refuse_columns(self, what: str) -> None:

@@ -101,7 +101,7 @@ def _entries(source: Source, manifest: Path) -> Records:
         if isinstance(part, dict):
             first = part.get("start", 0)
             entry |= {"wav": part.get("file"), "start": first, "stop": part.get("stop", first)}
-        rows.append({"id": name} | {delimited.column_name(key): each for key, each in entry.items()})
+        rows.append({"id": name} | delimited.under_column_names(entry))
         lines.append(line)
     fields: dict[str, Values] = {key: [row.get(key) for row in rows] for key in keys_of(rows, manifest)}
     return Records(np.array(lines, np.int64), fields, {}, faults)

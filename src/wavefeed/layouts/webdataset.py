@@ -70,7 +70,7 @@ def _described(source: Source, tar: str, group: list[Row]) -> Row:
 
 def columns_of(source: Source, place: str, record: Row) -> Row:
     """A JSON object's values, with the text, the speaker and what `columns` maps under our names."""
-    record = {delimited.column_name(name): value for name, value in record.items()}
+    record = delimited.under_column_names(record)
     mapping = our_names(source, Path(place), record) if record else {}
     names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
     given = {name: value for name, value in record.items() if value is not None}
