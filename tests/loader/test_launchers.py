@@ -47,6 +47,8 @@ def share(loader):
         (f"{SBATCH} OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3", 2, 3),
         ("PMI_RANK=1 PMI_SIZE=3", 1, 3),
         ("MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=3", 1, 3),
+        ("HOROVOD_RANK=1 HOROVOD_SIZE=2", 1, 2),
+        ("JSM_NAMESPACE_RANK=2 JSM_NAMESPACE_SIZE=3", 2, 3),
         (SBATCH, 0, 1),
         (f"{SBATCH} SLURM_STEP_ID=4294967290", 0, 1),  # The shell of salloc.
         ("SLURM_JOB_ID=7 SLURM_NTASKS=4", 0, 1),

@@ -4,6 +4,7 @@ import copy
 from itertools import islice
 
 import pytest
+import torch
 from helpers import refused
 
 import wavefeed as wf
@@ -156,3 +157,29 @@ def test_a_copy_has_its_own_position():
     loader = loader_of()
     list(islice(loader, 3))
     assert numbers(copy.copy(loader)) == numbers(loader) == list(range(3, 16))
+
+
+class Wrapper(torch.utils.data.IterableDataset):
+    def __init__(self, loader_for):
+        self.loader_for = loader_for
+
+    def __iter__(self):
+        return iter(self.loader_for(torch.utils.data.get_worker_info()))
+
+
+def through_workers(loader_for, workers):
+    context = "fork" if workers else None
+    options = {"num_workers": workers, "multiprocessing_context": context, "collate_fn": dict}
+    return numbers(torch.utils.data.DataLoader(Wrapper(loader_for), None, **options))
+
+
+@pytest.mark.parametrize("is_built_in_the_worker", [False, True])
+def test_workers_of_a_dataloader_that_would_repeat_batches_are_refused(is_built_in_the_worker):
+    loader = loader_of(rank=0, world_size=1)
+    with refused("same batches", "num_workers=0"):
+        through_workers(lambda _: loader_of() if is_built_in_the_worker else loader, 2)
+    assert through_workers(lambda _: loader, 0) == list(range(16))
+
+
+def test_workers_of_a_dataloader_may_be_ranks():
+    assert through_workers(lambda worker: loader_of(rank=worker.id, world_size=2), 2) == list(range(16))

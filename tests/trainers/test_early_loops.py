@@ -97,3 +97,29 @@ def test_accelerate_resumes_training_but_not_a_validation_that_was_left_early(th
     accelerator, train, dev = prepared()
     accelerator.load_state(tmp_path)
     assert (sum(1 for _ in train), sum(1 for _ in dev)) == (5, 5)
+
+
+def fit(module, *loaders, checkpoint=None, **options):
+    trainer = runs.lightning_trainer("lightning.pytorch", **options)
+    trainer.fit(module, *loaders, ckpt_path=checkpoint)
+    return trainer
+
+
+def test_a_new_trainer_gives_the_same_model_new_batches_and_another_model_the_first(thirteen, tmp_path):
+    loader = runs.loader_of(thirteen)
+    module, other, resumed = (runs.lightning_module("lightning.pytorch") for _ in range(3))
+    for _ in range(3):
+        trainer = fit(module, loader, max_steps=2)
+    assert module.model.seen == marks(loader, [0, 1, 7, 8, 14, 15])
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    fit(resumed, runs.loader_of(thirteen), checkpoint=tmp_path / "last.ckpt", max_epochs=2)
+    assert resumed.model.seen == marks(loader, range(16, 28))
+    fit(other, loader, max_steps=2)
+    assert other.model.seen == marks(loader, [0, 1])
+
+
+@pytest.mark.parametrize("limit", [2, 1.0])
+def test_a_loader_may_also_validate_in_the_middle_of_its_training(thirteen, limit):
+    loader, module = runs.loader_of(thirteen), runs.lightning_module("lightning.pytorch")
+    fit(module, loader, loader, max_epochs=2, val_check_interval=3, limit_val_batches=limit)
+    assert module.model.seen == marks(loader, range(14))

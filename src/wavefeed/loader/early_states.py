@@ -5,12 +5,20 @@ The names here are those that such states hold, so no new option ever needs addi
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from wavefeed.arrays import Reals
 from wavefeed.augment.chain import Chain
 from wavefeed.augment.effect import Effect
 from wavefeed.augment.spec import EFFECTS, parse
 from wavefeed.errors import WavefeedError
+from wavefeed.loader.order_digest import order_digest
+from wavefeed.loader.planning import Planning
+from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.sampling.plan import Plan
 
 _OF_ANY_TASK = (
     *("task", "corpus", "seed", "shuffle", "drop_last", "batches_per_epoch", "block_shards", "lanes", "shards"),
@@ -24,34 +32,57 @@ _BY_TASK = {
     "notes": ("windows", "length", "step", "seconds", "hop_seconds", "max_pause", "programs", "drums"),
 }
 _OF_A_USERS_TASK = ("examples", "settings", "lengths")
+_CLIP_TASKS = ("speech", "excerpts")
+_SETTING_LENGTHS = ("seconds", "fixed_size", "trim_db", "mixup")
 _GROUPS = ("one_of",)
 _MEMBER = re.compile(r"(?:^|(?<=[\[,]))(\w+)(?:\[([^\[\]]*)\]|(?=[\[\],]|$))")  # `name` or `name[arguments]`.
 
 
-def gives_same_order(stored: Mapping[str, Any], own: Mapping[str, Any], chains: Mapping[str, Chain]) -> bool:
-    """Whether a loader with the fingerprint `own` and these effects is sure to have the stored one's order."""
+def gives_same_order(stored: Mapping[str, Any], own: Mapping[str, Any], planning: Planning, plan: Plan) -> bool:
+    """Whether the loader with the fingerprint `own` and this plan is sure to have the stored one's order."""
     names = (*_OF_ANY_TASK, *_BY_TASK.get(own["task"], _OF_A_USERS_TASK))
     if any(stored.get(name) != own.get(name) for name in names):
         return False
-    has_budget = own.get("batch_seconds") or own.get("batch_tokens")
     if own["task"] == "excerpts" and own.get("hop_seconds") and _clip_lengths(stored) != _clip_lengths(own):
         return False
-    if not has_budget:
+    has_budget = own.get("batch_seconds") or own.get("batch_tokens")
+    if not has_budget or _takes_same_room(stored, own, planning.pipeline.chains):
         return True
-    if own["task"] in ("speech", "excerpts") and _bucketed_lengths(stored) != _bucketed_lengths(own):
+    return _fills_same_buckets(stored, own, planning, plan)
+
+
+def _takes_same_room(stored: Mapping[str, Any], own: Mapping[str, Any], chains: Mapping[str, Chain]) -> bool:
+    if own["task"] in _CLIP_TASKS and _bucketed_lengths(stored) != _bucketed_lengths(own):
         return False
-    return bool(own.get("seconds")) or _stretch_alike(stored.get("augment") or {}, chains)
+    return bool(own.get("seconds")) or _stretches(stored, chains) == _stretches(own, chains)
+
+
+def _fills_same_buckets(stored: Mapping[str, Any], own: Mapping[str, Any], planning: Planning, plan: Plan) -> bool:
+    """Lengths that differ a little, as at another rate, often do."""
+    pipeline = planning.pipeline
+    seconds = _whole_clips_seconds(stored, pipeline)
+    if seconds is None or _is_packed(stored) != _is_packed(own):
+        return False
+    stored_plan = replace(planning, longest_seconds=seconds).plan()
+    return order_digest(pipeline, stored_plan, {}) == order_digest(pipeline, plan, {})
+
+
+def _rate(fingerprint: Mapping[str, Any]) -> int:
+    features = fingerprint["features"]  # Their settings, or words such as "waveform at 16000 Hz".
+    return int(features["rate"] if isinstance(features, Mapping) else features.split()[-2])
+
+
+def _is_packed(fingerprint: Mapping[str, Any]) -> bool:
+    return fingerprint.get("collate") == "packed"
 
 
 def _clip_lengths(fingerprint: Mapping[str, Any]) -> list[Any]:
-    features = fingerprint.get("features")
-    rate = f"waveform at {features.get('rate')} Hz" if isinstance(features, Mapping) else features
-    return [rate, fingerprint.get("seconds"), fingerprint.get("trim_db")]
+    return [_rate(fingerprint), fingerprint.get("seconds"), fingerprint.get("trim_db")]
 
 
 def _bucketed_lengths(fingerprint: Mapping[str, Any]) -> list[Any]:
     """What decides the room that each example takes in a batch, apart from the effects."""
-    is_packed = fingerprint.get("collate") == "packed"
+    is_packed = _is_packed(fingerprint)
     if fingerprint.get("fixed_size") and fingerprint.get("max_frames"):
         features = fingerprint.get("features")
         hop = features.get("hop") if isinstance(features, Mapping) else 1
@@ -61,16 +92,29 @@ def _bucketed_lengths(fingerprint: Mapping[str, Any]) -> list[Any]:
     return [*_clip_lengths(fingerprint), is_packed, bool(fingerprint.get("mixup"))]
 
 
-def _stretch_alike(stored: Any, chains: Mapping[str, Chain]) -> bool:
-    """Whether the stored effects make room for the same lengths. They are a list, or a list for each stem."""
-    by_signal = stored if isinstance(stored, Mapping) else dict.fromkeys(chains, stored)
+def _stretches(fingerprint: Mapping[str, Any], chains: Mapping[str, Chain]) -> list[list[Any]]:
+    """For each chain, the factors by which the effects may lengthen a clip. They are a list, or a list a stem."""
+    effects = fingerprint.get("augment") or {}
+    by_signal = effects if isinstance(effects, Mapping) else dict.fromkeys(chains, effects)
+    found = []
     for name, chain in chains.items():
-        own = [effect.max_stretch for effect, _ in chain.steps()]
-        known = dict(zip(chain.fingerprint(), own, strict=True))
-        theirs = [known.get(text) or _most_stretch(text) for text in by_signal.get(name, ())]
-        if [each for each in theirs if each is None or each > 1] != [each for each in own if each > 1]:
-            return False
-    return True
+        known = dict(zip(chain.fingerprint(), (effect.max_stretch for effect, _ in chain.steps()), strict=True))
+        factors = [known.get(text) or _most_stretch(text) for text in by_signal.get(name, ())]
+        found.append([factor for factor in factors if factor is None or factor > 1])
+    return found
+
+
+def _whole_clips_seconds(fingerprint: Mapping[str, Any], pipeline: Pipeline) -> Reals | None:
+    """The room that each example takes in a batch, if that follows from its clip's length, the rate and the effects."""
+    if fingerprint["task"] not in _CLIP_TASKS or any(map(fingerprint.get, _SETTING_LENGTHS)):
+        return None
+    rate = _rate(fingerprint)
+    lengths = -(-pipeline.clips.integers("frames").astype(np.int64) * rate // pipeline.clips.integers("rate"))
+    for factor in _stretches(fingerprint, pipeline.chains)[0]:
+        if factor is None:
+            return None
+        lengths = np.ceil(lengths * factor)
+    return np.asarray(lengths / rate)
 
 
 def _most_stretch(text: str) -> float | None:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-_MPI_VARIABLES = (
+_LAUNCHER_VARIABLES = (
+    ("HOROVOD_RANK", "HOROVOD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_SIZE"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
+    ("JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"),  # LSF's jsrun.
 )
 _LIGHTNING_PACKAGES = {"lightning", "pytorch_lightning", "lightning_fabric"}
 _FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0  # From here on, step ids stand for the batch script, salloc's shell and such.
@@ -31,6 +33,11 @@ def variable(name: str) -> int | None:
     return int(text) if text else None
 
 
+def is_dataloader_worker() -> bool:
+    torch_data: Any = sys.modules.get("torch.utils.data")
+    return torch_data is not None and torch_data.get_worker_info() is not None
+
+
 def _of_process_group() -> Found | None:
     distributed: Any = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
@@ -41,7 +48,7 @@ def _of_process_group() -> Found | None:
 def _of_launcher() -> Found:
     """The innermost launcher counts: srun may start mpirun, and either may start torchrun."""
     rank, world_size = variable("RANK"), variable("WORLD_SIZE")
-    outer = _of_mpi() or _of_slurm()
+    outer = _of_named_pair() or _of_slurm()
     is_by_node = rank is None and variable("NODE_RANK") is not None
     # Lightning's first process runs the script up to `fit` before it starts the others and sets these variables.
     # They must see what it saw, or `len(loader)` and all that is computed from it would differ among them.
@@ -56,8 +63,8 @@ def _of_launcher() -> Found:
     return Found(rank, world_size)
 
 
-def _of_mpi() -> Found | None:
-    for rank_name, size_name in _MPI_VARIABLES:
+def _of_named_pair() -> Found | None:
+    for rank_name, size_name in _LAUNCHER_VARIABLES:
         if (world_size := variable(size_name) or 1) > 1:
             return Found(variable(rank_name), world_size)
     return None

@@ -14,6 +14,7 @@ from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.forking import delaying_forks
 from wavefeed.loader import placement
 from wavefeed.loader.grouping import Grouping
+from wavefeed.loader.launchers import is_dataloader_worker
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.position import Place, Position
@@ -128,9 +129,10 @@ class Loader:
         self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
-        self._states = States(pipeline, plan, epoch_batches, fingerprint, planning.order_options())
+        self._states = States(planning.unplanned(), plan, epoch_batches, fingerprint, planning.order_options())
         if planning.shuffle is True and pipeline.clips.overflows_cache():
             warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
+        self._is_a_workers_own = is_dataloader_worker() and rank is not None
         self._position = Position(epoch_batches, is_shuffled=bool(planning.shuffle))
 
     def __len__(self) -> int:
@@ -139,6 +141,12 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """The rest of the epoch. After a loop that stopped early it goes on, or with `shuffle=False` starts again."""
+        if is_dataloader_worker() and not self._is_a_workers_own:
+            raise WavefeedError(
+                "Each worker of a DataLoader would get the same batches from its copy of this loader, in every epoch. "
+                "Iterate over the loader itself, which has its own threads, or set num_workers=0. To keep the workers, "
+                "build a loader in each with its own rank and world_size, and call set_epoch."
+            )
         return self._iterate()
 
     def __copy__(self) -> "Loader":
@@ -198,8 +206,8 @@ class Loader:
         self._position.load(self._states.restored(state_dict))
 
     def _set_trainers_epoch(self, epoch: int) -> None:
-        cycles = self._feed.cycles
-        self.set_epoch(self.epoch if self.epoch // cycles == epoch else epoch * cycles)
+        epochs = self._feed.epochs_within(epoch)
+        self.set_epoch(self.epoch if self.epoch in epochs else epochs.start)
 
     def _iterate(self) -> Generator[Any, None, None]:
         rank, world_size = self._feed.rank_and_world()

@@ -28,7 +28,11 @@ _FEWEST_REMIXED_TRACKS = 4
 
 @dataclass
 class Planning:
-    """The options that decide which examples make up a batch. `Loader` describes them."""
+    """The options that decide which examples make up a batch. `Loader` describes them.
+
+    Attributes:
+        longest_seconds: Stands in for the pipeline's, to find out how other lengths would be batched.
+    """
 
     pipeline: Pipeline
     seed: int
@@ -41,6 +45,7 @@ class Planning:
     lanes: int | None
     weighting: Weighting
     grouping: Grouping
+    longest_seconds: Reals | None = None
 
     def __post_init__(self) -> None:
         self.seed, self.drop_last = checks.seed(self.seed), checks.flag("drop_last", self.drop_last)
@@ -75,6 +80,10 @@ class Planning:
         """The same, less the limits on a batch. Those count only through the buckets that they lead to."""
         limits = ("batch_size", "batch_seconds", "batch_tokens", "token counts")
         return {name: value for name, value in self.fingerprint().items() if name not in limits}
+
+    def unplanned(self) -> "Planning":
+        """A copy without the arrays that planning has cached."""
+        return replace(self)
 
     def plan(self) -> Plan:
         """For remixing, this also replaces `pipeline` by a copy that holds an order for each stem."""
@@ -120,6 +129,9 @@ class Planning:
         options = {"shuffle": bool(self.shuffle), "drop_last": self.drop_last}
         return GroupedPlan(groups, units.windows, len(self.pipeline), seed=self.seed, **options)
 
+    def _longest_seconds(self) -> Reals:
+        return self.pipeline.longest_seconds() if self.longest_seconds is None else self.longest_seconds
+
     def _is_local(self) -> bool:
         return self.shuffle == "shards" and self.pipeline.chooser.reads_shards
 
@@ -132,7 +144,7 @@ class Planning:
                 f"batch_tokens={self.batch_tokens}. Raise that, or give the task max_tokens= to leave such clips out."
             )
         self._note("token counts", tokens)
-        seconds = self.pipeline.longest_seconds() if self._seconds is None else self._seconds
+        seconds = self._longest_seconds() if self._seconds is None else self._seconds
         of_tokens = tokens / self.batch_tokens
         return Shares(np.maximum(of_tokens, seconds / (self.batch_seconds or np.inf)), tokens / seconds)
 
@@ -140,7 +152,7 @@ class Planning:
     def _seconds(self) -> Reals | None:
         if self.batch_seconds is None:
             return None
-        seconds = self.pipeline.longest_seconds()
+        seconds = self._longest_seconds()
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
                 f"{self.pipeline.chooser.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "

@@ -11,8 +11,8 @@ from wavefeed import checks
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.loader.early_states import gives_same_order
 from wavefeed.loader.order_digest import order_digest
+from wavefeed.loader.planning import Planning
 from wavefeed.loader.position import Place
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.plan import Plan
 
 FORMAT_VERSION = 1
@@ -29,7 +29,7 @@ class States:
         order_options: The options by which the plan goes through its buckets.
     """
 
-    pipeline: Pipeline
+    planning: Planning
     plan: Plan
     epoch_batches: int
     fingerprint: dict[str, Any]
@@ -51,7 +51,7 @@ class States:
         if "order" in state:
             fits = state["order"] == self._order
         else:
-            fits = gives_same_order(state["fingerprint"], self.fingerprint, self.pipeline.chains)
+            fits = gives_same_order(state["fingerprint"], self.fingerprint, self.planning, self.plan)
         if not fits:
             raise WavefeedError(
                 "The state is from another loader, whose examples came in another order: "
@@ -68,7 +68,8 @@ class States:
 
     @functools.cached_property
     def _order(self) -> str:
-        return order_digest(self.pipeline, self.plan, self.order_options | {"epoch_batches": self.epoch_batches})
+        options = self.order_options | {"epoch_batches": self.epoch_batches}
+        return order_digest(self.planning.pipeline, self.plan, options)
 
 
 def _place_of(state: Any) -> Place:

@@ -114,12 +114,17 @@ class Feed:
     problems: dict[Problem, None] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     cycles: int = 1  # Its epochs in one of Lightning's, which goes round a short loader beside a longer one.
+    first_epoch: int = 0  # Its epoch when Lightning's is 0, if an earlier trainer has trained the model on it.
     gives_fillers: bool = True  # Lightning's `predict` needs none, and would return them as results.
     latest_repeat: Any = None  # The `repeat` of the batch that was handed out last.
     convert: Callable[[Any], Any] | None = None  # What a trainer wants done to each batch, after any `transform`.
 
     def rank_and_world(self) -> tuple[int, int]:
         return rank_and_world(self.rank, self.world_size)
+
+    def epochs_within(self, trainers_epoch: int) -> range:
+        first = self.first_epoch + trainers_epoch * self.cycles
+        return range(first, first + self.cycles)
 
     def book(self, problems: Collection[Problem], tally: Tally | None = None) -> None:
         """Call it on the user's thread, so that the books do not depend on what was prefetched."""

@@ -9,8 +9,14 @@ import math
 import sys
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from wavefeed.trainers.lightning_progress import Progress, Settled
+
+_FIRST_EPOCHS_KEY = "wavefeed_first_epochs"
+
+# By model and loader, the first epoch that the model has not begun. A new trainer counts from 0, and would repeat them.
+_next_epochs: WeakKeyDictionary[Any, WeakKeyDictionary[Any, int]] = WeakKeyDictionary()
 
 
 def for_lightning() -> Any:
@@ -37,16 +43,23 @@ class _Hooks:
     def __init__(self) -> None:
         self._settled: Settled | None = None
         self._converted: list[Any] = []
+        self._first_epochs: list[int] | None = None  # Of each training loader. Later fits of this trainer keep them.
+        self._trained_places: dict[Any, Any] = {}  # Where the latest training step left each loader.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _callback, (self._package,)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         loaders = self._converting(trainer.train_dataloader)
+        if self._first_epochs is None:
+            self._first_epochs = [_next_epochs.get(pl_module, dict[Any, int]()).get(loader, 0) for loader in loaders]
+        for loader, first_epoch in zip(loaders, self._first_epochs, strict=False):
+            _ours().feed_of(loader).first_epoch = first_epoch
         for loader in loaders:
             _ours().position_of(loader).forget_peek()
         for loader in loaders if trainer.num_training_batches != math.inf else ():
             _ours().feed_of(loader).cycles = -(-trainer.num_training_batches // len(loader))
+        _note_epoch(trainer, pl_module, loaders)  # A run that resumes in mid-epoch has no start of that epoch.
         counts = trainer.fit_loop.epoch_loop.batch_progress
         if len(loaders) == 1 == len(_leaves(trainer.train_dataloader)) and counts.current.ready:
             # With another number of ranks than before the resume, the same place is another step of the epoch.
@@ -56,15 +69,24 @@ class _Hooks:
         self._settle(trainer, counts.current.ready)
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        self._converting(trainer.train_dataloader)  # A data module may make new ones for each epoch.
+        loaders = self._converting(trainer.train_dataloader)  # A data module may make new ones for each epoch.
+        self._first_epochs = [_ours().feed_of(loader).first_epoch for loader in loaders]
+        _note_epoch(trainer, pl_module, loaders)
         self._settle(trainer, 0)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        loaders = filter(_is_loader, _leaves(trainer.train_dataloader))
+        self._trained_places = {loader: _ours().position_of(loader).place for loader in loaders}
         if self._settled and (batch_idx + 1) % trainer.accumulate_grad_batches == 0:
             self._settle(trainer, batch_idx + 1)
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         self._evaluating(trainer.val_dataloaders)
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        for loader in filter(_is_loader, _leaves(trainer.val_dataloaders)):
+            if loader in self._trained_places:  # It serves for both, and training must go on where it was.
+                _ours().position_of(loader).load(self._trained_places[loader])
 
     def on_test_start(self, trainer: Any, pl_module: Any) -> None:
         self._evaluating(trainer.test_dataloaders)
@@ -76,18 +98,24 @@ class _Hooks:
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if self._settled and (progress := _progress_in(checkpoint)):
             progress.rewind_unstepped_batches(self._settled, trainer.accumulate_grad_batches)
+            checkpoint[_FIRST_EPOCHS_KEY] = self._first_epochs
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         if progress := _progress_in(checkpoint):
-            progress.mend()
+            first_epochs = checkpoint.get(_FIRST_EPOCHS_KEY) or [0]
+            progress.mend(first_epochs[0])
+            if trainer.state.fn == "fit":
+                self._first_epochs = first_epochs
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "")
 
     def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._trained_places = {}
         while self._converted:
             feed = _ours().feed_of(self._converted.pop())
-            feed.convert, feed.cycles, feed.gives_fillers = None, 1, True
+            feed.convert, feed.gives_fillers = None, True
+            feed.first_epoch, feed.cycles = 0, 1
 
     def _evaluating(self, given: Any) -> list[Any]:
         """Our loaders among those given, at the start of a pass, wherever an earlier loop has left them."""
@@ -109,6 +137,12 @@ class _Hooks:
         stateful = [each for each in _leaves(trainer.train_dataloader) if hasattr(each, "load_state_dict")]
         states = {place: each.state_dict() for place, each in enumerate(stateful) if _is_loader(each)}
         self._settled = Settled(batches, states) if states else None
+
+
+def _note_epoch(trainer: Any, pl_module: Any, loaders: list[Any]) -> None:
+    for loader in loaders:
+        epochs = _ours().feed_of(loader).epochs_within(trainer.current_epoch)
+        _next_epochs.setdefault(pl_module, WeakKeyDictionary())[loader] = epochs.stop
 
 
 def _progress_in(checkpoint: dict[str, Any]) -> Progress | None:

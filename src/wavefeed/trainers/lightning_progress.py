@@ -39,11 +39,16 @@ class Progress:
             for place, state in settled.loader_states.items():
                 self.loader_states[place] = state
 
-    def mend(self) -> None:
-        """Before loading: put the counts in a form from which Lightning goes on with the very next batch."""
+    def mend(self, first_epoch: int) -> None:
+        """Before loading: put the counts in a form from which Lightning goes on with the very next batch.
+
+        `first_epoch` is the loader's epoch when Lightning's was 0.
+        """
         epochs, batches = self._epochs["current"], self._batches["current"]
-        # A loader that is cycled beside a longer one counts epochs of its own.
-        loaders_epoch = self.loader_states[0]["epoch"] if len(self.loader_states) == 1 else epochs["started"] - 1
+        if len(self.loader_states) == 1:
+            loaders_epoch = self.loader_states[0]["epoch"] - first_epoch
+        else:  # A loader that is cycled beside a longer one counts epochs of its own.
+            loaders_epoch = epochs["started"] - 1
         if not self._batches["is_last_batch"]:
             if batches["ready"]:
                 self._set_epochs(_all(loaders_epoch) | {"ready": loaders_epoch + 1, "started": loaders_epoch + 1})
