@@ -30,7 +30,7 @@ class Model(torch.nn.Module):
 
 
 def loader_of(corpus, augment="noise", **options):
-    task = wf.Speech(corpus, collate="wav2vec2", rate=22050, text=wf.Text(), augment=augment)
+    task = wf.Speech(corpus, collate="wav2vec2", rate=22050, text=wf.Text(), attention_mask=True, augment=augment)
     return wf.Loader(task, **{"batch_size": 2, "threads": 1} | options)
 
 

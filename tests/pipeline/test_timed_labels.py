@@ -306,6 +306,15 @@ def test_windows_from_words_cut_none_and_hold_each_once(lecture, effects):
         wf.Speech(corpus, seconds=0.3, text_from="words")
 
 
+def test_clips_without_words_are_counted(clips):
+    labels = ["yes"] + ["sil"] * (len(clips) - 1)
+    words = pa.table(
+        {"id": clips.table["id"], "start": [0.0] * len(clips), "end": [0.01] * len(clips), "label": labels}
+    )
+    task = wf.Speech(clips.with_events("words", words), seconds=1, text_from="words")
+    assert (len(task), task.left_out) == (1, {"without words": len(clips) - 1})
+
+
 @pytest.mark.parametrize("kind", ["corpus", "speech", "excerpts"])
 def test_exports_keep_events_on_their_sound(clicks, command, tmp_path, kind):
     clicks.pack(tmp_path / "pack")

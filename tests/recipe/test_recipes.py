@@ -30,7 +30,10 @@ loader: {batch_size: 4, seed: 3, epochs: 2, clock: [0.5, 1]}
     overlay = Overlay(source=recipe.parent / "noise", snr="20:10")
     text = wf.Text("basic_cleaners", alphabet="abcilp 012é")
     task = wf.Speech(
-        [recipe.parent / "speech"] * 2, features=wf.Features(mels=40), text=text, augment=[overlay, "volume"]
+        [recipe.parent / "speech"] * 2,
+        features=wf.Features.preset("tacotron2", mels=40),
+        text=text,
+        augment=[overlay, "volume"],
     )
     expected = wf.Loader(task, batch_size=4, seed=3, epochs=2, clock=(0.5, 1))
     assert list(map(bits, wf.Recipe.load(recipe).loader())) == list(map(bits, expected))
@@ -66,3 +69,11 @@ def test_an_unknown_override_is_named(recipe):
     recipe.write_text("corpus: speech\nspeech:\n")
     with refused("Did you mean 'threads'"):
         wf.Recipe.load(recipe).loader(batch_size=2, thread=1)
+
+
+def test_features_without_a_preset_cover_the_whole_band(clips, tmp_path):
+    clips.pack(tmp_path / "clips.pack")
+    (tmp_path / "wide.yaml").write_text("corpus: clips.pack\nspeech:\n  features: {rate: 44100}\n")
+    batch = wf.Recipe.load(tmp_path / "wide.yaml").loader(batch_size=2).batch(0)
+    whole_band = wf.Speech(tmp_path / "clips.pack", features=wf.Features(rate=44100, fmax=22050))
+    assert bits(batch) == bits(wf.Loader(whole_band, batch_size=2).batch(0))

@@ -261,3 +261,14 @@ def test_mixup_does_not_bring_back_what_weights_leave_out(tones):
         wf.Loader(
             wf.Excerpts(tones, mixup=1), batch_size=2, weigh_by="label", weights=dict.fromkeys(NAMES, 1) | {"top": 0}
         )
+
+
+def test_mixup_refuses_class_indices_which_it_cannot_mix(tones):
+    corpus = tones.with_column("kind", ["a", "b", "a", "b"])
+    with refused("mixup", "as labels"):
+        wf.Excerpts(corpus, seconds=0.1, mixup=0.5, columns={"kind": ["a", "b"]})
+
+
+def test_a_column_s_numbers_never_wrap_around(tones):
+    with refused("fits int64", "'hash'"):
+        wf.Excerpts(tones.with_column("hash", np.array([1, 2, 3, 2**63], np.uint64)), columns=["hash"])

@@ -106,11 +106,11 @@ def test_the_rest_holds_no_mixture_and_no_sound_twice(tmp_path):
         ids = whole_batch(wf.Mixtures(tmp_path, stems=stems, **WHOLE))["ids"][0][stems[-1]]
         return sorted(name.removeprefix("t0/") for name in ids)
 
-    assert parts(["bass", "rest"]) == parts(["no_bass"]) == ["drums", "other", "vocals"]
+    assert parts(["bass", "rest"]) == parts(["bass", "no_bass"]) == ["drums", "other", "vocals"]
     assert parts(["accompaniment", "rest"]) == ["vocals"]
     assert parts(["no_drums", "rest"]) == ["drums"]
     with refused("no stem 'no_flute'"):
-        parts(["no_flute"])
+        parts(["bass", "no_flute"])
     with refused('"rest" twice'):
         wf.Mixtures(tmp_path, stems={"a": "rest", "b": "rest"})
 
@@ -234,13 +234,16 @@ def test_of_several_mixtures_the_one_that_the_stems_add_up_to_is_read(tmp_path):
     np.testing.assert_array_equal(heard[0][0], noise(999, len("mix_single")))
 
 
-def test_a_mixture_that_is_only_its_clean_stem_gets_a_warning(tmp_path, caplog):
+def test_a_mixture_that_is_only_its_clean_stem_is_refused(tmp_path):
     write_tracks(tmp_path, [999], ["clean", "noisy"])
     wf.Mixtures(tmp_path, stems=["clean"], mix="recorded")
     wf.Mixtures(tmp_path, stems=["clean"], augment={"mixture": "noise"})
-    assert not caplog.text
-    wf.Mixtures(tmp_path, stems=["clean"])
-    assert 'mix="recorded"' in caplog.text
+    with refused("stored noisy", 'mix="recorded"', "filter"):
+        wf.Mixtures(tmp_path, stems=["clean"])
+    corpus = wf.Corpus.open(tmp_path)
+    clean = corpus.filter(np.array(corpus.table["stem"]) == "clean")
+    batch = whole_batch(wf.Mixtures(clean, stems=["clean"], seconds=None))
+    np.testing.assert_array_equal(batch["mixture"], batch["clean"])
 
 
 def test_tracks_of_one_name_in_two_corpora_are_not_summed_as_instruments(moises):

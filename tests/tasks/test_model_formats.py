@@ -61,9 +61,9 @@ def test_wav2vec2_s_mask_and_scaling_are_as_its_processor_says(librispeech):
     extractor = transformers.Wav2Vec2FeatureExtractor(return_attention_mask=True, do_normalize=False)
     other = transformers.Wav2Vec2Processor(extractor, base.tokenizer)
     one = librispeech.filter(np.arange(len(librispeech)) == 0)
-    for text, processor in ((base, base), (base.tokenizer, base), (letters, base), (other, other)):
+    for text, processor in ((base, base), (base.tokenizer, base), (other, other)):
         ours = whole_batch(wf.Speech(one, collate="wav2vec2", text=text))
-        theirs = processor(one.audio(0)[0], sampling_rate=16000, return_tensors="np")
+        theirs = processor.feature_extractor(one.audio(0)[0], sampling_rate=16000, return_tensors="np")
         assert ours.keys() - {"labels", "text", "ids", "repeat"} == set(theirs)
         np.testing.assert_allclose(ours["input_values"], theirs["input_values"], rtol=0, atol=1e-4)
 
@@ -151,6 +151,9 @@ def test_limits_and_crops_see_the_trimmed_clip(tmp_path):
         ({"collate": "whisper"}, "its tokenizer"),
         ({"collate": "whisper", "text": wf.Text()}, "its tokenizer"),
         ({"collate": "wav2vec2"}, "its tokenizer"),
+        ({"collate": "wav2vec2", "text": letters}, "cannot tell"),
+        ({"collate": "wav2vec2", "text": None}, "cannot tell"),
+        ({"normalize": True}, "wav2vec2"),
         ({"attention_mask": True}, "goes with collate"),
         ({"collate": "packed", "gate": True}, "no padding"),
         ({"normalize": False}, "wav2vec2"),

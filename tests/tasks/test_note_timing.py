@@ -81,7 +81,7 @@ def test_effects_keep_to_the_notes_of_windows_that_differ_in_size(waltz):
             == batch["start"][row, :count].tolist()
         )
     with refused("seconds", "length"):
-        wf.Notes(waltz, seconds=4, length=8)
+        wf.Notes(waltz, seconds=4, length=64)
 
 
 @pytest.mark.parametrize("timing", [False, True])

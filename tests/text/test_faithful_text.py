@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pyarrow as pa
 import pytest
+import tokenizers
 import transformers
 from helpers import refused, whole_batch, write_corpus
 
@@ -14,6 +15,8 @@ ENGLISH = "She sold the house in 1999."
 FOREIGN = {
     "German": "Der Bär aß 3 Äpfel",
     "German in capitals": "DIE TÜR IST OFFEN",
+    "German without accents": "Ich habe 3 Katzen",
+    "Indonesian": "Saya punya 2 kucing",
     "Russian": "Привет",
     "Chinese": "今天",
     "Greek": "Καλημέρα κόσμε",
@@ -64,6 +67,8 @@ def test_another_language_is_refused_and_kept_by_utf8(saying, text):
         "Her naïve fiancé lost a résumé",
         "Zoë and José met Dvořák in São Paulo",
         "“Well”—she said… it’s £5",
+        "Set an alarm for 7",
+        "He read Das Kapital in 1867 with her and me",
         "The gap is 2 μm",
         "a {K AE1 T}",
     ],
@@ -101,6 +106,13 @@ def test_an_alphabet_that_drops_what_is_spoken_is_refused(saying, written, text)
         wf.Speech(saying(written), text=text)
 
 
+@pytest.mark.parametrize("written", ["so <unk> we left", "[noise] hello"])
+def test_tags_do_not_become_words(saying, written):
+    with refused("clip r0", "tag in brackets"):
+        wf.Speech(saying(written))
+    assert len(wf.Speech(saying(written), text=wf.Text(None, alphabet=sorted(set(written))))) == 1
+
+
 def test_an_alphabet_may_drop_punctuation(saying):
     task = wf.Speech(saying('"Ab, ba!"'), text=wf.Text("basic_cleaners", alphabet="ab "))
     assert whole_batch(task)["tokens"].tolist() == [[1, 2, 3, 2, 1]]
@@ -124,6 +136,22 @@ def test_a_tokenizer_that_gives_unk_is_refused_however_it_is_given(saying, proce
     batch = whole_batch(wf.Speech(lower, text=lambda text: tokenizer(text.upper())))
     assert tokenizer.decode(batch["tokens"][0]) == "THE CAT SAT"
     assert np.sum(whole_batch(wf.Speech(lower, text=tokenizer, lossy_text=True))["tokens"] == 3) == 9
+
+
+def test_a_tokenizer_is_found_in_attributes_and_defaults(saying, processor):
+    class Labeller:
+        def __init__(self):
+            self.processor = processor
+
+        def __call__(self, text):
+            return self.processor.tokenizer(text)
+
+    labeller = Labeller()
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"[UNK]": 0, "yes": 1}, unk_token="[UNK]"))
+    wrapped = [lambda text: labeller.processor(text=text), lambda text, own=words: own.encode(text).ids]
+    for text in (labeller, labeller.__call__, *wrapped):
+        with refused("<unk>"):
+            wf.Speech(saying("no"), text=text)
 
 
 def test_a_rare_unk_is_taken_but_not_a_row_of_them(saying, processor):

@@ -39,7 +39,7 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
         {"augment": ["noise", "gain", "codec[format=mulaw]", "spec_augment[warp=5]"]},
         {"augment": "time_stretch[method=spectral]"},
         {"collate": "packed"},
-        {"collate": "wav2vec2", "features": None, "text": str.encode},
+        {"collate": "wav2vec2", "attention_mask": False, "text": str.encode},
     ]
     events = pa.table({"id": pack.table["id"]} | {"start": [0] * len(pack), "end": [1] * len(pack)})
     labelled = pack.with_events("speech", events.append_column("label", pack.table["id"]))

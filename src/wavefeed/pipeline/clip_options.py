@@ -64,8 +64,6 @@ class ClipOptions:
         self.feature_pad = checks.optional_number("feature_pad", self.feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
         checks.choice("crop", self.crop, ("random", "center", "start"))
         checks.choice("collate", self.collate, ("default", "tacotron2", "whisper", "wav2vec2", "packed"))
-        if not self.normalize and self.collate != "wav2vec2":
-            raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
         if self.collate == "packed" and (self.fixed_size or self.gate or self.frames_per_step > 1):
             raise OptionError('collate="packed"', "has no padding. Remove fixed_size, gate and frames_per_step.")
 

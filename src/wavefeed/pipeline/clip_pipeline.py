@@ -102,11 +102,14 @@ def sizes_of(
     options.check_needs(has_text=text is not None)
     chain = chain.suited_to(clips)
     chain.prepare(int(source.rate), source.channels)
+    wordless = 0
     if options.text_from and options.seconds and text is not None:
         most_samples = chain.longest_input(round(options.seconds * source.rate))
-        source, texts = word_windows(source, options.text_from, most_samples)
+        source, texts, wordless = word_windows(source, options.text_from, most_samples)
         tokens = Tokens(texts, text)
     sizes, left_out = Sizes(source, options, chain, features, tokens).looping().within_limits()
+    if wordless:
+        left_out["without words"] = wordless
     if sizes.framing and features and features.normalize == "corpus" and features.mean is None:
         measured = with_corpus_statistics(features, sizes.source.reader)
     return sizes, left_out, measured

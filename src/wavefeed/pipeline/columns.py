@@ -66,6 +66,8 @@ def _prepared(clips: Clips, name: str, classes: Sequence[Any] | None) -> Any:
     numbers = own.numpy(lambda values: values.fill_null(pa.scalar(False).cast(own.type)))
     if dtype is np.float32 and not (is_finite := np.abs(numbers) <= MOST_FLOAT32).all():
         raise _lacking(clips, int(is_finite.argmin()), "no finite value", name)
+    if numbers.dtype == np.uint64 and (is_too_large := numbers >= 2**63).any():
+        raise _lacking(clips, int(is_too_large.argmax()), "no value that fits int64", name)
     return np.asarray(numbers, dtype)
 
 

@@ -31,11 +31,17 @@ def refuse_own_alphabet(collate: str, text: Any) -> None:
 
 
 def wav2vec2_takes_mask(text: Any) -> bool:
-    """As the processor or tokenizer behind `text` was saved. Transformers' default is no mask."""
+    """As the processor or tokenizer behind `text` was saved. Either guess would harm half of the models."""
     holder = holder_of_tokenizer(text)
     if hasattr(holder, "feature_extractor"):
         return bool(holder.feature_extractor.return_attention_mask)
-    return bool(getattr(holder, "init_kwargs", {}).get("return_attention_mask"))
+    if (saved := getattr(holder, "init_kwargs", {}).get("return_attention_mask")) is not None:
+        return bool(saved)
+    raise OptionError(
+        'collate="wav2vec2"',
+        "cannot tell whether the model takes an attention_mask. Give its processor as text, or set "
+        "attention_mask=False for group norm, as in wav2vec2-base, and True for layer norm, as in XLS-R.",
+    )
 
 
 def wav2vec2_normalizes(text: Any) -> bool:

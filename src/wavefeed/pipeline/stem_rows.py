@@ -10,7 +10,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
-from wavefeed.errors import OptionError, WavefeedError, suggestion, warn
+from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.stores.clips import Clips
 from wavefeed.tables import tracks
 
@@ -93,7 +93,11 @@ def _pieces(
             continue
         own, read = tracks.names_in(member.table), list(itertools.chain(*names_by_member[place].values()))
         if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in read]):
-            warn('The mixture will equal the only stem. To read the stored %s, set mix="recorded".', mixtures[0])
+            raise OptionError(
+                "stems",
+                f"has only one stem, so the mixture would equal it. To read the stored {mixtures[0]}, set "
+                'mix="recorded". Otherwise add a stem, such as "rest", or filter the corpus to this one.',
+            )
         for part, names in names_by_member[place].items():
             # Members may store a part differently: the accompaniment as one stem, and as three. It is then one sum.
             is_split_alike = len(names) > 1 and all(each[part] == names for each in names_by_member.values())

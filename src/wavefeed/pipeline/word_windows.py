@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from wavefeed.annotations.index import EventIndex
 from wavefeed.annotations.matching import LATE_SECONDS
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, warn
 from wavefeed.pipeline.sources import Samples
 from wavefeed.stores.clips import Clips
 from wavefeed.tables.events import SILENCES
 
 
-def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples, Clips]:
-    """A source with a row for each window, and a table of their `id`, `path` and `text`."""
+def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples, Clips, int]:
+    """A source with a row for each window, a table of their `id`, `path` and `text`, and how many clips gave none."""
     clips = source.reader.clips
     index = EventIndex(clips, name)
     found = [(row, *each) for row in range(len(clips)) for each in _windows(source, index, row, most_samples)]
@@ -23,7 +23,9 @@ def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples
     rows, firsts, ends, texts = zip(*found, strict=True)
     windows = source.select(np.array(rows))._replace(parts=np.stack([firsts, np.subtract(ends, firsts)], axis=1))
     table = {column: clips.column(column).take(np.array(rows)) for column in ("id", "path")}
-    return windows, Clips(pa.table(table | {"text": texts}), [])
+    if wordless := len(clips) - len(set(rows)):
+        warn("Left out %d of %d clips, which have no %s.", wordless, len(clips), name)
+    return windows, Clips(pa.table(table | {"text": texts}), []), wordless
 
 
 def _windows(source: Samples, index: EventIndex, row: int, most_samples: int) -> Iterator[tuple[int, int, str]]:

@@ -41,8 +41,10 @@ def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task[Pipeline]:
             raise WavefeedError("The corpus holds notes, which have no features. Leave --features out.")
         return Notes(corpus, length=min(_NOTES, int(clips.integers("frames").max())), max_pause=None, augment=augment)
     rate = int(np.bincount(rates, minlength=1).argmax())  # The most common.
-    stems = [stem for stem in corpus.classes("stem") if stem not in MIXTURE_NAMES] if "stem" in clips.names else []
-    if stems and not preset:
+    stored = corpus.classes("stem") if "stem" in clips.names else []
+    stems = [stem for stem in stored if stem not in MIXTURE_NAMES]
+    is_recorded_pair = len(stems) == 1 and len(stored) > 1  # Nothing to remix, so its clips are shown one by one.
+    if stems and not preset and not is_recorded_pair:
         return Mixtures(corpus, stems=stems, rate=rate, channels=2 if channels.max() == 2 else 1, augment=augment)
     has_text = "text" in clips.names and clips.column("text").first_missing() is None
     events = [name for name in event_names(clips.stored) if clips.column(name).first_missing() is None]

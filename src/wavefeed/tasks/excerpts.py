@@ -1,5 +1,6 @@
 """Audio without a transcript: crops or windows, with classes, views and mixup."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +118,8 @@ class Excerpts(Task[ExcerptsPipeline]):
         clips, windows = sizes.source.reader.clips, sizes.excerpts()
         if options.mixup and windows.examples < 2:
             raise OptionError("mixup", "needs another example to mix with, but the corpus gives only one.")
+        if options.mixup and isinstance(columns, Mapping) and any(names is not None for names in columns.values()):
+            raise OptionError("mixup", "cannot mix the class indices of columns. Give those classes as labels instead.")
         timed = timed_labels(sizes, events, rolls, _KEYS)
         classes = Labels(clips, labels, _KEYS | timed.keys)
         copied = Columns(clips, columns, _KEYS | timed.keys | classes.names.keys())

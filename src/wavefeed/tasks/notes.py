@@ -91,8 +91,8 @@ class Notes(Task[NotesPipeline]):
 
     Args:
         corpus: A corpus of MIDI files or note lists, a path, or a list of them.
-        length: The notes in a window.
-        step: Sets how many windows there are: a run of n notes gives 1 + (n − length) // step.
+        length: The notes in a window, 64 by default.
+        step: Sets how many windows there are: a run of n notes gives 1 + (n − length) // step. By default 16.
         max_pause: A longer silence, in seconds, divides a piece into runs. With None, each piece is one run.
         placement: `random` draws different starts anew in each pass; `grid` puts them `step` notes apart.
         sustain: Whether the pedal lengthens notes, or the value from which it counts as down. True means 64.
@@ -115,8 +115,8 @@ class Notes(Task[NotesPipeline]):
         self,
         corpus: CorpusLike,
         *,
-        length: int = 64,
-        step: int = 16,
+        length: int | None = None,
+        step: int | None = None,
         max_pause: float | None = 4.0,
         placement: str = "random",
         sustain: bool | int = True,
@@ -130,11 +130,12 @@ class Notes(Task[NotesPipeline]):
         hop_seconds: float | None = None,
         timing: bool = False,
     ) -> None:
-        length, step = checks.whole("length", length), checks.whole("step", step)
+        length, step = checks.optional_whole("length", length), checks.optional_whole("step", step)
         seconds = checks.optional_number("seconds", seconds, 1e-3)
         hop_seconds = checks.optional_number("hop_seconds", hop_seconds, 1e-3)
-        if (length, step) != (64, 16) if seconds else hop_seconds:
+        if (length or step) if seconds else hop_seconds:
             raise OptionError("seconds", "and hop_seconds replace length and step. Give one pair or the other.")
+        length, step = length or 64, step or 16
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
         token_pad = checks.whole("token_pad", token_pad, -(2**63))

@@ -130,8 +130,8 @@ class Speech(Task[SpeechPipeline]):
             those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
         normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1. By default it does, unless a
             processor in `text` says otherwise.
-        attention_mask: Whether a model's format has one. By default `whisper` does, and `wav2vec2` only if the
-            processor or tokenizer in `text` says so.
+        attention_mask: Whether a model's format has one. By default `whisper` does, and `wav2vec2` follows the
+            processor or tokenizer in `text`. Without one, this must be given.
         trim_db: Leave out the ends of each clip that are this far below its loudest part. All clips are read once.
         events: Names of the corpus's events to give as arrays, moved as the sound was. docs/events.md has the keys.
         rolls: Events to give as rolls, each with its labels, its range of pitches, or a number of places.
@@ -183,11 +183,13 @@ class Speech(Task[SpeechPipeline]):
             token_pad = IGNORED_LABEL if collate in MODEL_FORMATS else 0
         if normalize is None:
             normalize = collate != "wav2vec2" or wav2vec2_normalizes(text)
+        elif collate != "wav2vec2":
+            raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
         options = ClipOptions.among(locals())
-        has_mask = _has_mask(collate, text, attention_mask)
         corpus = as_audio(one_split(corpus))
         features, rate = features_and_rate(clips_of(corpus), collate, features, rate)
         refuse_own_alphabet(collate, text)
+        has_mask = _has_mask(collate, text, attention_mask)
         sizes, self.left_out, self.features = sizes_of(corpus, options, features, rate, augment, text)
         if not checks.flag("lossy_text", lossy_text) and sizes.tokens:
             refuse_lossy_text(sizes.tokens)

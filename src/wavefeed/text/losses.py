@@ -19,6 +19,13 @@ _LOANWORD = re.compile(
     "piñata|protégée?|purée|résumé|risqué|rôle|rosé|sauté(?:ed)?|séance|señor(?:a|ita)?|soirée|soufflé|tête|touché|"
     "voilà)s?"
 )
+# Common words of other languages that often need no accent. None is an English word or a common name.
+_NOT_ENGLISH = re.compile(
+    r"\b(?:und|ist|nicht|ich|eine[mnr]?|sind|habe|auf|auch|das|der|het|een|niet|ik|zijn|heeft|les|une|dans|avec|nous|"
+    r"vous|sont|je|que|una|uma|por|tengo|tiene|che|della|sono|och|att|ikke|jeg|nie|jest|yang|dengan|tidak|saya|itu|"
+    r"untuk|ang|mga|kwa|katika|bir)\b"
+)
+_MARKUP = re.compile(r"<[\w/ -]+>|\[[\w/ -]+\]")  # As in <unk> and [noise].
 _WORD = re.compile(r"[^\W\d_]+")
 _SPOKEN_SIGNS = frozenset("%&+=@$£€°")
 
@@ -34,6 +41,8 @@ _FOREIGN = "is not English, and english_cleaners would respell it"
 _SURELY_FOREIGN = Loss(_FOREIGN, 0)
 _FOREIGN_WORD = Loss(_FOREIGN, 0.01)
 _FOREIGN_NAME = Loss(_FOREIGN, 0.25)
+_FOREIGN_NUMBER = Loss("is not English, and english_cleaners would read its numbers in English", 0.01)
+_SPOKEN_MARKUP = Loss("has a tag in brackets, which would become a spoken word", 0.01)
 _PHONES = Loss("is written in phones, which the cleaners would take for words", 0.01)
 _DROPPED_LETTER = Loss("has letters or digits that the alphabet lacks", 0)
 _DROPPED_SIGN = Loss("has a sign that is spoken, but that the alphabet lacks", 0.01)
@@ -45,10 +54,18 @@ def loss_in(encoder: Text, text: str) -> Loss | None:
         return _PHONES
     if takes_english(encoder) and not text.isascii() and (loss := _respelling(text)):
         return loss
+    if takes_english(encoder) and _has_foreign_number(text):
+        return _FOREIGN_NUMBER
     _, dropped = look_up(encoder, text)
+    if any(tag[0] in dropped for tag in _MARKUP.findall(text)):
+        return _SPOKEN_MARKUP
     if any(unicodedata.category(character)[0] in "LMN" for symbol in dropped for character in symbol):
         return _DROPPED_LETTER
     return None if _SPOKEN_SIGNS.isdisjoint(dropped) else _DROPPED_SIGN
+
+
+def _has_foreign_number(text: str) -> bool:
+    return bool(re.search("[0-9]", text) and _NOT_ENGLISH.search(text.lower()) and not _ENGLISH.search(text))
 
 
 def _respelling(text: str) -> Loss | None:
