@@ -25,9 +25,12 @@ PCM16_SCALE = 32768
 _RATES, _MOST_HOURS = (100, MOST_RATE_HZ), 100
 _MOST_SAMPLE = 1e12  # Far above 32-bit integers saved as floats, and its spectrum still fits in float32.
 _MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
+_OGG = {"ogg": re.compile(b"OggS")}  # Stored packs and tar indexes may name any of these decoders for it.
 _MARKS = {
-    "libsndfile": {"flac": re.compile(b"fLaC"), "ogg": re.compile(b"OggS")},
-    "ffmpeg": {
+    "ogg": _OGG,
+    "libsndfile": _OGG | {"flac": re.compile(b"fLaC")},
+    "ffmpeg": _OGG
+    | {
         "mp4": re.compile(b"....ftyp", re.DOTALL),
         "mp3": re.compile(b"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"),
         "webm": re.compile(b"\x1a\x45\xdf\xa3"),
@@ -44,9 +47,9 @@ def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
         decoder = "midi"
     if decoder in ("midi", "note_lists"):
         return MediaInfo(0, 0, len(_module(decoder).read(media).notes), decoder)
-    if decoder is None:
+    if decoder in (None, "ogg"):
         with plain_headers.unbuffered(media) as file:
-            if found := _plainly(media, file):
+            if found := _plainly(file):
                 return found
             decoder = "joined" if joins.files_within(file) else None
     info: MediaInfo = _module(decoder).probe(media) if decoder else _by_decoders(media)
@@ -56,8 +59,15 @@ def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
 def probe_single(media: Media) -> MediaInfo:
     """For audio that is known not to be joined."""
     with plain_headers.unbuffered(media) as file:
-        found = _plainly(media, file)
+        found = _plainly(file)
     return found or _by_decoders(media)
+
+
+def probe_opus_at(media: Media, rate: int) -> MediaInfo | None:
+    """For Ogg Opus, which can be decoded at any of its rates. Other Ogg files keep their own."""
+    with plain_headers.unbuffered(media) as file:
+        info: MediaInfo | None = _module("packets.ogg").probe(file, rate)
+    return info
 
 
 def _by_decoders(media: Media) -> MediaInfo:
@@ -65,12 +75,12 @@ def _by_decoders(media: Media) -> MediaInfo:
     return info
 
 
-def _plainly(media: Media, file: BinaryIO) -> MediaInfo | None:
+def _plainly(file: BinaryIO) -> MediaInfo | None:
     """What a usual file holds, where the decoders would need Python for each packet or each small read."""
     head = file.read(plain_headers.HEAD_BYTES)
     if _container(head, "ffmpeg") == "mp3":
         found: MediaInfo | None = _module("packets.mp3").probe(file)
-    elif _container(head, "libsndfile") == "ogg" and not isinstance(media, str):
+    elif _container(head, "ogg"):
         found = _module("packets.ogg").probe(file)
     else:
         found = plain_headers.parsed(file, head)
@@ -101,6 +111,8 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
         return room.reshape(info.channels, 0)
     if info.decoder in _MARKS and (direct := _directly(media, info, start, count, room)) is not None:
         samples = direct
+    elif info.decoder == "ogg":
+        raise BadMediaError.damaged("a packet of its audio cannot be decoded")
     else:
         samples = _module(info.decoder).decode(media, info, start, count, room)
     if samples.shape[1] != count:

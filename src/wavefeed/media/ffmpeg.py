@@ -40,7 +40,7 @@ def probe(media: Media) -> MediaInfo:
         else:
             frames, gaps = length_and_gaps(stream)
             if sum(gaps.values()) > _MOST_GAP_SECONDS * stream.rate:
-                raise _gap_error(gaps, stream.rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
+                raise BadMediaError.gaps(gaps, stream.rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
             if container_format == "caf" and stream.codec_context.name.startswith("pcm") and frames < stream.frames:
                 raise BadMediaError.damaged(f"cut short at {frames} of {stream.frames} samples")
             if container_format.startswith("mov") and declared:  # The decoder leaves AAC's end padding in.
@@ -49,23 +49,11 @@ def probe(media: Media) -> MediaInfo:
 
 
 def length_and_gaps(stream: Any) -> tuple[int, dict[int, int]]:
-    """The samples with those that were lost, and how many were lost before each decoded sample that follows a gap."""
-    return _length_and_gaps(stream, [(frame.pts, frame.samples) for frame in _frames(stream)])
-
-
-def refuse_gaps(media: Media) -> None:
-    """For Ogg, whose packets tell their length without being decoded."""
-    with audio_stream(media) as stream:
-        gaps = _length_and_gaps(stream, [(packet.pts, packet.duration) for packet in _packets(stream)])[1]
-        if gaps:
-            raise _gap_error(gaps, stream.rate)
-
-
-def _length_and_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple[int, dict[int, int]]:
-    """From each piece's timestamp and samples.
+    """The samples with those that were lost, and how many were lost before each decoded sample that follows a gap.
 
     Live recordings stamp some packets late, and then catch up. So only lateness that stays to the end counts.
     """
+    pieces = [(frame.pts, frame.samples) for frame in _frames(stream)]
     stamps, counts = np.array(pieces, np.float64).reshape(-1, 2).T
     length, firsts = int(counts.sum()), np.cumsum(counts) - counts
     late = stamps * float(stream.time_base * stream.rate) - firsts
@@ -77,13 +65,6 @@ def _length_and_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple
     gaps = {int(firsts[piece + 1]): round(steps[piece]) for piece in after}
     lost = sum(gaps.values())
     return (length + lost, gaps) if lost > _HARMLESS_SECONDS * stream.rate else (length, {})
-
-
-def _gap_error(gaps: Mapping[int, int], rate: int, limit: str = "") -> BadMediaError:
-    return BadMediaError(
-        f"is damaged: it has {len(gaps)} gap(s) of {sum(gaps.values()) / rate:.2f} s in all, the first at "
-        f"{min(gaps) / rate:.2f} s.{limit} Replace it, or convert it with `ffmpeg -af aresample=async=1`."
-    )
 
 
 def _is_even(stream: Any) -> bool:

@@ -1,10 +1,11 @@
 """What is known of a file before it is decoded."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from wavefeed.errors import WavefeedError
 
-Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists", "joined", "gapped"]
+Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists", "joined", "gapped", "ogg"]
 
 HDF5_SCALE = 32767  # bytesep's full scale.
 
@@ -24,6 +25,15 @@ class BadMediaError(WavefeedError):
     @classmethod
     def damaged(cls, detail: object) -> "BadMediaError":
         return cls(f"is damaged or in no known format ({str(detail).rstrip('.')}). Replace or convert the file.")
+
+    @classmethod
+    def gaps(cls, gaps: Mapping[int, int], rate: int, limit: str = "") -> "BadMediaError":
+        """`gaps` has the samples that were lost, by the number of the sample that follows them."""
+        return cls(
+            f"is damaged: it has {len(gaps)} gap(s) of {sum(gaps.values()) / rate:.2f} s in all, the first at "
+            f"{min(gaps) / rate:.2f} s.{limit} Replace it, or convert it to FLAC with ffmpeg. That closes the gaps, "
+            "or with `-af aresample=async=1` fills them with silence."
+        )
 
     @classmethod
     def changed(cls) -> "BadMediaError":

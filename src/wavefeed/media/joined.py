@@ -2,6 +2,7 @@
 
 import functools
 import io
+import itertools
 from typing import Any, BinaryIO, NamedTuple
 
 from numpy.typing import NDArray
@@ -65,10 +66,23 @@ def _parts(media: Media) -> list[tuple[_Part, MediaInfo]]:
             if len(found) == 1:
                 raise BadMediaError(f"has a gap at byte {ranges[0][1]:,}, and {error}") from error
             raise BadMediaError(f"was joined from several files, and the one at {place} {error}") from error
-        if parts and (before := parts[0][1])[:2] != info[:2]:
+        parts.append((part, info))
+    parts = _at_one_rate(parts)
+    for (_, before), (part, info) in itertools.pairwise(parts):
+        if before[:2] != info[:2]:
             raise BadMediaError(
                 f"was joined from files that differ: {before.channels} channel(s) at {before.rate} Hz, "
-                f"then {info.channels} at {info.rate} Hz. Split it at {place}."
+                f"then {info.channels} at {info.rate} Hz. Split it at byte {part.ranges[0][0]:,}."
             )
-        parts.append((part, info))
     return parts
+
+
+def _at_one_rate(parts: list[tuple[_Part, MediaInfo]]) -> list[tuple[_Part, MediaInfo]]:
+    """Opus files that were made from different rates are all decoded at the highest."""
+    rate = max((info.rate for _, info in parts), default=0)
+    return [
+        (part, decoders.probe_opus_at(part, rate) or info)
+        if info.decoder == "ogg" and info.rate < rate
+        else (part, info)
+        for part, info in parts
+    ]

@@ -43,14 +43,13 @@ _SIZES = {
 _FRAME_START = re.compile(b"\xff[\xe2\xe3\xf2\xf3\xfa\xfb\xf0\xf1\xf8\xf9]")  # Of MP3, and of AAC without a container.
 _SEARCH_BYTES, _OVERLAP_BYTES = 1 << 20, 32
 _MOST_OGG_PAGE_BYTES = 1 << 16
-_MOST_OGG_BYTES_AT_OPENING = 1 << 22
 _MOST_FILES = 10_000
 
 
 def files_within(file: BinaryIO, *, thorough: bool = False) -> list[Ranges]:
     """Their bytes, without the tags and stray bytes between MP3's or AAC's frames. Empty for a single sound file.
 
-    FLAC and Ogg state no size. Unless it is `thorough`, it does not read all of such a file without a reason.
+    FLAC states no size. Unless it is `thorough`, it does not read all of such a file without a reason.
     """
     size, place, found = file.seek(0, os.SEEK_END), after_tags(file, 0), list[Ranges]()
     while place < size:
@@ -99,6 +98,10 @@ def starts_a_file(file: BinaryIO, place: int) -> bool:
     return _kind(bytes_at(file, place, _OVERLAP_BYTES)) is not None
 
 
+def holds_ogg_page(file: BinaryIO, first: int, end: int) -> bool:
+    return _search(file, re.compile(b"OggS\0"), first, end) < end
+
+
 def boxes(file: BinaryIO, place: int, end: int) -> Iterator[tuple[bytes, int, int]]:
     """MP4's boxes between two bytes: each one's name, and where its content starts and ends."""
     while place + 8 <= end:
@@ -144,7 +147,7 @@ def _search(file: BinaryIO, pattern: re.Pattern[bytes], first: int, end: int) ->
 def _end(file: BinaryIO, kind: str, first: int, head: bytes, size: int, thorough: bool) -> int:
     """Where the file that begins at `first` ends. If it does not say, that is where the next of its kind begins."""
     if kind == "ogg":
-        return _ogg_end(file, first, head, size, thorough)
+        return _ogg_end(file, first, size)
     if kind == "flac" and not (thorough or first > 0 or flac_has_room_for_more(file, head, size)):
         return size
     end = _declared_end(file, kind, first, head, size) or size + 1
@@ -181,21 +184,15 @@ def _declared_end(file: BinaryIO, kind: str, first: int, head: bytes, size: int)
     return None if is_placeholder else first + left_out + int(declared)
 
 
-def _ogg_end(file: BinaryIO, first: int, head: bytes, size: int, thorough: bool) -> int:
+def _ogg_end(file: BinaryIO, first: int, size: int) -> int:
     """Streams that sound together all begin at once, so a later beginning is another file's."""
-    tail = bytes_at(file, max(first, size - _MOST_OGG_PAGE_BYTES), _MOST_OGG_PAGE_BYTES)
-    last_page = tail[max(0, tail.rfind(b"OggS\0")) :]
-    if last_page[14:18] == head[14:18] and _ogg_page_bytes(last_page) == len(last_page):
-        is_too_large = size - first > _MOST_OGG_BYTES_AT_OPENING and not thorough
-        if is_too_large or _search(file, _STARTS["ogg"], first + 1, size) == size:
-            return size
     place, has_begun = first, False
     while (page := bytes_at(file, place, 27 + 255)).startswith(b"OggS\0"):
         if has_begun and _STARTS["ogg"].match(page):
             return place
         place, has_begun = place + _ogg_page_bytes(page), not _STARTS["ogg"].match(page)
     next_file = _search(file, _STARTS["ogg"], max(first + 1, place - _MOST_OGG_PAGE_BYTES * (place > size)), size)
-    is_damaged = _search(file, re.compile(b"OggS\0"), place, next_file) < next_file  # More of its pages follow.
+    is_damaged = holds_ogg_page(file, place, next_file)
     return next_file if is_damaged or place > size else place
 
 

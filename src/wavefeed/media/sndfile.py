@@ -17,21 +17,17 @@ from wavefeed.media.sources import Media, opened
 _UNKNOWN_FRAMES = 2**62
 _SHORT_CHUNK = re.compile(r"^ *(?:data|SSND|riff|Riff size|Data Size) +: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _SPHERE_FRAMES = re.compile(rb"\nsample_count -i (\d+)")
-_OGG_PAGE = re.compile(rb"OggS\0[\0-\7].{8}(.{4})", re.DOTALL)
-_OGG_PAGE_BYTES = 1 << 16
 _OGG_PAGE_FRAMES = 255 * 4096
 _SKIPPED_AT_ONCE = 1 << 16
 
 
 def probe(media: Media) -> MediaInfo | None:
-    """None where libsndfile cannot open the file or cannot be trusted with its length, as with any MP3."""
+    """None where libsndfile cannot open the file or cannot be trusted with its length, as with any MP3 or Ogg."""
     try:
         with _open(media) as file:
-            if file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
+            if file.format == "OGG" or file.subtype.startswith("MPEG") or not 0 < file.frames < _UNKNOWN_FRAMES:
                 return None
             _refuse_if_cut(file, media)
-            if file.format == "OGG" and _has_several_streams(media):
-                return None
             return MediaInfo(file.samplerate, file.channels, file.frames, "libsndfile")
     except soundfile.LibsndfileError:
         return None
@@ -53,7 +49,8 @@ def _read(media: Media, info: MediaInfo, start: int, count: int, room: Floats, *
         if (file.samplerate, file.channels, file.frames) != info[:3]:
             raise BadMediaError.changed()
         position = start if seeking and file.seekable() else 0
-        if file.subtype == "VORBIS":  # A seek into the last page lands on the wrong sample.
+        # A stored pack or tar index may hold libsndfile's length for Ogg. A seek into the last page goes astray.
+        if file.subtype == "VORBIS":
             position = max(0, min(position, info.frames - _OGG_PAGE_FRAMES))
         if position:
             file.seek(position)
@@ -66,26 +63,15 @@ def _read(media: Media, info: MediaInfo, start: int, count: int, room: Floats, *
 
 def _refuse_if_cut(file: soundfile.SoundFile, media: Media) -> None:
     """libsndfile takes a cut file for a shorter one, and says so only in its log, if at all."""
-    log = file.extra_info
-    sizes = _SHORT_CHUNK.search(log)
+    sizes = _SHORT_CHUNK.search(file.extra_info)
     if sizes and int(sizes[2]) + 1 < int(sizes[1]) < PLACEHOLDER_BYTES:  # The last byte may be padding.
         raise BadMediaError.damaged(f"cut short at {sizes[2]} of {sizes[1]} bytes")
-    if "lacks an end-of-stream bit" in log and "Junk after the last page" in log:
-        raise BadMediaError.damaged("cut short within a page")
     if file.format == "NIST":
         with opened(media) as raw:
             declared = _SPHERE_FRAMES.search(raw.read(1024))
         # Some writers count the samples of all channels.
         if declared and file.frames < int(declared[1]) != file.frames * file.channels:
             raise BadMediaError.damaged(f"cut short at {file.frames} of {int(declared[1])} samples")
-
-
-def _has_several_streams(media: Media) -> bool:
-    """Of Ogg streams that sound together, libsndfile reads only the first."""
-    with opened(media) as raw:
-        head = raw.read(32)
-        raw.seek(max(0, raw.seek(0, os.SEEK_END) - _OGG_PAGE_BYTES))
-        return _OGG_PAGE.findall(head) != _OGG_PAGE.findall(raw.read())[-1:]
 
 
 @contextlib.contextmanager

@@ -7,8 +7,6 @@ from typing import Any, BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Integers
-
 PACKET = np.dtype(
     [
         ("offset", np.int64),
@@ -18,6 +16,7 @@ PACKET = np.dtype(
     ]
 )
 Packets: TypeAlias = NDArray[np.void]
+Pages: TypeAlias = NDArray[np.void]
 Bytes: TypeAlias = NDArray[np.uint8]
 
 
@@ -30,7 +29,7 @@ class PacketIndex(NamedTuple):
         delay: Samples that the decoder gives before the recording's first.
         pre_roll: Samples to decode before a window, so that the decoder is in the right state.
         setup: What the decoder must know before the first packet: FFmpeg's `extradata`.
-        pages: For Ogg, whose packets' offsets leave the pages' headers out: each page's offset without and with them.
+        pages: For Ogg, whose packets' offsets leave the pages' headers out: its PAGE records.
         has_feedback: No pre-roll is sure to be enough. Opus's speech mode feeds its output back, rounding errors and
             all, for as long as a sound stays voiced.
     """
@@ -44,7 +43,7 @@ class PacketIndex(NamedTuple):
     pre_roll: int = 0
     setup: bytes = b""
     sample_type: Any = np.float32
-    pages: Integers | None = None
+    pages: Pages | None = None
     has_feedback: bool = False
 
     def packet_at(self, sample: int) -> int:
@@ -58,7 +57,7 @@ class Content:
     """An open file's bytes. Once all of them have been read, parts come from memory."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+        self.file = file
         self.size = file.seek(0, os.SEEK_END)
         self._whole: Bytes | None = None
 
@@ -71,5 +70,5 @@ class Content:
         if self._whole is not None:
             return self._whole[first:end]
         data = np.empty(max(0, min(end, self.size) - first), np.uint8)
-        self._file.seek(first)
-        return data[: self._file.readinto(data.data)]  # type: ignore[attr-defined]
+        self.file.seek(first)
+        return data[: self.file.readinto(data.data)]  # type: ignore[attr-defined]

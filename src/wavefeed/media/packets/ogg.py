@@ -1,141 +1,191 @@
-"""The packets of an Ogg file, with the rate, the delay and the length that libsndfile gives it."""
+"""The packets of Opus, Vorbis or FLAC in an Ogg file.
 
-import ctypes
+As in FFmpeg, the samples are those of all packets, less Opus's pre-skip and the padding that the last page declares.
+The pages' times give neither the length nor a packet's place: cutting, joining or remuxing a file shifts them.
+"""
+
 import struct
+from collections.abc import Callable
 from typing import BinaryIO
 
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.dsp.foreign import call, ints_at, longs_at, move_bytes
-from wavefeed.jit import kernel
-from wavefeed.media.info import MediaInfo
-from wavefeed.media.packets import xiph
-from wavefeed.media.packets.index import PACKET, Bytes, Content, PacketIndex, Packets
-from wavefeed.media.packets.libraries import addresses, function
+from wavefeed.media import joins
+from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.packets import ogg_pages, xiph
+from wavefeed.media.packets.index import PACKET, Content, PacketIndex, Packets, Pages
+from wavefeed.media.packets.ogg_pages import Stream
 from wavefeed.media.raw_opus import OPUS_RATES
 
-_HEADER_BYTES = 27
-_GRANULE, _SERIAL, _SEQUENCE, _CHECKSUM = 6, 14, 18, 22
-_MARK = int.from_bytes(b"OggS", "little")
-MOST_BYTES = 1 << 26  # In a larger file, libsndfile's search is quicker than reading every page.
-_AV_CRC = int(addresses("av_crc")[0][0])
-_CRC_TABLE = function("av_crc_get_table", ctypes.c_int)(3)  # AV_CRC_32_IEEE
+_OPUS, _VORBIS, _FLAC = _MARKS = b"OpusHead", b"\1vorbis", b"\x7fFLAC"
+_FLAC_SYNC = 0xFF  # No block of metadata begins with it.
+# Where files were cut or joined without decoding, the times jump by up to about a packet.
+_MOST_SEAM_PACKETS = 2
+_LEAST_SEAM_SECONDS = 0.05
+_SECONDS_PER_SEAM = 2  # Jumps that come more often are packets lost one by one, as in a call.
 
 
-def probe(file: BinaryIO) -> MediaInfo | None:
-    found = index(Content(file))
-    return MediaInfo(found.rate, found.channels, found.frames, "libsndfile") if found and found.frames > 0 else None
-
-
-def index(content: Content) -> PacketIndex | None:
-    """None unless the file is one whole stream of Opus or Vorbis, in mono or stereo, that starts at time 0."""
-    if content.size > MOST_BYTES:
+def probe(file: BinaryIO, opus_rate: int | None = None) -> MediaInfo | None:
+    """None for a joined file, and where `index` gives none."""
+    content = Content(file)
+    stream = ogg_pages.stream_of(content, _MARKS)
+    if stream is None or (stream.pages[-1]["place"] < content.size and joins.files_within(file)):
         return None
-    paged = content.whole()
-    page_count, packet_count = _walk(paged, np.empty((0, 3), np.int64), np.empty(0, PACKET))
-    if packet_count < 4:
+    found = _indexed(content, stream, opus_rate)
+    return found and MediaInfo(found.rate, found.channels, found.frames, "ogg")
+
+
+def index(content: Content, opus_rate: int | None = None) -> PacketIndex | None:
+    """None for another codec, or for packets that are empty or malformed. Damage and gaps raise BadMediaError.
+
+    Opus is decoded at `opus_rate`, by default at the rate that it was made from.
+    """
+    stream = ogg_pages.stream_of(content, _MARKS)
+    return stream and _indexed(content, stream, opus_rate)
+
+
+def _indexed(content: Content, stream: Stream, opus_rate: int | None) -> PacketIndex | None:
+    _refuse_damage(content, int(stream.pages[-1]["place"]))
+    if len(stream.heads) < 3:
         return None
-    pages, packets = np.zeros((page_count + 1, 3), np.int64), np.zeros(packet_count + 1, PACKET)
-    _walk(paged, pages, packets)
-    data = without_headers(paged)
-    if len(data) != pages[-1, 0]:
+
+    def packet(number: int) -> bytes:
+        return ogg_pages.part(content, stream.pages, *stream.offsets[number : number + 2]).tobytes()
+
+    head = packet(0)
+    if head.startswith(_OPUS):
+        return _opus(stream, head, opus_rate)
+    return _vorbis(stream, head, packet) if head.startswith(_VORBIS) else _flac(stream, head)
+
+
+def _refuse_damage(content: Content, end: int) -> None:
+    """Tags may follow the sound pages, but no more pages and no other file."""
+    if end == content.size:
+        return
+    joins.refuse_joined(content.file)
+    if joins.holds_ogg_page(content.file, end + 1, content.size):
+        raise BadMediaError.damaged(f"it has a gap or a spoiled page at byte {end:,}")
+    if ogg_pages.MARK.startswith(content.part(end, end + len(ogg_pages.MARK)).tobytes()):
+        raise BadMediaError.damaged(f"cut short or spoiled within its last page, at byte {end:,}")
+
+
+def _opus(stream: Stream, head: bytes, rate: int | None) -> PacketIndex | None:
+    layout = xiph.opus_layout(head)
+    first = _first_audio(stream, 2)
+    packets = _timed(stream, first, xiph.opus_samples(stream.heads[first:]))
+    if layout is None or packets is None:
         return None
-    head, _, books = (data[offset : offset + size].tobytes() for offset, _, size, _ in packets[:3].tolist())
-    if head.startswith(b"OpusHead") and len(head) >= 19:
-        channels, delay, rate, gain, mapping = struct.unpack_from("<BHIhB", head, 9)
-        rate = next((known for known in OPUS_RATES if known >= rate), xiph.OPUS_RATE)
-        ticks, audio = xiph.OPUS_RATE // rate, packets[2:]
-        if gain or mapping or not xiph.time_opus(audio, data, rate):
-            return None
-        pre_roll, has_feedback = int(xiph.OPUS_PRE_ROLL_SECONDS * rate), xiph.has_speech_mode(audio, data)
-        found = PacketIndex("libopus", audio, rate, channels, 0, delay // ticks, pre_roll, has_feedback=has_feedback)
-    elif head.startswith(b"\1vorbis") and len(head) == 30:
-        channels, rate = struct.unpack_from("<BI", head, 11)
-        ticks, delay, audio = 1, 0, packets[3:]
-        no_comments = b"\3vorbis" + bytes(8) + b"\1"
-        setup = bytes([2, len(head), len(no_comments)]) + head + no_comments + books
-        if not xiph.time_vorbis(audio, data, setup):
-            return None
-        found = PacketIndex("vorbis", audio, rate, channels, 0, 0, xiph.VORBIS_PRE_ROLL, setup)
-    else:
+    delay, source_rate = struct.unpack_from("<HI", head, 10)
+    if rate not in OPUS_RATES:  # A source below Opus's least rate is taken as unknown, which is what 0 means.
+        rate = next((known for known in OPUS_RATES if known >= source_rate >= OPUS_RATES[0]), xiph.OPUS_RATE)
+    assert rate is not None
+    ticks = xiph.OPUS_RATE // rate
+    padding = _checked_padding(stream.pages, packets, first, xiph.OPUS_RATE)
+    frames = (int(packets[-1]["start"]) - padding - delay) // ticks
+    packets["start"] //= ticks
+    return PacketIndex(
+        "libopus",
+        packets,
+        rate,
+        len(layout.mapping),
+        max(0, frames),
+        delay=delay // ticks,
+        pre_roll=int(xiph.OPUS_PRE_ROLL_SECONDS * rate),
+        setup=head,
+        pages=stream.pages,
+        has_feedback=xiph.may_have_speech_mode(stream.heads[first:], layout),
+    )
+
+
+def _vorbis(stream: Stream, head: bytes, packet: Callable[[int], bytes]) -> PacketIndex | None:
+    if len(head) != 30:
         return None
-    # Each page notes the time at which its last whole packet ends. Only the last page may cut that short.
-    ends = packets["start"][np.searchsorted(packets["offset"], pages[1:, 0], "right") - 1] * ticks
-    granules = pages[:-1, 2]
-    if channels not in (1, 2) or ((granules != ends) & (granules != -1))[:-1].any() or granules[-1] > ends[-1]:
+    channels, rate = struct.unpack_from("<BI", head, 11)
+    no_comments = b"\3vorbis" + bytes(8) + b"\1"
+    setup = bytes([2, len(head), len(no_comments)]) + head + no_comments + packet(2)
+    first = _first_audio(stream, 3)
+    packets = _timed(stream, first, xiph.vorbis_samples(stream.heads[first:], setup))
+    if packets is None or not rate or not channels:
         return None
-    return found._replace(frames=int(granules[-1] - delay) // ticks, pages=pages)
+    last_start, frames = packets["start"][-2:].tolist()
+    padding = _checked_padding(stream.pages, packets, first, rate)
+    if padding <= frames - last_start:  # Vorbis pads only its last packet, so more comes from a join.
+        frames -= padding
+    return PacketIndex(
+        "vorbis", packets, rate, channels, frames, pre_roll=xiph.VORBIS_PRE_ROLL, setup=setup, pages=stream.pages
+    )
 
 
-def part(content: Content, pages: Integers, first: int, end: int) -> Bytes:
-    """The packets' bytes between two offsets. Fewer if a page is damaged."""
-    first_page, end_page = np.searchsorted(pages[:, 0], (first + 1, end))
-    skipped, offset, _ = pages[first_page - 1]
-    return without_headers(content.part(offset, pages[end_page, 1]))[first - skipped : end - skipped]
+def _flac(stream: Stream, head: bytes) -> PacketIndex | None:
+    setup = head[17:51]  # STREAMINFO
+    fields = int.from_bytes(setup[10:18])
+    rate, channels, bits = fields >> 44, (fields >> 41 & 7) + 1, (fields >> 36 & 31) + 1
+    first = int((stream.heads[:, 0] == _FLAC_SYNC).argmax())
+    if stream.offsets[-1] == stream.offsets[-2]:  # FFmpeg's encoder ends with an empty packet.
+        stream = stream._replace(offsets=stream.offsets[:-1], heads=stream.heads[:-1])
+    packets = _timed(stream, first, xiph.flac_samples(stream.heads[first:]))
+    if packets is None or len(setup) != 34 or not rate:
+        return None
+    _checked_padding(stream.pages, packets, first, rate)  # FLAC has none, but it may have gaps.
+    frames = int(packets[-1]["start"])
+    sample_type = np.int16 if bits <= 16 else np.int32
+    return PacketIndex(
+        "flac", packets, rate, channels, frames, setup=setup, sample_type=sample_type, pages=stream.pages
+    )
 
 
-def without_headers(paged: Bytes) -> Bytes:
-    data = np.empty_like(paged)
-    return data[: _copy_bodies(_AV_CRC, _CRC_TABLE, paged, np.zeros(4, np.uint8), data)]
+def _first_audio(stream: Stream, header_count: int) -> int:
+    """Its packet's number. The recording of a broadcast may begin with the rest of a packet, which is of no use."""
+    last_header_page = int(np.searchsorted(stream.pages["packets"], header_count))
+    page = stream.pages[min(last_header_page + 1, len(stream.pages) - 1)]
+    is_rest = page["flags"] & ogg_pages.CONTINUES and page["offset"] == stream.offsets[header_count]
+    return header_count + bool(is_rest)
 
 
-@kernel
-def _walk(data: Bytes, pages: Integers, packets: Packets) -> tuple[int, int]:
-    """Counts pages and packets, and notes them if there is room. Gives none unless the pages fill the file in order."""
-    address = np.int64(data.ctypes.data)
-    place = page = packet = offset = size = 0
-    while place < len(data):
-        lacing = place + _HEADER_BYTES
-        if (
-            lacing > len(data)
-            or lacing + data[lacing - 1] > len(data)
-            or ints_at(address + place)[0] != _MARK
-            or ints_at(address + place + _SERIAL)[0] != ints_at(address + _SERIAL)[0]
-            or ints_at(address + place + _SEQUENCE)[0] != page
-        ):
-            return 0, 0
-        granule = longs_at(address + place + _GRANULE)[0]
-        place = lacing + data[lacing - 1]
-        for segment in data[lacing:place]:
-            place += segment
-            offset += segment
-            size += segment
-            if segment < 255:
-                if len(packets):
-                    packets[packet].size = size
-                    packets[packet + 1].offset = offset
-                packet += 1
-                size = 0
-        if len(pages):
-            pages[page, 2] = granule
-            pages[page + 1, 0] = offset
-            pages[page + 1, 1] = place
-        page += 1
-    return (page, packet) if place == len(data) else (0, 0)
+def _timed(stream: Stream, first: int, samples: Integers | None) -> Packets | None:
+    """The packets from number `first` on, which hold that many samples each."""
+    sizes = np.diff(stream.offsets[first:])
+    if samples is None or len(sizes) == 0 or not sizes.all():
+        return None
+    packets = np.zeros(len(sizes) + 1, PACKET)
+    packets["offset"] = stream.offsets[first:]
+    packets["size"][:-1] = sizes
+    packets["start"][1:] = samples.cumsum()
+    return packets
 
 
-@kernel
-def _copy_bodies(av_crc: int, table: int, paged: Bytes, zeros: Bytes, out: Bytes) -> int:
-    """Stops at the first page that is cut short or fails its checksum. Returns the bytes copied."""
-    address = np.int64(paged.ctypes.data)
-    place = copied = 0
-    while place + _HEADER_BYTES <= len(paged):
-        body = place + _HEADER_BYTES + paged[place + _HEADER_BYTES - 1]
-        end = body
-        for segment in paged[place + _HEADER_BYTES : body]:
-            end += segment
-        if end > len(paged):
-            break
-        checksum = call(av_crc, (table, 0, address + place, _CHECKSUM))
-        checksum = call(av_crc, (table, np.uint32(checksum), zeros.ctypes.data, 4))
-        checksum = call(
-            av_crc, (table, np.uint32(checksum), address + place + _CHECKSUM + 4, end - place - _CHECKSUM - 4)
-        )
-        for byte in range(4):  # FFmpeg gives the bytes in reverse.
-            if checksum >> 8 * byte & 255 != paged[place + _CHECKSUM + 3 - byte]:
-                return copied
-        move_bytes(np.int64(out.ctypes.data) + copied, address + body, end - body)
-        copied += end - body
-        place = end
-    return copied
+def _checked_padding(pages: Pages, packets: Packets, first: int, rate: int) -> int:
+    """How much earlier the last page says that it ends than the page before makes one expect. Gaps are refused.
+
+    `first` is the number of the first of `packets` in the stream.
+    """
+    timed = np.flatnonzero((pages["granule"] != -1) & (pages["packets"] > first))
+    if len(timed) == 0:
+        return 0
+    ends = packets["start"].take(pages["packets"][timed] - first, mode="clip")
+    late = pages["granule"][timed] - ends
+    if (late[:-1] != late[0]).any() or late[-1] > late[0] or (np.diff(pages["sequence"][timed[0] : -1]) != 1).any():
+        _refuse_gaps(pages, timed, ends, late, int(np.diff(packets["start"]).max()), rate)
+    if not pages[-2]["flags"] & ogg_pages.ENDS:
+        return 0
+    end_before, late_before = (ends[-2], late[-2]) if len(timed) > 1 else (0, 0)
+    return int(min(max(0, late_before - late[-1]), ends[-1] - end_before))
+
+
+def _refuse_gaps(pages: Pages, timed: Integers, ends: Integers, late: Integers, longest_packet: int, rate: int) -> None:
+    """Silence cannot fill them, since a page's time does not tell which of its packets the gap lies before.
+
+    The pages numbered `timed` end at the samples `ends`, and say that they end `late` samples after those.
+    """
+    lost_pages = pages["sequence"][timed] - timed
+    has_lost_page = (np.diff(lost_pages) != 0) & (np.diff(late) != 0)
+    # Live recordings stamp some packets late, and then catch up. So only lateness that stays to the end counts.
+    jumps = np.diff(np.minimum.accumulate(late[::-1])[::-1])
+    seam = max(_MOST_SEAM_PACKETS * longest_packet, _LEAST_SEAM_SECONDS * rate)
+    is_gap = has_lost_page | (jumps > seam)
+    if jumps.sum() > 2 * seam + longest_packet * ends[-1] / rate / _SECONDS_PER_SEAM:
+        is_gap |= jumps > 0
+    if is_gap.any():
+        gaps = dict(zip(ends[:-1][is_gap].tolist(), jumps[is_gap].tolist(), strict=True))
+        raise BadMediaError.gaps(gaps, rate)

@@ -29,16 +29,21 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
     _walk(data, first_offset, packets)
     if not 0 < first_size == packets[0]["size"]:
         return None
-    if codec == "opus":
-        is_timed = xiph.time_opus(packets, data, xiph.OPUS_RATE)
+    heads = data[np.minimum(packets["offset"][:-1, None] + (0, 1), len(data) - 1)]
+    if codec == "vorbis":
+        samples, has_feedback = xiph.vorbis_samples(heads, setup), False
+        delay, pre_roll = 0, xiph.VORBIS_PRE_ROLL
+    elif layout := xiph.opus_layout(setup):
+        samples, has_feedback = xiph.opus_samples(heads), xiph.may_have_speech_mode(heads, layout)
         delay, pre_roll = int.from_bytes(setup[10:12], "little"), int(xiph.OPUS_PRE_ROLL_SECONDS * rate)
     else:
-        is_timed = xiph.time_vorbis(packets, data, setup)
-        delay, pre_roll = 0, xiph.VORBIS_PRE_ROLL
-    starts = packets["start"] - delay
-    if not is_timed or not starts[-2] <= frames <= starts[-1]:  # Only the last packet may hold padding.
         return None
-    has_feedback = codec == "opus" and xiph.has_speech_mode(packets, data)
+    if samples is None or not packets["size"][:-1].all():
+        return None
+    packets["start"][1:] = samples.cumsum()
+    starts = packets["start"] - delay
+    if not starts[-2] <= frames <= starts[-1]:  # Only the last packet may hold padding.
+        return None
     return PacketIndex(codec, packets, rate, channels, frames, delay, pre_roll, setup, has_feedback=has_feedback)
 
 

@@ -10,12 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
-from wavefeed.media import ffmpeg
-from wavefeed.media.info import MediaInfo
-from wavefeed.media.joins import refuse_joined
-from wavefeed.media.packets import avcodec, libopus, mp3, mp4, ogg, webm
+from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.packets import avcodec, libopus, mp3, mp4, ogg, ogg_pages, webm
 from wavefeed.media.packets.index import Content, PacketIndex
-from wavefeed.media.sources import Media, SideBySide, identity, opened
+from wavefeed.media.sources import Media, SideBySide, identity
 
 _MOST_KEPT_BYTES = 256 << 20  # About 70 hours of MP3.
 _LEADS = (0.75, 1.25, 1.75)  # In pre-rolls.
@@ -40,7 +38,7 @@ class _KeptIndexes:
             if key not in self._indexes:
                 self._indexes[key] = index
                 self._bytes += self._size_of(index)
-            while self._bytes > _MOST_KEPT_BYTES:
+            while self._bytes > _MOST_KEPT_BYTES and len(self._indexes) > 1:
                 self._bytes -= self._size_of(self._indexes.popitem(last=False)[1])
 
     @staticmethod
@@ -64,6 +62,8 @@ def decode(
     else:
         index = _new_index(media, content, container, info)
     if index is None or (index.rate, index.channels, index.frames) != info[:3]:
+        if info.decoder == "ogg":  # Its figures came from such an index.
+            raise BadMediaError.changed()
         return None
     start += index.delay
     if start + count > min(index.packets[-1]["start"], index.delay + index.frames):
@@ -75,7 +75,7 @@ def decode(
         status = _run(content, index, np.flatnonzero(index.packets["noise"][: first + 1])[-1], start, out)
     if status != avcodec.DONE:
         return None
-    if index.sample_type is np.int32 or index.codec == "alac":
+    if index.sample_type is not np.float32:
         floats = room[: out.size].reshape(out.shape)
         out = np.multiply(out, np.float32(-1 / np.iinfo(out.dtype).min), out=floats, dtype=np.float32)
     return out
@@ -117,7 +117,7 @@ def _run(content: Content, index: PacketIndex, first: int, start: int, out: NDAr
     if index.pages is None:
         data = content.part(first_byte, end_byte)
     else:
-        data = ogg.part(content, index.pages, first_byte, end_byte)
+        data = ogg_pages.part(content, index.pages, first_byte, end_byte)
     if len(data) != end_byte - first_byte:
         return avcodec.FAILED
     if index.codec == "libopus":
@@ -140,8 +140,6 @@ def _new_index(media: Media, content: Content, container: str, info: MediaInfo) 
         return webm.index(media, content, info.frames)
     if container == "mp3":
         return mp3.index(media, content, info.frames)
-    if (index := ogg.index(content)) is None and info.decoder == "libsndfile" and content.size <= ogg.MOST_BYTES:
-        with opened(media) as file:  # libsndfile would pass over a join or a gap without a word.
-            refuse_joined(file)
-        ffmpeg.refuse_gaps(media)
-    return index
+    index = ogg.index(content)
+    is_at_other_rate = index and index.codec == "libopus" and index.rate != info.rate  # As a part of a joined file.
+    return ogg.index(content, info.rate) if is_at_other_rate else index
