@@ -126,6 +126,13 @@ def test_estimates_of_one_stem(command, songs, pattern):
     assert command("evaluate", "songs", "out", "--fit-length")["sdr"]["overall"] == pytest.approx(6.0206, abs=1e-4)
 
 
+def test_scores_of_training_and_test_tracks_are_not_mixed(command, shared):
+    corpus = shared / "data/stems/musdb18_wav"
+    assert "--split" in command("evaluate", corpus, corpus, status=1)
+    counts = [len(command("evaluate", corpus, corpus, "--split", split)["sdr"]["tracks"]) for split in ("test", "all")]
+    assert counts == [1, 2]
+
+
 def test_stem_files_score_as_museval_scores_their_16_bit_copies(shared):
     coded, plain = (wf.Corpus.open(shared / "data/stems" / name, split="train") for name in ("musdb18", "musdb18_wav"))
     bass, drums, mixture, other, vocals = (plain.audio(row, frames=299880) for row in range(5))

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from wavefeed.corpus.corpus import Corpus
-from wavefeed.errors import WavefeedError, warn
+from wavefeed.corpus.corpus import Corpus, one_split
+from wavefeed.errors import WavefeedError
 from wavefeed.evaluate.scoring import Scores, naming_track, summary
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.evaluate.track_scores import Scorer
@@ -28,12 +28,11 @@ def score_files(
 ) -> Scores:
     """With `fit`, estimates are cut or zero-filled to their references' lengths."""
     estimates = _opened(folder, {*tracks.names_in(references.table), tracks.REST, *tracks.ACCOMPANIMENT_NAMES})
-    if all("split" in corpus.table.column_names for corpus in (references, estimates)):
-        shared = pc.field("split").isin(sorted(set(references.classes("split")) & set(estimates.classes("split"))))
-        if len(references.filter(shared)):
-            references, estimates = references.filter(shared), estimates.filter(shared)
-    if "split" in references.table.column_names and len(splits := references.classes("split")) > 1:
-        warn("The scores mix the splits %s. Choose one with --split.", ", ".join(splits))
+    have_splits = all("split" in corpus.table.column_names for corpus in (references, estimates))
+    if have_splits and (splits := set(references.classes("split")) & set(estimates.classes("split"))):
+        shared = pc.field("split").isin(sorted(splits))
+        references, estimates = references.filter(shared), estimates.filter(shared)
+    references = one_split(references)
     stems = stems or [stem for stem in tracks.stems_in(estimates.table) if stem not in tracks.MIXTURE_NAMES]
     theirs = TrackAudio(
         references, stems, None, None, with_mixture=scorer.needs_mixture, mixture=mixture, missing=missing
