@@ -135,6 +135,46 @@ def test_pedals_and_tempo_of_a_window_and_of_a_piece(waltz, tmp_path):
         wf.Notes(FIXTURES / "pack-v1-notes", length=1, timing=True)
 
 
+def parts_in(content):
+    return [(part.program, part.is_drum, len(part.notes)) for part in symusic.Score.from_midi(content).tracks]
+
+
+def test_a_saved_piece_keeps_its_tracks_in_their_order(tmp_path):
+    """Each enters before the one above it, and two share a program."""
+    band = pretty_midi.PrettyMIDI()
+    for number, (program, is_drum) in enumerate([(55, False), (0, True), (2, False), (33, False), (2, False)]):
+        band.instruments.append(part := pretty_midi.Instrument(program, is_drum))
+        part.notes = [pretty_midi.Note(90, 50 + number, start / 2, start / 2 + 0.25) for start in range(5 - number, 8)]
+    band.write(str(file := tmp_path / "band.mid"))
+    for corpus in (wf.Corpus.open(file), wf.Corpus.open(file).pack(tmp_path / "pack")):
+        assert parts_in(saved(corpus.notes(0))) == parts_in(file.read_bytes())
+    batch = whole_batch(wf.Notes(file, length=25, timing=True))
+    assert parts_in(saved(batch, row=0)) == parts_in(file.read_bytes())
+    batch = whole_batch(wf.Notes(file, seconds=1, programs=[2], timing=True, augment="jitter[ms=900]"))
+    np.testing.assert_array_equal(batch["midi_track"], (batch["pitch"] - 50).clip(0))
+
+
+@pytest.mark.parametrize("name", ["*RageTogether", "AtTheLake", "GonzoSurf"])
+def test_miditok_gives_a_saved_piece_the_tokens_of_its_original(shared, name):
+    (file,) = (shared / "data/midi/multitrack").glob(f"{name}.mid")
+    content = saved(wf.Corpus.open(file).notes(0, sustain=False, timing=True))
+    remi = miditok.REMI(miditok.TokenizerConfig(use_programs=True, use_tempos=True, use_time_signatures=True))
+    assert parts_in(content) == parts_in(file.read_bytes())
+    assert remi.encode(symusic.Score.from_midi(content)).ids == remi.encode(file).ids
+
+
+def test_a_change_of_metre_adds_no_tempo():
+    note = {"pitch": [60], "velocity": [64], "start": [0], "duration": [9]}
+    timing = {"tempo_time": [0, 2], "tempo_bpm": [90, 90], "tempo_numerator": [3, 4], "tempo_denominator": [4, 4]}
+    score = symusic.Score.from_midi(saved(note | timing))
+    assert (len(score.tempos), len(score.time_signatures)) == (1, 2)
+
+
+def test_notes_without_tracks_are_saved_in_the_order_of_their_programs_first_notes():
+    notes = {"pitch": [60] * 4, "velocity": [64] * 4, "start": [0, 0, 1, 2], "duration": [1] * 4}
+    assert parts_in(saved(notes | {"program": [55, 2, 33, 2]})) == [(55, False, 1), (2, False, 2), (33, False, 1)]
+
+
 def test_windows_by_time_are_exported(waltz, tmp_path, command):
     (tmp_path / "run.yaml").write_text(
         "corpus: waltz.mid\nnotes: {seconds: 4, placement: grid}\nloader: {batch_size: 2}"

@@ -186,6 +186,15 @@ def test_a_named_configuration_exports_a_dataset(shared, command, tmp_path, monk
     assert len(wf.Recipe.named("basic-long", base=base, split="test").loader(batch_size=1)) == counts["test"]
 
 
+def test_exported_windows_keep_the_columns_beside_a_source(command):
+    columns = {"notes": [as_lists([(1, 1, 60)] * 4)], "source": ['{"title": "Etude"}'], "genre": ["study"]}
+    pq.write_table(pa.table(columns), "in.parquet")
+    Path("run.yaml").write_text("corpus: in.parquet\nnotes: {length: 4}")
+    command("export", "run.yaml", "out")
+    source = json.loads(pq.read_table("out/data")["source"][0].as_py())
+    assert (source["title"], source["genre"]) == ("Etude", "study")
+
+
 def test_windows_as_midi_files(pieces, command):
     pieces.pack("pack")
     Path("run.yaml").write_text("corpus: pack\nnotes: {length: 8, step: 50, sustain: false}")

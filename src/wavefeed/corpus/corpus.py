@@ -152,10 +152,10 @@ class Corpus:
         return np.require(as_float(store.read(slot, start, count)), requirements=("C", "W"))
 
     def notes(self, i: int, sustain: bool | int = True, *, timing: bool = False) -> dict[str, Any]:
-        """Row i's arrays `pitch`, `velocity`, `start`, `end`, `duration`, `program` and `is_drum`, by onset.
+        """Row i's arrays `pitch`, `velocity`, `start`, `end`, `duration`, `program`, `is_drum` and `midi_track`.
 
-        `sustain` says whether the pedal lengthens notes, or from which value on it is down; True means 64.
-        `timing` adds its tempo, metre and pedals, as for `Notes`.
+        They are in the order of the onsets. `sustain` says whether the pedal lengthens notes, or from which value on
+        it is down; True means 64. `timing` adds its tempo, metre and pedals, as for `Notes`.
         """
         row = self._row(i)
         if self._clips.column("channels")[row]:
@@ -166,7 +166,7 @@ class Corpus:
         wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
         times = {"start": starts, "end": ends, "duration": ends - starts}
         extra = Timing(piece, self._clips.column("id")[row]).between(0, np.inf) if timing else {}
-        return wholes | times | {"is_drum": np.array(piece.notes["is_drum"])} | extra
+        return wholes | times | {"is_drum": np.array(piece.notes["is_drum"]), "midi_track": piece.tracks()} | extra
 
     def events(self, i: int, name: str) -> dict[str, Any]:
         """Row i's `start` and `end` in seconds from its own start and cut to it, `label`, and any values."""

@@ -18,17 +18,18 @@ from wavefeed.storage.places import PathLike, as_path
 _MOST_SECONDS = 12 * 3600
 _WHOLE_RANGES = dict.fromkeys(("pitch", "velocity", "program", "pedal_value", "pedal_program"), (0, 127)) | {
     "is_drum": (0, 1),
+    "midi_track": (0, 0xFFFF),
     "tempo_numerator": (1, 255),
     "tempo_denominator": (1, 64),
 }
 
 
 def save_midi(notes: Mapping[str, Any], path: PathLike | BinaryIO, *, row: int | None = None) -> None:
-    """Write notes as a standard MIDI file, with a track for each program.
+    """Write notes as a standard MIDI file, with a track for each program of each `midi_track`, in their order.
 
     Args:
-        notes: Arrays of `pitch`, `velocity`, `start`, and `end` or `duration`; perhaps also `program`, `is_drum`, and
-            the keys of `timing`. With those, the file starts at the bar line before the first note.
+        notes: Arrays of `pitch`, `velocity`, `start`, and `end` or `duration`; perhaps also `program`, `is_drum`,
+            `midi_track` and the keys of `timing`. With those, the file starts at the bar line before the first note.
         path: Where to save, or an open binary file.
         row: If `notes` is a batch, which of its windows.
     """
@@ -57,7 +58,7 @@ def _window(given: Mapping[str, Any], row: int | None) -> dict[str, Any]:
     notes = window_of(arrays, 0 if row is None else checks.whole("row", row, -count, count - 1))
     if "end" not in notes and len(notes["start"]) == len(notes["duration"]):
         notes["end"] = notes["start"] + notes["duration"]
-    notes = dict.fromkeys(("program", "is_drum"), np.zeros_like(notes["pitch"])) | notes
+    notes = dict.fromkeys(("program", "is_drum", "midi_track"), np.zeros_like(notes["pitch"])) | notes
     for keys in GROUPS.values():
         shapes = {notes[key].shape if key in notes else None for key in keys if key != "duration"}
         if len(shapes) > 1:

@@ -104,9 +104,13 @@ def _tasks(corpus: Corpus, options: dict[str, Any]) -> dict[str, Notes]:
 def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
     """A piece's `source` JSON, still unclosed, and its first note and start time if it was cut from a longer piece."""
     fields = json_lines.parsed(row.get("source"))
-    if fields is None:
-        omitted = (*CORE_COLUMNS, "split")
-        fields = {name: value for name, value in row.items() if name not in omitted and value is not None}
+    omitted = (*CORE_COLUMNS, "split")
+    columns = {name: value for name, value in row.items() if name not in omitted and value is not None}
+    if fields is not None:
+        del columns["source"]
+        fields = columns | fields
+    else:
+        fields = columns
         if not fields:
             suffix = Path(row["path"]).suffix
             is_midi = suffix.lower() in MIDI_SUFFIXES

@@ -98,6 +98,15 @@ class NoteRuns:
         _cut(self.notes, firsts, cuts.counts, values)
         return Rows(values, cuts.counts, 1.0, buffers), origins
 
+    def tracks(self, cuts: Cuts, windows: Rows) -> Integers:
+        """The MIDI track of each note. `windows` are as the effects left them, and the result is in tidied order."""
+        tracks = np.zeros(windows.values[:, START].shape, np.int64)
+        firsts = self.piece_firsts[cuts.rows] + cuts.starts
+        for place, (piece, first, count) in enumerate(zip(cuts.rows, firsts, cuts.counts, strict=True)):
+            order = windows.values[place, START, :count].argsort(kind="stable")
+            tracks[place, :count] = self.timings[piece].tracks[self.notes["number"][first + order]]
+        return tracks
+
     def timing(self, cuts: Cuts, start_seconds: Reals, scale: Any, shift_seconds: Any) -> Batch:
         """Tempo, metre and pedals of windows that effects have made `scale` times as fast, and then moved earlier."""
         firsts, rows = self.piece_firsts[cuts.rows] + cuts.starts, []

@@ -52,6 +52,7 @@ class NotesPipeline(Pipeline):
         extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.chooser, TimedWindows) else {}
         if self.chooser.runs.timings:
             extra |= self.chooser.runs.timing(cuts, origins["start_time"], runner.time.scale, shift_seconds)
+            extra["midi_track"] = self.chooser.runs.tracks(cuts, runner.rows)
         batch = note_arrays(rows, job, exact=job.request.plain) | extra | origins
         batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
         if self.tokenizer is not None:
@@ -104,7 +105,7 @@ class Notes(Task[NotesPipeline]):
         columns: Table columns to copy into the batch.
         seconds: In place of `length`, a window holds the notes that start within this time.
         hop_seconds: In place of `step`, the least time between such windows on the grid. By default `seconds`.
-        timing: Also give the piece's tempo, metre and pedals for each window.
+        timing: Also give the piece's tempo, metre, pedals and tracks for each window.
 
     Attributes:
         tokenizer: The one in use.

@@ -19,6 +19,7 @@ EVENT = np.dtype(
         ("program", np.int16),  # −1 if the track has set none for the channel.
         ("kind", np.int16),
         ("pitch", np.int16),
+        ("chunk", np.int64),  # The number of its track in the file.
     ]
 )
 NOTE_ON, PEDAL, PROGRAM, TEMPO, METRE = range(5)

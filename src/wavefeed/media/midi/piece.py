@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.media.info import BadMediaError
 
 NOTE = np.dtype(
@@ -18,6 +18,7 @@ NOTE = np.dtype(
         ("velocity", np.uint8),
         ("program", np.uint8),
         ("is_drum", np.bool_),
+        ("chunk", np.uint16),  # The number of the file's track that holds it.
     ],
     align=True,
 )
@@ -52,6 +53,10 @@ class Piece(NamedTuple):
         if (hours := max(np.abs(each).max(initial=0) for each in times) / 3600) > _MOST_HOURS:
             raise BadMediaError(f"lasts {hours:,.0f} hours. The limit is {_MOST_HOURS} hours. Correct its times.")
         return self
+
+    def tracks(self) -> Integers:
+        """Each note's track, counted in the file's order. As in a sequencer, each channel of a chunk is a track."""
+        return np.unique(self.notes["chunk"].astype(np.int64) << 16 | self.notes["channel"], return_inverse=True)[1]
 
     def sustained_ends(self, threshold: int | None) -> Reals:
         """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""

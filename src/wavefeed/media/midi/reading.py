@@ -64,6 +64,8 @@ def _events(media: Media) -> tuple[NDArray[np.void], int, int]:
         raise BadMediaError(f"has over {_MOST_TRACKS:,} tracks, which is the limit. Split it.")
     if len(tracks) < max(declared, 1):
         raise BadMediaError.damaged(f"cut short at {len(tracks)} of {declared} tracks")
+    for number, track in enumerate(tracks):
+        track.events["chunk"] = number
     events = list(_in_turn(tracks)) if file_format == 2 else [track.events for track in tracks]
     return np.concatenate(events), division, sum(track.stray_bytes for track in tracks)
 
@@ -143,7 +145,8 @@ def _piece(events: NDArray[np.void], division: int, stray_bytes: int) -> Piece:
         programs[unset] = np.append(0, own["value"])[own["tick"].searchsorted(notes["tick"][unset], "right")]
     starts, ends = (_seconds(notes[name], tempi, division) for name in ("tick", "end_tick"))
     times = _seconds(pedals["tick"], tempi, division)
-    fields = {"pitch": notes["pitch"], "velocity": notes["value"], "program": programs, "channel": notes["channel"]}
+    fields = {name: notes[name] for name in ("pitch", "channel", "chunk")}
+    fields |= {"velocity": notes["value"], "program": programs}
     return Piece(
         records(NOTE, start=starts, end=ends, is_drum=notes["channel"] % 16 == DRUM_CHANNEL, **fields),
         records(PEDAL, time=times, channel=pedals["channel"], value=pedals["value"]),

@@ -12,20 +12,21 @@ from wavefeed.media.midi.piece import Piece
 NOTE_KEYS = ("pitch", "velocity", "program", "start", "end", "duration", "is_drum")
 # Arrays that are padded together in a batch, by the key of their true lengths.
 GROUPS = {
-    "note_lengths": NOTE_KEYS,
+    "note_lengths": (*NOTE_KEYS, "midi_track"),
     "tempo_lengths": ("tempo_time", "tempo_bpm", "tempo_numerator", "tempo_denominator"),
     "pedal_lengths": ("pedal_time", "pedal_value", "pedal_program"),
 }
 
 
 class Timing:
-    """A pedal counts for the program that its channel first plays."""
+    """A pedal counts for the program that its channel first plays. `tracks` has each note's track."""
 
     def __init__(self, piece: Piece, name: str) -> None:
         if piece.tempo_map is None:
             raise WavefeedError(
                 f"{name}: was packed without its tempo. Pack the MIDI files again, or leave timing out."
             )
+        self.tracks = piece.tracks().astype(np.int32)
         pitched = piece.notes[~piece.notes["is_drum"]]
         channels, firsts = np.unique(pitched["channel"], return_index=True)
         self._tempi, self._pedals = piece.tempo_map, piece.pedals[np.isin(piece.pedals["channel"], channels)]

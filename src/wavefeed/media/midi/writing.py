@@ -1,4 +1,4 @@
-"""Notes as a standard MIDI file, with a track for each program."""
+"""Notes as a standard MIDI file, with a track for each program of each of their own tracks."""
 
 import struct
 from collections.abc import Callable, Mapping
@@ -20,26 +20,34 @@ _PITCHED_CHANNELS = [channel for channel in range(16) if channel != DRUM_CHANNEL
 
 def midi_bytes(notes: Mapping[str, Any]) -> bytes:
     """With a tempo, the file starts where that does."""
-    voices = np.asarray(notes["program"]) + 128 * np.asarray(notes["is_drum"])
+    instruments = np.asarray(notes["program"]) + 128 * np.asarray(notes["is_drum"])
+    voices = _voices(np.asarray(notes.get("midi_track", np.zeros_like(instruments))), instruments)
     ticks_at, tempo_events = _tempo(notes)
     tracks = [_track(tempo_events)] if tempo_events or not len(voices) else []
     firsts, ends = ticks_at(notes["start"]), ticks_at(notes["end"])
     columns = np.stack([notes["pitch"], np.maximum(1, notes["velocity"]), firsts, np.maximum(firsts + 1, ends)], axis=1)
-    voices += 256 * _overlaps(voices, columns)
+    voices += len(voices) * _overlaps(voices, columns)
     pedals = np.stack([ticks_at(notes.get("pedal_time", [])), *(notes.get(key, []) for key in _PEDAL_KEYS)], axis=1)
     for number, voice in enumerate(np.unique(voices).tolist()):
         port, place = divmod(number, len(_PITCHED_CHANNELS))
-        channel = DRUM_CHANNEL if voice & 128 else _PITCHED_CHANNELS[place]
-        events = [(0, -3, bytes([0xFF, 0x21, 1, port % 128])), (0, -2, bytes([0xC0 | channel, voice % 128]))]
+        instrument = int(instruments[voices == voice][0])
+        channel = DRUM_CHANNEL if instrument & 128 else _PITCHED_CHANNELS[place]
+        events = [(0, -3, bytes([0xFF, 0x21, 1, port % 128])), (0, -2, bytes([0xC0 | channel, instrument % 128]))]
         for pitch, velocity, first, end in columns[voices == voice].tolist():
             # On one tick, a key comes up before it goes down again.
             events += [
                 (first, 1, bytes([0x90 | channel, pitch, velocity])),
                 (end, 0, bytes([0x80 | channel, pitch, 0])),
             ]
-        own = pedals[pedals[:, 2] == voice % 256].astype(np.int64).tolist()
+        own = pedals[pedals[:, 2] == instrument].astype(np.int64).tolist()
         tracks.append(_track(events + [(tick, -1, bytes([0xB0 | channel, 64, value])) for tick, value, _ in own]))
     return struct.pack(">4sIHHH", b"MThd", 6, 1, len(tracks), _TICKS_PER_BEAT) + b"".join(tracks)
+
+
+def _voices(tracks: Integers, instruments: Integers) -> Integers:
+    """The file's track for each note. The instruments of one track come in the order of their first notes."""
+    _, firsts, pairs = np.unique(256 * tracks + instruments, return_index=True, return_inverse=True)
+    return np.asarray(np.lexsort((firsts, tracks[firsts])).argsort()[pairs])
 
 
 def _tempo(notes: Mapping[str, Any]) -> tuple[Callable[[Any], Integers], list[Event]]:
@@ -57,7 +65,9 @@ def _tempo(notes: Mapping[str, Any]) -> tuple[Callable[[Any], Integers], list[Ev
     events: list[Event] = []
     metres = list(zip(notes.get("tempo_numerator", []), notes.get("tempo_denominator", []), strict=True))
     for number, (count, unit) in enumerate(metres):
-        events.append((tick := int(firsts[number]), 0, b"\xff\x51\3" + int(beats_us[number]).to_bytes(3)))
+        tick = int(firsts[number])
+        if number == 0 or beats_us[number - 1] != beats_us[number]:
+            events.append((tick, 0, b"\xff\x51\3" + int(beats_us[number]).to_bytes(3)))
         if number == 0 or metres[number - 1] != (count, unit):
             events.append((tick, 0, bytes([0xFF, 0x58, 4, count, int(unit).bit_length() - 1, 24, 8])))
     return ticks_at, events
