@@ -13,10 +13,10 @@ import wavefeed as wf
 from benchmarks import effect_peers
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import RATE_HZ, Workload
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
-from wavefeed.augment.spec import EFFECTS, parse
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
+from wavefeed.effects.effect import WAVEFORM_DOMAINS
+from wavefeed.effects.spec import EFFECTS, parse
 from wavefeed.sampling.keys import Dice
 
 _PLAIN = {

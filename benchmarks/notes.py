@@ -15,9 +15,9 @@ from fortepyan.midi.tools import apply_sustain
 import wavefeed as wf
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import Workload
-from wavefeed.export.clips import Destination
-from wavefeed.export.notes import export_notes
-from wavefeed.parallel.engine import Engine
+from wavefeed.system.engines import Engine
+from wavefeed.tools.export.clips import Destination
+from wavefeed.tools.export.notes import export_notes
 
 _LENGTH, _STEP, _ROWS, _BATCHES = 64, 16, 256, 1000
 

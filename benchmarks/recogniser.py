@@ -13,9 +13,9 @@ from benchmarks import lhotse_peer, torch_peer
 from benchmarks.speech import BATCH_OPTIONS, first_epoch, worker_options
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import Workload
-from wavefeed.augment.spec import parse
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
+from wavefeed.effects.spec import parse
 from wavefeed.sampling.keys import Dice
 
 _RATE_HZ = 16000

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from benchmarks.timing import RUNS, print_table
 from benchmarks.workload import Workload
-from wavefeed.storage.folders import Folder
-from wavefeed.storage.headers import write_header
 from wavefeed.stores.pack_format import HEADER_NAME, read_pack_header
 from wavefeed.stores.packing import described_index
+from wavefeed.system.folders import Folder
+from wavefeed.system.headers import write_header
 
 _ROWS = (1_000_000, 10_000_000)
 _CASES = {

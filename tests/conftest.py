@@ -12,9 +12,9 @@ from helpers import noise, write_corpus, write_wav
 from hypothesis import settings
 
 import wavefeed as wf
-from wavefeed.augment.spec import EFFECTS
-from wavefeed.cli.main import main
-from wavefeed.layouts.known import LAYOUTS
+from wavefeed.corpus.formats.known import LAYOUTS
+from wavefeed.effects.spec import EFFECTS
+from wavefeed.tools.cli.main import main
 
 os.environ["WAVEFEED_CACHE"] = tempfile.mkdtemp()
 atexit.register(shutil.rmtree, os.environ["WAVEFEED_CACHE"], ignore_errors=True)

@@ -14,8 +14,8 @@ import pytest
 import soundfile
 
 import wavefeed as wf
-from wavefeed.augment.spec import EFFECTS, parse
 from wavefeed.dsp.rows import Rows
+from wavefeed.effects.spec import EFFECTS, parse
 from wavefeed.sampling.keys import Dice
 
 RATE = 22050

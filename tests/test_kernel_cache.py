@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 KERNEL = """
-from wavefeed.jit import kernel
+from wavefeed.dsp.jit import kernel
 
 @kernel
 def scaled(value):

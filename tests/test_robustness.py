@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.augment.spec import parse
 from wavefeed.corpus.corpus import read_as
+from wavefeed.effects.spec import parse
 from wavefeed.media import plain_headers
 
 PIECES = [

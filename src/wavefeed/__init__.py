@@ -12,19 +12,17 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from wavefeed import effects as effects
     from wavefeed import metrics as metrics
-    from wavefeed.augment.effect import Effect as Effect
-    from wavefeed.augment.ranges import Range as Range
     from wavefeed.corpus.corpus import Corpus as Corpus
     from wavefeed.corpus.indexing import index_tars as index_tars
+    from wavefeed.corpus.parsing.layout import Layout as Layout
+    from wavefeed.effects.effect import Effect as Effect
+    from wavefeed.effects.ranges import Range as Range
     from wavefeed.errors import WavefeedError as WavefeedError
     from wavefeed.evaluate.scoring import score as score
     from wavefeed.evaluate.separator import Separator as Separator
-    from wavefeed.export.midi import save_midi as save_midi
     from wavefeed.features.features import Features as Features
-    from wavefeed.layouts.layout import Layout as Layout
     from wavefeed.loader.loader import Loader as Loader
     from wavefeed.pipeline.single_clips import Augment as Augment
-    from wavefeed.recipe.recipe import Recipe as Recipe
     from wavefeed.registry import register as register
     from wavefeed.tasks.excerpts import Excerpts as Excerpts
     from wavefeed.tasks.mixtures import Mixtures as Mixtures
@@ -33,21 +31,23 @@ if TYPE_CHECKING:
     from wavefeed.tasks.task import Task as Task
     from wavefeed.text.note_tokens import NoteTokenizer as NoteTokenizer
     from wavefeed.text.text import Text as Text
+    from wavefeed.tools.export.midi import save_midi as save_midi
+    from wavefeed.tools.recipe.recipe import Recipe as Recipe
 
 # Imported on first use, so that `import wavefeed` loads no heavy library.
 _MODULES = {
     "Augment": "pipeline.single_clips",
     "Corpus": "corpus.corpus",
-    "Effect": "augment.effect",
+    "Effect": "effects.effect",
     "Excerpts": "tasks.excerpts",
     "Features": "features.features",
-    "Layout": "layouts.layout",
+    "Layout": "corpus.parsing.layout",
     "Loader": "loader.loader",
     "Mixtures": "tasks.mixtures",
     "NoteTokenizer": "text.note_tokens",
     "Notes": "tasks.notes",
-    "Range": "augment.ranges",
-    "Recipe": "recipe.recipe",
+    "Range": "effects.ranges",
+    "Recipe": "tools.recipe.recipe",
     "Separator": "evaluate.separator",
     "Speech": "tasks.speech",
     "Task": "tasks.task",
@@ -55,7 +55,7 @@ _MODULES = {
     "WavefeedError": "errors",
     "index_tars": "corpus.indexing",
     "register": "registry",
-    "save_midi": "export.midi",
+    "save_midi": "tools.export.midi",
     "score": "evaluate.scoring",
 }
 _SUBMODULES = ("effects", "metrics")

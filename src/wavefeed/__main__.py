@@ -1,5 +1,5 @@
 """`python -m wavefeed`."""
 
-from wavefeed.cli.main import main
+from wavefeed.tools.cli.main import main
 
 main()

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import require
 from wavefeed.loader.loader import Loader, feed_of, position_of, state_at
 from wavefeed.loader.position import Place
+from wavefeed.system.extras import require
 
 if not TYPE_CHECKING:
     require("accelerate", "accelerate", "wavefeed.accelerate")

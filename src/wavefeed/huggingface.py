@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import require
 from wavefeed.loader.loader import Loader, feed_of, skip_steps, steps_taken
-from wavefeed.storage.files import atomic_write
+from wavefeed.system.extras import require
+from wavefeed.system.files import atomic_write
 
 if not TYPE_CHECKING:
     require("transformers", "transformers", "wavefeed.huggingface")

@@ -14,11 +14,11 @@ from wavefeed.evaluate.scoring import Scores, separated_scores, summary
 from wavefeed.evaluate.separator import Separator
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.evaluate.track_scores import MetricChoice, Scorer
-from wavefeed.extras import require
-from wavefeed.recipe.bytesep import TrainConfig
-from wavefeed.storage.files import atomic_write
-from wavefeed.storage.places import PathLike, as_path
-from wavefeed.tables.tracks import StemChoice
+from wavefeed.stores.tables.tracks import StemChoice
+from wavefeed.system.extras import require
+from wavefeed.system.files import atomic_write
+from wavefeed.system.places import PathLike, as_path
+from wavefeed.tools.recipe.bytesep import TrainConfig
 
 if TYPE_CHECKING:
     import torch

@@ -3,11 +3,11 @@
 import re
 from typing import TypeVar
 
-from wavefeed.augment.effect import Effect, make_dataclass
-from wavefeed.augment.spec import EFFECTS
+from wavefeed.corpus.formats.known import LAYOUTS
+from wavefeed.corpus.parsing.layout import Layout
+from wavefeed.effects.effect import Effect, make_dataclass
+from wavefeed.effects.spec import EFFECTS
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts.known import LAYOUTS
-from wavefeed.layouts.layout import Layout
 
 Registered = TypeVar("Registered", bound=type)
 

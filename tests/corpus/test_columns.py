@@ -9,7 +9,7 @@ from helpers import refused
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wavefeed.tables.column import Column
+from wavefeed.stores.tables.column import Column
 
 VALUES = st.lists(st.none() | st.sampled_from(["", "a", "é", "long " * 5]), max_size=5)
 
@@ -30,7 +30,7 @@ def test_a_column_reads_like_a_list(chunks, data):
 
 
 def test_an_expression_picks_the_rows_that_a_mask_does(clips, monkeypatch):
-    for module in ("stores.clips", "tables.column"):
+    for module in ("stores.clips", "stores.tables.column"):
         monkeypatch.setattr(f"wavefeed.{module}.SLICE_ROWS", 5)
     values = [None if row % 7 == 0 else row % 4 for row in range(37)]
     corpus = clips.with_column("n", values)

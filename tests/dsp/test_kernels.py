@@ -11,8 +11,8 @@ import torch
 
 import wavefeed
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.vector import LANES, decayed, floats_at, load, logarithm, square_root, store
-from wavefeed.jit import kernel
 
 MEL = "import numpy as np, wavefeed as wf; print(wf.Features()(np.sin(np.arange(9999.) ** 1.5)).sum())"
 

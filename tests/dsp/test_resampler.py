@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.resampler import input_span, resample_channel, room_for
 from wavefeed.dsp.resampler_rows import resampled
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import floats_at
-from wavefeed.jit import kernel
 
 STEPS = [1 / 15360, 1 / 3, 0.5, 0.9137, 1 - 1e-9, 1.088, 1.378125, 1.999, 2, 2.75625, 3, 7.3, 8, 12, 17.5, 441]
 FLOOR = 10 ** (-93 / 20)  # The interpolator, the cut tail of the filter and rounding add up to -95 dB at worst.

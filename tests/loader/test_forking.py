@@ -9,7 +9,8 @@ from helpers import bits, noise
 from numba.extending import overload
 
 import wavefeed as wf
-from wavefeed import forking, jit
+from wavefeed.dsp import jit
+from wavefeed.system import forking
 
 pytestmark = pytest.mark.slow
 

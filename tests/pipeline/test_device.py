@@ -11,9 +11,9 @@ import torch
 from helpers import bits, every_effect, noise, refused, write_corpus, write_tracks, write_wav
 
 import wavefeed as wf
-from wavefeed.augment.spec import parse
+from wavefeed.dsp.gpu import tensors_in
+from wavefeed.effects.spec import parse
 from wavefeed.features.presets import PRESETS
-from wavefeed.gpu.transfers import tensors_in
 from wavefeed.loader.loader import feed_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]

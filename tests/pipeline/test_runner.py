@@ -8,8 +8,8 @@ import pytest
 from helpers import every_effect, noise, refused, strongest_hz, tone, whole_batch, write_corpus, write_tracks, write_wav
 
 import wavefeed as wf
-from wavefeed.augment.spec import parse
 from wavefeed.effects import Call, Gain, Speed, TimeMask
+from wavefeed.effects.spec import parse
 from wavefeed.loader.loader import feed_of
 
 ALIGNED = {"stems": ["vocals", "drums"], "mix": "aligned", "seconds": 0.5, "hop_seconds": 0.1}

@@ -192,7 +192,7 @@ class Delay(wf.Effect):
 
 
 def test_an_effect_inside_the_package_says_how_it_moves_sound_as_a_user_s_does(clicks):
-    ours = type("Delay", (Delay,), {"__module__": "wavefeed.augment.delay"})()
+    ours = type("Delay", (Delay,), {"__module__": "wavefeed.effects.delay"})()
     batch = whole_batch(wf.Excerpts(clicks, seconds=1, rate=RATE, augment=ours, events="clicks"))
     assert_on_their_clicks(batch["audio"][0, 0], batch["clicks_start"][0])
 

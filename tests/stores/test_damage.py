@@ -27,8 +27,8 @@ from helpers import (
 )
 
 import wavefeed as wf
-from wavefeed.audit.scan import scan
 from wavefeed.stores import block_sums, packing, shards
+from wavefeed.tools.audit.scan import scan
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wavefeed as wf
-from wavefeed.augment.spec import EFFECTS
+from wavefeed.effects.spec import EFFECTS
 
 SMALL = {"length": 8, "step": 4}
 NOTES = st.lists(

@@ -11,32 +11,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed import checks
-from wavefeed.annotations.index import EventIndex, clip_seconds
-from wavefeed.annotations.marks import Reading
-from wavefeed.annotations.matching import Matched, matched, refuse_lost_events
-from wavefeed.annotations.reading import annotations_in
 from wavefeed.arrays import Flags, Floats
+from wavefeed.corpus import in_memory
+from wavefeed.corpus.events.index import EventIndex, clip_seconds
+from wavefeed.corpus.events.marks import Reading
+from wavefeed.corpus.events.matching import Matched, matched, refuse_lost_events
+from wavefeed.corpus.events.reading import annotations_in
 from wavefeed.corpus.opening import log_skipped, opened
+from wavefeed.corpus.parsing.layout import Source
+from wavefeed.corpus.parsing.musdb_validation import with_validation_split
+from wavefeed.corpus.parsing.selecting import rows_in_splits
+from wavefeed.corpus.parsing.splits import ALL, split_family, wanted_splits
 from wavefeed.corpus.row_values import row_values
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
 from wavefeed.errors import OptionError, Problem, WavefeedError, argument, warn
-from wavefeed.layouts import in_memory
-from wavefeed.layouts.layout import Source
-from wavefeed.layouts.musdb_validation import with_validation_split
-from wavefeed.layouts.selecting import rows_in_splits
-from wavefeed.layouts.splits import ALL, split_family, wanted_splits
 from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import Timing
-from wavefeed.parallel.engine import Engine
-from wavefeed.storage.places import PathLike, as_path, pack_folder
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.packing import write_pack
-from wavefeed.tables import tables
-from wavefeed.tables.events import event_names, is_events
-from wavefeed.tables.tags import Tags, is_list
-from wavefeed.tables.values import Values, repeated, texts
+from wavefeed.stores.tables import tables
+from wavefeed.stores.tables.events import event_names, is_events
+from wavefeed.stores.tables.tags import Tags, is_list
+from wavefeed.stores.tables.values import Values, repeated, texts
+from wavefeed.system.engines import Engine
+from wavefeed.system.places import PathLike, as_path, pack_folder
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 

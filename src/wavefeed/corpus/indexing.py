@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from wavefeed.corpus.parsing.layout import Source
+from wavefeed.corpus.tar_table import tar_layout
 from wavefeed.errors import WavefeedError, warn
-from wavefeed.layouts.layout import Source
-from wavefeed.layouts.tar_table import tar_layout
-from wavefeed.parallel.engine import Engine
-from wavefeed.parallel.threads import usable_cores
-from wavefeed.storage.places import PathLike, as_path, is_url
 from wavefeed.stores.tar_index import store_index
+from wavefeed.system.engines import Engine
+from wavefeed.system.places import PathLike, as_path, is_url
+from wavefeed.system.threads import usable_cores
 
 
 def index_tars(path: PathLike, *, engine: str = "threads", ray_address: str | None = None) -> None:

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from wavefeed.annotations.marks import Reading
-from wavefeed.annotations.sidecars import with_sidecars
+from wavefeed.corpus import in_memory
+from wavefeed.corpus.events.marks import Reading
+from wavefeed.corpus.events.sidecars import with_sidecars
+from wavefeed.corpus.manifests import open_files
+from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.recordings import with_source_ids
+from wavefeed.corpus.tar_table import open_tars, tar_layout
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
-from wavefeed.layouts import in_memory
-from wavefeed.layouts.layout import Source
-from wavefeed.layouts.manifests import open_files
-from wavefeed.layouts.tar_table import open_tars, tar_layout
-from wavefeed.storage.places import as_path, hub_folder, is_hub_name, is_url
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.files import FileStore
 from wavefeed.stores.known import CONTAINERS
 from wavefeed.stores.store import Store
+from wavefeed.system.places import as_path, hub_folder, is_hub_name, is_url
 
 
 class Opened(NamedTuple):

@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.annotations.index import clip_seconds
 from wavefeed.arrays import Flags, Integers
-from wavefeed.layouts import in_memory
-from wavefeed.layouts.exported import is_export
-from wavefeed.layouts.selecting import CONTAINER_PATH
+from wavefeed.corpus import in_memory
+from wavefeed.corpus.events.index import clip_seconds
+from wavefeed.corpus.formats.exported import is_export
+from wavefeed.corpus.parsing.selecting import CONTAINER_PATH
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
-from wavefeed.tables.values import coded, flags, grouped, present, texts
+from wavefeed.stores.tables.values import coded, flags, grouped, present, texts
 
 SOURCE_ID = "source_id"  # The clip that an exported row was made from.
 SOURCE_RECORDING = "source_recording"  # Shared by exported rows whose clips came from one recording.

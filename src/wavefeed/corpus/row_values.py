@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from wavefeed.errors import WavefeedError
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tables import column_of
+from wavefeed.stores.tables.tables import column_of
 
 
 def row_values(clips: Clips, name: str, values: Any) -> pa.Array:

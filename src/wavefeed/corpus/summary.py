@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Reals
-from wavefeed.markup import html_of, tag
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.events import event_columns
+from wavefeed.stores.tables.events import event_columns
+from wavefeed.system.markup import html_of, tag
 
 _SHOWN_ROWS = 10
 _TEXT_CHARACTERS, _OTHER_CHARACTERS = 120, 24

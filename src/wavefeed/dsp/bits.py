@@ -12,8 +12,8 @@ from llvmlite import ir
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import ints_at
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import INDEX, Value, primitive
-from wavefeed.jit import subroutine
 
 SLACK_BYTES = 64
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.foreign import ints_at, longs_at
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, Value, primitive
-from wavefeed.jit import kernel, subroutine
 
 BLOCK_BYTES = 4096  # A page, so a check reads nothing from the disk that using the samples would not.
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Floats
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.long_fft import SMALLEST_SIZE, filter_in_place, spectrum_of, twiddles_of
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, load_first, splat, store, store_first
-from wavefeed.jit import subroutine
 
 
 class Filter(NamedTuple):

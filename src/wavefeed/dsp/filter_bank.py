@@ -6,8 +6,8 @@ import numpy as np
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp import vector
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
-from wavefeed.jit import subroutine
 
 
 class FilterBank(NamedTuple):

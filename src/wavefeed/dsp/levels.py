@@ -4,8 +4,8 @@ import numpy as np
 
 from wavefeed.arrays import Floats
 from wavefeed.dsp import vector
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import LANES, Value, absolute, add, floats_at, load, load_first, maximum, multiply_add, splat
-from wavefeed.jit import subroutine
 
 _RUN = 4096  # Samples that are summed in float32 before the sum goes on in float64.
 _STRIDE = 4 * LANES  # Four sums or maxima run side by side, so that none waits for its own last result.

@@ -15,8 +15,8 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.complex_vectors import Pair, emit_load_pair, emit_product, emit_store_pair, emit_transposed
 from wavefeed.dsp.dft import Complex, Real, Transformer
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.vector import INDEX, LANES, POINTER, Value, advanced, align_stack, emit_offset, floats_at, primitive
-from wavefeed.jit import kernel, subroutine
 
 SMALLEST_SIZE = 2048
 

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Floats, Integers
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.levels import is_finite_at
 from wavefeed.dsp.row_kernels import Pending, Room, Scratch, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, place
 from wavefeed.dsp.streaming import fence, stream
 from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, prefetch
-from wavefeed.jit import kernel, subroutine
 
 # The outputs are written in turn, a block at a time, while the next is fetched. All at once is a third slower.
 _BLOCK = 768

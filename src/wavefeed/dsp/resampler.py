@@ -36,6 +36,7 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import inlined, subroutine
 from wavefeed.dsp.resampler_passes import (
     BINS,
     COLUMN_FLOATS,
@@ -62,7 +63,6 @@ from wavefeed.dsp.resampler_passes import (
 )
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
-from wavefeed.jit import inlined, subroutine
 
 _PASSBAND = 0.9137  # Of the lower Nyquist frequency. This and the next are fitted to soxr's response.
 _FILTER_BETA = 13.3

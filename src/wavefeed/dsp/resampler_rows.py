@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.resampler import resample_channel, room_for
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, floats_at
-from wavefeed.jit import kernel
 
 
 def resampled_length(frames: Any, from_rate: Any, to_rate: Any) -> Any:

@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Floats, Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import inlined, kernel
 from wavefeed.dsp.vector import INDEX, Value, primitive
-from wavefeed.jit import inlined, kernel
 
 _RECORD_BYTES = 2048
 _REPLAY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)  # It takes a record's address and a row's number.

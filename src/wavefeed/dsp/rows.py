@@ -11,11 +11,11 @@ from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import energy, is_finite_at
 from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, run_calls, this_row
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
-from wavefeed.jit import kernel
 
 LEAST_VARIANCE = 1e-7  # Added before dividing, as wav2vec 2.0's processor does.
 

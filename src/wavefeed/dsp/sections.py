@@ -14,8 +14,8 @@ from numba.core import cgutils
 
 from wavefeed.arrays import Reals
 from wavefeed.dsp import vector
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, advanced, constant, primitive, store
-from wavefeed.jit import subroutine
 
 MATRIX_FLOATS = LANES * LANES
 _STEP = LANES - 2

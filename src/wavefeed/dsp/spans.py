@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.row_kernels import Pending, Room, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, shorts_at
-from wavefeed.jit import kernel, subroutine
 
 SPAN = np.dtype(
     [

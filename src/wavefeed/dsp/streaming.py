@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import INDEX, LANES, POINTER, VECTOR, Value, emit_offset, load, primitive, store
-from wavefeed.jit import subroutine
 
 
 @primitive(POINTER, returns=types.intp)

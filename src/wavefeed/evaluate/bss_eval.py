@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Reals
+from wavefeed.dsp.jit import kernel
 from wavefeed.evaluate.projection import TAPS, best_filters, correlations
 from wavefeed.evaluate.ratios import as_sources, decibels, frames_of, framewise_sdr
-from wavefeed.extras import is_tensor
-from wavefeed.jit import kernel
+from wavefeed.system.extras import is_tensor
 
 Spectra = NDArray[np.complex128]
 

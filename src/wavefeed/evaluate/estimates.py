@@ -12,7 +12,7 @@ from wavefeed.evaluate.scoring import Scores, naming_track, summary
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.evaluate.track_scores import Scorer
 from wavefeed.media.resample import fit_length
-from wavefeed.tables import tracks
+from wavefeed.stores.tables import tracks
 
 
 def score_files(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wavefeed.errors import WavefeedError, suggestion
-from wavefeed.extras import require_torch
+from wavefeed.system.extras import require_torch
 
 
 def imported(reference: str) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.evaluate.scoring import Scores
 from wavefeed.evaluate.track_scores import heading
-from wavefeed.extras import require
-from wavefeed.storage.files import atomic_write
+from wavefeed.system.extras import require
+from wavefeed.system.files import atomic_write
 
 
 def new_figure(file: Path) -> Any:

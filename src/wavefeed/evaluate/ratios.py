@@ -8,8 +8,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import is_tensor
 from wavefeed.limits import MOST_OF_OTHERS
+from wavefeed.system.extras import is_tensor
 
 _SI_SDR_LIMIT_DB = 150  # Beyond what float32 samples can show.
 _CHUNK = 1 << 15

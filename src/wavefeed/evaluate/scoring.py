@@ -13,7 +13,7 @@ from wavefeed.corpus.corpus import CorpusLike, one_split
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.evaluate.track_audio import TrackAudio
 from wavefeed.evaluate.track_scores import FRAMEWISE_SCORES, MetricChoice, Scorer, TrackScores, median
-from wavefeed.tables.tracks import StemChoice
+from wavefeed.stores.tables.tracks import StemChoice
 
 Scores = dict[str, dict[str, Any]]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.errors import OptionError, WavefeedError
-from wavefeed.extras import is_tensor, torch_device
+from wavefeed.system.extras import is_tensor, torch_device
 
 
 class Separator:

@@ -9,7 +9,7 @@ from typing import Any
 
 from wavefeed.errors import WavefeedError
 from wavefeed.evaluate.scoring import Scores, for_json
-from wavefeed.storage.files import atomic_write
+from wavefeed.system.files import atomic_write
 
 FORMAT_VERSION = 1
 

@@ -6,12 +6,12 @@ import pyarrow as pa
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.corpus import Corpus, clips_of
+from wavefeed.corpus.formats.stem_files import STEM_FILE_ENDINGS
 from wavefeed.errors import WavefeedError
-from wavefeed.layouts.stem_files import STEM_FILE_ENDINGS
 from wavefeed.media.decode import PCM16_SCALE, as_float
 from wavefeed.media.resample import fit_channels
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables import tracks
+from wavefeed.stores.tables import tracks
 
 
 class TrackAudio:

@@ -11,7 +11,7 @@ from wavefeed.arrays import Floats, Reals
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.evaluate import ratios
 from wavefeed.evaluate.bss_eval import bss_eval
-from wavefeed.tables.tracks import ACCOMPANIMENT_NAMES
+from wavefeed.stores.tables.tracks import ACCOMPANIMENT_NAMES
 
 Metric = str | Callable[[Any, Any, int], Any]
 MetricChoice = Metric | Sequence[Metric]

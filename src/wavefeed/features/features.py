@@ -11,10 +11,10 @@ from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.presets import preset_settings
 from wavefeed.features.settings import Settings
+from wavefeed.system.extras import is_tensor
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.vector import LANES, floats_at, largest_lane, load, maximum, splat
-from wavefeed.jit import kernel, subroutine
 
 WHISPER_RANGE = 8 * math.log(10)  # Whisper keeps 8 decades below the peak, and maps log10 from −4…0 to 0…1.
 WHISPER_SCALE = 1 / (4 * math.log(10))

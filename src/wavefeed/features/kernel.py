@@ -14,10 +14,10 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp import vector
 from wavefeed.dsp.fft import Split, first_pass, second_pass
 from wavefeed.dsp.filter_bank import FilterBank, filter_block
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.features.framing import Framing
-from wavefeed.jit import kernel, subroutine
 
 
 class Phasing(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.gpu import full_precision, put, resident, within
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor, FeatureRows
 from wavefeed.features.finishing import LEAST_DEVIATION, WHISPER_RANGE, WHISPER_SCALE
-from wavefeed.gpu.transfers import full_precision, put, resident, within
 
 _FRAME_STEP = 32  # cuFFT makes a plan for each shape, so a loader's shapes are kept few.
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
+from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.row_kernels import this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import FeatureRows, extractor_of
 from wavefeed.features.finishing import WHISPER_RANGE, WHISPER_SCALE
 from wavefeed.features.settings import Settings
-from wavefeed.jit import kernel
+from wavefeed.system.extras import is_tensor
 
 
 def silence_of(features: Settings, rows: Rows) -> Any:
@@ -37,7 +37,7 @@ def filled_with(rows: Rows, silence: Any) -> Rows:
     """Computed rows, with each one's frame of `silence` (rows × bins) beyond its extent."""
     if not is_tensor(rows.values):
         return rows.each(_fill, rows.extents, silence)
-    from wavefeed.gpu.transfers import put, within  # It imports PyTorch.
+    from wavefeed.dsp.gpu import put, within  # It imports PyTorch.
 
     frames = silence if is_tensor(silence) else put(silence, rows.values.device)
     return replace(rows, values=rows.values.where(within(rows.values, rows.extents), frames[:, :, None]))

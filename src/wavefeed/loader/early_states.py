@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Chain
-from wavefeed.augment.effect import Effect
-from wavefeed.augment.spec import EFFECTS, parse
+from wavefeed.effects.chain import Chain
+from wavefeed.effects.effect import Effect
+from wavefeed.effects.spec import EFFECTS, parse
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.order_digest import order_digest
 from wavefeed.loader.planning import Planning

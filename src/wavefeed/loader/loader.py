@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
-from wavefeed.forking import delaying_forks
 from wavefeed.loader import placement
 from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.launchers import is_dataloader_worker
@@ -22,10 +21,11 @@ from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.state import States
 from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
-from wavefeed.parallel.threads import ordered_map
 from wavefeed.pipeline.job import Batch
 from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import seeded, takes_rng
+from wavefeed.system.forking import delaying_forks
+from wavefeed.system.threads import ordered_map
 from wavefeed.tasks.task import Task, pipeline_of
 
 

@@ -17,7 +17,7 @@ from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.plan import Plan
-from wavefeed.tables.column import string_bytes
+from wavefeed.stores.tables.column import string_bytes
 
 _SAMPLED_EXAMPLES = 256
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.errors import WavefeedError
-from wavefeed.extras import is_tensor, torch_device
 from wavefeed.loader.launchers import found_rank, variable
-from wavefeed.parallel.threads import usable_cores
 from wavefeed.pipeline.job import Batch
+from wavefeed.system.extras import is_tensor, torch_device
+from wavefeed.system.threads import usable_cores
 
 _THREADS_AT_ANY_BATCH_SIZE = 8
 _MEMORY_SHARE = 0.25
@@ -80,14 +80,14 @@ class Placement:
         self.compute_device = self._target if compute == "device" else None
         self.working: Callable[[], AbstractContextManager[Callable[[Any], None] | None]] = nullcontext
         if self._target is not None:
-            from wavefeed.gpu.transfers import side_streams
+            from wavefeed.dsp.gpu import side_streams
 
             self.working = side_streams(self._target).working
 
     def computing(self) -> AbstractContextManager[object]:
         if self.compute_device is None:
             return nullcontext()
-        from wavefeed.gpu.transfers import full_precision
+        from wavefeed.dsp.gpu import full_precision
 
         context: AbstractContextManager[object] = full_precision(self.compute_device)
         return context
@@ -95,7 +95,7 @@ class Placement:
     def handed_over(self, batch: Batch) -> Batch:
         if self._target is None:
             return batch
-        from wavefeed.gpu.transfers import put
+        from wavefeed.dsp.gpu import put
 
         def placed(value: Any) -> Any:
             if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":

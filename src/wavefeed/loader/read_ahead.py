@@ -5,9 +5,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
-from wavefeed.parallel.threads import thread_pool
-from wavefeed.storage import cache
 from wavefeed.stores.shards import Download
+from wavefeed.system import cache
+from wavefeed.system.threads import thread_pool
 
 Item = TypeVar("Item")
 

@@ -12,7 +12,7 @@ from wavefeed.arrays import Reals
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.order import Units
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tags import Tags, is_list
+from wavefeed.stores.tables.tags import Tags, is_list
 
 
 @dataclass

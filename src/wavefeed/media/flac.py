@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.bits import SLACK_BYTES, checksum, checksum_tables, signed, unary, unpack_rice, unsigned
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.vector import INTEGERS, LANES, VECTOR, Value, floats_at, load, primitive, splat, store
-from wavefeed.jit import kernel, subroutine
 from wavefeed.media.info import MediaInfo
 from wavefeed.media.joins import refuse_joined
 

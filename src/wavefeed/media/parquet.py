@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.arrays import Integers
-from wavefeed.forking import lock_of
 from wavefeed.media.held import Held
 from wavefeed.media.info import BadMediaError
+from wavefeed.system.forking import lock_of
 
 _KEPT: OrderedDict[tuple[Path, int, int, str], pa.Table] = OrderedDict()  # The group that was used last comes last.
 _FEWEST_KEPT, _MOST_KEPT = 8, 32  # Two blocks of `shuffle="shards"` have up to 32.

@@ -9,9 +9,9 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Chain, Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, as_audio, clips_of, one_split
+from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.features.presets import WHISPER_SECONDS

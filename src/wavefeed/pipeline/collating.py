@@ -7,13 +7,13 @@ import numpy as np
 from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
-from wavefeed.extras import is_tensor
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
 from wavefeed.features.padding import filled_with, silence_of
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.pipeline.runner import Runner
 from wavefeed.pipeline.sizes import Sizes
+from wavefeed.system.extras import is_tensor
 
 TACOTRON2_KEYS = {
     "padded_text": "tokens",

@@ -11,7 +11,7 @@ from wavefeed.arrays import Integers
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.limits import MOST_FLOAT32
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tables import column_of
+from wavefeed.stores.tables.tables import column_of
 
 ColumnChoice = str | Sequence[str] | Mapping[str, Sequence[Any] | None] | None
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from wavefeed.augment.chain import Step
-from wavefeed.augment.effect import Drawn, Effect
-from wavefeed.augment.on_device import apply_on_device, suits_device
-from wavefeed.augment.on_device.batches import per_row, sounding
+from wavefeed.dsp.gpu import padded, put, upload_spans, zeroed
 from wavefeed.dsp.rows import LEAST_VARIANCE, Rows
-from wavefeed.extras import is_tensor
+from wavefeed.effects.chain import Step
+from wavefeed.effects.effect import Drawn, Effect
+from wavefeed.effects.on_device import apply_on_device, suits_device
+from wavefeed.effects.on_device.batches import per_row, sounding
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.on_device import extractor_on
-from wavefeed.gpu.transfers import padded, put, upload_spans, zeroed
 from wavefeed.pipeline.host import Host, Mixed, Summand
+from wavefeed.system.extras import is_tensor
 
 
 class Device(Host):

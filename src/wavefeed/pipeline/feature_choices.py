@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from wavefeed.corpus.formats.exported import read_settings, settings_files
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features
-from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.sources import Samples
 from wavefeed.stores.clips import Clips

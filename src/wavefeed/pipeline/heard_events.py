@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.annotations.index import EventIndex
 from wavefeed.arrays import Flags, Integers, Reals
+from wavefeed.corpus.events.index import EventIndex
 from wavefeed.pipeline.time_map import TimeMap
 from wavefeed.sampling.windows import Cuts, Windows
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.augment.effect import Drawn, Effect, result_of
 from wavefeed.dsp.mixing import mix, sum_with_gain_line
 from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
+from wavefeed.effects.effect import Drawn, Effect, result_of
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.kernel import Masks
 

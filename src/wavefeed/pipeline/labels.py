@@ -9,7 +9,7 @@ from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tags import Tags, is_list
+from wavefeed.stores.tables.tags import Tags, is_list
 
 LabelChoice = Mapping[str, Sequence[Any]] | None
 

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.augment.notes import END, FIELDS, IS_DRUM, PITCH, PROGRAM, START, VELOCITY
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import brief_kernel
 from wavefeed.dsp.rows import Rows
+from wavefeed.effects.notes import END, FIELDS, IS_DRUM, PITCH, PROGRAM, START, VELOCITY
 from wavefeed.errors import WavefeedError
-from wavefeed.jit import brief_kernel
 from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS, Timing
-from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.pipeline.job import Batch, Job
 from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.clips import Clips
+from wavefeed.system.threads import ordered_map, usable_cores
 
 _BYTE_FIELDS = ("pitch", "velocity", "program", "is_drum")
 _HELD = np.dtype([("start", "f8"), ("end", "f8"), ("number", "i4"), *((name, "u1") for name in _BYTE_FIELDS)])

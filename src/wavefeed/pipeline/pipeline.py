@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
-from wavefeed.augment.chain import Chain
+from wavefeed.effects.chain import Chain
 from wavefeed.errors import OptionError
 from wavefeed.pipeline.choosing import Chooser
 from wavefeed.pipeline.columns import Columns

@@ -14,7 +14,7 @@ from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Windows, window_counts
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables.tracks import ABSENT, REST, rows_by_track, track_column
+from wavefeed.stores.tables.tracks import ABSENT, REST, rows_by_track, track_column
 
 Stems = dict[str, dict[str, StoredStem]]
 

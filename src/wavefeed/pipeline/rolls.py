@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.annotations.index import EventIndex
 from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.corpus.events.index import EventIndex
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import kernel
 from wavefeed.errors import OptionError, Problem, WavefeedError
-from wavefeed.jit import kernel
 from wavefeed.pipeline.heard_events import Found
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
 from wavefeed.pipeline.labels import checked_classes, unknown_class

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.augment.chain import Step
-from wavefeed.augment.effect import WAVEFORM_DOMAINS, Drawn, draws_of, movement_of, result_of
-from wavefeed.augment.level import Scaling
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans
+from wavefeed.effects.chain import Step
+from wavefeed.effects.effect import WAVEFORM_DOMAINS, Drawn, draws_of, movement_of, result_of
+from wavefeed.effects.level import Scaling
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import Extractor
 from wavefeed.limits import MOST_FLOAT32

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags, Integers, Reals
-from wavefeed.augment.chain import Chain
 from wavefeed.dsp.spans import summed
+from wavefeed.effects.chain import Chain
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.pipeline.choosing import Chooser
 from wavefeed.pipeline.distinct import Distinct
@@ -20,7 +20,7 @@ from wavefeed.pipeline.sources import Samples
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Cuts, at_most
-from wavefeed.tables.tracks import ABSENT
+from wavefeed.stores.tables.tracks import ABSENT
 
 _MOST_REDRAWS = 500
 

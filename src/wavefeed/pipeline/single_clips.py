@@ -6,8 +6,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Floats
-from wavefeed.augment.chain import Chain, Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
+from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.errors import WavefeedError
 from wavefeed.pipeline.runner import run_alone
 from wavefeed.sampling.keys import Dice

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
-from wavefeed.augment.chain import Chain
-from wavefeed.augment.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.corpus.summary import left_out_counts
+from wavefeed.effects.chain import Chain
+from wavefeed.effects.effect import DOMAINS, WAVEFORM_DOMAINS
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.features import Features
 from wavefeed.features.framing import Framing, framing_of

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Integers
+from wavefeed.corpus.formats.exported import read_settings, settings_files
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, summed
 from wavefeed.errors import OptionError, WavefeedError, argument, warn
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of
-from wavefeed.layouts.exported import read_settings, settings_files
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.trimming import sounding_parts
 from wavefeed.stores.clips import Clips

@@ -10,9 +10,9 @@ from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels
-from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.store import BadRowsError
+from wavefeed.system.threads import ordered_map, usable_cores
 
 _ROWS_PER_JOB = 32
 

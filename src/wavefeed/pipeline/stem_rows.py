@@ -12,7 +12,7 @@ from wavefeed.arrays import Integers
 from wavefeed.corpus.corpus import Corpus, clips_of, one_split
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.stores.clips import Clips
-from wavefeed.tables import tracks
+from wavefeed.stores.tables import tracks
 
 
 class StoredStem(NamedTuple):

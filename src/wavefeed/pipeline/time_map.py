@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.augment.effect import Drawn
-from wavefeed.augment.movement import NO_CHANGE, Movement
 from wavefeed.dsp.rows import Rows
+from wavefeed.effects.effect import Drawn
+from wavefeed.effects.movement import NO_CHANGE, Movement
 
 
 class TimeMap(NamedTuple):

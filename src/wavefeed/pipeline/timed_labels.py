@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.annotations.index import EventIndex
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Chain
+from wavefeed.corpus.events.index import EventIndex
+from wavefeed.effects.chain import Chain
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.pipeline.heard_events import Found, Origin, events_heard
 from wavefeed.pipeline.job import Batch, Job

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import OptionError, Problem, WavefeedError
-from wavefeed.forking import lock_of
 from wavefeed.media.midi.timing import window_of
 from wavefeed.pipeline.clip_options import ClipOptions
 from wavefeed.pipeline.job import BadExamplesError, Batch, Job
 from wavefeed.pipeline.model_formats import WHISPER_MOST_LABELS, whisper_start_ids
 from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.stores.clips import Clips
+from wavefeed.system.forking import lock_of
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
 from wavefeed.text.tokenizers import tokenizer_of

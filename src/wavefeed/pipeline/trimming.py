@@ -7,9 +7,9 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels
-from wavefeed.parallel.threads import ordered_map, usable_cores
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.store import BadRowsError
+from wavefeed.system.threads import ordered_map, usable_cores
 
 _HOP, _FRAME_HOPS = 512, 4  # As in librosa.effects.trim, which speech synthesis recipes use.
 _ROWS_PER_JOB = 32

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from wavefeed.annotations.index import EventIndex
-from wavefeed.annotations.matching import LATE_SECONDS
+from wavefeed.corpus.events.index import EventIndex
+from wavefeed.corpus.events.matching import LATE_SECONDS
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.pipeline.sources import Samples
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.events import SILENCES
+from wavefeed.stores.tables.events import SILENCES
 
 
 def word_windows(source: Samples, name: str, most_samples: int) -> tuple[Samples, Clips, int]:

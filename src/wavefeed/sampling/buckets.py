@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Integers, Reals
-from wavefeed.jit import brief_kernel
+from wavefeed.dsp.jit import brief_kernel
 from wavefeed.sampling.keys import Dice, permuted_each
 from wavefeed.sampling.windows import Windows
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers, Reals
-from wavefeed.jit import brief_kernel, subroutine
+from wavefeed.dsp.jit import brief_kernel, subroutine
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FEISTEL_ROUNDS = 8

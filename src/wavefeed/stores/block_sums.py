@@ -10,9 +10,9 @@ import xxhash
 
 from wavefeed.dsp.checksums import BLOCK_BYTES, block_sums
 from wavefeed.errors import WavefeedError
-from wavefeed.storage.files import atomic_write, cache_folder
-from wavefeed.storage.folders import Listed, mapped_file
-from wavefeed.storage.sealed import footer_start
+from wavefeed.system.files import atomic_write, cache_folder
+from wavefeed.system.folders import Listed, mapped_file
+from wavefeed.system.sealed import footer_start
 
 SUM_BYTES = 8
 

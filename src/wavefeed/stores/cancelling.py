@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.spans import SPAN, span_of
 from wavefeed.dsp.vector import Value, floats_at, shorts_at
 from wavefeed.errors import Problem
-from wavefeed.jit import kernel, subroutine
 from wavefeed.stores.clips import Clips
-from wavefeed.tables.tables import CHANNEL_COLUMN
+from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 
 CANCELLING = "has channels that cancel, so that their average is nearly silent. Take one channel, or invert the other."
 

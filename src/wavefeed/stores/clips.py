@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError
-from wavefeed.storage import cache
 from wavefeed.stores.shards import Download
 from wavefeed.stores.store import Store
-from wavefeed.tables.column import SLICE_ROWS, Column, row_slices, string_bytes
-from wavefeed.tables.tables import require_column
+from wavefeed.stores.tables.column import SLICE_ROWS, Column, row_slices, string_bytes
+from wavefeed.stores.tables.tables import require_column
+from wavefeed.system import cache
 
 _SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
 

@@ -23,7 +23,7 @@ from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.pack_format import CODING, CODING_COLUMN
 from wavefeed.stores.pack_payloads import Payload, converted_samples, converted_table, quantised, shape_of
 from wavefeed.stores.store import BadRowsError
-from wavefeed.tables.tables import integers
+from wavefeed.stores.tables.tables import integers
 
 _PCM24_SCALE = 1 << 23
 _MOST_FLAC_CHANNELS = 8

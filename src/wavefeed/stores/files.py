@@ -13,11 +13,11 @@ from wavefeed.media.decode import decode, probe, read_piece
 from wavefeed.media.info import BadMediaError, ChangedMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.media.parquet import row_group_numbers
-from wavefeed.parallel.threads import Result, working_on
 from wavefeed.stores.entries import Entries, Infos
 from wavefeed.stores.probing import HeaderCache
 from wavefeed.stores.stamps import stamp_of
 from wavefeed.stores.store import BadRowsError, Entry, Store
+from wavefeed.system.threads import Result, working_on
 
 
 class FileStore(Store):

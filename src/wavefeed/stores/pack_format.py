@@ -21,15 +21,15 @@ from wavefeed.media.decode import PCM16_SCALE
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
-from wavefeed.storage.folders import Folder, Listed
-from wavefeed.storage.headers import read_header
-from wavefeed.storage.places import pack_folder
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.packed_file import LONG_BYTES, MARK_BYTES, PackedFile, are_intact
 from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
 from wavefeed.stores.store import BadRowsError, Store
+from wavefeed.stores.tables.tables import column, integers
 from wavefeed.stores.watching import GONE, Watch
-from wavefeed.tables.tables import column, integers
+from wavefeed.system.folders import Folder, Listed
+from wavefeed.system.headers import read_header
+from wavefeed.system.places import pack_folder
 
 NEWEST_VERSION = 3
 HEADER_NAME = "wavefeed-pack.json"

@@ -17,8 +17,8 @@ from wavefeed.stores import pack_format
 from wavefeed.stores.cancelling import cancelling_problem, cancels
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
-from wavefeed.tables.tables import integers
-from wavefeed.tables.tracks import shared_value
+from wavefeed.stores.tables.tables import integers
+from wavefeed.stores.tables.tracks import shared_value
 
 
 class Payload(ABC):

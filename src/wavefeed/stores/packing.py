@@ -12,11 +12,6 @@ import pyarrow.compute as pc
 
 from wavefeed import checks
 from wavefeed.errors import OptionError, Problem, WavefeedError
-from wavefeed.parallel.engine import Engine
-from wavefeed.parallel.threads import usable_cores
-from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
-from wavefeed.storage.folders import Folder, listed, mapped_file
-from wavefeed.storage.headers import NewerFormatError, write_header
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.encoded_payloads import Flac, Opus, Originals, by_file
@@ -24,7 +19,12 @@ from wavefeed.stores.pack_payloads import NoteLists, Payload, PlainSamples
 from wavefeed.stores.replacing import refuse_other_pack
 from wavefeed.stores.shard_writer import Shard, ShardWriter, name_digest, receipt_name, runs
 from wavefeed.stores.shards import xxh3_of
-from wavefeed.tables.tables import integers
+from wavefeed.stores.tables.tables import integers
+from wavefeed.system.engines import Engine
+from wavefeed.system.files import PARTIAL_SUFFIX, atomic_write
+from wavefeed.system.folders import Folder, listed, mapped_file
+from wavefeed.system.headers import NewerFormatError, write_header
+from wavefeed.system.threads import usable_cores
 
 _SHARD_BYTES = 128 << 20
 _RECORD_BATCH_BYTES = 8 << 20  # About what a thread holds at a time.

@@ -18,13 +18,13 @@ from wavefeed.errors import WavefeedError, argument
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
 from wavefeed.media.info import BadMediaError, MediaInfo
-from wavefeed.parallel.threads import ordered_map, usable_cores
-from wavefeed.storage.files import atomic_write, cache_folder
-from wavefeed.storage.folders import mapped_file
-from wavefeed.storage.sealed import read_sealed, write_sealed
 from wavefeed.stores.entries import DECODERS, HEADER
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
-from wavefeed.tables.values import flags, present, texts
+from wavefeed.stores.tables.values import flags, present, texts
+from wavefeed.system.files import atomic_write, cache_folder
+from wavefeed.system.folders import mapped_file
+from wavefeed.system.sealed import read_sealed, write_sealed
+from wavefeed.system.threads import ordered_map, usable_cores
 
 _FILES_PER_JOB = 64
 _MOST_ANSWERS_PER_JOB = 8192

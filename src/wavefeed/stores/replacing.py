@@ -10,12 +10,12 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import as_float
 from wavefeed.media.resample import fit_channels, resample
-from wavefeed.storage.folders import Folder
-from wavefeed.storage.remote import UnreachableError
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.held import IN_MEMORY
 from wavefeed.stores.pack_payloads import Payload, shape_of
+from wavefeed.system.folders import Folder
+from wavefeed.system.remote import UnreachableError
 
 _COMPARED_CLIPS = 8
 _COMPARED_SECONDS = 10

@@ -19,13 +19,13 @@ import pyarrow as pa
 
 from wavefeed.arrays import Integers
 from wavefeed.errors import Problem
-from wavefeed.storage.files import PARTIAL_SUFFIX, atomic_write
-from wavefeed.storage.folders import Folder, Listed, listed, mapped_file
 from wavefeed.stores import pack_format
 from wavefeed.stores.block_sums import append_sums, block_count
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.pack_payloads import Payload
 from wavefeed.stores.store import BadRowsError
+from wavefeed.system.files import PARTIAL_SUFFIX, atomic_write
+from wavefeed.system.folders import Folder, Listed, listed, mapped_file
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, check_spans
 from wavefeed.errors import WavefeedError
-from wavefeed.forking import lock_of
-from wavefeed.storage.files import atomic_write, cache_folder
-from wavefeed.storage.folders import Folder, Listed, mapped_file
 from wavefeed.stores.block_sums import SUM_BYTES, seed_of, sums_of_older
 from wavefeed.stores.watching import GONE, Watch
+from wavefeed.system.files import atomic_write, cache_folder
+from wavefeed.system.folders import Folder, Listed, mapped_file
+from wavefeed.system.forking import lock_of
 
 REMEDY = "Copy the pack again, or pack again from its source to mend it."
 MISMATCH = "does not match its checksum"

@@ -17,14 +17,14 @@ from wavefeed.errors import BadFileError, Problem, WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES, probe, within_limits
 from wavefeed.media.info import BadMediaError, Decoder
 from wavefeed.media.sources import Embedded
-from wavefeed.parallel.threads import working_on
-from wavefeed.storage import cache
-from wavefeed.storage.files import cache_folder
-from wavefeed.storage.finding import Located
-from wavefeed.storage.folders import Listed
-from wavefeed.storage.headers import NewerFormatError, read_header
-from wavefeed.storage.remote import RemoteFolder
-from wavefeed.storage.sealed import read_sealed, write_sealed
+from wavefeed.system import cache
+from wavefeed.system.files import cache_folder
+from wavefeed.system.finding import Located
+from wavefeed.system.folders import Listed
+from wavefeed.system.headers import NewerFormatError, read_header
+from wavefeed.system.remote import RemoteFolder
+from wavefeed.system.sealed import read_sealed, write_sealed
+from wavefeed.system.threads import working_on
 
 FORMAT_VERSION = 1
 INDEX_SUFFIX = ".wavefeed-index"

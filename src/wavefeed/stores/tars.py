@@ -15,12 +15,12 @@ from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import decode
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.sources import byte_range
-from wavefeed.parallel.threads import working_on
-from wavefeed.storage.folders import Folder, Listed
-from wavefeed.storage.remote import ChecksumError
 from wavefeed.stores.shards import Download
 from wavefeed.stores.store import BadRowsError, Entry, Store
 from wavefeed.stores.tar_index import CHECKED_BYTES, continued_crc32
+from wavefeed.system.folders import Folder, Listed
+from wavefeed.system.remote import ChecksumError
+from wavefeed.system.threads import working_on
 
 # A slot: its member as the tar's index has it, and the part of that member which is the clip.
 SLOT = pa.struct(

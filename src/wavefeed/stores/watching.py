@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call
-from wavefeed.jit import kernel
+from wavefeed.dsp.jit import kernel
 
 _AT_FDCWD = -100
 _STATX_SIZE_AND_CTIME = 0x280

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.effects.chain import Specs
+from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.pipeline.clip_options import ClipOptions

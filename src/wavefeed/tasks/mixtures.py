@@ -9,9 +9,9 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Chain, Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.pipeline.collating import joined_targets
 from wavefeed.pipeline.columns import ColumnChoice, Columns
@@ -27,7 +27,7 @@ from wavefeed.pipeline.stem_rows import gathered, per_stem, refuse_unknown
 from wavefeed.pipeline.timed_labels import EventChoice, TimedLabels
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.reader import ClipReader
-from wavefeed.tables import tracks
+from wavefeed.stores.tables import tracks
 from wavefeed.tasks.task import Task
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")

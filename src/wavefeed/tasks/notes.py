@@ -8,8 +8,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Reals
-from wavefeed.augment.chain import Chain, Specs
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
+from wavefeed.effects.chain import Chain, Specs
 from wavefeed.errors import OptionError, WavefeedError, argument, warn
 from wavefeed.limits import MOST_FLOAT32
 from wavefeed.media.midi.piece import pedal_threshold

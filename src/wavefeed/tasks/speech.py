@@ -6,9 +6,9 @@ from typing import Any
 
 from wavefeed import checks
 from wavefeed.arrays import Integers
-from wavefeed.augment.chain import Specs
-from wavefeed.augment.effect import WAVEFORM_DOMAINS
 from wavefeed.corpus.corpus import CorpusLike, as_audio, clips_of, one_split
+from wavefeed.effects.chain import Specs
+from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features
 from wavefeed.features.settings import settings_of

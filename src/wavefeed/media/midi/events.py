@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
-from wavefeed.jit import kernel, subroutine
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.media.info import BadMediaError
 
 EVENT = np.dtype(

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call, ints_at, longs_at, move_bytes
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.vector import Value
-from wavefeed.jit import kernel, subroutine
 from wavefeed.media.packets.index import Bytes, PacketIndex, Packets
 from wavefeed.media.packets.libraries import addresses, function
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.dsp.foreign import call, move_bytes
-from wavefeed.jit import kernel
+from wavefeed.dsp.jit import kernel
 from wavefeed.media.packets.index import Bytes, PacketIndex, Packets
 from wavefeed.media.packets.libraries import addresses
 from wavefeed.media.packets.xiph import opus_layout

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from wavefeed.jit import kernel
+from wavefeed.dsp.jit import kernel
 from wavefeed.media.ffmpeg import audio_stream, first_packet
 from wavefeed.media.info import MediaInfo
 from wavefeed.media.joins import tag_bytes

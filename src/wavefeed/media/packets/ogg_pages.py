@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call, ints_at, longs_at, move_bytes
-from wavefeed.jit import kernel, subroutine
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.media.packets.index import Bytes, Content, Pages
 from wavefeed.media.packets.libraries import addresses, function
 

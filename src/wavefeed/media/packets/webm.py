@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wavefeed.jit import kernel, subroutine
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.media.ffmpeg import audio_stream, first_packet
 from wavefeed.media.packets import xiph
 from wavefeed.media.packets.index import PACKET, Bytes, Content, PacketIndex, Packets

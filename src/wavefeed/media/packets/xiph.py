@@ -11,7 +11,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call
-from wavefeed.jit import kernel
+from wavefeed.dsp.jit import kernel
 from wavefeed.media.packets.index import Bytes
 from wavefeed.media.packets.libraries import addresses, function
 

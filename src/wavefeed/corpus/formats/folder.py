@@ -1,0 +1,46 @@
+"""A folder of audio files at any depth, or a single one. Folders within it name splits, then classes."""
+
+from collections.abc import Iterator
+
+from wavefeed.corpus.parsing.layout import Layout, Row, Source
+from wavefeed.corpus.parsing.spreadsheets import AUDIO_EXPORT_NAME
+from wavefeed.corpus.parsing.tree import Place
+from wavefeed.corpus.parsing.walking import folder_of, name_of, places_in
+from wavefeed.errors import WavefeedError
+from wavefeed.media.decode import AUDIO_SUFFIXES
+
+AUDIO_FOLDERS = frozenset({"audio", "audios", "wavs", "clips", "aac", *(suffix[1:] for suffix in AUDIO_SUFFIXES)})
+
+
+class AudioFolder(Layout):
+    name = "folder"
+
+    def recognises(self, source: Source) -> bool:
+        return source.path.is_dir() or source.path.suffix.lower() in AUDIO_SUFFIXES
+
+    def rows(self, source: Source) -> Iterator[Row]:
+        source.refuse_columns("plain audio")
+        if (source.path / AUDIO_EXPORT_NAME).exists():
+            raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
+        root, files = places_in(source.path, AUDIO_SUFFIXES)
+        prefix = str(root.absolute()).rstrip("/")
+        columns = _columns(source.places_of(map(folder_of, files)))
+        for file in files:
+            yield {"id": name_of(file), "path": f"{prefix}/{file}", **columns[folder_of(file)]}
+
+
+def _columns(places: dict[str, Place]) -> dict[str, Row]:
+    """The label is the first folder that tells clips apart."""
+    paths = [place.folders for place in places.values()]
+    shared = 0
+    while all(len(path) > shared + 1 and path[shared] == paths[0][shared] for path in paths):
+        shared += 1
+    top = next(iter(places)).partition("/")[0]
+    if all(folder.partition("/")[0] == top and place.folders[:1] == (top,) for folder, place in places.items()):
+        shared = max(shared, 1)  # A folder that wraps everything names no class.
+    found = {}
+    for folder, place in places.items():
+        names = place.folders[shared:]
+        label = next((name for name in names[:-1] if name.lower() not in AUDIO_FOLDERS), names[-1] if names else None)
+        found[folder] = place.columns() | ({"label": label} if label else {})
+    return found

@@ -1,0 +1,162 @@
+"""Holding listed clips against their files: that they exist, and have the times and channels that are asked for."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Flags, Integers
+from wavefeed.corpus.parsing.embedded_times import refuse_uncut_clips
+from wavefeed.corpus.parsing.layout import Source
+from wavefeed.corpus.parsing.listing import Listing
+from wavefeed.corpus.parsing.walking import Spellings
+from wavefeed.stores.entries import PART, Entries, Infos
+from wavefeed.stores.files import FileStore
+from wavefeed.stores.held import HeldStore
+from wavefeed.stores.probing import Prober, Requests, probed_uncached
+from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of
+from wavefeed.stores.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
+from wavefeed.stores.tables.values import (
+    Values,
+    amended,
+    coded,
+    escaped,
+    grouped,
+    kept,
+    listed,
+    present,
+    typed,
+    value_at,
+)
+
+_ROUNDING_SECONDS = 0.1
+_OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
+_IMPOSSIBLE_CHANNEL = np.iinfo(np.int32).max
+
+
+def checked(source: Source, listing: Listing) -> tuple[pa.Table, FileStore]:
+    """The table and the store of the good clips. The others are reported in their order."""
+    prober = Prober(source.path)
+    table, entries, headers = fitted(source, *_probed(source, prober, listing))
+    return table, FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
+
+
+def checked_in_memory(source: Source, listing: Listing) -> tuple[pa.Table, HeldStore]:
+    """The same for a table in memory that holds its audio."""
+    headers, faults = probed_uncached(Requests(listing.places["path"], _hint(listing, "_content"), None))
+    table, entries, headers = fitted(source, listing, np.arange(len(listing)), headers, faults)
+    return table, HeldStore(entries, Infos(headers))
+
+
+def fitted(
+    source: Source, listing: Listing, files: NDArray[Any], headers: NDArray[Any], faults: dict[int, str]
+) -> tuple[pa.Table, Entries, NDArray[Any]]:
+    """The good clips and their headers, given each row's file by number, its header, and those numbers' faults."""
+    refuse_uncut_clips(source, listing, headers)
+    parts = np.zeros(len(listing), PART)
+    parts["channel"] = _channels(listing.columns[CHANNEL_COLUMN]) if CHANNEL_COLUMN in listing.columns else -1
+    start_seconds, end_seconds, fits = _seconds(listing.windows, headers)
+    if listing.windows["in_samples"].any():
+        bounds = {"start": start_seconds, "end": end_seconds}
+        in_seconds = {name: pa.chunked_array([pa.array(each, from_pandas=True)]) for name, each in bounds.items()}
+        listing = replace(listing, columns=listing.columns | in_seconds)
+    has_no_notes = (headers["channels"] == 0) & (headers["frames"] == 0)
+    is_good = fits & ~has_no_notes & (parts["channel"] < headers["channels"]) & ~np.isin(files, list(faults))
+    entries = Entries(listing.places, _hint(listing, "_content"), parts)
+    for row in np.flatnonzero(~is_good).tolist():
+        if files[row] in faults:
+            source.report(entries[row].problem(faults[files[row]]))
+        elif not fits[row] and np.isnan(start_seconds[row]):
+            cause = f"lasts {headers['frames'][row] / headers['rate'][row]:.3f} s, but its row has no start"
+            source.report(entries[row].problem(f"{cause} and a duration of {end_seconds[row]:g} s. Add the start."))
+        elif not fits[row]:
+            times = f"from {start_seconds[row]:g} to {end_seconds[row]:g} s"
+            cause = f"lasts {headers['frames'][row] / headers['rate'][row]:.3f} s, so it has no part {times}"
+            source.report(entries[row].problem(f"{cause}. Correct the times, in seconds."))
+        elif has_no_notes[row]:
+            source.problems.append(entries[row].problem("has no notes, and was left out."))
+        else:
+            channel = value_at(listing.columns[CHANNEL_COLUMN], row)
+            source.report(entries[row].problem(f"has no channel {channel!r}; they count from 0. Correct the number."))
+    is_cut, frames = is_good & ~np.isnan(start_seconds), headers["frames"].copy()
+    rates = headers["rate"][is_cut]
+    parts["first_frame"][is_cut] = firsts = np.rint(start_seconds[is_cut] * rates)
+    frames[is_cut] = np.minimum(frames[is_cut], np.rint(end_seconds[is_cut] * rates)) - firsts
+    parts["is_part"] = frames != headers["frames"]
+    if not is_good.all():
+        listing, headers, parts, frames = listing.kept(is_good), headers[is_good], parts[is_good], frames[is_good]
+    has_channel = parts["channel"] >= 0
+    core = (headers["rate"].astype(np.int64), np.where(has_channel, 1, headers["channels"]), frames)
+    columns = dict(zip(CORE_COLUMNS, (listing.places["id"], listing.places["path"], *core), strict=True))
+    for name, values in listing.columns.items():
+        if name not in columns and (name != CHANNEL_COLUMN or has_channel.any()):
+            columns[name] = typed(values)
+        elif name in CORE_COLUMNS[2:] and not typed(values).equals(pa.chunked_array([columns[name]])):
+            columns.setdefault(f"source_{name}", typed(values))  # A speaking rate, say, or a count of feature frames.
+    return pa.table(columns), Entries(listing.places, _hint(listing, "_content"), parts), headers
+
+
+def _probed(
+    source: Source, prober: Prober, listing: Listing
+) -> tuple[Listing, NDArray[np.int32], NDArray[Any], dict[int, str]]:
+    """The arguments of `fitted`, with paths as the disk spells them."""
+    paths = listing.places["path"]
+    files, is_first = grouped(Requests(paths, _hint(listing, "_content"), _hint(listing, "_decoder")).keys())
+    distinct = replace(listing, columns={}).kept(is_first)
+    stamps = prober.stamps(distinct.places["path"])
+    respelt = _respelt(source, distinct, stamps)
+    stamps[list(respelt)] = list(map(stamp_of, respelt.values()))
+    if respelt:
+        is_respelt = np.isin(files, list(respelt))
+        paths = amended(paths, is_respelt, [respelt[number] for number in files[is_respelt].tolist()])
+        listing = replace(listing, places=listing.places.set_column(1, "path", paths))
+        distinct = replace(listing, columns={}).kept(is_first)
+    requests = Requests(distinct.places["path"], _hint(distinct, "_content"), _hint(distinct, "_decoder"))
+    headers, faults = prober.probed(requests, stamps, past_faults=source.on_error == "skip")
+    return listing, files, headers[files], faults
+
+
+def _respelt(source: Source, files: Listing, stamps: Integers) -> dict[int, str]:
+    """By their numbers, the missing files that the disk has under another spelling."""
+    is_missing, spellings, found = stamps == NO_FILE, Spellings(), {}
+    any_suffix = present(files.hints.get("_any_suffix", []))
+    paths = each_of(kept(files.places["path"], is_missing))
+    for number, path in zip(np.flatnonzero(is_missing).tolist(), paths, strict=True):
+        if other := spellings.on_disk(Path(path), any_suffix=len(any_suffix) > 0 and any_suffix[number]):
+            found[number] = escaped(str(other))
+        elif source.on_error == "raise":
+            break
+    return found
+
+
+def _hint(listing: Listing, name: str) -> list[Any] | None:
+    return listed(listing.hints[name]) if name in listing.hints else None
+
+
+def _channels(values: Values) -> Integers:
+    """−1 where none is picked."""
+
+    def number(value: Any) -> int:
+        if value in (None, ""):
+            return -1
+        is_whole = isinstance(value, int | float | np.integer) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
+        return int(value) if is_whole else _IMPOSSIBLE_CHANNEL
+
+    codes, distinct = coded(values)
+    return np.array(list(map(number, distinct)), np.int64)[codes]
+
+
+def _seconds(windows: NDArray[Any], headers: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], Flags]:
+    """Where each row starts and ends in its file, and whether the file has that part. NaN starts take it all."""
+    seconds = headers["frames"] / np.maximum(headers["rate"], 1)
+    per_second = np.where(windows["in_samples"], np.maximum(headers["rate"], 1), 1)
+    start = np.where(headers["rate"] > 0, windows["start_seconds"] / per_second, np.nan)
+    end = windows["end_seconds"] / per_second
+    is_near = (end > seconds - _ROUNDING_SECONDS) & (end < seconds + _OVERSHOOT_SECONDS)
+    end = np.where(np.isnan(end) | (windows["rounded"] & is_near), seconds, end)
+    fits = (start >= 0) & (start < np.minimum(end, seconds)) & (end <= seconds + _OVERSHOOT_SECONDS)
+    is_shorter = (headers["rate"] > 0) & (end < seconds - _OVERSHOOT_SECONDS)  # So it is a part that lost its start.
+    return start, end, np.where(np.isnan(start), ~is_shorter, fits)

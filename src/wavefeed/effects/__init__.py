@@ -1,0 +1,40 @@
+"""The effects as classes. Each takes the parameters of its spec, and prints as that spec.
+
+Example:
+    >>> print(OneOf([Gain(db="-6..0"), Lowpass(cutoff="2500..3500")], p=0.5))
+    one_of[gain[db=-6..0],lowpass[cutoff=2500..3500],p=0.5]
+"""
+
+from wavefeed.effects.call import Call
+from wavefeed.effects.codec import Codec
+from wavefeed.effects.dynamics import Compressor, Limiter
+from wavefeed.effects.effect import make_dataclass
+from wavefeed.effects.fields import Add, Dropout, Multiply
+from wavefeed.effects.filters import Bandpass, Equalizer, Highpass, Lowpass
+from wavefeed.effects.groups import OneOf
+from wavefeed.effects.impulse_response import ImpulseResponse
+from wavefeed.effects.level import Clip, Gain, Pan, Polarity, Volume
+from wavefeed.effects.loudness import Loudness
+from wavefeed.effects.masks import FrequencyMask, TimeMask
+from wavefeed.effects.moving import Shift, SwapChannels
+from wavefeed.effects.noise import Noise
+from wavefeed.effects.notes import Jitter, Stretch, Transpose, Velocity
+from wavefeed.effects.overlay import Overlay
+from wavefeed.effects.resampling import Resample, Speed
+from wavefeed.effects.reverb import Reverb
+from wavefeed.effects.spec import EFFECTS
+from wavefeed.effects.spec_augment import SpecAugment
+from wavefeed.effects.stretch import PitchShift, TimeStretch
+from wavefeed.effects.warping import Pitch, Tempo, Warp
+
+__all__ = [
+    "Add", "Bandpass", "Call", "Clip", "Codec", "Compressor", "Dropout", "Equalizer", "FrequencyMask", "Gain",
+    "Highpass", "ImpulseResponse", "Jitter", "Limiter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay",
+    "Pan", "Pitch", "PitchShift", "Polarity", "Resample", "Reverb", "Shift", "SpecAugment", "Speed", "Stretch",
+    "SwapChannels", "Tempo", "TimeMask", "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
+]  # fmt: skip
+
+for _effect in map(globals().__getitem__, __all__):
+    make_dataclass(_effect)
+    if _effect is not Call:  # No spec can name a function.
+        EFFECTS[_effect.name] = _effect

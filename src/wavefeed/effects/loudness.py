@@ -1,0 +1,93 @@
+"""Loudness normalisation by ITU-R BS.1770."""
+
+import math
+
+import numpy as np
+
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.levels import amplify, energy_at
+from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
+from wavefeed.dsp.streaming import move
+from wavefeed.dsp.vector import advanced, floats_at
+from wavefeed.effects.effect import Drawn, NativeEffect
+from wavefeed.effects.ranges import Range
+from wavefeed.errors import WavefeedError
+
+# The analogue filters whose transforms at 48 kHz are the standard's coefficients.
+_SHELF_HZ, _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN = 1681.97445, 0.70717524, 1.58486470, 1.25872093
+_HIGHPASS_HZ, _HIGHPASS_Q, _HIGHPASS_GAIN = 38.1354709, 0.50032704, 1.00499490
+_OFFSET_DB = -0.691
+ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)
+STEPS_PER_SECOND, STEPS_PER_BLOCK = 10, 4
+_SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
+
+
+class Loudness(NativeEffect):
+    """Bring the gated loudness to `lufs`, without clipping. A clip below −70 LUFS throughout is left alone."""
+
+    name = "loudness"
+    lufs: Range = Range(-23, limits=(-200, 20))
+
+    _only_sets_gain = True
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
+        meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
+        scratch, wanted = Scratch(MATRIX_FLOATS + 2 * width), drawn["applied"] & (rows.lengths > 0)
+        return rows.each(_set_loudness, self._powers(drawn), meter, scratch, where=wanted)
+
+    def _powers(self, drawn: Drawn) -> Reals:
+        return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))
+
+    def _prepare(self, rate: int) -> None:
+        if rate < 4000:
+            raise WavefeedError(f"Loudness cannot be measured at {rate} Hz. Use a rate of at least 4000 Hz, or volume.")
+
+
+def weighting(rate: float) -> Reals:
+    shelf = math.tan(math.pi * _SHELF_HZ / rate), 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1
+    highpass = math.tan(math.pi * _HIGHPASS_HZ / rate), 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0
+    return np.array([shelf, highpass])
+
+
+def channel_weights(channels: int) -> Reals:
+    return np.array(_SURROUND_WEIGHTS.get(channels, [1] * channels), float)
+
+
+@subroutine
+def _mean_above(powers: Reals, gate: float) -> float:
+    total, count = 0.0, 0
+    for power in powers:
+        if power > gate:
+            total, count = total + power, count + 1
+    return total / max(count, 1)
+
+
+@kernel
+def _set_loudness(
+    turn: int, audio: Floats, lengths: Integers, targets: Reals, meter: tuple[Reals, Reals, int, Reals], scratch: Floats
+) -> None:
+    """`meter` is the weighting filter, the channels' weights, the samples of a step, and room for each step's power."""
+    row, clip, length = this_row(turn, audio, lengths)
+    (sections, weights, step, powers), weighted = meter, floats_at(scratch.ctypes.data)
+    # A clip shorter than the standard's block is measured as one.
+    size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
+    steps = length // size
+    for index in range(steps):
+        powers[index] = 0
+    for channel in range(len(weights)):
+        move(floats_at(clip[channel].ctypes.data), weighted, length)
+        run_sections(sections, weighted, length, advanced(weighted, clip.shape[1]))
+        for index in range(steps):
+            powers[index] += weights[channel] * energy_at(advanced(weighted, index * size), size)
+    blocks = powers[: steps - per_block + 1]
+    for index in range(len(blocks)):
+        for later in range(1, per_block):
+            powers[index] += powers[index + later]
+        powers[index] /= per_block * size
+    power = _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
+    if power > 0:
+        amplify(clip, length, math.sqrt(targets[row] / power), math.inf)

@@ -1,1 +1,0 @@
-"""Transfers to a GPU, and its kernels. Import it only where PyTorch is known to be there."""

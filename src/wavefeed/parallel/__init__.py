@@ -1,1 +1,0 @@
-"""Mapping a function over jobs, on threads or on Ray."""

@@ -1,1 +1,0 @@
-"""Where files live: on disk, on object storage, and in the cache between the two."""

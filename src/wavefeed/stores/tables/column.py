@@ -1,0 +1,106 @@
+"""Some rows of a column, read in place: a mapped index of ten million rows has gigabytes of strings."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wavefeed.arrays import Integers
+from wavefeed.dsp.jit import kernel
+from wavefeed.errors import WavefeedError
+
+SLICE_ROWS = 1 << 16
+
+
+class Column:
+    """The `picks` of `stored`, or all of it."""
+
+    def __init__(self, stored: pa.ChunkedArray, picks: Integers | None) -> None:
+        self._chunks, self._picks, self.type = stored.chunks or [pa.nulls(0, stored.type)], picks, stored.type
+        self._firsts = np.cumsum([0, *map(len, self._chunks)])
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1]) if self._picks is None else len(self._picks)
+
+    def __getitem__(self, row: Any) -> Any:
+        row = row if self._picks is None else self._picks[row]
+        number = self._firsts.searchsorted(row, "right") - 1
+        return self._chunks[number][row - self._firsts[number]].as_py()
+
+    def take(self, rows: Integers) -> pa.Array:
+        """Chunk by chunk, since Arrow's own `take` would first copy them all into one."""
+        rows = rows if self._picks is None else self._picks[rows]
+        if len(self._chunks) == 1 or len(rows) == 0:
+            return self._chunks[0].take(rows)
+        numbers = self._firsts.searchsorted(rows, "right") - 1
+        parts = [self._chunks[each].take(rows[numbers == each] - self._firsts[each]) for each in np.unique(numbers)]
+        return parts[0] if len(parts) == 1 else pa.concat_arrays(parts).take(numbers.argsort(kind="stable").argsort())
+
+    def slices(self) -> Iterator[pa.Array]:
+        """All values, a few at a time."""
+        return map(self.take, row_slices(len(self)))
+
+    def chunked(self) -> pa.ChunkedArray:
+        """All values. Only picked ones are copied."""
+        return pa.chunked_array(self._chunks if self._picks is None else list(self.slices()), self.type)
+
+    def distinct(self) -> list[Any]:
+        """In the order of their first rows, with None for a missing value."""
+        if pa.types.is_nested(self.type):
+            raise WavefeedError(f"A column of {self.type} cannot group clips. Choose one of strings or numbers.")
+        return list(dict.fromkeys(value for part in self.slices() for value in part.unique().to_pylist()))
+
+    def codes(self) -> tuple[NDArray[np.int32], list[Any]]:
+        """The distinct values, and each row's place among them, or −1 if it has none."""
+        known = [value for value in self.distinct() if value is not None]
+        kind = self.type.value_type if pa.types.is_dictionary(self.type) else self.type
+        options = pc.SetLookupOptions(pa.array(known, kind))
+        return self.numpy(lambda values: pc.index_in(values.cast(kind), options=options).fill_null(-1)), known
+
+    def numpy(self, function: Callable[[pa.Array], Any] = lambda values: values) -> NDArray[Any]:
+        """The values, or what a function makes of each. It also sees the rows that were not picked."""
+        parts = [np.asarray(function(chunk)) for chunk in self._chunks]
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return whole if self._picks is None else whole[self._picks]
+
+    def first_missing(self) -> int | None:
+        if not any(chunk.null_count for chunk in self._chunks):
+            return None
+        missing = self.numpy(pa.Array.is_null)
+        return int(missing.argmax()) if missing.any() else None
+
+    def may_repeat(self) -> bool:
+        """False only if all strings differ. Sorting hashes takes a tenth of the memory of a set."""
+        hashes = np.concatenate([_hashes(*string_bytes(part)) for part in self.slices()])
+        hashes.sort()
+        return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def row_slices(count: int) -> Iterator[Integers]:
+    """At least one, so that no rows still have their types."""
+    return (np.arange(first, min(first + SLICE_ROWS, count)) for first in range(0, max(1, count), SLICE_ROWS))
+
+
+def string_bytes(strings: pa.Array) -> tuple[NDArray[np.uint8], Integers]:
+    """All strings end to end, and their bounds."""
+    _, offsets, content = (wide := strings.cast(pa.large_string())).buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(wide) + 1, 8 * wide.offset)
+    return np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def _hashes(content: NDArray[np.uint8], bounds: Integers) -> NDArray[np.uint64]:
+    out = np.empty(len(bounds) - 1, np.uint64)
+    _fnv1a(content.copy(), bounds, out)
+    return out
+
+
+@kernel
+def _fnv1a(content: NDArray[np.uint8], bounds: Integers, out: NDArray[np.uint64]) -> None:
+    for row in range(len(out)):
+        state = np.uint64(0xCBF29CE484222325)
+        for place in range(bounds[row], bounds[row + 1]):
+            state = (state ^ np.uint64(content[place])) * np.uint64(0x100000001B3)
+        out[row] = state

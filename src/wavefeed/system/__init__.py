@@ -1,0 +1,1 @@
+"""Files, locks, object storage, threads, forks and Ray."""

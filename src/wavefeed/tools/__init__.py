@@ -1,0 +1,1 @@
+"""The command, recipes, export, preview, scan and the demo."""

@@ -1,0 +1,56 @@
+"""A row's explanation, as lists of terms."""
+
+from collections.abc import Iterable
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from wavefeed.system.markup import tag
+
+Explanation = dict[str, Any]
+
+
+def draws(notes: Explanation, folder: str) -> Element:
+    reads = notes.get("reads", [_without(notes, "id", "repeat", "clock", "effects")])
+    origin = [*(("read", _shown(read).replace(folder, "")) for read in reads), ("clock", _shown(notes["clock"]))]
+    return definitions([*origin, *((drawn["effect"], _values(drawn)) for drawn in notes["effects"])])
+
+
+def changing_draws(notes_at: dict[str, Explanation]) -> list[tuple[str, str]]:
+    """The effects that were applied, with values that differ between the clocks."""
+    by_effect = zip(*(notes["effects"] for notes in notes_at.values()), strict=True)
+    changing = [
+        versions
+        for versions in by_effect
+        if any(each != versions[0] and each.get("applied", True) for each in versions)
+    ]
+    return [
+        (label, f"{drawn['effect']}: {_values(drawn)}")
+        for versions in changing
+        for label, drawn in zip(notes_at, versions, strict=True)
+    ]
+
+
+def definitions(entries: Iterable[tuple[str, str]]) -> Element:
+    return tag("dl", *(part for name, text in entries for part in (tag("dt", name), tag("dd", text))))
+
+
+def _values(drawn: Explanation) -> str:
+    if isinstance(chosen := drawn.get("choice"), dict):
+        place = _without(drawn, "effect", "choice")
+        return f"{chosen['effect']}: {_values(chosen | place)}"
+    values = _shown(_without(drawn, "effect", "applied"))
+    if drawn.get("applied", True):
+        return values or "applied"
+    return f"not applied ({values})" if values else "not applied"
+
+
+def _without(values: Explanation, *names: str) -> Explanation:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={_shown(each)}" for name, each in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
