@@ -113,6 +113,13 @@ def test_tags_do_not_become_words(saying, written):
     assert len(wf.Speech(saying(written), text=wf.Text(None, alphabet=sorted(set(written))))) == 1
 
 
+@pytest.mark.parametrize("written", ["3/4 full", "½ cup", "€3", "5°C", "at 3:45", "1,5 l", "it is -5", "I ❤ you"])
+def test_signs_and_numbers_that_would_be_misread_are_refused_unless_rare(saying, written):
+    with refused("clip r0", "misread"):
+        wf.Speech(saying(written))
+    assert len(wf.Speech(saying(written, *["It cost £1,500 in 1990-91, or $2.50--3 each."] * 150))) == 151
+
+
 def test_an_alphabet_may_drop_punctuation(saying):
     task = wf.Speech(saying('"Ab, ba!"'), text=wf.Text("basic_cleaners", alphabet="ab "))
     assert whole_batch(task)["tokens"].tolist() == [[1, 2, 3, 2, 1]]

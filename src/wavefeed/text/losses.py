@@ -28,6 +28,9 @@ _NOT_ENGLISH = re.compile(
 _MARKUP = re.compile(r"<[\w/ -]+>|\[[\w/ -]+\]")  # As in <unk> and [noise].
 _WORD = re.compile(r"[^\W\d_]+")
 _SPOKEN_SIGNS = frozenset("%&+=@$£€°")
+# A fraction or a date, a time, a decimal comma and a minus: 3/4 would become "threefour", and 1,5 "fifteen".
+_NUMBER_FORM = re.compile(r"[0-9][/:][0-9]|[0-9],[0-9]{1,2}(?![0-9,])|(?<![\w-])[-−][0-9]")
+_SIGN_CATEGORIES = ("Sc", "Sm", "So", "No")  # Currencies, mathematics, other signs, and such numbers as ½ and ².
 
 
 class Loss(NamedTuple):
@@ -42,6 +45,7 @@ _SURELY_FOREIGN = Loss(_FOREIGN, 0)
 _FOREIGN_WORD = Loss(_FOREIGN, 0.01)
 _FOREIGN_NAME = Loss(_FOREIGN, 0.25)
 _FOREIGN_NUMBER = Loss("is not English, and english_cleaners would read its numbers in English", 0.01)
+_MISREAD = Loss("has a sign or a form of number that english_cleaners would misread", 0.01)
 _SPOKEN_MARKUP = Loss("has a tag in brackets, which would become a spoken word", 0.01)
 _PHONES = Loss("is written in phones, which the cleaners would take for words", 0.01)
 _DROPPED_LETTER = Loss("has letters or digits that the alphabet lacks", 0)
@@ -61,7 +65,15 @@ def loss_in(encoder: Text, text: str) -> Loss | None:
         return _SPOKEN_MARKUP
     if any(unicodedata.category(character)[0] in "LMN" for symbol in dropped for character in symbol):
         return _DROPPED_LETTER
-    return None if _SPOKEN_SIGNS.isdisjoint(dropped) else _DROPPED_SIGN
+    if not _SPOKEN_SIGNS.isdisjoint(dropped):
+        return _DROPPED_SIGN
+    return _MISREAD if takes_english(encoder) and _is_misread(text) else None
+
+
+def _is_misread(text: str) -> bool:
+    """Signs beyond ASCII are transliterated, as € is to "eur". Only the pound is read out."""
+    signs = (each for each in text if not each.isascii() and each != "£")
+    return bool(_NUMBER_FORM.search(text)) or any(unicodedata.category(each) in _SIGN_CATEGORIES for each in signs)
 
 
 def _has_foreign_number(text: str) -> bool:
