@@ -201,3 +201,12 @@ def test_a_field_never_stands_in_for_another(tmp_path):
     (tmp_path / "list.txt").write_text("wavs/c0.wav|one\nwavs/c1.wav|two | three\nwavs/c0.wav|four|")
     with refused("list.txt:2", "extra |"):
         wf.Corpus.open(tmp_path / "list.txt")
+
+
+def test_sound_with_a_rare_suffix_is_read_or_named(tmp_path):
+    write_wav(tmp_path / "a.wav", noise(800))
+    write_wav(tmp_path / "b.wav", noise(800)).rename(tmp_path / "b.m4b")
+    (tmp_path / "c.wma").write_bytes(bytes(range(256)))
+    with refused("c.wma", "convert"):
+        wf.Corpus.open(tmp_path)
+    assert wf.Corpus.open(tmp_path, on_error="skip").table["id"].to_pylist() == ["a", "b"]

@@ -10,19 +10,21 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
 AUDIO_FOLDERS = frozenset({"audio", "audios", "wavs", "clips", "aac", *(suffix[1:] for suffix in AUDIO_SUFFIXES)})
+# Rarer names of sound. Those that we cannot decode are bad rows, since passing over them would lose clips unnoticed.
+_SUFFIXES = AUDIO_SUFFIXES | {".ac3", ".amr", ".ape", ".dsf", ".m4b", ".mp2", ".shn", ".spx", ".tta", ".wma", ".wv"}
 
 
 class AudioFolder(Layout):
     name = "folder"
 
     def recognises(self, source: Source) -> bool:
-        return source.path.is_dir() or source.path.suffix.lower() in AUDIO_SUFFIXES
+        return source.path.is_dir() or source.path.suffix.lower() in _SUFFIXES
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("plain audio")
         if (source.path / AUDIO_EXPORT_NAME).exists():
             raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
-        root, files = places_in(source.path, AUDIO_SUFFIXES)
+        root, files = places_in(source.path, _SUFFIXES)
         prefix = str(root.absolute()).rstrip("/")
         columns = _columns(source.places_of(map(folder_of, files)))
         for file in files:
