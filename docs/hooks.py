@@ -1,4 +1,4 @@
-"""For MkDocs: the README is the front page, and the examples are pages too, so that links work as in the repository."""
+"""For MkDocs: the README is the front page, and the changes and examples are pages too, so that links work."""
 
 import re
 from pathlib import Path
@@ -10,8 +10,9 @@ _ROOT = Path(__file__).parents[1]
 
 
 def on_files(files: Files, config: Any) -> Files:
-    readme = (_ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
+    for name, page in (("README.md", "index.md"), ("CHANGELOG.md", "CHANGELOG.md")):
+        content = (_ROOT / name).read_text("utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, page, content=content))
     for script in sorted(_ROOT.glob("examples/*.py")):
         content = f"# {script.name}\n\n```python\n{script.read_text('utf-8')}```\n"
         files.append(File.generated(config, f"examples/{script.stem}.md", content=content))

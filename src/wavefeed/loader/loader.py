@@ -289,6 +289,6 @@ def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[
         raise WavefeedError(
             f"Effect {scheduled[0]} changes over training, but the loader does not know how long that is. "
             "Give it epochs=, or fix the clock, as in clock=0.5. a:b moves from a to b as training goes on; "
-            "for a random value from 0.9 to 1.1, write 1~0.1."
+            "for a random value from 0.9 to 1.1, write 0.9..1.1."
         )
     return start, end
