@@ -10,22 +10,10 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    *("recogniser", "decoding", "tars", "storages", "models", "mel", "speech", "startup", "presets", "effects"),
-    *(
-        "excerpts",
-        "rolls",
-        "stems",
-        "checking",
-        "mastering",
-        "stretching",
-        "scores",
-        "notes",
-        "opening",
-        "manifests",
-        "scale",
-        "gpu",
-    ),
-)
+    "recogniser", "fields", "decoding", "tars", "storages", "models", "mel", "speech", "startup", "presets", "effects",
+    "excerpts", "rolls", "stems", "checking", "mastering", "stretching", "scores", "notes", "opening", "manifests",
+    "scale", "gpu",
+)  # fmt: skip
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]
 if not set(names) <= set(BENCHMARKS) or "WAVEFEED_TEST_DATA" not in os.environ:

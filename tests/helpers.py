@@ -185,3 +185,26 @@ def write_texts(folder, texts):
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8")
+
+
+def without_paths(value, digits=10):
+    if isinstance(value, dict):
+        return {key: without_paths(each, digits) for key, each in value.items() if key not in ("path", "filenames")}
+    if isinstance(value, list):
+        return [without_paths(each, digits) for each in value]
+    return float(f"{value:.{digits}g}") if isinstance(value, float) else value
+
+
+def summary(batch):
+    """Each array as its shape, its type, its largest value and a dozen of its values."""
+    return {
+        key: [
+            list(value.shape),
+            str(value.dtype),
+            np.abs(value).max(initial=0).item(),
+            value.ravel()[value.size // 24 :: 1 + value.size // 12].tolist(),
+        ]
+        if isinstance(value, np.ndarray)
+        else value
+        for key, value in batch.items()
+    }

@@ -286,6 +286,7 @@ def pack(name, kill_at=-1, most_bytes=resource.RLIM_INFINITY):
         print(error)
     return calls
 
+corpus.pack(f"{out}/first")  # Loading the kernels takes more calls than packing does.
 total = pack("whole")
 sys.setprofile(None)
 calls = 0

@@ -17,13 +17,18 @@ if TYPE_CHECKING:
     from wavefeed.corpus.parsing.layout import Layout as Layout
     from wavefeed.effects.effect import Effect as Effect
     from wavefeed.effects.ranges import Range as Range
+    from wavefeed.engine.single_clips import Augment as Augment
     from wavefeed.errors import WavefeedError as WavefeedError
     from wavefeed.evaluate.scoring import score as score
     from wavefeed.evaluate.separator import Separator as Separator
     from wavefeed.features.features import Features as Features
+    from wavefeed.fields.audio import Audio as Audio
+    from wavefeed.fields.audio import mix as mix
+    from wavefeed.fields.each import each as each
+    from wavefeed.fields.padding import Padding as Padding
     from wavefeed.loader.loader import Loader as Loader
-    from wavefeed.pipeline.single_clips import Augment as Augment
     from wavefeed.registry import register as register
+    from wavefeed.tasks.examples import Examples as Examples
     from wavefeed.tasks.excerpts import Excerpts as Excerpts
     from wavefeed.tasks.mixtures import Mixtures as Mixtures
     from wavefeed.tasks.notes import Notes as Notes
@@ -36,9 +41,11 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import wavefeed` loads no heavy library.
 _MODULES = {
-    "Augment": "pipeline.single_clips",
+    "Audio": "fields.audio",
+    "Augment": "engine.single_clips",
     "Corpus": "corpus.corpus",
     "Effect": "effects.effect",
+    "Examples": "tasks.examples",
     "Excerpts": "tasks.excerpts",
     "Features": "features.features",
     "Layout": "corpus.parsing.layout",
@@ -46,6 +53,7 @@ _MODULES = {
     "Mixtures": "tasks.mixtures",
     "NoteTokenizer": "text.note_tokens",
     "Notes": "tasks.notes",
+    "Padding": "fields.padding",
     "Range": "effects.ranges",
     "Recipe": "tools.recipe.recipe",
     "Separator": "evaluate.separator",
@@ -53,7 +61,9 @@ _MODULES = {
     "Task": "tasks.task",
     "Text": "text.text",
     "WavefeedError": "errors",
+    "each": "fields.each",
     "index_tars": "corpus.indexing",
+    "mix": "fields.audio",
     "register": "registry",
     "save_midi": "tools.export.midi",
     "score": "evaluate.scoring",

@@ -126,7 +126,7 @@ class _ModelInputs(PreparedLoader):
 
     def __init__(self, loader: Loader, accelerator: Any, start_token: int | None) -> None:
         super().__init__(loader, accelerator)
-        self.dataset = range(len(feed_of(loader).stream.pipeline))  # Transformers logs its length.
+        self.dataset = range(len(feed_of(loader).stream.task))  # Transformers logs its length.
         self._start_token = start_token
         self.ids: list[str | None] = []
 

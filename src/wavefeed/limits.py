@@ -18,6 +18,8 @@ MOST: dict[str, float] = {
     **dict.fromkeys(("n_fft", "hop"), 1 << 17),
     "mels": 2048,
     **dict.fromkeys(("layers", "views", "threads"), 1024),
-    **dict.fromkeys(("rolls", "frames_per_step", "group_size", "lanes", "world_size", "time_bins"), 1 << 20),
+    **dict.fromkeys(
+        ("rolls", "frames_per_step", "group_size", "lanes", "world_size", "time_bins", "oversample"), 1 << 20
+    ),
     "segment": 1 << 28,
 }

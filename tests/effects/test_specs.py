@@ -213,7 +213,7 @@ def test_a_users_effect_in_each_domain(clips, domain):
     features = None if domain in ("sample", "signal") else "tacotron2"
     key, lengths = ("audio", "audio_lengths") if features is None else ("features", "feature_lengths")
     plain = whole_batch(wf.Speech(clips, features=features))
-    longer = whole_batch(wf.Speech(clips, features=features, augment=f"repeat[domain={domain},steps=3]"))
+    longer = whole_batch(wf.Speech(clips, features=features, feature_pad=0, augment=f"repeat[domain={domain},steps=3]"))
     for row, length in enumerate(plain[lengths]):
         before = plain[key][row, ..., :length]
         np.testing.assert_array_equal(

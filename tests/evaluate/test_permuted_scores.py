@@ -81,4 +81,4 @@ def test_a_stem_that_is_alone_in_its_mixture_does_not_spoil_the_improvement(tmp_
 
 def test_a_metric_s_file_must_exist(tmp_path):
     with refused("absent.py", "Check its path"):
-        imported(f"{tmp_path}/absent.py:closeness")
+        imported(f"{tmp_path}/absent.py:closeness", "metric", callable)

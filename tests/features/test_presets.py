@@ -45,7 +45,7 @@ def test_linear_and_htk_match_librosa(ljspeech):
     audio = ljspeech.audio(1)[0]
     magnitudes = np.abs(librosa.stft(audio, n_fft=1024, hop_length=256, window="hamming", pad_mode="reflect"))
     np.testing.assert_allclose(wf.Features.preset("linear", window_type="hamming")(audio), magnitudes, atol=2e-5)
-    filters = librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, fmax=8000, htk=True, norm=None)
+    filters = librosa.filters.mel(sr=22050, n_fft=1024, n_mels=80, htk=True, norm=None)
     ours = wf.Features(mel_scale="htk", power=2, log=None, window_type="hamming")(audio)
     np.testing.assert_allclose(ours, filters @ magnitudes**2, rtol=1e-3, atol=1e-7)
 
@@ -133,7 +133,7 @@ def test_corpus_normalisation_is_measured_once_and_carries_over(librispeech):
 
 
 def test_empty_filters_are_reported(caplog):
-    wf.Features(n_fft=256, mels=128)(noise(999))
+    wf.Features(n_fft=256, mels=128, fmax=8000)(noise(999))
     assert "26 of 128 mel filters catch no bin" in caplog.text
 
 

@@ -110,7 +110,7 @@ def test_schedules_follow_the_global_step(pack, noise_folder):
             k = 2 * step + rank
             clock = min(1, k / 20)
             assert loader.explain(k)[0]["effects"][0]["snr"] == pytest.approx(30 - 30 * clock)
-            assert 20 * np.log10(np.abs(batch["audio"][0]).max()) + 3.0103 == pytest.approx(-40 * clock, abs=1e-3)
+            assert 20 * np.log10(np.abs(batch["audio"][0]).max()) == pytest.approx(-40 * clock, abs=1e-3)
     assert wf.Loader(task, batch_size=4, clock=0.5).explain(7)[0]["clock"] == 0.5
     assert wf.Loader(task, batch_size=4, clock=(1, 0.5), epochs=1).explain(5)[0]["clock"] == 0.75
     with refused("snr=30:0", "epochs=", "clock=0.5"):

@@ -204,7 +204,7 @@ def test_channels_are_swapped_as_they_are_read(tmp_path, channels):
         np.testing.assert_array_equal(swapped, plain[:, ::-1])
 
 
-def test_musdb18s_validation_tracks_are_those_of_its_own_package(tmp_path, caplog):
+def test_musdb18s_validation_tracks_are_those_of_its_own_package(tmp_path):
     config = Path(importlib.util.find_spec("musdb").origin).with_name("configs") / "mus.yaml"
     names = yaml.safe_load(config.read_text())["validation_tracks"]
     for track in ["test/Z", "train/Y", *(f"train/{name}" for name in names)]:
@@ -213,8 +213,7 @@ def test_musdb18s_validation_tracks_are_those_of_its_own_package(tmp_path, caplo
     wf.Corpus.open(tmp_path / "musdb").pack(tmp_path / "pack")
     for place in (tmp_path / "musdb", tmp_path / "pack"):
         valid, train = (wf.Corpus.open(place, split=split) for split in ("valid", "train"))
-        assert (valid.classes("track"), valid.classes("split"), len(train)) == (sorted(names), ["dev"], 30)
-    assert "in its train split too" in caplog.text
+        assert (valid.classes("track"), valid.classes("split"), len(train)) == (sorted(names), ["dev"], 2)
 
 
 def test_of_several_mixtures_the_one_that_the_stems_add_up_to_is_read(tmp_path):

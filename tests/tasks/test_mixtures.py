@@ -129,7 +129,7 @@ def test_targets_and_columns(packed):
 
 def test_threads_ranks_and_resuming_change_no_bit(packed, noise_folder):
     """With every waveform effect."""
-    specs = [spec for spec in every_effect(noise_folder, 0.3) if wf.augment.spec.parse(spec).domain == "sample"]
+    specs = [spec for spec in every_effect(noise_folder, 0.3) if wf.effects.spec.parse(spec).domain == "sample"]
     task = wf.Mixtures(
         packed, stems=STEMS, layers=2, augment={"vocals": specs, "mixture": "noise"}, min_dbfs=-60, **SHORT
     )

@@ -20,6 +20,11 @@ class Buffers:
     def __init__(self, spares: int = 0) -> None:
         self._spares = spares
         self._idle: dict[str, deque[NDArray[np.uint8]]] = {}
+        self._by_user: dict[str, Buffers] = {}
+
+    def of(self, user: str) -> "Buffers":
+        """A pool of its own for one of several users, which would otherwise run out of spares together."""
+        return self._by_user.get(user) or self._by_user.setdefault(user, Buffers(self._spares))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, (self._spares,)

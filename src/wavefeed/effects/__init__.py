@@ -9,7 +9,6 @@ from wavefeed.effects.call import Call
 from wavefeed.effects.codec import Codec
 from wavefeed.effects.dynamics import Compressor, Limiter
 from wavefeed.effects.effect import make_dataclass
-from wavefeed.effects.fields import Add, Dropout, Multiply
 from wavefeed.effects.filters import Bandpass, Equalizer, Highpass, Lowpass
 from wavefeed.effects.groups import OneOf
 from wavefeed.effects.impulse_response import ImpulseResponse
@@ -20,6 +19,7 @@ from wavefeed.effects.moving import Shift, SwapChannels
 from wavefeed.effects.noise import Noise
 from wavefeed.effects.notes import Jitter, Stretch, Transpose, Velocity
 from wavefeed.effects.overlay import Overlay
+from wavefeed.effects.pointwise import Add, Dropout, Multiply
 from wavefeed.effects.resampling import Resample, Speed
 from wavefeed.effects.reverb import Reverb
 from wavefeed.effects.spec import EFFECTS

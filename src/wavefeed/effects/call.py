@@ -1,5 +1,6 @@
 """Users' functions as effects."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import field
@@ -18,8 +19,9 @@ from wavefeed.system.forking import lock_of
 class Call(Effect):
     """Run `function(samples, sample_rate)` on each clip: 1-D if it is mono, else channels × samples.
 
-    It is called by one thread at a time. If it has a required parameter `rng`, that is a seeded NumPy generator;
-    any other randomness is its own, and makes batches irreproducible.
+    If it has a required parameter `rng`, that is a seeded NumPy generator, and all threads call it at once. Without
+    one it may keep its draws on itself, as audiomentations does, so threads take turns. Randomness of its own makes
+    batches irreproducible.
 
     Attributes:
         stretch: The most that it multiplies a clip's length by.
@@ -44,7 +46,7 @@ class Call(Effect):
         return takes_rng(self.function)
 
     def apply_row(self, values: NDArray[Any], rate: float, drawn: dict[str, Any], **seeding: Any) -> NDArray[Any]:
-        with lock_of(self.function):  # audiomentations keeps its draws on the transform.
+        with contextlib.nullcontext() if self._takes_rng else lock_of(self.function):
             result = self.function(values[0] if len(values) == 1 else values, int(rate), **seeding)
         name = checks.qualified_name(self.function)
         if result is None or isinstance(result, tuple):

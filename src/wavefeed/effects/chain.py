@@ -1,24 +1,22 @@
 """A list of effects, in the order in which they run."""
 
+import contextlib
 import copy
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.effects.deepspeech import members_of
-from wavefeed.effects.effect import DOMAINS, WAVEFORM_DOMAINS, Effect
+from wavefeed.effects.effect import DOMAINS, WAVEFORM_DOMAINS, Effect, movement_of
 from wavefeed.effects.spec import parse
 from wavefeed.effects.stretch import has_hits
 from wavefeed.errors import WavefeedError
 from wavefeed.limits import MOST_STRETCH
 from wavefeed.stores.clips import Clips
-
-Spec = str | Effect | Callable[..., Any]
-Specs = Spec | Sequence[Spec] | None
 
 
 class Step(NamedTuple):
@@ -28,6 +26,10 @@ class Step(NamedTuple):
     occurrence: int  # Among effects of its name, so that adding another effect changes none of its draws.
 
 
+Spec = str | Effect | Callable[..., Any] | Step  # A step of another chain keeps its draws.
+Specs = Spec | Sequence[Spec] | None
+
+
 class Chain:
     """Parsed effects. One outside `domains` is refused, with `why_not` as the reason."""
 
@@ -35,14 +37,15 @@ class Chain:
         seen: Counter[str] = Counter()
         self._steps: list[Step] = []
         listed = specs if isinstance(specs, list | tuple) else [] if specs is None else [specs]
-        for effect in (member for spec in listed for member in members_of(parse(spec))):
-            if effect.domain not in domains:
-                raise WavefeedError(
-                    f"Effect {effect} acts on the {effect.domain} domain, but {why_not}. "
-                    f"Use effects in these domains: {', '.join(domains)}."
-                )
-            self._steps.append(Step(effect, seen[effect.name]))
-            seen[effect.name] += 1
+        for spec in listed:
+            for effect in [spec.effect] if isinstance(spec, Step) else members_of(parse(spec)):
+                if effect.domain not in domains:
+                    raise WavefeedError(
+                        f"Effect {effect} acts on the {effect.domain} domain, but {why_not}. "
+                        f"Use effects in these domains: {', '.join(domains)}."
+                    )
+                self._steps.append(spec if isinstance(spec, Step) else Step(effect, seen[effect.name]))
+                seen[effect.name] += 1
         self._steps.sort(key=lambda step: DOMAINS.index(step.effect.domain))
         longest = math.prod(max(1, effect.max_stretch) for effect, _ in self._steps)
         shortest = math.prod(min(1, effect.min_stretch) for effect, _ in self._steps)
@@ -58,16 +61,17 @@ class Chain:
     def prepare(self, rate: int, channels: int | None = None) -> None:
         """Load what the effects need, and refuse those that do not suit such sound."""
         for step in self._steps:
-            try:
+            with _naming(step.effect):
                 step.effect._prepare(rate)
                 if channels is not None:
                     step.effect._check_channels(channels)
-            except WavefeedError as error:
-                raise WavefeedError(f"Effect {step.effect}: {error}") from error
 
     def scheduled(self) -> list[str]:
         """The effects that need a clock."""
         return [str(effect) for effect, _ in self._steps if effect._scheduled()]
+
+    def moves_time(self) -> bool:
+        return any(movement_of(effect).moves_time for effect, _ in self._steps)
 
     def unfollowed(self) -> Effect | None:
         """The first effect that labels in time cannot follow."""
@@ -105,4 +109,16 @@ class Chain:
         return length
 
     def fingerprint(self) -> list[str]:
-        return [effect._fingerprint() for effect, _ in self._steps]
+        fingerprints = []
+        for effect, _ in self._steps:
+            with _naming(effect):  # It opens the effect's source.
+                fingerprints.append(effect._fingerprint())
+        return fingerprints
+
+
+@contextlib.contextmanager
+def _naming(effect: Effect) -> Iterator[None]:
+    try:
+        yield
+    except WavefeedError as error:
+        raise WavefeedError(f"Effect {effect}: {error}") from error

@@ -24,6 +24,14 @@ DOMAINS = (*WAVEFORM_DOMAINS, "spectrogram", "features", "notes")
 Drawn = dict[str, NDArray[Any]]
 
 
+class FailedRowError(WavefeedError):
+    """An effect failed on this row. The engine knows which clip that is."""
+
+    def __init__(self, cause: str, row: int = 0) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
 @dataclass_transform(kw_only_default=True, field_specifiers=(dataclasses.field,), frozen_default=True)
 @dataclass(frozen=True, kw_only=True)
 class Effect:
@@ -109,15 +117,11 @@ class Effect:
         for index in np.flatnonzero(drawn["applied"]).tolist():
             before = parts[index]
             own = {name: each[index] for name, each in drawn.items()}
-            after = np.asarray(seeded(self.apply_row, own["rng"] if self._takes_rng else None)(before, rows.rate, own))
-            limit = math.ceil(before.shape[1] * max(1, self.max_stretch))
-            if after.ndim != 2 or len(after) != len(before) or after.shape[1] > limit:
-                raise WavefeedError(
-                    f"Effect {self.name} turned shape {before.shape} into {after.shape}. It must return an array with "
-                    "the first axis kept, and declare a max_stretch if it makes rows longer."
-                )
-            if not np.isfinite(after).all():
-                raise WavefeedError(f"Effect {self.name} returned NaN or infinity. Check it on silent and short clips.")
+            try:
+                after = self._checked_row(before, rows.rate, own)
+            except Exception as error:
+                cause = str(error) if isinstance(error, WavefeedError) else f"Effect {self} raised {error!r}."
+                raise FailedRowError(cause, index) from error
             if after.shape == before.shape:
                 before[...] = after
             else:
@@ -135,6 +139,19 @@ class Effect:
         and `semitones` higher. Give those that it changes, each as one number or as an array with one for each row.
         """
         raise NotImplementedError
+
+    def _checked_row(self, before: NDArray[Any], rate: float, drawn: dict[str, Any]) -> NDArray[Any]:
+        apply_row = seeded(self.apply_row, drawn["rng"] if self._takes_rng else None)
+        after = np.asarray(apply_row(before, rate, drawn))
+        limit = math.ceil(before.shape[1] * max(1, self.max_stretch))
+        if after.ndim != 2 or len(after) != len(before) or after.shape[1] > limit:
+            raise WavefeedError(
+                f"Effect {self.name} turned shape {before.shape} into {after.shape}. It must return an array with "
+                "the first axis kept, and declare a max_stretch if it makes rows longer."
+            )
+        if not np.isfinite(after).all():
+            raise WavefeedError(f"Effect {self.name} returned NaN or infinity. Check it on silent and short clips.")
+        return after
 
     @property
     def _can_be_followed(self) -> bool:

@@ -1,37 +1,16 @@
 """A user's model, from their code and their checkpoint."""
 
-import importlib
-import runpy
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wavefeed.errors import WavefeedError, suggestion
+from wavefeed.errors import WavefeedError
 from wavefeed.system.extras import require_torch
-
-
-def imported(reference: str) -> Any:
-    """The class or function at `file.py:name` or `module:name`."""
-    place, _, name = reference.rpartition(":")
-    if not place:
-        raise WavefeedError(f"{reference!r} names no model. Write file.py:Class or module:function.")
-    is_file = place.endswith(".py")
-    if is_file and not Path(place).is_file():
-        raise WavefeedError(f"{place}: is no file. Check its path, which starts at the current folder.")
-    sys.path.insert(0, str(Path(place).absolute().parent if is_file else Path.cwd()))  # As Python does for a script.
-    try:
-        names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
-    except ModuleNotFoundError as error:
-        raise WavefeedError(f"{place}: cannot be imported ({error}). Install that, or give a file's path.") from error
-    if not callable(names.get(name)):
-        known = [each for each, value in names.items() if callable(value) and not each.startswith("_")]
-        raise WavefeedError(f"{place}: has no class or function {name!r}. {suggestion(name, known)}")
-    return names[name]
+from wavefeed.system.references import imported
 
 
 def build_model(reference: str, arguments: dict[str, Any]) -> Any:
-    build = imported(reference)
+    build = imported(reference, "class or function", callable)
     try:
         return build(**arguments)
     except TypeError as error:

@@ -86,3 +86,7 @@ class Features(Settings):
 def _finite(rows: Rows) -> Any:
     """A NaN or an infinity in the audio comes through to here, where there are fewer values to check."""
     return rows.row(0) if math.isfinite(rows.energies()[0]) else checks.finite_floats("Audio", rows.row(0))
+
+
+def as_features(choice: str | Features) -> Features:
+    return choice if isinstance(choice, Features) else Features.preset(choice)

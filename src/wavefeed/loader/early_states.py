@@ -17,8 +17,8 @@ from wavefeed.effects.spec import EFFECTS, parse
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.order_digest import order_digest
 from wavefeed.loader.planning import Planning
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.plan import Plan
+from wavefeed.tasks.examples import Examples
 
 _OF_ANY_TASK = (
     *("task", "corpus", "seed", "shuffle", "drop_last", "batches_per_epoch", "block_shards", "lanes", "shards"),
@@ -46,7 +46,7 @@ def gives_same_order(stored: Mapping[str, Any], own: Mapping[str, Any], planning
     if own["task"] == "excerpts" and own.get("hop_seconds") and _clip_lengths(stored) != _clip_lengths(own):
         return False
     has_budget = own.get("batch_seconds") or own.get("batch_tokens")
-    if not has_budget or _takes_same_room(stored, own, planning.pipeline.chains):
+    if not has_budget or _takes_same_room(stored, own, planning.task._chains):
         return True
     return _fills_same_buckets(stored, own, planning, plan)
 
@@ -59,12 +59,12 @@ def _takes_same_room(stored: Mapping[str, Any], own: Mapping[str, Any], chains: 
 
 def _fills_same_buckets(stored: Mapping[str, Any], own: Mapping[str, Any], planning: Planning, plan: Plan) -> bool:
     """Lengths that differ a little, as at another rate, often do."""
-    pipeline = planning.pipeline
-    seconds = _whole_clips_seconds(stored, pipeline)
+    task = planning.task
+    seconds = _whole_clips_seconds(stored, task)
     if seconds is None or _is_packed(stored) != _is_packed(own):
         return False
     stored_plan = replace(planning, longest_seconds=seconds).plan()
-    return order_digest(pipeline, stored_plan, {}) == order_digest(pipeline, plan, {})
+    return order_digest(task, stored_plan, {}) == order_digest(task, plan, {})
 
 
 def _rate(fingerprint: Mapping[str, Any]) -> int:
@@ -104,13 +104,13 @@ def _stretches(fingerprint: Mapping[str, Any], chains: Mapping[str, Chain]) -> l
     return found
 
 
-def _whole_clips_seconds(fingerprint: Mapping[str, Any], pipeline: Pipeline) -> Reals | None:
+def _whole_clips_seconds(fingerprint: Mapping[str, Any], task: Examples) -> Reals | None:
     """The room that each example takes in a batch, if that follows from its clip's length, the rate and the effects."""
     if fingerprint["task"] not in _CLIP_TASKS or any(map(fingerprint.get, _SETTING_LENGTHS)):
         return None
     rate = _rate(fingerprint)
-    lengths = -(-pipeline.clips.integers("frames").astype(np.int64) * rate // pipeline.clips.integers("rate"))
-    for factor in _stretches(fingerprint, pipeline.chains)[0]:
+    lengths = -(-task._clips.integers("frames").astype(np.int64) * rate // task._clips.integers("rate"))
+    for factor in _stretches(fingerprint, task._chains)[0]:
         if factor is None:
             return None
         lengths = np.ceil(lengths * factor)

@@ -7,7 +7,6 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.errors import OptionError, WavefeedError, warn
-from wavefeed.loader.weighting import codes_of
 from wavefeed.sampling.buckets import Block
 from wavefeed.sampling.groups import Groups
 from wavefeed.sampling.order import Units
@@ -33,7 +32,7 @@ class Grouping:
         """With each unit's value. A batch has room for `rows`."""
         assert self.group_by is not None
         assert self.group_size is not None
-        codes, names = codes_of(clips, self.group_by)
+        codes, names = clips.codes(self.group_by)
         codes = codes if units.rows is None else codes[units.rows]
         kept = np.arange(len(codes)) if whole.units is None else whole.units
         order = np.argsort(codes[kept], kind="stable")
@@ -55,4 +54,4 @@ class Grouping:
         if (shares := examples * rates[firsts]).max() > shares.sum() / per_batch + self.group_size:
             message = "The %s %s has more examples than one group in every batch can hold, so a pass leaves some out."
             warn(message, self.group_by, names[present[shares.argmax()]])
-        return Groups(kept, examples, shares, self.group_size, per_batch), codes
+        return Groups(kept, examples, shares, self.group_size, per_batch), codes.astype(np.int64)

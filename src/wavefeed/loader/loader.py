@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.loader import placement
 from wavefeed.loader.grouping import Grouping
@@ -21,12 +22,12 @@ from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.state import States
 from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
-from wavefeed.pipeline.job import Batch
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.system.forking import delaying_forks
 from wavefeed.system.threads import ordered_map
-from wavefeed.tasks.task import Task, pipeline_of
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.own_tasks import as_examples
+from wavefeed.tasks.task import Task
 
 
 class _NoDatasetError(WavefeedError, AttributeError):
@@ -60,9 +61,12 @@ class Loader:
         transform: A function of each finished batch, which runs last, on the loader's threads. It may take `rng`.
         on_error: `skip` lets the bucket's next example stand in for an unreadable one, which goes into `problems`.
         max_skipped: The share of the examples that may be skipped.
-        weights: Each corpus's share of the examples, or with `weigh_by` a dict by that column's values.
+        weights: Each corpus's share of the examples, or with `weigh_by` a dict by that column's values. Or a column
+            of numbers, in proportion to which each clip comes up.
         temperature: Shares in proportion to size^(1/temperature): 1 changes nothing, and more evens them out.
         weigh_by: Mix the values of this column, such as `language`, rather than the corpora. It may hold lists.
+        shares_of: What those shares and sizes count: `examples`, or `seconds` of audio.
+        oversample: How many times as long a pass is, each use with new draws. It fills batches from a few clips.
         block_shards: How many shards are shuffled together. By default a sixteenth of them, and at most 16.
         lanes: Deal the shards to this many lanes, which give batches in turn. If the world size divides it, a rank
             reads only its share of the shards.
@@ -72,7 +76,7 @@ class Loader:
 
     def __init__(
         self,
-        task: Task[Pipeline],
+        task: Task,
         *,
         batch_size: int | None = None,
         batch_seconds: float | None = None,
@@ -91,14 +95,17 @@ class Loader:
         transform: Callable[..., Any] | None = None,
         on_error: str = "raise",
         max_skipped: float = 0.01,
-        weights: Sequence[float] | Mapping[Any, float] | None = None,
+        weights: Sequence[float] | Mapping[Any, float] | str | None = None,
         temperature: float | None = None,
         weigh_by: str | None = None,
+        shares_of: str = "examples",
+        oversample: int | None = None,
         block_shards: int | None = None,
         lanes: int | None = None,
         group_by: str | None = None,
         group_size: int | None = None,
     ) -> None:
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
         if not isinstance(task, Task):
             raise WavefeedError(f"A loader takes a task, such as Speech(corpus), not {task!r}.")
         if transform is not None and not callable(transform):
@@ -106,11 +113,11 @@ class Loader:
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
             raise OptionError('compute="device"', 'needs one. Give device="cuda".')
-        mixing = Weighting(weights, temperature, weigh_by), Grouping(group_by, group_size)
+        mixing = Weighting(weights, temperature, weigh_by, shares_of, oversample), Grouping(group_by, group_size)
         sizes = batch_size, batch_seconds, batch_tokens
-        planning = Planning(pipeline_of(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, *mixing)
+        planning = Planning(as_examples(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, *mixing)
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
-        clock = _checked_clock(clock, epochs, planning.pipeline)
+        clock = _checked_clock(clock, epochs, planning.task)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
         threads = checks.optional_whole("threads", threads, 0)
@@ -119,18 +126,20 @@ class Loader:
             placement.rank_and_world(rank, world_size)
         self._device, self._transform, self._seeds_transform = device, transform, takes_rng(transform)
 
-        plan, pipeline = planning.plan(), planning.pipeline
+        plan, task = planning.plan(), planning.task
         epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
         threads = placement.default_threads(planning.most_batch_seconds) if threads is None else threads
         self._ahead = threads + 2
         clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
         most_skipped = max_skipped if skipping else None
-        stream = Stream(pipeline, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens)
+        stream = Stream(
+            task, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens, planning.neighbours
+        )
         self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
-        fingerprint = pipeline.fingerprint() | planning.fingerprint() | length
+        fingerprint = task._described | planning.fingerprint() | length
         self._states = States(planning.unplanned(), plan, epoch_batches, fingerprint, planning.order_options())
-        if planning.shuffle is True and pipeline.clips.overflows_cache():
+        if planning.shuffle is True and task._clips.overflows_cache():
             warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
         self._is_a_workers_own = is_dataloader_worker() and rank is not None
         self._position = Position(epoch_batches, is_shuffled=bool(planning.shuffle))
@@ -235,7 +244,7 @@ class Loader:
                         break
 
     def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
-        if self._feed.stream.pipeline.clips.is_remote:
+        if self._feed.stream.task._is_remote:
             wanted = reading_ahead(wanted, lambda turn: self._feed.stream.downloads(turn.batch))
         with contextlib.closing(wanted):
             finish = functools.partial(self._finished, place)
@@ -262,6 +271,10 @@ def feed_of(loader: Loader) -> Feed:
     return loader._feed
 
 
+def arguments_of(loader: Loader) -> dict[str, Any]:
+    return dict(loader._arguments)
+
+
 def position_of(loader: Loader) -> Position:
     return loader._position
 
@@ -282,10 +295,10 @@ def state_at(loader: Loader, place: Place) -> dict[str, Any]:
     return loader._states.saved(place)
 
 
-def _checked_clock(clock: Any, epochs: int | None, pipeline: Pipeline) -> tuple[float, float]:
+def _checked_clock(clock: Any, epochs: int | None, task: Examples) -> tuple[float, float]:
     ends = clock if isinstance(clock, list | tuple) and len(clock) == 2 else (clock, clock)
     start, end = (checks.number("clock", value, 0, 1) for value in ends)
-    if start != end and epochs is None and (scheduled := pipeline.scheduled()):
+    if start != end and epochs is None and (scheduled := task._scheduled()):
         raise WavefeedError(
             f"Effect {scheduled[0]} changes over training, but the loader does not know how long that is. "
             "Give it epochs=, or fix the clock, as in clock=0.5. a:b moves from a to b as training goes on; "

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wavefeed.engine.job import Batch
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.launchers import found_rank, variable
-from wavefeed.pipeline.job import Batch
 from wavefeed.system.extras import is_tensor, torch_device
 from wavefeed.system.threads import usable_cores
 

@@ -1,5 +1,6 @@
 """From a loader's options to its plan."""
 
+import copy
 import functools
 import hashlib
 import math
@@ -13,15 +14,15 @@ from wavefeed.arrays import Reals
 from wavefeed.errors import OptionError, WavefeedError, warn
 from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.weighting import Weighting
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.sampling.blocks import ShardedUnits
-from wavefeed.sampling.buckets import Block, Bucket, Shares, by_length, by_two_lengths
+from wavefeed.sampling.buckets import Block, Bucket, Neighbours, Shares, by_length, by_two_lengths
 from wavefeed.sampling.groups import GroupedPlan
 from wavefeed.sampling.lanes import DealtPlan, StripedPlan
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.packing import packed
 from wavefeed.sampling.plan import Plan
 from wavefeed.sampling.windows import Windows
+from wavefeed.tasks.examples import Examples
 
 _FEWEST_REMIXED_TRACKS = 4
 
@@ -31,10 +32,10 @@ class Planning:
     """The options that decide which examples make up a batch. `Loader` describes them.
 
     Attributes:
-        longest_seconds: Stands in for the pipeline's, to find out how other lengths would be batched.
+        longest_seconds: Stands in for the task's, to find out how other lengths would be batched.
     """
 
-    pipeline: Pipeline
+    task: Examples
     seed: int
     batch_size: int | None
     batch_seconds: float | None
@@ -62,11 +63,12 @@ class Planning:
         for name in ("block_shards", "lanes"):
             if getattr(self, name) and self.shuffle != "shards":
                 raise OptionError(name, 'goes with shuffle="shards". Set that too, or leave it out.')
-        if (self.weighting or self.grouping) and not self.pipeline.clips.names:
+        if (self.weighting or self.grouping) and not self.task._clips.names:
             raise WavefeedError(
                 "Weights and groups rest on a corpus's columns, which a task of your own does not show."
             )
         self._digests: dict[str, str] = {}
+        self.neighbours: list[Neighbours] = []  # For each bucket, unless clips may be drawn from anywhere.
 
     def fingerprint(self) -> dict[str, Any]:
         """After planning, since the order also rests on which clips share a weight or a shard."""
@@ -86,14 +88,16 @@ class Planning:
         return replace(self)
 
     def plan(self) -> Plan:
-        """For remixing, this also replaces `pipeline` by a copy that holds an order for each stem."""
-        units, in_order, multiple = None, False, self.pipeline.rows_multiple()
+        """For remixing, this also replaces `task` by a copy that holds an order for each stem."""
+        units, in_order, multiple = None, False, self.task._rows_multiple
         if self.grouping:
             return self._grouped_plan()
-        if self.weighting or self._is_local():
-            chooser, units = self.pipeline.chooser.arranged(self._order)
-            self.pipeline, in_order = replace(self.pipeline, chooser=chooser), units is None
-        blocks, count = self._blocks(units) if units else [self._buckets(Block())], len(self.pipeline)
+        if self.weighting or self._is_local() or self.task._clip_rates() is not None:
+            self.task = copy.copy(self.task)
+            self.task._numbering, units = self.task._numbering.arranged(self._order)
+            in_order = units is None
+        blocks, count = self._blocks(units) if units else [self._buckets(Block())], len(self.task)
+        self._note_neighbours(blocks)
         if self.lanes and self._is_local():
             kind = StripedPlan if in_order else DealtPlan
             plan: Plan = kind(blocks, count, seed=self.seed, drop_last=self.drop_last, lanes=self.lanes)
@@ -104,43 +108,53 @@ class Planning:
         if any(bucket.rows % multiple for bucket in plan.buckets):
             raise WavefeedError(f"The conditional targets take turns, so batch_size must be a multiple of {multiple}.")
         if plan.batches_per_pass == 0:
-            raise WavefeedError(f"{count} examples fill no whole batch. Make batches smaller, or unset drop_last.")
+            remedy = "Make batches smaller, unset drop_last, or use each several times with oversample."
+            raise WavefeedError(f"{count} examples fill no whole batch. {remedy}")
         return plan
 
     def most_batch_seconds(self) -> float:
         """Infinite for examples that have no duration."""
         try:
-            return self.batch_seconds or (self.batch_size or 1) * float(self.pipeline.longest_seconds().max())
+            return self.batch_seconds or (self.batch_size or 1) * float(self.task._longest_seconds().max())
         except WavefeedError:
             return np.inf
 
     def _grouped_plan(self) -> Plan:
         if self.shuffle == "shards" or self.batch_tokens:
             raise OptionError("group_by", 'takes clips from anywhere. Remove shuffle="shards" and batch_tokens.')
-        if (units := self.pipeline.chooser.arranged(self._order)[1]) is None:
+        if self.task._clip_rates() is not None:
+            raise OptionError("group_by", 'takes clips of any rate. Give the task one, in place of rate="own".')
+        if (units := self.task._numbering.arranged(self._order)[1]) is None:
             raise OptionError("group_by", "needs examples that each come from one clip, which mixtures do not.")
         rows = self.batch_size or math.inf
         if self._seconds is not None and self.batch_seconds is not None:
             rows = min(rows, self.batch_seconds / self._seconds.max() + 1e-9)
-        groups, values = self.grouping.groups(self.pipeline.clips, units, self._whole(units), int(rows))
+        groups, values = self.grouping.groups(self.task._clips, units, self._whole(units), int(rows))
         if (self.batch_size or 0) % groups.size:
             raise OptionError(f"batch_size={self.batch_size}", f"must be a multiple of group_size={groups.size}.")
         self._note("groups", values)
         options = {"shuffle": bool(self.shuffle), "drop_last": self.drop_last}
-        return GroupedPlan(groups, units.windows, len(self.pipeline), seed=self.seed, **options)
+        plan = GroupedPlan(groups, units.windows, len(self.task), seed=self.seed, **options)
+        self._note_neighbours([plan.buckets])
+        return plan
+
+    def _note_neighbours(self, blocks: list[list[Bucket]]) -> None:
+        for buckets in blocks if self.weighting or self._is_local() else ():
+            if units := [bucket.units for bucket in buckets if bucket.units is not None]:
+                self.neighbours += [Neighbours(units)] * len(buckets)
 
     def _longest_seconds(self) -> Reals:
-        return self.pipeline.longest_seconds() if self.longest_seconds is None else self.longest_seconds
+        return self.task._longest_seconds() if self.longest_seconds is None else self.longest_seconds
 
     def _is_local(self) -> bool:
-        return self.shuffle == "shards" and self.pipeline.chooser.reads_shards
+        return self.shuffle == "shards" and self.task._numbering.reads_shards
 
     @functools.cached_property
     def _shares(self) -> Shares:
         assert self.batch_tokens is not None
-        if (tokens := self.pipeline.most_tokens()).max() > self.batch_tokens:
+        if (tokens := self.task._most_tokens()).max() > self.batch_tokens:
             raise WavefeedError(
-                f"{self.pipeline.chooser.describe(int(tokens.argmax()))}: has {tokens.max()} tokens, more than "
+                f"{self.task._numbering.describe(int(tokens.argmax()))}: has {tokens.max()} tokens, more than "
                 f"batch_tokens={self.batch_tokens}. Raise that, or give the task max_tokens= to leave such clips out."
             )
         self._note("token counts", tokens)
@@ -155,23 +169,35 @@ class Planning:
         seconds = self._longest_seconds()
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
-                f"{self.pipeline.chooser.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
+                f"{self.task._numbering.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
                 f"batch_seconds={self.batch_seconds:g}. Raise that, or give the task seconds= to crop long "
                 "clips, or max_seconds= to leave them out."
             )
         return seconds
 
     def _buckets(self, block: Block, windows: Windows | None = None) -> list[Bucket]:
-        rows, seconds = self.batch_size or len(self.pipeline), self._seconds
+        if (clip_rates := self.task._clip_rates()) is None:
+            return self._buckets_of_one_rate(block, windows)
+        units = np.arange(len(clip_rates)) if block.units is None else block.units
+        buckets = []
+        for rate in np.unique(clip_rates[units]):
+            here = clip_rates[units] == rate
+            buckets += self._buckets_of_one_rate(
+                Block(units[here], None if block.rates is None else block.rates[here]), windows
+            )
+        return buckets
+
+    def _buckets_of_one_rate(self, block: Block, windows: Windows | None) -> list[Bucket]:
+        rows, seconds = self.batch_size or len(self.task) * (self.weighting.oversample or 1), self._seconds
         if self.batch_tokens is not None:
             return by_two_lengths(block, self._shares, self.batch_size, self.drop_last)
         if seconds is not None and self.batch_seconds is not None:
-            if self.pipeline.is_packed() and block.rates is None:
+            if self.task._is_packed() and block.rates is None:
                 return packed(block.units, seconds, self.batch_seconds, self.batch_size)
-            if len(seconds) == len(self.pipeline):
+            if len(seconds) == len(self.task):
                 return by_length(block, seconds, self.batch_seconds, self.batch_size, self.drop_last)
             rows = min(int(self.batch_seconds / seconds[0] + 1e-9), rows)
-        return [Bucket(len(self.pipeline), rows) if block.units is None else Bucket.of(block, windows, rows)]
+        return [Bucket(len(self.task), rows) if block.units is None else Bucket.of(block, windows, rows)]
 
     def _blocks(self, units: Units) -> list[list[Bucket]]:
         """The buckets of each block of shards. Every pass has the same blocks, or epochs would differ in length."""
@@ -206,14 +232,14 @@ class Planning:
     def _whole(self, units: Units) -> Block:
         if not self.weighting:
             return Block(np.flatnonzero(units.windows.counts) if units.windows else None)
-        groups, names, rates = self.weighting.rates(self.pipeline.clips, units)
-        if self.pipeline.chooser.takes_partners and not rates.all():
+        groups, names, rates = self.weighting.rates(self.task._clips, units)
+        if self.task._numbering.ignores_weights and not rates.all():
             raise OptionError("weights", "has a 0, but mixup would still mix those clips in. Filter them out instead.")
         self._note("weighted groups", groups, *names)
         return Block(kept := np.flatnonzero(rates), rates[kept])
 
     def _sharded(self, units: Units, whole: Block) -> ShardedUnits:
-        shards = self.pipeline.clips.shards()[slice(None) if units.shard_rows is None else units.shard_rows]
+        shards = self.task._clips.shards()[slice(None) if units.shard_rows is None else units.shard_rows]
         self._note("shards", shards)
         return ShardedUnits(whole, shards, self.lanes or 1)
 

@@ -69,7 +69,7 @@ class States:
     @functools.cached_property
     def _order(self) -> str:
         options = self.order_options | {"epoch_batches": self.epoch_batches}
-        return order_digest(self.planning.pipeline, self.plan, options)
+        return order_digest(self.planning.task, self.plan, options)
 
 
 def _place_of(state: Any) -> Place:

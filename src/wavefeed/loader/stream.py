@@ -1,20 +1,21 @@
 """Batch k of the one global stream, as a pure function of k."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from wavefeed.arrays import Flags
+from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.engine.job import BadExamplesError, Batch, Job, NotFiniteError, Request, Tally
 from wavefeed.errors import Problem, WavefeedError, warn
 from wavefeed.loader.placement import rank_and_world
-from wavefeed.pipeline.job import BadExamplesError, Batch, Job, NotFiniteError, Request, Tally
-from wavefeed.pipeline.pipeline import Pipeline
+from wavefeed.sampling.buckets import Neighbours
 from wavefeed.sampling.keys import Dice, key_of
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.plan import Plan, Slot
 from wavefeed.stores.shards import Download
+from wavefeed.tasks.examples import Examples
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Made:
 class Stream:
     """The clock moves from `clock[0]` to `clock[1]` over `clock_batches`. With no `max_skipped`, bad examples raise."""
 
-    pipeline: Pipeline
+    task: Examples
     plan: Plan
     seed: int
     clock: tuple[float, float]
@@ -42,25 +43,27 @@ class Stream:
     max_skipped: float | None
     buffers: Buffers
     batch_tokens: int | None = None
+    neighbours: Sequence[Neighbours] = ()
     request: Request = field(default_factory=Request)
 
     def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
         start, end = self.clock
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
-        uses, count = self.plan.uses(slot), len(self.pipeline)
+        uses, count = self.plan.uses(slot), len(self.task)
         repeat = self.plan.repeats(slot) | filler
         stand_ins = self.plan.stand_ins(slot)
         key = key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first)
         problems: dict[int, Problem] = {}
         while True:
-            explanation: Any = [{"clock": clock, "effects": []} for _ in uses] if explain else None
-            dice = Dice((self.seed, slot.data_pass), uses, clock)
-            job = Job(dice, uses % count, repeat, self.buffers, explanation, device, self.request, self.batch_tokens)
             try:
+                job = self._job(slot, uses, repeat, clock, device)
+                if (order := self.task._row_order(job)) is not None:
+                    job = self._job(slot, uses[order], repeat[order], clock, device)
+                job.explanation = [{"clock": clock, "effects": []} for _ in uses] if explain else None
                 batch = self._finite(job)
                 job.lap("collate")
-                return Made(batch, problems, job.repeat, job.tally, explanation, key)
+                return Made(batch, problems, job.repeat, job.tally, job.explanation, key)
             except BadExamplesError as error:
                 if self.max_skipped is None:
                     raise WavefeedError(str(error)) from None
@@ -75,29 +78,40 @@ class Stream:
                     )
                 uses[place], repeat[place] = readable[0] if stand_in is None else stand_in, True
 
+    def downloads(self, number: int) -> list[Download]:
+        slot = self.plan.slot(number)
+        return self.task._downloads(self._job(slot, self.plan.uses(slot), self.plan.repeats(slot), 0.0, None))
+
+    def _job(self, slot: Slot, uses: Integers, repeat: Flags, clock: float, device: Any) -> Job:
+        return Job(
+            Dice((self.seed, slot.data_pass), uses, clock),
+            repeat.copy(),
+            self.task._numbering,
+            self.buffers,
+            self.neighbours[slot.bucket] if self.neighbours else None,
+            device=device,
+            request=self.request,
+            batch_tokens=self.batch_tokens,
+        )
+
     def _finite(self, job: Job) -> Batch:
         """Only the finished arrays are checked. If one has a NaN, the same batch is made again to find its source."""
-        dice, examples, repeat = job.dice, job.examples, job.repeat
         try:
-            batch = self.pipeline.make(job)
+            batch = self.task._make(job)
             job.require_finite()
         except MemoryError as error:
             raise WavefeedError("A batch does not fit in memory. Make it smaller, or its rows shorter.") from error
         except NotFiniteError:
-            options = self.buffers, None, job.device, self.request, self.batch_tokens
-            self.pipeline.make(Job(dice, examples, repeat, *options, checks_each_stage=True))
+            self.task._make(replace(job, explanation=None, checks_each_stage=True))
             raise
+        finally:
+            job.forget()
         return batch
 
-    def downloads(self, number: int) -> list[Download]:
-        slot = self.plan.slot(number)
-        dice = Dice((self.seed, slot.data_pass), self.plan.uses(slot), 0.0)
-        return self.pipeline.clips.downloads(np.concatenate([cuts.rows for cuts in self.pipeline.chooser.cuts(dice)]))
-
     def check_losses(self, problems: list[Problem]) -> None:
-        if (lost := self.pipeline.chooser.losses(problems)) > (self.max_skipped or 0) * len(self.pipeline):
+        if (lost := self.task._numbering.losses(problems)) > (self.max_skipped or 0) * len(self.task):
             raise WavefeedError(
-                f"{lost} of {len(self.pipeline)} examples are unreadable, which is over max_skipped="
+                f"{lost} of {len(self.task)} examples are unreadable, which is over max_skipped="
                 f"{self.max_skipped:g}. Mend them or raise that share. The latest: {problems[-1]}"
             )
 

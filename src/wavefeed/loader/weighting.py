@@ -1,4 +1,4 @@
-"""Mixing corpora, or the values of a column, by weight or by temperature."""
+"""How often each example comes up in a pass: by weights, by temperature or by oversampling."""
 
 import math
 from collections.abc import Mapping
@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from wavefeed import checks
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.sampling.order import Units
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.tables.tags import Tags, is_list
+
+_SHARED = ("examples", "seconds")
 
 
 @dataclass
@@ -22,49 +25,83 @@ class Weighting:
     weights: Any
     temperature: float | None
     weigh_by: str | None
+    shares_of: str | None
+    oversample: int | None
 
     def __post_init__(self) -> None:
         self.temperature = checks.optional_number("temperature", self.temperature, 0.1)
+        self.oversample = checks.optional_whole("oversample", self.oversample)
         if self.weights is not None and self.temperature is not None:
             raise OptionError("weights", "and temperature both set the shares. Give one of them.")
-        if self.weigh_by is not None and not self:
-            raise OptionError("weigh_by", "names the groups that weights or temperature mix. Give one of those too.")
-        if self.weights is not None:
+        if self.shares_of is not None and checks.choice("shares_of", self.shares_of, _SHARED) == "examples":
+            self.shares_of = None  # States from before there was a choice have none.
+        for name in ("weigh_by", "shares_of"):
+            if getattr(self, name) is not None and not self._mixes_groups:
+                raise OptionError(name, "is for the groups that weights or temperature mix. Give one of those too.")
+        if self.weights is not None and not isinstance(self.weights, str):
             self.weights = _checked_weights(self.weights, self.weigh_by)
 
     def __bool__(self) -> bool:
-        return self.weights is not None or self.temperature is not None
+        return any(each is not None for each in (self.weights, self.temperature, self.oversample))
 
     def rates(self, clips: Clips, units: Units) -> tuple[Any, list[str], Reals]:
         """Each unit's group, the groups' names, and how often each unit's examples come up in a pass."""
+        if self.oversample and units.pool:
+            raise OptionError("oversample", "is not for mixtures. For more of them, lower the task's hop_seconds.")
+        rows = np.arange(len(clips)) if units.rows is None else units.rows
+        examples = units.windows.counts if units.windows else np.ones(len(rows), np.int64)
+        if self._mixes_groups:
+            groups, names, rates = self._of_groups(clips, units, rows, examples)
+        else:
+            rates = np.ones(len(rows)) if self.weights is None else self._of_column(clips, rows, examples)
+            groups, names = rates.astype(np.float32).view(np.int32), []
+        return groups, names, np.asarray(rates * (examples > 0) * (self.oversample or 1))
+
+    @property
+    def _mixes_groups(self) -> bool:
+        return self.temperature is not None or not isinstance(self.weights, str | None)
+
+    def _of_column(self, clips: Clips, rows: Integers, examples: Integers) -> Reals:
+        column = clips.column(self.weights)
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            raise OptionError("weights", f"names a column of {column.type}. Give one of numbers, or use weigh_by.")
+        values = np.asarray(column.numpy(), float)[rows]
+        if not (is_weight := np.isfinite(values) & (values >= 0)).all():
+            raise clips.lacking(rows[is_weight.argmin()], f"{self.weights} that is a number from 0 up")
+        if not (values * examples).any():
+            raise WavefeedError("At least one weight must be above 0.")
+        values = values / values.max()
+        return _rounded(values * examples[values > 0].sum() / (values * examples).sum())
+
+    def _of_groups(
+        self, clips: Clips, units: Units, rows: Integers, examples: Integers
+    ) -> tuple[Any, list[str], Reals]:
         tags = self._groups(clips)
         groups, names, is_single = tags.codes, list(map(str, tags.values)), len(tags.codes) == len(tags.counts)
-        examples = units.windows.counts if units.windows else None
+        amounts: Any = examples
+        if self.shares_of == "seconds":
+            amounts = _seconds(clips)[rows] * (examples > 0)
         if is_single:
-            groups = groups if units.rows is None else groups[units.rows]
-            counts = np.bincount(groups, examples, len(names))
+            groups = groups[rows]
+            sizes = np.bincount(groups, amounts, len(names))
         else:  # A clip with k tags counts as 1/k of a clip for each.
-            by_clip = np.bincount(
-                np.arange(len(tags.counts)) if units.rows is None else units.rows, examples, len(tags.counts)
-            )
-            counts = np.bincount(groups, (by_clip / tags.counts)[tags.rows], len(names))
+            by_clip = np.bincount(rows, amounts, len(tags.counts))
+            sizes = np.bincount(groups, (by_clip / tags.counts)[tags.rows], len(names))
         if self.temperature is not None:
-            shares = (counts / counts.max()) ** (1 / self.temperature)
+            shares = (sizes / sizes.max()) ** (1 / self.temperature)
         else:
             shares = self._shares(names)
-            if not units.pool and len(empty := np.flatnonzero((shares > 0) & (counts == 0))):
+            if not units.pool and len(empty := np.flatnonzero((shares > 0) & (sizes == 0))):
                 raise WavefeedError(
                     f"{names[empty[0]]} has a weight but no examples. Check the task's limits, or make it 0."
                 )
-        shares = shares * (counts > 0)
+        shares = shares * (sizes > 0)
         if not shares.any():
             raise WavefeedError("All corpora of a stem have the weight 0. Raise one.")
-        rates = (shares / shares.sum() * counts[shares > 0].sum() / np.where(counts > 0, counts, 1))[groups]
+        rates = (shares / shares.sum() * sizes[shares > 0].sum() / np.where(sizes > 0, sizes, 1))[groups]
         if not is_single:
-            rates = _rounded(np.bincount(tags.rows, rates) / tags.counts)[
-                slice(None) if units.rows is None else units.rows
-            ]
-        return groups, names, np.asarray(rates * (1 if examples is None else examples > 0))
+            rates = _rounded(np.bincount(tags.rows, rates) / tags.counts)[rows]
+        return groups, names, rates
 
     def _groups(self, clips: Clips) -> Tags:
         if self.weigh_by is None:
@@ -75,10 +112,10 @@ class Weighting:
         elif is_list((column := clips.column(self.weigh_by)).type):
             tags = Tags.of(column)
             if len(lacking := np.r_[np.flatnonzero(tags.counts == 0), tags.rows[tags.codes < 0]]):
-                raise _lacking(clips, lacking[0], self.weigh_by)
+                raise clips.lacking(lacking[0], self.weigh_by)
             return tags
         else:
-            codes, names = codes_of(clips, self.weigh_by)
+            codes, names = clips.codes(self.weigh_by)
         return Tags(np.broadcast_to(1, len(codes)), codes, names)
 
     def _shares(self, names: list[str]) -> Reals:
@@ -96,15 +133,10 @@ class Weighting:
         return np.array([self.weights[name] for name in names])
 
 
-def codes_of(clips: Clips, name: str) -> tuple[Any, list[Any]]:
-    """For each clip a number that stands for its value in a column, and the values."""
-    if (row := clips.column(name).first_missing()) is not None:
-        raise _lacking(clips, row, name)
-    return clips.column(name).codes()
-
-
-def _lacking(clips: Clips, row: int, name: str) -> WavefeedError:
-    return WavefeedError(f"Clip {clips.column('id')[row]} has no {name}. Add that value, or filter the clip out.")
+def _seconds(clips: Clips) -> Reals:
+    if not (rates := clips.integers("rate")).all():
+        raise OptionError('shares_of="seconds"', "needs a corpus of audio. Leave it out.")
+    return clips.integers("frames") / rates
 
 
 def _rounded(rates: Reals) -> Reals:
@@ -116,7 +148,7 @@ def _rounded(rates: Reals) -> Reals:
 def _checked_weights(weights: Any, weigh_by: str | None) -> list[float] | dict[str, float]:
     if not isinstance(weights, list | tuple | np.ndarray if weigh_by is None else Mapping):
         raise OptionError(
-            "weights", f"must be a list with one for each corpus, or with weigh_by a dict, not {weights!r}."
+            "weights", f"must be a list with one for each corpus, a column, or with weigh_by a dict, not {weights!r}."
         )
     listed = weights.values() if isinstance(weights, Mapping) else weights
     values = [checks.number("A weight", each, 0) for each in listed]

@@ -20,11 +20,13 @@ class Held:
     Attributes:
         values: An Arrow array, or the Python objects of a pandas column.
         number: Its row in the whole table.
+        origin: The part of that table that has the row's other columns, and the row's number there.
     """
 
     values: Any
     row: int
     number: int
+    origin: tuple[pa.Table, int] | None = None
 
     def __call__(self) -> BinaryIO:
         value = self.values[self.row]
@@ -45,6 +47,12 @@ class Held:
         """Pickled, a slice of an Arrow array would take all its neighbours along."""
         value = self.values[self.row]
         return Held, ([value.as_py() if isinstance(value, pa.Scalar) else value], 0, self.number)
+
+    def beside(self, column: str) -> "Held | None":
+        """The audio in another column of its row."""
+        if self.origin is None or column not in self.origin[0].column_names:
+            return None
+        return Held(self.origin[0][column], self.origin[1], self.number)
 
     def path(self) -> str | None:
         """The struct's own: the file that its samples came from, or are still in."""

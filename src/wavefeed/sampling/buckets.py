@@ -1,7 +1,7 @@
 """Examples that are batched together, and how often each of them comes up."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,18 @@ class Block(NamedTuple):
 
     units: Integers | None = None
     rates: Reals | None = None
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """The clips that a block's batches may draw others from: those in its shards that have a weight.
+
+    Attributes:
+        tables: What each field that draws has worked out about them.
+    """
+
+    by_bucket: list[Integers]
+    tables: dict[object, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,6 @@ class Cuts(NamedTuple):
     def single(cls, row: int, start: int, count: int) -> "Cuts":
         return cls(*np.array([[row], [start], [count]], np.int64))
 
-    def explained(self, place: int) -> dict[str, int]:
-        return {"start": int(self.starts[place]), "frames": int(self.counts[place])}
-
 
 class Windows:
     """Numbers the windows of all rows from 0, given how many each row has."""

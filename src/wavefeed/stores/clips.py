@@ -69,7 +69,7 @@ class Clips:
     def tables(self) -> Iterator[pa.Table]:
         """All rows, a few at a time."""
         for number, rows in enumerate(row_slices(len(self))):
-            yield self.stored.slice(number * SLICE_ROWS, len(rows)) if self.picks is None else self._copied(rows)
+            yield self.stored.slice(number * SLICE_ROWS, len(rows)) if self.picks is None else self.rows(rows)
 
     def evaluate(self, expression: pc.Expression) -> pa.ChunkedArray:
         """Its value for each row. Arrow's `filter` would copy every column of the rows that it keeps."""
@@ -85,6 +85,18 @@ class Clips:
 
     def integers(self, name: str) -> Integers:
         return np.asarray(self.column(name).numpy(), np.int64)
+
+    def codes(self, name: str) -> tuple[NDArray[np.int32], list[Any]]:
+        """For each clip a number that stands for its value in a column, and the values."""
+        if (row := self.column(name).first_missing()) is not None:
+            raise self.lacking(row, name)
+        return self.column(name).codes()
+
+    def lacking(self, row: int, name: str) -> WavefeedError:
+        return WavefeedError(f"Clip {self.column('id')[row]} has no {name}. Add that value, or filter the clip out.")
+
+    def describe(self, row: int) -> str:
+        return f"{self.column('path')[row]} (clip {self.column('id')[row]})"
 
     def holds_notes(self) -> Flags:
         return np.asarray(self.integers("channels") == 0)
@@ -152,7 +164,7 @@ class Clips:
         firsts = np.flatnonzero(np.diff(numbers, prepend=-1))
         runs = zip(numbers[firsts], np.split(slots, firsts[1:]), strict=True)
         stores = [self.stores[number].part(own) for number, own in runs]
-        return Clips(self._copied(np.asarray(rows)), stores, firsts.tolist(), [0] * len(stores))
+        return Clips(self.rows(np.asarray(rows)), stores, firsts.tolist(), [0] * len(stores))
 
     def digest(self) -> str:
         """Identifies the clips by id, rate and length, wherever and however they are stored. Loader states hold it."""
@@ -163,7 +175,8 @@ class Clips:
             hashed.update(np.ascontiguousarray(self.integers(name), "<i8").data)
         return f"{len(self)} clips, {hashed.hexdigest()}"
 
-    def _copied(self, rows: Integers) -> pa.Table:
+    def rows(self, rows: Integers) -> pa.Table:
+        """A copy of these rows."""
         return pa.table([self.column(name).take(rows) for name in self.names], schema=self.stored.schema)
 
     def _picked(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -1,66 +1,33 @@
 """Audio without a transcript: crops or windows, with classes, views and mixup."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wavefeed.arrays import Reals
+from wavefeed import checks
 from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.effects.chain import Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
-from wavefeed.errors import OptionError, WavefeedError
-from wavefeed.features.features import Features
-from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of, timed_labels
-from wavefeed.pipeline.collating import excerpt_features
-from wavefeed.pipeline.columns import ColumnChoice, Columns
-from wavefeed.pipeline.excerpt_choosing import Excerpting, Parts, by_view
-from wavefeed.pipeline.feature_choices import as_features
-from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.labels import LabelChoice, Labels
-from wavefeed.pipeline.runner import Runner, Signal
-from wavefeed.pipeline.timed_labels import EventChoice, RollChoice
-from wavefeed.tasks.task import Task
+from wavefeed.engine.job import Batch, Job
+from wavefeed.engine.spread import Scope
+from wavefeed.errors import OptionError
+from wavefeed.features.features import Features, as_features
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.field import Field
+from wavefeed.fields.labels import checked_classes
+from wavefeed.fields.padding import Padding
+from wavefeed.fields.sources import features_are_no_audio
+from wavefeed.limits import MOST_FLOAT32
+from wavefeed.tasks import presets
+from wavefeed.tasks.binding import Binding
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.presets import ColumnChoice, EventChoice, RollChoice
+from wavefeed.tasks.released import ExcerptRead, scoped
 
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", "start_time", "features", "feature_lengths"}
 
 
-@dataclass
-class ExcerptsPipeline(ClipPipeline):
-    chooser: Excerpting
-    labels: Labels
-
-    def make(self, job: Job) -> Batch:
-        sizes, views, parts = self.sizes, self.chooser.views, self.chooser.choose(job)
-        signal = Signal("audio", parts.cuts, sizes.chain.steps(), gains=parts.shares)
-        with job.repeated(views, label="view"):
-            job.note(lambda at: self._origin(parts, at))
-            runner = Runner.read(job, signal, sizes.source).effects(*WAVEFORM_DOMAINS).cut(sizes.size)
-            rows = runner.padded(sizes.audio_width(runner.rows.lengths), 0.0)
-            start_seconds = parts.cuts[0].starts / sizes.source.rate
-            batch = {"audio": rows.values, "audio_lengths": rows.lengths, "start_time": start_seconds}
-            batch |= excerpt_features(sizes, self.features, runner, job) if self.features else {}
-            batch |= self.timed_keys(job, parts.cuts, runner.time, batch, parts.shares)
-        batch = {key: by_view(values, views) for key, values in batch.items()}
-        clips = [cuts.rows[::views] for cuts in parts.cuts]
-        ids = self.clips.column("id").take(clips[0]).to_pylist()
-        job.note(lambda at: {"id": ids[at], "repeat": bool(job.repeat[at])})
-        labels = self.labels.mixed(clips, parts.shares and [each[::views] for each in parts.shares])
-        return batch | labels | {"ids": ids, "repeat": job.repeat, **self.columns.of(clips[0])}
-
-    def longest_seconds(self) -> Reals:
-        seconds, options = self.sizes.longest_seconds(), self.sizes.options
-        return seconds.max(keepdims=True) if options.hop_seconds or options.mixup else seconds
-
-    def fingerprint(self) -> dict[str, Any]:
-        return {"task": "excerpts", **super().fingerprint(), "labels": self.labels.names}
-
-    def _origin(self, parts: Parts, place: int) -> dict[str, Any]:
-        own, *partners = (self.origin(cuts, place) for cuts in parts.cuts)
-        return own | ({"partner": partners[0], "share": float(parts.shares[0][place])} if parts.shares else {})
-
-
-class Excerpts(Task[ExcerptsPipeline]):
+class Excerpts(Examples):
     """Crops or sliding windows of clips. docs/excerpts.md lists the batch's keys.
 
     Args:
@@ -103,25 +70,59 @@ class Excerpts(Task[ExcerptsPipeline]):
         augment: Specs = (),
         views: int = 1,
         min_dbfs: float | None = None,
-        labels: LabelChoice = None,
+        labels: Mapping[str, Sequence[Any]] | None = None,
         mixup: float | None = None,
         events: EventChoice = (),
         rolls: RollChoice = None,
         roll_rate: float | None = None,
         columns: ColumnChoice = (),
     ) -> None:
-        options = ClipOptions.among(locals())
-        given = None if features is None else as_features(features)
-        sizes, self.left_out, self.features = sizes_of(corpus, options, given, rate, augment, text=None)
-        if sizes.source.holds_features:
-            raise WavefeedError("The corpus lists .npy features, not audio. Give it to Speech, with text=None.")
-        clips, windows = sizes.source.reader.clips, sizes.excerpts()
-        if options.mixup and windows.examples < 2:
-            raise OptionError("mixup", "needs another example to mix with, but the corpus gives only one.")
-        if options.mixup and isinstance(columns, Mapping) and any(names is not None for names in columns.values()):
+        checks.choice("pad", pad, ("zero", "repeat"))
+        feature_pad = checks.optional_number("feature_pad", feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
+        if not isinstance(labels, Mapping | None):
+            raise OptionError("labels", f'must map columns to their classes, as in {{"tags": names}}, not {labels!r}.')
+        classes = {name: checked_classes("labels", name, each) for name, each in (labels or {}).items()}
+        presets.refuse_taken(classes, _KEYS, "Copy the column to another name first.")
+        if mixup and any(names is not None for names in presets.column_classes(columns).values()):
             raise OptionError("mixup", "cannot mix the class indices of columns. Give those classes as labels instead.")
-        timed = timed_labels(sizes, events, rolls, _KEYS)
-        classes = Labels(clips, labels, _KEYS | timed.keys)
-        copied = Columns(clips, columns, _KEYS | timed.keys | classes.names.keys())
-        shared = clips, windows, {"audio": sizes.chain}, copied, self.left_out, sizes, self.features
-        self._pipeline = ExcerptsPipeline(*shared, timed, classes)
+        self._timed = presets.Timed(events, rolls, roll_rate)
+        catalogue, features = Catalogue.of_audio(corpus), None if features is None else as_features(features)
+        if presets.holds_features(catalogue.clips):
+            raise features_are_no_audio("Give it to Speech, with text=None.")
+        chain = presets.clip_chain(catalogue.clips, augment, features, rate)
+
+        clip = Audio(
+            seconds=presets.clip_seconds(catalogue.clips, seconds, features),
+            hop_seconds=hop_seconds,
+            crop=crop,
+            pad=pad,
+            channels=channels,
+            min_dbfs=min_dbfs,
+            views=views,
+            mixup=mixup,
+        )
+        audio = scoped(scoped(clip, Scope(), ExcerptRead).apply(chain.steps(*WAVEFORM_DOMAINS)))
+        fields: dict[str, Field] = {"audio": audio, "start_time": audio.start_time()}
+        if features is not None:
+            fields["features"] = scoped(audio.features(features, chain.steps("spectrogram", "features")))
+        fields |= self._timed.fields(audio, fields.get("features", audio), has_frames=features is not None)
+        presets.refuse_taken(classes, fields, "Copy the column to another name first.")
+        fields |= {name: audio.labels(name, names) for name, names in classes.items()}
+        self._columns = presets.column_fields(audio, columns, _KEYS | fields.keys())
+
+        paddings = {"features": Padding(feature_pad)} if features else {}
+        self._bind(catalogue, Binding(fields | self._columns, paddings, checks.optional_whole("rate", rate)))
+        self._timed.refuse_taken(self, _KEYS | classes.keys() | self._columns.keys())
+        self._numbering.ignores_weights = mixup is not None
+        self._chains, self.features = {"audio": chain}, features and self.features_of("features")
+        self._described = {
+            "task": "excerpts",
+            **presets.clip_fingerprint(self, features, chain, columns),
+            **({} if feature_pad is None else {"feature_pad": feature_pad}),
+            **self._timed.fingerprint(),
+            "labels": classes,
+        }
+
+    def _formatted(self, batch: Batch, job: Job) -> Batch:
+        batch = presets.last(self._timed.renamed(batch), *self._columns)
+        return {"feature_lengths" if key == "features_lengths" else key: values for key, values in batch.items()}

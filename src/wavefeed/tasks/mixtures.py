@@ -1,136 +1,45 @@
 """Segments of stems, and their mixture."""
 
 import hashlib
+import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Reals
 from wavefeed.corpus.corpus import CorpusLike
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.effects.chain import Chain, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS, movement_of
+from wavefeed.engine.job import Batch, Job
+from wavefeed.engine.spread import Scope
 from wavefeed.errors import OptionError, WavefeedError
-from wavefeed.pipeline.collating import joined_targets
-from wavefeed.pipeline.columns import ColumnChoice, Columns
-from wavefeed.pipeline.distinct import Distinct
-from wavefeed.pipeline.heard_events import Origin
-from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.pipeline import Pipeline
-from wavefeed.pipeline.pools import Pool, pools_of
-from wavefeed.pipeline.runner import Runner, Signal
-from wavefeed.pipeline.segments import Layer, Segments
-from wavefeed.pipeline.sources import Samples
-from wavefeed.pipeline.stem_rows import gathered, per_stem, refuse_unknown
-from wavefeed.pipeline.timed_labels import EventChoice, TimedLabels
-from wavefeed.stores.clips import Clips
+from wavefeed.fields import audio as sounds
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.choosers.distinct import Distinct
+from wavefeed.fields.choosers.pools import pools_of
+from wavefeed.fields.choosers.segments import SegmentRead, Segments
+from wavefeed.fields.choosers.stem_rows import gathered, per_stem, refuse_unknown
+from wavefeed.fields.field import Field
+from wavefeed.fields.mixed import mastering
+from wavefeed.fields.sources import Source
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.tables import tracks
-from wavefeed.tasks.task import Task
+from wavefeed.system.extras import is_tensor
+from wavefeed.tasks import presets
+from wavefeed.tasks.binding import Binding
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.presets import ColumnChoice, EventChoice
+from wavefeed.tasks.released import scoped
 
 _KEYS = ("mixture", "audio_lengths", "ids", "repeat")
+_MIXTURE = Scope(("mixture",), {"stem": "mixture"})
+_MASTER = Scope(("mixture", "master"), {"stem": "master"})
 
 
-@dataclass
-class MixturesPipeline(Pipeline):
-    chooser: Segments
-    stems: dict[str, list[str]]
-    mix: str
-    targets: list[str]
-    conditional: bool
-    timed: TimedLabels
-    master: Chain
-    missing: str
-    stem_columns: dict[str, Columns]
-
-    def make(self, job: Job) -> Batch:
-        layers = self.chooser.choose(job)
-        ids = self._ids(layers)
-        job.note(lambda at: {"id": ids[at], "reads": self._reads(layers, at), "repeat": bool(job.repeat[at])})
-        mixture = Signal("mixture", [], self.chains["mixture"].steps(), ("mixture",), labels={"stem": "mixture"})
-        master = Signal("master", [], self.master.steps(), ("mixture", "master"), labels={"stem": "master"})
-        signals, source = list(map(self._signal, layers)), self.chooser.source
-        batch, times = Runner.mix(job, signals, source, mixture, master, self.chooser.size)
-        if self.timed:
-            stems = [pair for pair in zip(signals, times, strict=True) if pair[0].name != "mixture"]
-            batch |= self.timed.batch(
-                job, [Origin(cuts, time, source.rate) for each, time in stems for cuts in each.cuts]
-            )
-        lengths = batch.pop("audio_lengths")
-        by_stem = {stem: [layer for layer in layers if layer.stem == stem] for stem in self.stems}
-        if self.missing == "silence":
-            real = [np.vstack([layer.is_real for layer in own]).any(axis=0) for own in by_stem.values()]
-            batch["present"] = np.stack(real, axis=1)
-        for stem, columns in self.stem_columns.items():
-            batch |= {f"{stem}_{name}": each for name, each in columns.of(by_stem[stem][0].tracks).items()}
-        if self.targets:
-            batch |= joined_targets([batch[stem] for stem in self.targets], self.conditional, job.buffers)
-        return batch | {"audio_lengths": lengths, "ids": ids, "repeat": job.repeat, **self.columns.of(layers[0].tracks)}
-
-    def longest_seconds(self) -> Reals:
-        return self.chooser.longest(self.chains) / self.chooser.source.rate
-
-    def scheduled(self) -> list[str]:
-        return super().scheduled() + self.master.scheduled()
-
-    def rows_multiple(self) -> int:
-        return len(self.targets) if self.conditional else 1
-
-    def fingerprint(self) -> dict[str, Any]:
-        segments, rate = self.chooser, self.chooser.source.rate
-        hops = np.concatenate([pool.hops for pool in segments.pools]).astype("<i8")
-        optional = {
-            "layers": {stem: count for stem, count in segments.layers.items() if count > 1},
-            "min_dbfs": segments.min_dbfs,
-            "augment": {stem: chain.fingerprint() for stem, chain in self.chains.items() if chain.steps()},
-            "targets": self.targets,
-            "conditional": self.conditional,
-            "columns": self.columns.fingerprint,
-            "stem_columns": {stem: columns.fingerprint for stem, columns in self.stem_columns.items()},
-            "missing": self.missing == "silence" and self.missing,
-            "distinct": segments.distinct and segments.distinct.column,
-            "master": self.master.fingerprint(),
-            **self.timed.fingerprint(),
-        }
-        return {
-            "task": "mixtures",
-            "corpus": self.clips.digest(),
-            "stems": [[stem, *parts] for stem, parts in self.stems.items()],
-            "seconds": segments.size and segments.size / rate,
-            "hop_seconds": f"{hops.min() / rate:g}, {hashlib.blake2b(hops.tobytes(), digest_size=4).hexdigest()}",
-            "rate": rate,
-            "channels": segments.source.channels,
-            "mix": self.mix,
-        } | {name: value for name, value in optional.items() if value}
-
-    def _signal(self, layer: Layer) -> Signal:
-        stem, number = layer.stem, layer.number
-        steps = [] if stem == "mixture" else self.chains[stem].steps()
-        in_step = ("", number) if self.mix == "aligned" else None
-        return Signal(stem, layer.cuts, steps, (stem, number), in_step, {"stem": stem, "layer": number})
-
-    def _ids(self, layers: list[Layer]) -> list[dict[str, list[str]]]:
-        rows: list[dict[str, list[str]]] = [{layer.stem: [] for layer in layers} for _ in layers[0].tracks]
-        for layer in layers:
-            for cuts, is_real in zip(layer.cuts, layer.is_real.tolist(), strict=True):
-                for row, name, real in zip(rows, self.all_ids[cuts.rows].tolist(), is_real, strict=True):
-                    row[layer.stem] += [name] * real
-        return rows
-
-    def _reads(self, layers: list[Layer], at: int) -> list[dict[str, Any]]:
-        return [
-            {"stem": layer.stem, "layer": layer.number}
-            | {name: self.clips.column(name)[cuts.rows[at]] for name in ("id", "path")}
-            | cuts._replace(starts=layer.starts).explained(at)
-            for layer in layers
-            for cuts, is_real in zip(layer.cuts, layer.is_real[:, at], strict=True)
-            if is_real
-        ]
-
-
-class Mixtures(Task[MixturesPipeline]):
+class Mixtures(Examples):
     """Segments of stems with their mixture, each batch × channels × samples. docs/separation.md has the details.
 
     Args:
@@ -202,7 +111,7 @@ class Mixtures(Task[MixturesPipeline]):
         layers = {stem: checks.whole("layers", count) for stem, count in per_stem("layers", layers, read, 1).items()}
         levels = per_stem("min_dbfs", min_dbfs, read, None)
         levels = {stem: checks.number("min_dbfs", db, -300, 0) for stem, db in levels.items() if db is not None}
-        chains, mastering = _chains(augment, list(stems)), _mastering(master)
+        chains, mastered = _chains(augment, list(stems)), mastering(master)
         if mix == "recorded" and (any(chains[stem].steps() for stem in stems) or max(layers.values()) > 1):
             raise WavefeedError('A recorded mixture cannot follow layers or effects on its stems. Use mix="aligned".')
 
@@ -213,7 +122,7 @@ class Mixtures(Task[MixturesPipeline]):
         size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
         if size == 0:
             raise OptionError(f"seconds={seconds}", "is less than one sample. Make it longer.")
-        source = Samples(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
+        source = Source(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
         others = None if not may_lack else {} if isinstance(corpus, Mapping) else parts
         pools = pools_of(source.reader, parts, size, layers, others, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
@@ -221,40 +130,106 @@ class Mixtures(Task[MixturesPipeline]):
         segments = Segments(source, size, input_lengths, layers, levels, pools, apart)
         if events and mix == "remix":
             raise OptionError("events", 'needs stems that belong together. Set mix="aligned".')
-        timed = TimedLabels(clips, events, None, chains.values(), [*taken, *read], of_stems=True)
-        taken += [*read, *timed.keys]
-        copied = Columns(clips.select(pools[0].first_rows), columns, taken)
-        by_stem = _stem_columns(clips, pools, stem_columns, [*taken, *copied.fingerprint]) if stem_columns else {}
-        options = stems, mix, targets, conditional, timed, mastering, missing, by_stem
-        self._pipeline = MixturesPipeline(clips, segments, chains, copied, {}, *options)
-        for chain in (*chains.values(), mastering):
-            chain.prepare(self.rate, self.channels)
+        timed, taken = presets.Timed(events), [*taken, *read]
 
-
-def _stem_columns(clips: Clips, pools: list[Pool], choice: ColumnChoice, taken: list[str]) -> dict[str, Columns]:
-    """Where a track lacks a stem, the values come from another clip of that track."""
-    return {
-        stem: Columns(
-            clips.select(np.where(rows[:, 0] == tracks.ABSENT, pool.first_rows, rows[:, 0])),
-            choice,
-            [key.removeprefix(f"{stem}_") for key in taken if key.startswith(f"{stem}_")],
-        )
-        for pool in pools
-        for stem, rows in pool.rows.items()
-        if stem != "mixture"
-    }
-
-
-def _mastering(specs: Specs) -> Chain:
-    chain = Chain(specs, WAVEFORM_DOMAINS, "mixtures are waveforms")
-    for effect, _ in chain.steps():
-        if not (effect._only_sets_gain and effect._acts_as_ours):
-            raise OptionError(
-                "master",
-                f"has {effect}, which does more than set a gain, so the stems would not add up. "
-                "Use gain, volume, loudness, compressor or limiter, or put it in augment.",
+        by_stem = _layers_by_stem(segments, seconds, chains, is_aligned=mix == "aligned")
+        fields, scene = _mixture_and_stems(by_stem, chains["mixture"], mastered)
+        fields |= timed.fields(scene, may_lack=True)
+        self._columns = presets.column_fields(next(iter(by_stem.values()))[0], columns, taken)
+        self._stem_columns: dict[str, Field] = {}
+        for stem in stems:
+            self._stem_columns |= presets.column_fields(
+                by_stem[stem][0], stem_columns, [*taken, *self._columns], f"{stem}_"
             )
-    return chain
+        self._bind(Catalogue(clips), Binding(fields | self._stem_columns | self._columns, {}, self.rate), segments)
+        timed.refuse_taken(self, [*taken, *self._columns, *self._stem_columns])
+        self._stems, self._targets, self._conditional, self._may_lack = list(stems), targets, conditional, may_lack
+        self._chains, self._rows_multiple = chains, len(targets) if conditional else 1
+        hops = np.concatenate([pool.hops for pool in pools]).astype("<i8")
+        optional = {
+            "layers": {stem: count for stem, count in layers.items() if count > 1},
+            "min_dbfs": levels,
+            "augment": {stem: chain.fingerprint() for stem, chain in chains.items() if chain.steps()},
+            "targets": targets,
+            "conditional": conditional,
+            "columns": presets.columns_fingerprint(columns),
+            "stem_columns": {stem: presets.columns_fingerprint(stem_columns) for stem in stems if stem_columns},
+            "missing": may_lack and missing,
+            "distinct": distinct,
+            "master": mastered.fingerprint(),
+            **timed.fingerprint(),
+        }
+        self._described = {
+            "task": "mixtures",
+            "corpus": clips.digest(),
+            "stems": [[stem, *parts] for stem, parts in stems.items()],
+            "seconds": size and size / self.rate,
+            "hop_seconds": f"{hops.min() / self.rate:g}, {hashlib.blake2b(hops.tobytes(), digest_size=4).hexdigest()}",
+            "rate": self.rate,
+            "channels": self.channels,
+            "mix": mix,
+        } | {name: value for name, value in optional.items() if value}
+
+    def _formatted(self, batch: Batch, job: Job) -> Batch:
+        lengths = batch.pop("mixture_lengths")
+        if not all(np.array_equal(batch.pop(f"{stem}_lengths"), lengths) for stem in self._stems):
+            raise WavefeedError(
+                "An effect changed the mixture's length, so it no longer fits its stems. Put it on the stems."
+            )
+        if self._may_lack:
+            batch["present"] = np.array([[bool(row[stem]) for stem in self._stems] for row in batch["ids"]])
+        batch = presets.last(batch, *self._stem_columns)
+        if self._targets:
+            batch |= _joined_targets([batch[stem] for stem in self._targets], self._conditional, job.buffers)
+        return presets.last(batch | {"audio_lengths": lengths}, "ids", "repeat", *self._columns)
+
+
+def _layers_by_stem(
+    segments: Segments, seconds: float | None, chains: dict[str, Chain], *, is_aligned: bool
+) -> dict[str, list[Audio]]:
+    """Each layer of each stem, after its effects. Aligned stems share the draws that move time or pitch."""
+    by_stem: dict[str, list[Audio]] = {stem: [] for stem in segments.layers}
+    for pool in segments.pools:
+        for number, stem in itertools.product(range(pool.layers), pool.rows):
+            if number < segments.layers[stem]:
+                scope = Scope((stem, number), {"stem": stem, "layer": number}, ("", number) if is_aligned else None)
+                layer = scoped(sounds.derived_audio(SegmentRead, seconds, segments, stem, number), scope)
+                steps = [] if stem == "mixture" else chains[stem].steps()
+                by_stem[stem].append(scoped(layer.apply(steps), scope) if steps else layer)
+    return by_stem
+
+
+def _mixture_and_stems(layers: dict[str, list[Audio]], effects: Chain, master: Chain) -> tuple[dict[str, Field], Audio]:
+    """With the plain sum of the stems, which has their events."""
+    stems = {stem: own[0] if len(own) == 1 else sounds.mix(*own, length="longest") for stem, own in layers.items()}
+    recorded = stems.pop("mixture", None)
+    first_master = [] if effects.steps() else master.steps()
+    scene = mixture = scoped(
+        sounds.mix(*stems.values(), length="longest", master=first_master, recorded=recorded), _MASTER
+    )
+    stems = {stem: scene.part(audio) for stem, audio in stems.items()}
+    if effects.steps():
+        mixture = scoped(scene.apply(effects.steps()), _MIXTURE)
+    if effects.steps() and master.steps():
+        mixture = scoped(
+            sounds.mix(*stems.values(), length="longest", master=master.steps(), recorded=mixture), _MASTER
+        )
+        stems = {stem: mixture.part(audio) for stem, audio in stems.items()}
+    return {"mixture": mixture, **stems}, scene
+
+
+def _joined_targets(targets: list[Any], conditional: bool, buffers: Buffers) -> Batch:
+    """The stems along the channels, or for row n only stem n mod S, with a one-hot `condition` that names it."""
+    rows, channels, width = targets[0].shape
+    shape = (rows, channels * (1 if conditional else len(targets)), width)
+    target = targets[0].new_empty(shape) if is_tensor(targets[0]) else buffers.take("target", shape)
+    for number, values in enumerate(targets):
+        if conditional:
+            target[number :: len(targets)] = values[number :: len(targets)]
+        else:
+            target[:, number * channels : (number + 1) * channels] = values
+    one_hot = np.eye(len(targets), dtype=np.float32)[np.arange(rows) % len(targets)]
+    return {"target": target} | ({"condition": one_hot} if conditional else {})
 
 
 def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:

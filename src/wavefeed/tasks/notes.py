@@ -1,7 +1,6 @@
 """Windows of notes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,22 @@ from wavefeed import checks
 from wavefeed.arrays import Reals
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.effects.chain import Chain, Specs
+from wavefeed.engine.job import Batch, Job
 from wavefeed.errors import OptionError, WavefeedError, argument, warn
-from wavefeed.limits import MOST_FLOAT32
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.choosers.note_runs import NoteRuns, NoteSelection
+from wavefeed.fields.choosers.note_windows import CountedWindows, TimedWindows
+from wavefeed.fields.field import Field
+from wavefeed.fields.notes import NoteArrays
+from wavefeed.fields.padding import Padding
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS
-from wavefeed.pipeline.columns import ColumnChoice, Columns
-from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.note_runs import NoteRuns, NoteSelection, note_arrays, tidied
-from wavefeed.pipeline.note_windows import CountedWindows, NoteWindows, TimedWindows
-from wavefeed.pipeline.pipeline import Pipeline
-from wavefeed.pipeline.runner import Runner, Signal
-from wavefeed.pipeline.tokens import note_tokens
-from wavefeed.tasks.task import Task
+from wavefeed.tasks import presets
+from wavefeed.tasks.binding import Binding
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.presets import ColumnChoice
+from wavefeed.tasks.released import scoped
 from wavefeed.text.note_tokens import NoteTokenizer
 
 _KEYS = (*NOTE_KEYS, "start_time", "first_note", "last_note", "ids", "repeat", "tokens", "token_lengths")
@@ -31,63 +34,7 @@ class TooFewNotesError(WavefeedError):
     """No window fits."""
 
 
-@dataclass
-class NotesPipeline(Pipeline):
-    chooser: NoteWindows
-    selection: NoteSelection
-    tokenizer: Any
-    token_pad: int
-
-    def make(self, job: Job) -> Batch:
-        (cuts,) = self.chooser.cuts(job.dice)
-        rows, origins = self.chooser.runs.read(cuts, job.buffers)
-        job.note(lambda at: {"id": self.all_ids[cuts.rows[at]], "path": self.clips.column("path")[cuts.rows[at]]})
-        job.note(lambda at: {name: each[at].item() for name, each in (origins | {"repeat": job.repeat}).items()})
-        signal = Signal("notes", [cuts], self.chains["notes"].steps())
-        runner = Runner.of_notes(job, signal, self.clips, rows).effects("notes")
-        if signal.steps:
-            job.finite_rows.append(np.abs(runner.rows.values).max(axis=(1, 2)) <= MOST_FLOAT32)
-            job.require_finite()
-        rows, shift_seconds = tidied(runner.rows, cuts.counts) if signal.steps else (runner.rows, 0.0)
-        extra: Batch = {"note_lengths": cuts.counts} if isinstance(self.chooser, TimedWindows) else {}
-        if self.chooser.runs.timings:
-            extra |= self.chooser.runs.timing(cuts, origins["start_time"], runner.time.scale, shift_seconds)
-            extra["midi_track"] = self.chooser.runs.tracks(cuts, runner.rows)
-        batch = note_arrays(rows, job, exact=job.request.plain) | extra | origins
-        batch |= {"ids": self.all_ids[cuts.rows].tolist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
-        if self.tokenizer is not None:
-            job.lap("collate")
-            exact = note_arrays(rows, job, exact=True) | extra
-            batch |= note_tokens(self.tokenizer, exact, batch["ids"], self.token_pad, job)
-        return batch
-
-    def longest_seconds(self) -> Reals:
-        raise WavefeedError("Windows of notes have no set duration. Give the loader batch_size, not batch_seconds.")
-
-    def fingerprint(self) -> dict[str, Any]:
-        tokenizer = self.tokenizer
-        if isinstance(tokenizer, NoteTokenizer):
-            tokenizer = dict(vars(tokenizer))
-        elif tokenizer is not None:
-            tokenizer = checks.qualified_name(tokenizer)
-        batching = {"tokenizer": tokenizer, "token_pad": self.token_pad, "columns": self.columns.fingerprint}
-        return {"task": "notes", "corpus": self.clips.digest(), "windows": len(self)} | self.settings() | batching
-
-    def settings(self) -> dict[str, Any]:
-        """The options that decide the notes of each window."""
-        chooser, selection = self.chooser, self.selection
-        return {
-            **chooser.settings(),
-            "max_pause": selection.max_pause,
-            "placement": chooser.placement,
-            "sustain": selection.pedal_threshold,
-            "programs": selection.programs,
-            "drums": selection.drums,
-            "augment": self.chains["notes"].fingerprint(),
-        } | ({"timing": True} if chooser.runs.timings else {})
-
-
-class Notes(Task[NotesPipeline]):
+class Notes(Examples):
     """Windows of `length` notes that span no pause, each from time 0. docs/notes.md lists the batch's keys.
 
     Args:
@@ -131,7 +78,8 @@ class Notes(Task[NotesPipeline]):
         hop_seconds: float | None = None,
         timing: bool = False,
     ) -> None:
-        length, step = checks.optional_whole("length", length), checks.optional_whole("step", step)
+        length = checks.optional_whole("length", length)
+        step = checks.optional_whole("step", step)
         seconds = checks.optional_number("seconds", seconds, 1e-3)
         hop_seconds = checks.optional_number("hop_seconds", hop_seconds, 1e-3)
         if (length or step) if seconds else hop_seconds:
@@ -140,7 +88,7 @@ class Notes(Task[NotesPipeline]):
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
         token_pad = checks.whole("token_pad", token_pad, -(2**63))
-        chains = {"notes": Chain(augment, ["notes"], "this task has no audio")}
+        chain = Chain(augment, ["notes"], "this task has no audio")
         is_function = callable(tokenizer) and not isinstance(tokenizer, type)
         if not (is_function or isinstance(tokenizer, NoteTokenizer | None)):
             checks.choice("tokenizer", tokenizer, ["default"])
@@ -152,16 +100,17 @@ class Notes(Task[NotesPipeline]):
             found = f"{clips.table['path'][are_notes.argmin()]}: holds no notes" if clips else "The corpus is empty"
             raise WavefeedError(f"{found}. Open MIDI files; among audio, ask for them: {argument('layout', 'midi')}.")
         runs = NoteRuns.of(clips, selection, timing=checks.flag("timing", timing))
-        chooser = (
+        self._windows = windows = (
             TimedWindows(runs, seconds, hop_seconds or seconds, placement)
             if seconds
             else CountedWindows(runs, length, step, placement)
         )
-        unused = len(clips) - len(np.unique(runs.rows[chooser.windows.counts > 0]))
-        self.left_out = {"too few notes": unused} if unused else {}
+        unused = len(clips) - len(np.unique(runs.rows[windows.windows.counts > 0]))
         extra_keys = [key for name, keys in GROUPS.items() for key in (name, *keys)] if seconds or timing else []
-        copied = Columns(clips, columns, [*_KEYS, *extra_keys])
-        self._pipeline = NotesPipeline(clips, chooser, chains, copied, self.left_out, selection, tokenizer, token_pad)
+        self._columns = presets.column_fields(Audio(), columns, [*_KEYS, *extra_keys])
+        fields = {"": scoped(Field(NoteArrays, windows, chain, tokenizer)), **self._columns}
+        self._bind(Catalogue(clips), Binding(fields, {"": Padding(token_pad)}), windows)
+        self.left_out = {"too few notes": unused} if unused else {}
         if unused == len(clips) and seconds:
             raise TooFewNotesError("No piece has any notes left. Check programs and drums.")
         if unused == len(clips):
@@ -171,3 +120,33 @@ class Notes(Task[NotesPipeline]):
             )
         if unused:
             warn("Left out %d of %d pieces, which have too few notes.", unused, len(clips))
+        self._settings = {  # The options that decide the notes of each window.
+            **windows.settings(),
+            "max_pause": selection.max_pause,
+            "placement": placement,
+            "sustain": selection.pedal_threshold,
+            "programs": selection.programs,
+            "drums": selection.drums,
+            "augment": chain.fingerprint(),
+        } | ({"timing": True} if timing else {})
+        self._described = {
+            "task": "notes",
+            "corpus": clips.digest(),
+            "windows": len(self),
+            **self._settings,
+            "tokenizer": _fingerprint_of(tokenizer),
+            "token_pad": token_pad,
+            "columns": presets.columns_fingerprint(columns),
+        }
+
+    def _formatted(self, batch: Batch, job: Job) -> Batch:
+        return presets.last(batch, *self._columns, *(["tokens", "token_lengths"] if "tokens" in batch else []))
+
+    def _longest_seconds(self) -> Reals:
+        raise WavefeedError("Windows of notes have no set duration. Give the loader batch_size, not batch_seconds.")
+
+
+def _fingerprint_of(tokenizer: Any) -> Any:
+    if isinstance(tokenizer, NoteTokenizer):
+        return dict(vars(tokenizer))
+    return None if tokenizer is None else checks.qualified_name(tokenizer)

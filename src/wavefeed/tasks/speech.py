@@ -1,108 +1,39 @@
 """Utterances as features, waveforms and token ids."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from wavefeed import checks
-from wavefeed.arrays import Integers
-from wavefeed.corpus.corpus import CorpusLike, as_audio, clips_of, one_split
+from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.effects.chain import Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
+from wavefeed.engine.job import Batch, Job
+from wavefeed.engine.spread import Scope
 from wavefeed.errors import OptionError
-from wavefeed.features.features import Features
+from wavefeed.features.features import Features, as_features
 from wavefeed.features.settings import settings_of
-from wavefeed.pipeline.clip_options import ClipOptions
-from wavefeed.pipeline.clip_pipeline import ClipPipeline, sizes_of, timed_labels
-from wavefeed.pipeline.collating import (
-    FORMAT_KEYS,
-    TACOTRON2_KEYS,
-    as_tacotron2,
-    audio_keys,
-    feature_keys,
-    gate,
-    packed_tokens,
-)
-from wavefeed.pipeline.columns import ColumnChoice, Columns
-from wavefeed.pipeline.feature_choices import AUTO, checked_extras, features_and_rate
-from wavefeed.pipeline.job import Batch, Job
-from wavefeed.pipeline.model_formats import (
-    IGNORED_LABEL,
-    MODEL_FORMATS,
-    as_model_inputs,
-    refuse_own_alphabet,
-    wav2vec2_normalizes,
-    wav2vec2_takes_mask,
-    whisper_labels,
-    whisper_start_ids,
-)
-from wavefeed.pipeline.runner import Runner, Signal
-from wavefeed.pipeline.text_checks import refuse_lossy_text
-from wavefeed.pipeline.timed_labels import EventChoice, RollChoice
-from wavefeed.pipeline.tokens import TextChoice
-from wavefeed.tasks.task import Task
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.field import Field
+from wavefeed.fields.padding import DEFAULT_PADDING, Padding
+from wavefeed.fields.sources import features_are_no_audio, own_rate
+from wavefeed.fields.transcripts import TextChoice, encoder_of, fingerprint_of
+from wavefeed.limits import MOST_FLOAT32
+from wavefeed.tasks import presets
+from wavefeed.tasks.binding import Binding
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.model_formats import AUTO, FORMATS, TACOTRON2_KEYS
+from wavefeed.tasks.presets import ColumnChoice, EventChoice, RollChoice
+from wavefeed.tasks.released import UtteranceRead, scoped
 
-_KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_KEYS.values()} - {"paths"}
+_KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_KEYS.values()}
+_RENAMED = {f"{key}s{end}": key + end for key in ("feature", "token") for end in ("_lengths", "_offsets")}
 
 
-@dataclass
-class SpeechPipeline(ClipPipeline):
-    is_cropped: bool
-    extra_features: dict[str, Features]
-    has_mask: bool  # In a model's format.
-    start_ids: tuple[int, ...]  # Whisper's.
-
-    def make(self, job: Job) -> Batch:
-        sizes, options, ids, paths = self.sizes, self.sizes.options, *map(self.clips.column, ("id", "path"))
-        batch = sizes.tokens.batch(job, options) if sizes.tokens else {}
-        (cuts,) = self.chooser.cuts(job.dice)
-        job.note(lambda at: self.origin(cuts, at) | {"repeat": bool(job.repeat[at])})
-        signal = Signal("audio", [cuts], sizes.chain.steps())
-        runner = Runner.read(job, signal, sizes.source, batch.get("token_lengths", 0))
-        runner.effects(*WAVEFORM_DOMAINS).cut(sizes.size)
-        style, samples = "default" if job.request.plain else options.collate, runner.rows.lengths
-        is_packed = style == "packed"
-        if style == "wav2vec2" and options.normalize:
-            runner.standardised()
-        if options.audio or self.features is None or (job.request.audio and sizes.framing):
-            batch |= audio_keys(sizes, runner.branch() if self.features else runner, is_packed)
-        for name, extra in self.extra_features.items():
-            batch |= feature_keys(sizes.of_extra(extra), extra, runner.branch(), is_packed, name)
-        if self.features is not None:
-            batch |= feature_keys(sizes, self.features, runner, is_packed)
-        batch |= self.timed_keys(job, [cuts], runner.time, batch)
-        if options.text_from or self.timed:
-            batch["start_time"] = cuts.starts / sizes.source.rate
-        if options.gate or options.collate == "tacotron2":
-            batch["gate"] = gate(runner.rows)
-        if style == "tacotron2":
-            batch = as_tacotron2(batch | {"paths": paths.take(cuts.rows).to_pylist()})
-        elif style == "whisper" and sizes.framing:
-            if sizes.tokens:
-                batch["tokens"] = whisper_labels(
-                    batch["tokens"], self.start_ids, options.token_pad, keeps_width=options.fixed_size
-                )
-            frames = -(-samples // sizes.framing.hop)  # Its processor also counts the frame in which a clip ends.
-            batch = as_model_inputs(batch, "input_features", batch["features"], frames if self.has_mask else None)
-        elif style == "wav2vec2":
-            batch = as_model_inputs(batch, "input_values", batch["audio"], samples if self.has_mask else None)
-        elif is_packed and sizes.tokens:
-            batch |= packed_tokens(batch)
-        return batch | {"ids": ids.take(cuts.rows).to_pylist(), "repeat": job.repeat, **self.columns.of(cuts.rows)}
-
-    def most_tokens(self) -> Integers:
-        return self.sizes.most_tokens() if self.sizes.tokens else super().most_tokens()
-
-    def is_packed(self) -> bool:
-        return self.sizes.options.collate == "packed"
-
-    def fingerprint(self) -> dict[str, Any]:
-        text = self.sizes.tokens and self.sizes.tokens.fingerprint()
-        extras = {f"features {name}": settings_of(each) for name, each in self.extra_features.items()}
-        return {"task": "speech", **super().fingerprint(), "text": text, **extras}
-
-
-class Speech(Task[SpeechPipeline]):
+class Speech(Examples):
     """One example for each clip, averaged to mono. docs/speech.md lists the batch's keys.
 
     Args:
@@ -179,34 +110,131 @@ class Speech(Task[SpeechPipeline]):
         roll_rate: float | None = None,
         text_from: str | None = None,
     ) -> None:
-        if token_pad is None:
-            token_pad = IGNORED_LABEL if collate in MODEL_FORMATS else 0
-        if normalize is None:
-            normalize = collate != "wav2vec2" or wav2vec2_normalizes(text)
-        elif collate != "wav2vec2":
-            raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
-        options = ClipOptions.among(locals())
-        corpus = as_audio(one_split(corpus))
-        features, rate = features_and_rate(clips_of(corpus), collate, features, rate)
-        refuse_own_alphabet(collate, text)
-        has_mask = _has_mask(collate, text, attention_mask)
-        sizes, self.left_out, self.features = sizes_of(corpus, options, features, rate, augment, text)
-        if not checks.flag("lossy_text", lossy_text) and sizes.tokens:
-            refuse_lossy_text(sizes.tokens)
-        clips, is_cropped = sizes.source.reader.clips, sizes.crops_any()
-        keys = (_KEYS - {"text"} if text is None else _KEYS) | FORMAT_KEYS.get(collate, set())
-        timed = timed_labels(sizes, events, rolls, keys)
-        keys |= timed.keys | ({"start_time"} if timed or text_from else set())
-        extras = checked_extras(extra_features, sizes.source, options, keys)
-        copied = Columns(clips, columns, keys | {name + end for name in extras for end in ("", "_lengths")})
-        shared = clips, sizes.crops(), {"audio": sizes.chain}, copied, self.left_out
-        start_ids = whisper_start_ids(text) if collate == "whisper" else ()
-        self._pipeline = SpeechPipeline(*shared, sizes, self.features, timed, is_cropped, extras, has_mask, start_ids)
+        model = FORMATS[checks.choice("collate", collate, FORMATS)](text, attention_mask, normalize)
+        audio, fixed_size = checks.flag("audio", audio), checks.flag("fixed_size", fixed_size)
+        max_frames = checks.optional_whole("max_frames", max_frames)
+        max_tokens = checks.optional_whole("max_tokens", max_tokens)
+        frames_per_step = checks.whole("frames_per_step", frames_per_step)
+        token_pad = model.token_pad if token_pad is None else checks.whole("token_pad", token_pad, -(2**63))
+        feature_pad = checks.optional_number("feature_pad", feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
+        self._format, self._has_gate = model, checks.flag("gate", gate) or model.has_gate
+        self._timed = presets.Timed(events, rolls, roll_rate)
+
+        catalogue = Catalogue.of_audio(corpus)
+        clips = catalogue.clips
+        features = model.features(clips, features)
+        chain = presets.clip_chain(clips, augment, features, rate)
+        seconds = presets.clip_seconds(clips, seconds, features)
+        if presets.holds_features(clips) and (features is None or audio or extra_features):
+            raise features_are_no_audio("Remove features=None, audio and extra_features.")
+        rate = features.rate if features else checks.optional_whole("rate", rate) or model.rate() or own_rate(clips)
+        taken = (_KEYS - {"text"} if text is None else _KEYS) | {*model.keys}
+        taken |= {"start_time"} if self._timed or text_from else set()
+        extras = _checked_extras(extra_features, rate, taken)
+        taken |= {name + end for name in extras for end in ("", "_lengths")}
+        if model.is_packed and (fixed_size or gate or frames_per_step > 1 or rolls):
+            raise OptionError('collate="packed"', "has no padding. Remove fixed_size, gate, frames_per_step and rolls.")
+        if text_from and not seconds:
+            raise OptionError("text_from", "needs the length of the excerpts. Give seconds too.")
+        if text_from and (text is None or trim_db):
+            raise OptionError("text_from", "makes windows with transcripts. Remove text=None and trim_db.")
+        if max_tokens and text is None:
+            raise OptionError("max_tokens", "needs transcripts. Remove it, or text=None.")
+        if fixed_size and not ((max_frames or seconds) and (max_tokens or text is None)):
+            raise OptionError("fixed_size", "needs the sizes. Give max_frames (or seconds), and max_tokens with text.")
+        if extras and (fixed_size or collate == "wav2vec2"):
+            raise OptionError("extra_features", "needs a corpus of audio, and no fixed_size or wav2vec2 format.")
+
+        clip = Audio(
+            seconds=seconds,
+            crop=crop,
+            trim_db=trim_db,
+            input_rate=input_rate,
+            min_seconds=min_seconds,
+            max_seconds=max_seconds,
+            between=text_from,
+        )
+        scoped(clip, Scope(), UtteranceRead, features.hop if features else 1)
+        said = scoped(clip.apply(chain.steps(*WAVEFORM_DOMAINS)))
+        fields: dict[str, Field] = {}
+        if text is not None:
+            fields = {"text": said.column("text"), "tokens": scoped(said.tokens(text, lossy_text=lossy_text))}
+        if audio or features is None:
+            fields["audio"] = said
+        fields |= {name: said.features(extra) for name, extra in extras.items()}
+        if features is not None:
+            later_steps = chain.steps("spectrogram", "features")
+            fields["features"] = scoped(said.features(features, later_steps, fits=fields.get("tokens")))
+        fields |= model.fields(said)
+        main = "audio" if features is None else "features"
+        fields |= self._timed.fields(said, fields[main], has_frames=features is not None)
+        if self._timed or text_from:
+            fields["start_time"] = said.start_time()
+        self._columns = presets.column_fields(said, columns, taken)
+
+        fill = model.feature_pad if feature_pad is None else feature_pad
+        padding = Padding(multiple=frames_per_step, packed=model.is_packed)
+        paddings = dict.fromkeys(extras, replace(padding, value=0.0 if fill == 0 else None))
+        is_fixed = fixed_size and max_frames is not None
+        paddings[main] = replace(padding, value=fill if features else None, most=max_frames, fixed=is_fixed)
+        self._audio_width = None
+        if features and audio:
+            self._audio_width = paddings[main].width(0) * features.hop if is_fixed and not seconds else None
+            paddings["audio"] = replace(padding, multiple=self._audio_width or 1)
+        if text is not None:
+            paddings["tokens"] = Padding(
+                token_pad, max_tokens or model.most_tokens(clips), fixed_size, 1, model.is_packed
+            )
+
+        self._bind(catalogue, Binding(fields | self._columns, paddings, rate))
+        self._timed.refuse_taken(self, taken | self._columns.keys())
+        self._longest_first = None if fixed_size else model.longest_first
+        self._chains = {"audio": chain}
+        self.features = features and self.features_of("features")
+        changed = {
+            "audio": audio,
+            "fixed_size": fixed_size,
+            "gate": bool(gate),
+            "max_frames": max_frames,
+            "max_tokens": max_tokens,
+            "frames_per_step": frames_per_step > 1 and frames_per_step,
+            "token_pad": token_pad,
+            "collate": collate != "default" and collate,
+        }
+        self._described = {
+            "task": "speech",
+            **presets.clip_fingerprint(self, features, chain, columns),
+            **{name: value for name, value in changed.items() if value},
+            **({} if feature_pad is None else {"feature_pad": feature_pad}),
+            **({"normalize": False} if model.normalize is False else {}),
+            **self._timed.fingerprint(),
+            "text": None if text is None else fingerprint_of(encoder_of(text)),
+            **{f"features {name}": settings_of(extra) for name, extra in extras.items()},
+        }
+
+    def _formatted(self, batch: Batch, job: Job) -> Batch:
+        ending = {key: batch.pop(key) for key in ("ids", "repeat", *self._columns)}
+        batch = {_RENAMED.get(key, key): values for key, values in self._timed.renamed(batch).items()}
+        if "audio" in batch:
+            batch["audio"] = batch["audio"][..., 0, : self._audio_width]
+        if self._audio_width:
+            batch["audio_lengths"] = np.minimum(batch["audio_lengths"], self._audio_width)
+        if self._has_gate:  # The stop target: 1 from each row's last real frame on.
+            values, lengths = ("features", "feature_lengths") if self.features else ("audio", "audio_lengths")
+            batch["gate"] = (np.arange(batch[values].shape[-1]) >= batch[lengths][:, None] - 1).astype(np.float32)
+        if "token_offsets" in batch:
+            batch = presets.last(batch, "token_offsets")
+        return self._format.formatted(batch, self._binding.paddings.get("tokens", DEFAULT_PADDING)) | ending
 
 
-def _has_mask(collate: str, text: TextChoice | None, asked: bool | None) -> bool:
-    if asked is None:
-        return wav2vec2_takes_mask(text) if collate == "wav2vec2" else True
-    if collate not in MODEL_FORMATS:
-        raise OptionError("attention_mask", 'goes with collate="whisper" or "wav2vec2". Other formats have lengths.')
-    return checks.flag("attention_mask", asked)
+def _checked_extras(choice: Any, rate: int, taken: Collection[str]) -> dict[str, Features]:
+    if not isinstance(choice, Mapping | None):
+        raise OptionError("extra_features", f'must map keys to features, as in {{"linear": "linear"}}, not {choice!r}.')
+    extras = {str(name): as_features(each) for name, each in (choice or {}).items()}
+    for name, extra in extras.items():
+        if name in taken or f"{name}_lengths" in taken:
+            raise OptionError("extra_features", f"has the key {name!r}, which batches use already. Choose another.")
+        if extra.rate != rate:
+            remedy = f"Give both one rate, as in Features.preset(name, rate={rate})."
+            raise OptionError("extra_features", f"has {name!r} at {extra.rate} Hz, unlike the task. {remedy}")
+    return extras

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.errors import Problem, WavefeedError, suggestion
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.tables.column import Column
-from wavefeed.stores.tables.events import DRUMS_LABEL, LINE_FIELD, NO_VALUES, event_names, file_column
+from wavefeed.stores.tables.events import DRUMS_LABEL, LINE_FIELD, NO_VALUES, event_names, events_of, file_column
+from wavefeed.stores.tables.tags import is_list
 
 _LONGEST_SECONDS = 360_000
 _MARGIN_SECONDS = 1.0  # Between clips on the line that is searched.
@@ -20,6 +22,8 @@ class EventIndex:
     """A column's events end to end, on a line of time along which the clips follow each other, to be bisected."""
 
     def __init__(self, clips: Clips, name: str, *, may_lack: bool = False) -> None:
+        if name in clips.names and name not in event_names(clips.stored):
+            clips = _as_whole_clip_events(clips, name)
         if name not in (known := event_names(clips.stored)):
             remedy = suggestion(name, known) if known else "Add them with Corpus.with_events."
             raise WavefeedError(f"The corpus has no events {name!r}. {_of_beats(clips, name)}{remedy}")
@@ -55,6 +59,10 @@ class EventIndex:
         first = int(self.by_clip.firsts(place := self._places[row]))
         return slice(first, first + int(self.by_clip.counts[place]))
 
+    def of_clips(self, rows: Integers) -> tuple[Integers, Integers]:
+        """The number of each one's first event, and how many it has."""
+        return self.by_clip.firsts(self._places[rows]), self.by_clip.counts[self._places[rows]]
+
     def clip_of(self, number: int) -> int:
         return int(np.argmax(self._places == self.by_clip.locate(number)[0]))
 
@@ -87,6 +95,20 @@ def _of_beats(clips: Clips, name: str) -> str:
         "A performance's MIDI has only a placeholder tempo, so it brings none. "
         'To take its tempo map\'s beats anyway, call with_events("beats", folder of the MIDI files). '
     )
+
+
+def _as_whole_clip_events(clips: Clips, name: str) -> Clips:
+    """An ordinary column's value, or each of its list, as an event that lasts for the whole clip."""
+    values = pa.concat_arrays(list(clips.column(name).slices()))
+    is_listed = is_list(values.type)
+    counts = np.asarray(pc.list_value_length(values).fill_null(0) if is_listed else values.is_valid(), np.int32)
+    try:
+        labels = (pc.list_flatten(values) if is_listed else values.drop_null()).cast(pa.string())
+    except pa.ArrowException:
+        raise WavefeedError(f"The column {name!r} holds {values.type}, which cannot label events.") from None
+    events = events_of(np.zeros(len(labels)), np.repeat(clip_seconds(clips), counts), labels)
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    return clips.with_column(name, pa.ListArray.from_arrays(offsets, events, mask=values.is_null()))
 
 
 def _is_value(field: pa.Field) -> bool:

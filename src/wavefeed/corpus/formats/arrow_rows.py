@@ -98,7 +98,7 @@ def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[
         arrays = [part.objects[fields.holder]] if fields.holder in part.objects else part.table[fields.holder].chunks
         cells = ((values, row) for values in arrays for row in range(len(values)))
     for line, (record, cell) in enumerate(zip(fields.records(part.table, len(part.table)), cells, strict=True), 1):
-        held = cell and Held(cell[0], cell[1], first + line - 1)
+        held = cell and Held(cell[0], cell[1], first + line - 1, (part.table, line - 1))
         if held is None or (named := held.named_path()):
             row = finished_row(source, path, line, record | ({"path": named} if held else {}))
         else:

@@ -9,8 +9,8 @@ from wavefeed.dsp.gpu import put
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.codec import mulaw_levels
 from wavefeed.effects.effect import Drawn
-from wavefeed.effects.fields import Multiply
 from wavefeed.effects.on_device.batches import changed, in_bands, normals, peaks, per_row, sounding, uniforms
+from wavefeed.effects.pointwise import Multiply
 
 
 def volume(effect: Any, rows: Rows, drawn: Drawn) -> Rows:

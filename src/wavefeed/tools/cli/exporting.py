@@ -1,6 +1,5 @@
 """The `export` command."""
 
-import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,7 @@ _FORMAT_HELP = "npy for features, wav or flac for audio, parquet or mid for note
 
 def export(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A YAML recipe, a ready one such as basic-mid, or a corpus.")],
+    source: Annotated[str, typer.Argument(help="A YAML recipe, file.py:name, a ready recipe, or a corpus.")],
     out: Annotated[Path, typer.Argument(help="A new folder.")],
     file_format: Annotated[str | None, typer.Option("--format", help=_FORMAT_HELP)] = None,
     manifest: Annotated[str, options.text("The audio's manifest: csv or jsonl.")] = "csv",
@@ -82,38 +81,23 @@ def export(
 
 
 def _export_clips(given: Any, asked: dict[str, Any], destination: Any) -> dict[str, Any]:
-    from wavefeed.features.presets import WHISPER_SECONDS
-    from wavefeed.tasks.excerpts import Excerpts
-    from wavefeed.tasks.speech import Speech
-    from wavefeed.tools.export.audio import AudioFiles, export_corpus, export_task_audio
-    from wavefeed.tools.export.excerpts import export_excerpts
-    from wavefeed.tools.export.features import export_features
+    from wavefeed.tasks.own_tasks import as_examples
+    from wavefeed.tools.export.audio import AudioFiles
+    from wavefeed.tools.export.corpora import tasks_for_corpus
+    from wavefeed.tools.export.examples import export_examples
     from wavefeed.tools.recipe.recipe import Recipe, task_and_loader_options
 
-    file_format, features, augment = asked["file_format"], asked["features"], list(asked["augment"] or ())
-    container = "flac" if file_format == "flac" else "wav"
-    files = functools.partial(AudioFiles, destination.folder, container, asked["bits"], asked["manifest"])
+    kind = asked["file_format"]
+    files = AudioFiles(destination.folder, "flac" if kind == "flac" else "wav", asked["bits"], asked["manifest"])
     if isinstance(given, Recipe):
-        task, loading = task_and_loader_options(given, audio=file_format in ("wav", "flac"))
-        if not isinstance(task, Speech | Excerpts):
-            raise WavefeedError(
-                "Mixtures cannot be exported. Export a recipe of speech, excerpts or notes, or a corpus."
-            )
-        as_features = (file_format or ("npy" if task.features else "wav")) == "npy"
-        if isinstance(task, Excerpts):
-            return export_excerpts(task, loading, files(), destination, as_features=as_features)
-        if as_features:
-            return export_features(task, loading, destination)
-        return export_task_audio(task, loading, files(), destination)
-    if (file_format or ("wav" if augment and not features else "npy")) == "npy":
-        # Whisper's features would crop a longer clip, so it is left out instead.
-        most = WHISPER_SECONDS if str(features).startswith("whisper") else None
-        preset = features or "tacotron2"
-        task = Speech(given, features=preset, rate=asked["rate"], text=None, augment=augment, max_seconds=most)
-        loading = {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}
-        result = export_features(task, loading, destination)
-    elif features:
-        raise WavefeedError(f"--features is for npy files, not {file_format}. Leave one of the two out.")
-    else:
-        result = export_corpus(given, augment, asked["rate"], asked["seed"], files(), destination)
+        task, loading = task_and_loader_options(given)
+        return export_examples([as_examples(task)], loading, kind, files, destination)
+    features, augment = asked["features"], list(asked["augment"] or ())
+    if kind == "npy" or not (kind or augment):
+        features = features or "tacotron2"
+    if features and kind not in (None, "npy"):
+        raise WavefeedError(f"--features is for npy files, not {kind}. Leave one of the two out.")
+    loading = {"seed": asked["seed"], "on_error": asked["on_error"], "max_skipped": 1}
+    tasks = tasks_for_corpus(given, features, augment, asked["rate"])
+    result = export_examples(tasks, loading, kind, files, destination)
     return result | {"skipped": result["skipped"] + len(given.problems)}

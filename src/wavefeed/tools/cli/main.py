@@ -92,7 +92,7 @@ def pack(
 
 @app.command(cls=Command)
 def run(
-    recipe: Annotated[Path, typer.Argument(help="A YAML recipe.")],
+    recipe: Annotated[Path, typer.Argument(help="A YAML recipe, or a task or a loader as file.py:name.")],
     batches: Annotated[int | None, options.number("How many batches; one epoch by default.", least=1)] = None,
     threads: Annotated[int | None, options.number("Override the recipe's threads.")] = None,
     device: Annotated[str | None, options.text("Override its device, as with cuda.")] = None,

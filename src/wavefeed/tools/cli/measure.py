@@ -1,7 +1,10 @@
 """Streaming a loader to see what it gives and how fast."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.tools.cli.output import progress_bar
@@ -11,14 +14,15 @@ def measure(loader: Loader, batches: int | None) -> dict[str, Any]:
     """Stream one epoch, or that many batches over as many epochs as it takes."""
     total = batches or len(loader)
     first = loader.batch(0)  # Untimed, since it loads or compiles the kernels.
-    shapes = {key: list(getattr(value, "shape", [len(value)])) for key, value in first.items()}
+    items = first.items() if isinstance(first, Mapping) else ()  # A transform may give anything.
+    shapes = {key: [len(value)] if isinstance(value, list) else list(np.shape(value)) for key, value in items}
     feed_of(loader).take_tally()
     done = rows = 0
     with progress_bar("Streaming") as progress:
         started = time.perf_counter()
         while done < total:
-            for _, batch in zip(range(total - done), loader, strict=False):
-                done, rows = done + 1, rows + len(batch["ids"])
+            for _ in zip(range(total - done), loader, strict=False):
+                done, rows = done + 1, rows + len(feed_of(loader).latest_repeat)
                 progress(done, total)
         wall_seconds = time.perf_counter() - started
     tally = feed_of(loader).take_tally()

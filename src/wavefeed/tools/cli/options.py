@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +49,8 @@ def corpus_options(context: typer.Context) -> dict[str, Any]:
 
 
 def is_recipe(source: str) -> bool:
-    return source.lower().endswith((".yaml", ".yml"))
+    """A YAML file, or a task or a loader as `file.py:name`."""
+    return re.search(r"\.(ya?ml|py(:\w*)?)$", source, re.IGNORECASE) is not None
 
 
 def refuse_all_but(context: typer.Context, source: str, *allowed: str) -> None:

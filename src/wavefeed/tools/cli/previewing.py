@@ -12,7 +12,7 @@ from wavefeed.tools.cli.output import refuse_foreign_page, show
 
 def preview(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A YAML recipe, or a corpus.")],
+    source: Annotated[str, typer.Argument(help="A YAML recipe, file.py:name, or a corpus.")],
     page: options.Page = Path("preview.html"),
     examples: Annotated[int | None, options.number("How many; 6 by default, or all of a step.", least=1)] = None,
     step: Annotated[int | None, options.number("Show the batch of this training step, from 0.", least=0)] = None,
@@ -43,7 +43,7 @@ def preview(
         raise WavefeedError("--rank and --world-size say whose step it is. Give --step too.")
     if is_recipe := options.is_recipe(source) or is_named(source):
         options.refuse_all_but(context, "a recipe; set it there", "page", "examples", "step", "rank", "world_size")
-        loader = Recipe.load(source).loader(device=None, compute="auto")
+        loader = Recipe.load(source).loader(device=None, compute="auto", transform=None)
     else:
         corpus = Corpus.open(source, **options.corpus_options(context))
         loader = default_loader(corpus, augment, features, seed, on_error)

@@ -46,12 +46,13 @@ def evaluate(
     """Score separated files against their references."""
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.evaluate.estimates import score_files
-    from wavefeed.evaluate.models import imported
     from wavefeed.evaluate.plot import new_figure, save_plot
     from wavefeed.evaluate.scoring import for_json
     from wavefeed.evaluate.track_scores import Scorer
+    from wavefeed.system.references import imported
 
-    metrics = [imported(name) if ":" in name else name for name in _listed(",".join(metric or ["sdr"]))]
+    names = _listed(",".join(metric or ["sdr"]))
+    metrics = [imported(name, "class or function", callable) if ":" in name else name for name in names]
     scorer, figure = Scorer(metrics, permute), plot and new_figure(plot)
     with progress_bar("Scoring") as progress:
         corpus = Corpus.open(references, **options.corpus_options(context))

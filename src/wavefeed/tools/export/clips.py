@@ -1,32 +1,30 @@
-"""What exports share: the names and columns of their clips, and the pass that writes them."""
+"""What exports share: where they go, and the names and columns of their clips."""
 
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from wavefeed.corpus.formats.table import ALIASES
 from wavefeed.corpus.recordings import SOURCE_ID, with_source_recordings
-from wavefeed.errors import WavefeedError
-from wavefeed.pipeline.job import Batch
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.packing import Progress
 from wavefeed.stores.tables.events import event_columns
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.system.engines import Engine
 from wavefeed.system.files import PARTIAL_SUFFIX
-from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import pipeline_of
-from wavefeed.tools.export.folder import claim_folder as claim_folder
 from wavefeed.tools.export.names import distinct_paths
-from wavefeed.tools.export.passes import ordered_pass
 
-RUN_CLIPS = 512  # What one task on Ray writes.
 
-_BATCH_SIZE = 8
+@dataclass
+class SavedFile:
+    """Its `path` starts at the export's folder."""
 
-Written = TypeVar("Written")
+    path: str
+    size_bytes: int
+    seconds: float
+    gain: float = 1.0
 
 
 class Destination(NamedTuple):
@@ -65,24 +63,3 @@ def with_values(table: pa.Table, **columns: pa.Array) -> pa.Table:
 def file_stems(table: pa.Table, *, are_folders: bool = False) -> dict[str, str]:
     ids = table["id"].to_pylist()
     return dict(zip(ids, distinct_paths(ids, are_folders=are_folders), strict=True))
-
-
-def write_clips(
-    task: Speech, loader_options: dict[str, Any], write: Callable[[Batch, int], Written], out: Destination
-) -> dict[str, Written]:
-    """Call `write(batch, row)` for each clip. Returns each id's result."""
-    if pipeline_of(task).sizes.options.text_from:
-        raise WavefeedError("The windows of text_from cannot be exported. Pack the corpus instead, with its events.")
-
-    def finish(batch: Batch) -> dict[str, Written]:
-        return {name: write(batch, row) for row, name in enumerate(batch["ids"]) if not batch["repeat"][row]}
-
-    def merged(_: int, batches: Iterator[dict[str, Written]]) -> dict[str, Written]:
-        return {name: file for batch in batches for name, file in batch.items()}
-
-    files: dict[str, Written] = {}
-    sizes = {"batch_size": _BATCH_SIZE, "run_batches": RUN_CLIPS // _BATCH_SIZE}
-    for written in ordered_pass(task, loader_options, out.engine, finish=finish, collect=merged, **sizes):
-        files |= written
-        out.progress(len(files), len(task))
-    return files

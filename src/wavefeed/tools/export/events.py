@@ -1,47 +1,31 @@
 """Keeping events through an export, at the times that they have in the exported files."""
 
-import copy
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from wavefeed.corpus.events.sidecars import EXPORT_FOLDER
-from wavefeed.effects.chain import Chain
 from wavefeed.errors import WavefeedError
-from wavefeed.pipeline.timed_labels import TimedLabels
-from wavefeed.stores.clips import Clips
+from wavefeed.fields.field import Field
+from wavefeed.fields.framed import Framed
 from wavefeed.stores.tables.events import event_names
 from wavefeed.system.files import atomic_write
-from wavefeed.tasks.task import Task, pipeline_of
 from wavefeed.tools.export.names import distinct_paths
 
 Events = dict[str, list[dict[str, Any]]]  # One file's, by their name.
-AnyTask = TypeVar("AnyTask", bound=Task[Any])
 
 
-def all_events(clips: Clips, chain: Chain) -> TimedLabels:
-    names = event_names(clips.stored)
-    if names and (lost := chain.unfollowed()):
-        raise WavefeedError(
-            f"The corpus's {' and '.join(names)} cannot follow the effect {lost}, so the export would lose them. "
-            "Leave that effect out, or export a corpus without those events."
-        )
-    return TimedLabels(clips, names, None, [], of_stems=True)
-
-
-def with_all_events(task: AnyTask, *, waveforms: bool) -> AnyTask:
-    """The task, giving every event of its corpus. `waveforms` says that only those will be saved."""
-    pipeline, twin = pipeline_of(task), copy.copy(task)
-    chain = pipeline.sizes.chain
-    if waveforms and (later := chain.steps("spectrogram", "features")):
-        raise WavefeedError(
-            f"Audio files cannot hold the effects on spectra: {', '.join(step.effect.name for step in later)}. "
-            "Take those out of the recipe, or export its features with --format npy."
-        )
-    twin._pipeline = replace(pipeline, timed=all_events(pipeline.clips, chain))
-    return twin
+def event_fields(output: Framed, like: Field) -> dict[str, Field]:
+    """Every event of the corpus, as it is heard in `like`: those features, or their audio."""
+    names = event_names(output.sound.read.source.clips.stored)
+    for chain in (*output.sound.all_chains, *output.chains):
+        if names and (lost := chain.unfollowed()):
+            raise WavefeedError(
+                f"The corpus's {' and '.join(names)} cannot follow the effect {lost}, so the export would lose them. "
+                "Leave that effect out, or export a corpus without those events."
+            )
+    return {name: output.audio.events(name, like, may_lack=True) for name in names}
 
 
 def write_events(folder: Path, by_id: Iterable[tuple[str, Events]]) -> None:

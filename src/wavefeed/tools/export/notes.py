@@ -16,17 +16,17 @@ import pyarrow.parquet as pq
 from wavefeed.corpus.corpus import Corpus
 from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.splits import canonical_split
+from wavefeed.engine.job import Batch
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.midi.timing import window_of
 from wavefeed.media.midi.writing import midi_bytes
-from wavefeed.pipeline.job import Batch
 from wavefeed.stores.tables.tables import CORE_COLUMNS
 from wavefeed.system.files import atomic_write
 from wavefeed.system.headers import write_header
 from wavefeed.tasks.notes import Notes, TooFewNotesError
-from wavefeed.tasks.task import pipeline_of
-from wavefeed.tools.export.clips import Destination, claim_folder, file_stems
+from wavefeed.tools.export.clips import Destination, file_stems
+from wavefeed.tools.export.folder import claim_folder
 from wavefeed.tools.export.passes import ordered_pass
 
 FORMAT_VERSION = 1
@@ -61,26 +61,26 @@ def export_notes(
     for earlier in ("data", "midi"):
         shutil.rmtree(folder / earlier, ignore_errors=True)
     write_header(folder / _MARKER, FORMAT_VERSION, {})
-    held = [pipeline_of(task).chooser.runs.notes for task in tasks.values()]
+    held = [task._windows.runs.notes for task in tasks.values()]
     has_instruments = any(notes["is_drum"].any() or notes["program"].any() for notes in held)
     lists = _LISTS | _INSTRUMENT_LISTS if has_instruments else _LISTS
     counts, done = {split: len(task) for split, task in tasks.items()}, 0
     for split, task in tasks.items():
         writing: dict[str, Any]
         if file_format == "mid":
-            stems = file_stems(pipeline_of(task).clips.table, are_folders=True)
+            stems = file_stems(task._clips.table, are_folders=True)
             write = functools.partial(_write_midi, stems, folder / "midi" / split)
             writing = {"run_batches": 4, "finish": write, "collect": lambda _, written: sum(written)}
         else:
             records = functools.partial(_records, lists=lists, sources=sources)
             save = functools.partial(_write_parquet, folder / "data", split)
             writing = {"run_batches": _GROUPS_PER_FILE, "finish": records, "collect": save}
-        rows = max(1, _NOTES_PER_GROUP // pipeline_of(task).settings().get("length", _USUAL_NOTES))
+        rows = max(1, _NOTES_PER_GROUP // task._settings.get("length", _USUAL_NOTES))
         for written in ordered_pass(task, loader_options, destination.engine, batch_size=rows, **writing):
             destination.progress(done := done + written, sum(counts.values()))
     if file_format != "mid":
         with atomic_write(folder / "README.md") as out:
-            out.write(_card(counts, pipeline_of(task).settings(), lists).encode())
+            out.write(_card(counts, task._settings, lists).encode())
     return {"folder": str(folder), "windows": counts, "skipped": len(corpus.problems)}
 
 

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from wavefeed.engine.job import Batch, Request
 from wavefeed.errors import Problem
 from wavefeed.loader.loader import Loader, feed_of
-from wavefeed.pipeline.job import Batch, Request
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.system.engines import Engine
 from wavefeed.system.threads import Result
 from wavefeed.tasks.task import Task
@@ -18,7 +17,7 @@ Finished = TypeVar("Finished")
 
 
 def ordered_pass(
-    task: Task[Pipeline],
+    task: Task,
     options: dict[str, Any],
     engine: Engine,
     *,

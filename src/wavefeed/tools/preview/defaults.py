@@ -8,14 +8,13 @@ from wavefeed.effects.effect import DOMAINS
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.loader.loader import Loader
-from wavefeed.pipeline.feature_choices import AUTO
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.stores.tables.events import event_names
 from wavefeed.stores.tables.tracks import MIXTURE_NAMES
+from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.mixtures import Mixtures
+from wavefeed.tasks.model_formats import AUTO
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Task, pipeline_of
 from wavefeed.text.text import UTF8
 
 _BATCH_SECONDS = 200
@@ -28,12 +27,12 @@ def default_loader(corpus: Corpus, augment: Specs, preset: str | None, seed: int
     if "split" in clips_of(corpus).names:
         corpus = corpus.with_column("split", ["all"] * len(corpus))
     task = _task(corpus, augment, preset)
-    seconds = max(_BATCH_SECONDS, pipeline_of(task).longest_seconds().max()) if isinstance(task, Speech) else None
+    seconds = max(_BATCH_SECONDS, task._longest_seconds().max()) if isinstance(task, Speech) else None
     size = None if seconds else _BATCH_SIZE
     return Loader(task, batch_size=size, batch_seconds=seconds, seed=seed, clock=0, on_error=on_error, max_skipped=1)
 
 
-def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Task[Pipeline]:
+def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Examples:
     clips = clips_of(corpus)
     channels, rates = clips.integers("channels"), clips.integers("rate")
     if len(clips) and clips.holds_notes().all():

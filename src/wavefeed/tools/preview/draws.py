@@ -4,14 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from wavefeed.system.markup import tag
 
 Explanation = dict[str, Any]
 
+_MOST_NUMBERS = 24
+
 
 def draws(notes: Explanation, folder: str) -> Element:
     reads = notes.get("reads", [_without(notes, "id", "repeat", "clock", "effects")])
-    origin = [*(("read", _shown(read).replace(folder, "")) for read in reads), ("clock", _shown(notes["clock"]))]
+    origin = [*(("read", shown(read).replace(folder, "")) for read in reads), ("clock", shown(notes["clock"]))]
     return definitions([*origin, *((drawn["effect"], _values(drawn)) for drawn in notes["effects"])])
 
 
@@ -38,7 +42,7 @@ def _values(drawn: Explanation) -> str:
     if isinstance(chosen := drawn.get("choice"), dict):
         place = _without(drawn, "effect", "choice")
         return f"{chosen['effect']}: {_values(chosen | place)}"
-    values = _shown(_without(drawn, "effect", "applied"))
+    values = shown(_without(drawn, "effect", "applied"))
     if drawn.get("applied", True):
         return values or "applied"
     return f"not applied ({values})" if values else "not applied"
@@ -48,9 +52,11 @@ def _without(values: Explanation, *names: str) -> Explanation:
     return {name: value for name, value in values.items() if name not in names}
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{name}={_shown(each)}" for name, each in value.items())
+        return ", ".join(f"{name}={shown(each)}" for name, each in value.items())
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_shown, value))}]"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+        return f"[{', '.join(map(shown, value))}]"
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, threshold=_MOST_NUMBERS, precision=4, max_line_width=10**6)
+    return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)

@@ -15,6 +15,7 @@ from wavefeed.corpus.summary import Histogram
 from wavefeed.system.markup import tag
 
 _MOST_COLUMNS = 1200
+_TICK_HEIGHTS = np.array([0.06, 0.28, 0.5, 0.72, 0.94])
 _COLOURS = np.array([(10, 8, 32), (74, 24, 112), (176, 54, 104), (244, 128, 60), (252, 244, 176)])  # Dark to light.
 _ARGB = np.insert(_COLOURS, 0, 255, axis=1)
 _STOPS = np.linspace(0, 255, len(_COLOURS))
@@ -38,6 +39,13 @@ def spectrogram(values: Floats, low: float, high: float, width_share: float) -> 
     pixels: Any = indices, _PALETTE
     (packet,) = encoder.encode(av.VideoFrame.from_ndarray(pixels, "pal8")) + encoder.encode(None)
     return tag("img", src=_data_url("image/png", bytes(packet)), alt="Spectrogram", style=f"width:{width_share:.1%}")
+
+
+def vertical_axis(labels: list[str]) -> Element:
+    """A few of the labels of a spectrogram's bins, each at its bin's height."""
+    bins = np.unique((_TICK_HEIGHTS * len(labels)).astype(int)).tolist()
+    ticks = [tag("span", labels[each], style=f"bottom:{(each + 0.5) / len(labels):.1%}") for each in bins]
+    return tag("div", *ticks, class_="ticks", aria_label="Frequency")
 
 
 def piano_roll(notes: Mapping[str, Any], seconds: float, lowest: int, highest: int) -> Element:

@@ -6,8 +6,6 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from wavefeed.arrays import Floats
-from wavefeed.pipeline.job import Batch
-from wavefeed.pipeline.timed_labels import TimedLabels
 from wavefeed.system.markup import tag
 from wavefeed.tools.preview import figures
 
@@ -21,11 +19,6 @@ class Overlay(NamedTuple):
 
     events: dict[str, list[dict[str, Any]]]
     rolls: dict[str, tuple[Floats, float]]
-
-
-def overlay_of(timed: TimedLabels, batch: Batch, place: tuple[int, ...]) -> Overlay | None:
-    rolls = {name: (batch[f"{name}_roll"][place], timed.roll_rate) for name in timed.rolls}
-    return Overlay(timed.of_row(batch, place), rolls) if timed else None
 
 
 def drawn_over(spectrogram: Element, overlay: Overlay, seconds: float) -> list[Element]:

@@ -8,20 +8,24 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from wavefeed.corpus.summary import counted, headline, left_out_counts, length_histogram
+from wavefeed.engine.job import Request
 from wavefeed.errors import WavefeedError
+from wavefeed.fields.events import Following
+from wavefeed.fields.framed import Framed
+from wavefeed.fields.labels import Labels
 from wavefeed.loader.loader import Loader, feed_of
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.stream import Feed, Made
-from wavefeed.pipeline.job import Request
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.system.files import atomic_write
 from wavefeed.system.markup import Child, html_of, tag
 from wavefeed.system.places import as_path
-from wavefeed.tasks.excerpts import ExcerptsPipeline
+from wavefeed.tasks.examples import Examples
 from wavefeed.tools.preview import figures
-from wavefeed.tools.preview.draws import changing_draws, definitions, draws
-from wavefeed.tools.preview.panels import panels
+from wavefeed.tools.preview.draws import changing_draws, definitions, draws, shown
+from wavefeed.tools.preview.panels import Panels
 
 _EXAMPLES = 6
 _CLOCKS = {"clock 0": 0.0, "clock ½": 0.5, "clock 1": 1.0}
@@ -59,12 +63,14 @@ def section(
     Paths within `folder` are shown from there on.
     """
     feed = feed_of(loader)
-    stream, pipeline = feed.stream, feed.stream.pipeline
+    panels = Panels(feed.stream.task)
+    task = panels.task
+    stream = replace(feed.stream, task=task)
     numbers = [turn.batch] if turn else range(min(_PADDING_BATCHES, feed.epoch_batches))
 
     @functools.lru_cache(maxsize=2 + len(_CLOCKS))
     def made(number: int, clock: float | None = None, effects: bool = True) -> Made:
-        request = Request(effects, audio=True, plain=True)
+        request = Request(effects, plain=True)
         variant = replace(stream, request=request, clock=stream.clock if clock is None else (clock, clock))
         return variant.make(number, filler=bool(turn and turn.is_filler), explain=True)
 
@@ -76,17 +82,17 @@ def section(
             versions = {"before": made(number, effects=False).batch, "after": after.batch}
         parts = [
             *_heading(after, number, row),
-            *_classes(pipeline, after, row),
-            *panels(pipeline, versions, row),
+            *_values(feed.stream.task, after, row),
+            *panels.lines(versions, row),
             draws(notes, folder),
         ]
         if place < _EXAMPLES and (changes := changes_of(number, row)):
             later = {label: made(number, clock).batch for label, clock in _CLOCKS.items()}
-            parts += [tag("h4", "Over training"), panels(pipeline, later, row)[0], definitions(changes)]
+            parts += [tag("h4", "Over training"), panels.lines(later, row)[0], definitions(changes)]
         return tag("article", *parts)
 
     def changes_of(number: int, row: int) -> list[tuple[str, str]]:
-        clocks = _CLOCKS.items() if pipeline.scheduled() else ()
+        clocks = _CLOCKS.items() if task._scheduled() else ()
         return changing_draws({label: _notes(made(number, clock), row) for label, clock in clocks})
 
     places: list[tuple[int, int]] = []
@@ -94,26 +100,26 @@ def section(
         feed.book(made(number).problems.values(), made(number).tally)
         places += [(number, row) for row in range(len(made(number).batch["ids"]))]
     chosen = sorted(places, key=lambda place: place[1])[: examples or (None if turn else _EXAMPLES)]
-    if pipeline.scheduled() and not turn and not any(changes_of(*at) for at in chosen):
+    if task._scheduled() and not turn and not any(changes_of(*at) for at in chosen):
         chosen[-1] = next((at for at in places if changes_of(*at)), chosen[-1])
     articles = [example(place, *at) for place, at in enumerate(sorted(chosen))]
     return tag("section", tag("h2", title), _overview(feed, numbers, folder), *articles)
 
 
 def _overview(feed: Feed, numbers: Sequence[int], folder: str) -> Element:
-    stream, pipeline = feed.stream, feed.stream.pipeline
+    stream, task = feed.stream, feed.stream.task
     per_pass = counted(sum(bucket.size for bucket in stream.plan.buckets), "example")
     measured = f"batch {numbers[0]}" if len(numbers) == 1 else f"batches 0 to {numbers[-1]}"
-    schedules = "; ".join(dict.fromkeys(pipeline.scheduled())).replace(folder, "")
+    schedules = "; ".join(dict.fromkeys(task._scheduled())).replace(folder, "")
     facts = [
-        ("Corpus", headline(pipeline.clips)),
+        ("Corpus", headline(task._clips)),
         ("Epoch", f"{counted(feed.epoch_batches, 'batch', 'es')}; {per_pass} in a pass; seed {stream.seed}"),
         ("Padding", f"{feed.take_tally().padding_share:.1%} of {measured}"),
         ("Schedules", schedules or "None, so an example is the same at clock 0, ½ and 1"),
-        *(("Left out", count) for count in left_out_counts(pipeline.left_out)),
+        *(("Left out", count) for count in left_out_counts(task.left_out)),
         *(("Skipped", str(problem)) for problem in feed.problems),
     ]
-    lengths = figures.histogram(length_histogram(pipeline.clips, _HISTOGRAM_BARS))
+    lengths = figures.histogram(length_histogram(task._clips, _HISTOGRAM_BARS))
     return tag("article", definitions(facts), lengths, class_="line")
 
 
@@ -132,10 +138,16 @@ def _heading(made: Made, number: int, row: int) -> list[Child]:
     ]
 
 
-def _classes(pipeline: Pipeline, made: Made, row: int) -> list[Child]:
+def _values(task: Examples, made: Made, row: int) -> list[Child]:
+    """Classes by their names, and the values of a user's other fields that have no picture."""
     lines: list[Child] = []
-    for key, names in pipeline.labels.names.items() if isinstance(pipeline, ExcerptsPipeline) else ():
-        shares = zip(names, made.batch[key][row].tolist(), strict=True)
-        listed = ", ".join(name + f" ({share:.0%})" * (share < 1) for name, share in shares if share)
-        lines.append(tag("p", f"{key}: {listed or 'none'}", dir="auto", class_="text"))
+    for key, output in task._graph.outputs.items():
+        if isinstance(output, Labels) and np.ndim(made.batch[key][row]) == 1:
+            shares = zip(output.classes, made.batch[key][row].tolist(), strict=True)
+            text = ", ".join(name + f" ({share:.0%})" * (share < 1) for name, share in shares if share) or "none"
+        elif task._binding.names_fields and key != "text" and not isinstance(output, Framed | Following):
+            text = shown(made.batch[key][row])
+        else:
+            continue
+        lines.append(tag("p", f"{key}: {text}", dir="auto", class_="text"))
     return lines

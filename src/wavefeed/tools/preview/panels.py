@@ -7,85 +7,140 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from wavefeed.arrays import Floats
+from wavefeed.engine.job import Batch
+from wavefeed.errors import WavefeedError
+from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
+from wavefeed.fields.events import Events, Following, event_records
+from wavefeed.fields.features import FeatureFrames
+from wavefeed.fields.field import Field, Output
+from wavefeed.fields.framed import Framed
+from wavefeed.fields.rolls import Roll
 from wavefeed.media.midi.timing import window_of
-from wavefeed.pipeline.clip_pipeline import ClipPipeline
-from wavefeed.pipeline.job import Batch
-from wavefeed.pipeline.pipeline import Pipeline
 from wavefeed.system.markup import tag
-from wavefeed.tasks.mixtures import MixturesPipeline
-from wavefeed.tasks.notes import NotesPipeline
+from wavefeed.tasks.examples import Examples
+from wavefeed.tasks.notes import Notes
 from wavefeed.tools.preview import figures
-from wavefeed.tools.preview.overlays import Overlay, drawn_over, overlay_of
+from wavefeed.tools.preview.overlays import Overlay, drawn_over
 
 _MOST_SECONDS = 30
+_AUDIO, _EVENTS = " audio", " events"  # They end the keys of the fields that are added to be shown.
 
 
 class Sound(NamedTuple):
-    """`picture` is bins × frames. Stored features have no `samples`."""
+    """`picture` is bins × frames of these `features`. Stored features have no `samples`."""
 
     label: str
     seconds: float
     samples: Floats | None
     rate: int
     picture: Floats
-    overlay: Overlay | None = None
+    features: Features
+    overlay: Overlay
 
 
-def panels(pipeline: Pipeline, versions: dict[str, Batch], row: int) -> list[Element]:
-    """A line of figures for each signal of the example, with a figure for each version."""
-    if isinstance(pipeline, NotesPipeline):
-        return [_rolls(versions, row)]
-    if isinstance(pipeline, MixturesPipeline):
-        rate = int(pipeline.chooser.source.rate)
-        lines = [
-            [_sound(f"{stem}, {label}", _unpadded(batch, stem, row), rate) for label, batch in versions.items()]
-            for stem in ("mixture", *pipeline.stems)
-        ]
-        overlays = (overlay_of(pipeline.timed, batch, (row,)) for batch in versions.values())
-        lines[0] = [sound._replace(overlay=overlay) for sound, overlay in zip(lines[0], overlays, strict=True)]
-    else:
-        assert isinstance(pipeline, ClipPipeline)
-        views = pipeline.sizes.options.views
-        places = {f"view {view}, ": (row, view) for view in range(views)} if views > 1 else {"": (row,)}
-        lines = [
-            [
-                _clip(pipeline, name + label, batch, place)._replace(overlay=overlay_of(pipeline.timed, batch, place))
-                for label, batch in versions.items()
-            ]
-            for name, place in places.items()
-        ]
-    sounds = [sound for line in lines for sound in line]
-    # The first version sets the colours, since a mask of zeros would wash them out.
-    low, high = np.percentile(np.concatenate([line[0].picture.ravel() for line in lines]), [1, 99.9]).tolist()
-    seconds = min(_MOST_SECONDS, max(sound.seconds for sound in sounds))
-    return [tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line") for line in lines]
+class Panels:
+    """A line of figures for each field of audio or features, with a figure for each version of the example.
+
+    Attributes:
+        task: The one that was given, with the audio of its features and the events of its rolls.
+    """
+
+    def __init__(self, task: Examples) -> None:
+        if not task._clips.names:
+            raise WavefeedError("A Task's batches can be anything, so they have no preview. Use Examples with fields.")
+        outputs = task._graph.outputs
+        self._keys = [key for key, output in outputs.items() if isinstance(output, Framed)]
+        added: dict[str, Field] = {}
+        for key, output in outputs.items():
+            if isinstance(output, FeatureFrames) and not output.sound.read.source.holds_features:
+                added[key + _AUDIO] = output.audio
+            if isinstance(output, Roll):
+                added[key + _EVENTS] = output.audio.events(output.name, output.like.field if output.like else None)
+        self.task = task._with_fields(added)
+
+    def lines(self, versions: dict[str, Batch], row: int) -> list[Element]:
+        if isinstance(self.task, Notes):
+            return [_rolls(versions, row)]
+        lines: list[tuple[Sound, ...]] = []
+        for key in self._keys:
+            lines += zip(*(self._sounds(key, label, batch, row) for label, batch in versions.items()), strict=True)
+        seconds = min(_MOST_SECONDS, max((sound.seconds for line in lines for sound in line), default=0))
+        elements = []
+        for line in lines:
+            # First versions set the colours, since a mask of zeros would wash them out.
+            alike = [other[0].picture.ravel() for other in lines if other[0].features == line[0].features]
+            low, high = np.percentile(np.concatenate(alike), [1, 99.9]).tolist()
+            elements.append(tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line"))
+        return elements
+
+    def _sounds(self, key: str, label: str, batch: Batch, row: int) -> list[Sound]:
+        """One for each of the field's listed clips and views."""
+        outputs: Any = self.task._graphs.get(batch.get("rate"), self.task._graph).outputs
+        output, sounds = outputs[key], []
+        names = ["clip"] * output.sound.read.is_listed + ["view"] * (output.sound.read.views > 1)
+        for place in _places(batch[key][row]):
+            prefix = [key] * (len(self._keys) > 1 or self.task._binding.names_fields)
+            prefix += [f"{name} {number}" for name, number in zip(names, place, strict=True)]
+            values = {name: _at(batch[name][row], place) for name in (key, key + _AUDIO) if name in batch}
+            overlay = self._overlay(key, outputs, batch, (row, *place))
+            sounds.append(_sound(", ".join([*prefix, label]), output, values[key], values.get(key + _AUDIO), overlay))
+        return sounds
+
+    def _overlay(self, shown_key: str, outputs: dict[str, Output], batch: Batch, place: tuple[int, ...]) -> Overlay:
+        overlay = Overlay({}, {})
+        for key, output in outputs.items():
+            if isinstance(output, Events) and self._shown_on(output) == shown_key:
+                overlay.events[output.name] = event_records(_at(batch[key], place))
+            if isinstance(output, Roll) and self._shown_on(output) == shown_key:
+                overlay.rolls[output.name] = _at(batch[key], place)["roll"], output.rate
+        return overlay
+
+    def _shown_on(self, labels: Following) -> str | None:
+        """The key of the field that they line up with, or else of the first that comes from their audio."""
+        outputs: Any = self.task._graph.outputs
+        own = [key for key in self._keys if outputs[key].audio is labels.audio]
+        return next(
+            (key for key in own if labels.like and outputs[key].field is labels.like.field), own[0] if own else None
+        )
 
 
-def _unpadded(batch: Batch, key: str, row: int | tuple[int, ...]) -> Floats:
-    """A row's audio as channels × samples."""
-    return np.atleast_2d(batch[key][row][..., : batch["audio_lengths"][row]])
+def _places(value: Any) -> list[tuple[int, ...]]:
+    if not isinstance(value, list):
+        return [()]
+    return [(number, *inner) for number, each in enumerate(value) for inner in _places(each)]
 
 
-def _sound(label: str, samples: Floats, rate: int) -> Sound:
-    shown = samples[:, : _MOST_SECONDS * rate]
-    n_fft = 1 << round(math.log2(max(rate / 20, 256)))
-    features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8))
-    picture = features(np.pad(np.nan_to_num(shown.mean(axis=0)), (0, max(0, n_fft - shown.shape[1]))))
-    return Sound(label, samples.shape[1] / rate, shown, rate, picture)
+def _at(values: Any, place: tuple[int, ...]) -> Any:
+    """Events and rolls are dicts, whose values have the axes of views and clips."""
+    if place and isinstance(values, dict):
+        return {name: _at(each, place) for name, each in values.items()}
+    return _at(values[place[0]], place[1:]) if place else values
 
 
-def _clip(pipeline: ClipPipeline, label: str, batch: Batch, row: tuple[int, ...]) -> Sound:
-    rate = int(pipeline.sizes.source.rate)
-    if pipeline.features is None:
-        return _sound(label, _unpadded(batch, "audio", row), rate)
-    frames, frame_rate = max(1, batch["feature_lengths"][row]), pipeline.features.rate / pipeline.features.hop
-    picture = batch["features"][row][..., : min(frames, round(_MOST_SECONDS * frame_rate))]
-    picture = picture.mean(axis=0) if picture.ndim == 3 else picture
-    if pipeline.features.log is None and pipeline.features.normalize is None:
+def _sound(label: str, output: Framed, values: Floats, samples: Floats | None, overlay: Overlay) -> Sound:
+    rate, seconds = int(output.sound.rate), values.shape[-1] / output.frame_rate
+    shown = values[..., : round(_MOST_SECONDS * output.frame_rate)]
+    if not isinstance(output, FeatureFrames):
+        n_fft = 1 << round(math.log2(max(rate / 20, 256)))
+        features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8))
+        picture = features(np.pad(np.nan_to_num(shown.mean(axis=0)), (0, max(0, n_fft - shown.shape[1]))))
+        return Sound(label, seconds, shown, rate, picture, features, overlay)
+    picture = shown.mean(axis=0) if shown.ndim == 3 else shown
+    if not picture.shape[1]:
+        picture = np.zeros((len(picture), 1), np.float32)
+    if output.features.log is None and output.features.normalize is None:
         picture = np.log(np.maximum(picture, 1e-5))
-    samples = _unpadded(batch, "audio", row)[:, : _MOST_SECONDS * rate] if "audio" in batch else None
-    return Sound(label, frames / frame_rate, samples, rate, picture)
+    heard = None if samples is None else samples[:, : _MOST_SECONDS * rate]
+    return Sound(label, seconds, heard, rate, picture, output.features, overlay)
+
+
+def _bin_labels(features: Features) -> list[str]:
+    """The frequency at which each bin peaks. Cepstra have none, so they are numbered."""
+    if features.mfcc:
+        return list(map(str, range(features.mfcc)))
+    peaks_hz = extractor_of(features).filters.argmax(axis=1) * features.rate / features.n_fft
+    return [f"{hz / 1000:.1f} kHz" if hz >= 1000 else f"{hz:.0f} Hz" for hz in peaks_hz]
 
 
 def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Element:
@@ -98,8 +153,9 @@ def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Eleme
             remarks.append(f"peaks {20 * math.log10(peak):.1f} dB over full scale, so it plays that much softer")
         audio = figures.player(sound.samples / peak, sound.rate)
     picture = figures.spectrogram(sound.picture, low, high, min(1, sound.seconds / (line_seconds or 1)))
-    pictures = drawn_over(picture, sound.overlay, line_seconds) if sound.overlay else [picture]
-    return tag("figure", _caption(sound.label, "; ".join(remarks)), *pictures, audio)
+    pictures = drawn_over(picture, sound.overlay, line_seconds or 1)
+    plot = tag("div", figures.vertical_axis(_bin_labels(sound.features)), tag("div", *pictures), class_="plot")
+    return tag("figure", _caption(sound.label, "; ".join(remarks)), plot, audio)
 
 
 def _rolls(versions: dict[str, Batch], row: int) -> Element:

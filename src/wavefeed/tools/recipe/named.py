@@ -35,7 +35,7 @@ class Named:
     def notes_options(self) -> dict[str, Any]:
         return {"length": _LENGTHS[self.name.partition("-")[2]], "step": 16, "sustain": 62}
 
-    def task(self, *, audio: bool = False) -> Notes:
+    def task(self) -> Notes:
         return Notes(self.corpus(self.split), **self.notes_options())
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, CorpusLike, as_corpus
@@ -17,14 +17,15 @@ from wavefeed.tasks.excerpts import Excerpts
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
 from wavefeed.tasks.speech import Speech
-from wavefeed.tasks.task import Task, pipeline_of
+from wavefeed.tasks.task import Task
 from wavefeed.text.note_tokens import NoteTokenizer
 from wavefeed.text.text import Text
 from wavefeed.tools.recipe.bytesep import IndexConfig, TrainConfig
 from wavefeed.tools.recipe.document import Document, Place
 from wavefeed.tools.recipe.named import NAMES, Named
+from wavefeed.tools.recipe.scripted import Scripted, is_scripted
 
-_TASKS: dict[str, Callable[..., Task[Any]]] = {
+_TASKS: dict[str, Callable[..., Task]] = {
     "speech": Speech,
     "excerpts": Excerpts,
     "mixtures": Mixtures,
@@ -35,14 +36,19 @@ _TASKS: dict[str, Callable[..., Task[Any]]] = {
 class Recipe:
     """Make one with `Recipe.load`. Relative paths in a recipe start at its own folder."""
 
-    def __init__(self, reading: "_Own | _Bytesep | Named") -> None:
-        if not isinstance(reading, _Own | _Bytesep | Named):
+    def __init__(self, reading: "_Own | _Bytesep | Named | Scripted") -> None:
+        if not isinstance(reading, _Own | _Bytesep | Named | Scripted):
             raise WavefeedError("Make a recipe with Recipe.load(path).")
         self._reading = reading
 
     @classmethod
     def load(cls, path: PathLike) -> "Recipe":
-        """Read and check a recipe, or take the name of a ready one. Its corpus is not opened yet."""
+        """Read and check a recipe, or take the name of a ready one. Its corpus is not opened yet.
+
+        `file.py:name` runs that file, and takes its task or loader of that name.
+        """
+        if is_scripted(path):
+            return cls(Scripted(str(path)))
         return cls.named(str(path)) if is_named(path) else cls(_Own(Document(as_path(path))))
 
     @classmethod
@@ -71,7 +77,8 @@ class Recipe:
         for name in overrides:
             checks.choice("loader option", name, _options(Loader, "task"))
         options, task = self._reading.loader_options(overrides), self._reading.task()
-        with contextlib.nullcontext() if isinstance(self._reading, Named) else self._reading.document.blaming("loader"):
+        document = getattr(self._reading, "document", None)
+        with document.blaming("loader") if document else contextlib.nullcontext():
             return Loader(task, **options)
 
 
@@ -79,10 +86,10 @@ class _Bytesep:
     def __init__(self, index: IndexConfig, train: TrainConfig, gpus: int) -> None:
         self._index, self._train, self._gpus, self.document = index, train, gpus, train.document
 
-    def task(self, *, audio: bool = False) -> Task[Any]:
+    def task(self) -> Task:
         task = self._train.task(self._index)
         # bytesep goes round its segments again if they are fewer than one batch.
-        pipeline_of(task).chooser.least_examples = self.document.value(checks.whole, "train", "batch_size")
+        cast(Any, task)._numbering.least_examples = self.document.value(checks.whole, "train", "batch_size")
         return task
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -109,11 +116,10 @@ class _Own:
         self._task = self._task_options(sections[self._kind])
         self._loader = document.mapping(("loader",), sections.get("loader"), _options(Loader, "task", "transform"))
 
-    def task(self, *, audio: bool = False) -> Task[Any]:
-        overrides = {"audio": True, "collate": "default"} if audio and self._kind == "speech" else {}
+    def task(self) -> Task:
         corpora = {stem: list(map(self._opened, listed)) for stem, listed in self._corpora.items()}
         with self.document.blaming(self._kind):
-            return _TASKS[self._kind](corpora if self._by_stem else corpora[""], **self._task | overrides)
+            return _TASKS[self._kind](corpora if self._by_stem else corpora[""], **self._task)
 
     def loader_options(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return self._loader | overrides
@@ -196,14 +202,13 @@ def is_named(path: PathLike) -> bool:
 def notes_of(recipe: Recipe) -> tuple[Corpus, dict[str, Any], dict[str, Any]] | None:
     """For a recipe of notes: its corpus with all splits, and its options for the task and for the loader."""
     reading = recipe._reading
-    if isinstance(reading, _Bytesep) or (options := reading.notes_options()) is None:
+    if isinstance(reading, _Bytesep | Scripted) or (options := reading.notes_options()) is None:
         return None
     return reading.corpus(), options, reading.loader_options({})
 
 
-def task_and_loader_options(recipe: Recipe, *, audio: bool = False) -> tuple[Task[Any], dict[str, Any]]:
-    """With `audio`, a speech task gives its waveforms too."""
-    return recipe._reading.task(audio=audio), recipe._reading.loader_options({})
+def task_and_loader_options(recipe: Recipe) -> tuple[Task, dict[str, Any]]:
+    return recipe._reading.task(), recipe._reading.loader_options({})
 
 
 def _options(function: Callable[..., Any], *but: str) -> list[str]:

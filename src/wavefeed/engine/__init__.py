@@ -1,0 +1,1 @@
+"""Running fields: draws, time maps, and host or device."""

@@ -1,0 +1,107 @@
+"""The stages' arithmetic in our own kernels. It is queued, and runs a row at a time when its result is needed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavefeed.dsp.mixing import mix, sum_with_gain_line
+from wavefeed.dsp.row_kernels import Pending, Room
+from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.spans import Spans, spans_of
+from wavefeed.effects.chain import Step
+from wavefeed.effects.effect import Drawn, Effect, result_of
+from wavefeed.features.extractor import Extractor
+from wavefeed.features.kernel import Masks
+
+Summand = Sequence[Spans] | Rows  # A signal that nothing has changed is still where it is stored.
+
+MIXTURE = "mixture"  # A stem of this name takes the place of the sum.
+
+
+class Mixed(NamedTuple):
+    """Each stem's sum, and the mixture: their total, unless it is among them. All exist once that is computed."""
+
+    stems: dict[str, Any]
+    mixture: Rows
+    finite_rows: Any
+
+
+class Host:
+    """`Device` has the same methods."""
+
+    suffix = ""  # Of a stage's name in the tally.
+
+    def uploaded(self, signal: Summand, outline: Rows) -> Rows:
+        return outline
+
+    def applied(self, effect: Effect, rows: Rows, drawn: Drawn) -> Rows:
+        return result_of(effect, rows, drawn)
+
+    def extractor(self, extractor: Extractor) -> Any:
+        return extractor
+
+    def padded(self, rows: Rows, width: int, fill: float) -> Rows:
+        return rows.padded(width, fill).computed()
+
+    def finite_rows(self, rows: Rows) -> Any:
+        return rows.finite_rows()
+
+    def packed(self, rows: Rows) -> Any:
+        return rows.packed()
+
+    def standardised(self, rows: Rows) -> Rows:
+        return rows.standardised()
+
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
+        return Mixer(stems, outline, width).mixed()
+
+
+HOST = Host()
+
+
+def suit_device(steps: Sequence[Step], rate: float) -> bool:
+    from wavefeed.effects.on_device import suits_device  # It imports PyTorch.
+
+    return all(suits_device(effect, rate) for effect, _ in steps)
+
+
+def backend_for(device: Any, steps: Sequence[Step], rate: float) -> Host:
+    from wavefeed.engine.device import Device  # Likewise.
+
+    return Device(device) if suit_device(steps, rate) else HOST
+
+
+class Mixer:
+    """The summands of each stem, with the work that is queued for them."""
+
+    def __init__(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> None:
+        self._room = Room("mixture", (*outline.values.shape[:2], width))
+        calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
+        self._mixture = replace(outline, values=Pending(self._room, calls))
+        self._spans = {
+            name: [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
+            for name, each in stems.items()
+        }
+
+    def to_master(self) -> Rows:
+        """The mixture, with a line that records the gains which it then gets."""
+        parts = self._spans.get(MIXTURE) or [span for each in self._spans.values() for span in each]
+        return sum_with_gain_line(parts, self._mixture)
+
+    def mixed(self, mastered: Rows | None = None) -> Mixed:
+        names = dict.fromkeys([*self._spans, MIXTURE])
+        out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in names}
+        self._room.array = out[MIXTURE]
+        return Mixed(out, self._mixture, mix(list(self._spans.values()), list(out.values()), self._mixture, mastered))
+
+
+def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:
+    """The feature kernel zeroes masked bins and frames on its way, so no spectrogram is formed."""
+    outline, count = extractor.outline(audio), len(audio.lengths)
+    bins = Rows(np.ones((count, extractor.bins, 1), np.float32), np.ones(count, np.int64), 1, audio.buffers)
+    frames = replace(outline, values=np.ones((count, 1, int(outline.extents.max())), np.float32))
+    for effect, drawn in masks:
+        effect._cover(bins, frames, drawn)
+    return extractor.features(audio, Masks(bins.values[:, :, 0], frames.values[:, 0], outline.lengths))

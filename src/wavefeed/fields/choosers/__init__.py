@@ -1,0 +1,1 @@
+"""Choosing what is read: which clip, and which part of it."""

@@ -1,0 +1,77 @@
+"""What waveforms and features share: they have frames, which labels can line up with."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from wavefeed.arrays import Integers, Reals
+from wavefeed.engine.job import Job
+from wavefeed.engine.signal import Signal
+from wavefeed.engine.time_map import Origin
+from wavefeed.errors import OptionError
+from wavefeed.features.framing import Framing
+from wavefeed.fields.field import Field, Output, Site
+from wavefeed.fields.sound import sound_at
+
+if TYPE_CHECKING:
+    from wavefeed.fields.audio import Audio
+
+
+class Framed(Output):
+    """A frame is a column of the features, or a sample if there is no `framing`."""
+
+    framing: Framing | None = None
+
+    def __init__(self, site: Site, audio: Field) -> None:
+        super().__init__(site)
+        self.audio, self.sound = cast("Audio", audio), sound_at(site, audio, self)
+        self._transcribed = site.graph.transcribed
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        return [*self.padding.suffixes, *["_counts"] * self.sound.read.is_listed]
+
+    @property
+    def rate(self) -> float:
+        """Of the samples."""
+        return self.sound.rate
+
+    @property
+    def frame_rate(self) -> float:
+        return self.rate / (self.framing.hop if self.framing else 1)
+
+    @property
+    def size(self) -> int | None:
+        """The samples that every row is cropped or filled to."""
+        return self.sound.size
+
+    def prepare(self) -> None:
+        if self.padding.packed and self.sound.read.views > 1:
+            raise OptionError("packed", "lays examples end to end, so it cannot have views. Remove one of the two.")
+        if self.sound.read.field in self._transcribed:
+            self.sound.refuse_cropped_text(self.chains, self._least_samples())
+
+    @abstractmethod
+    def longest_seconds(self) -> Reals:
+        """The most room in a batch that each of the task's clips can take, or one figure for all."""
+
+    def origins(self, job: Job) -> Sequence[Origin]:
+        """After all of its effects."""
+        return self.sound.origins(job)
+
+    def _least_samples(self) -> Integers | int:
+        return 0
+
+    def _beyond_most(self, frames: Integers) -> dict[str, Any]:
+        """A clip that is drawn has no example to leave out."""
+        assert self.padding.most is not None
+        if not self.sound.read.is_own and frames.max() > self.padding.most:
+            raise OptionError("pad", f"has most={self.padding.most}, but can get {frames.max()}. Give it seconds.")
+        return {"max_frames": frames > self.padding.most}
+
+    def _with_counts(self, signal: Signal, packed: dict[str, Any]) -> dict[str, Any]:
+        if (counts := signal.spread.counts) is None:
+            return packed
+        clips = int(counts.sum())
+        lengths, offsets = packed["_lengths"][:clips], packed["_offsets"][: clips + 1]
+        return {"": packed[""][..., : offsets[-1]], "_lengths": lengths, "_offsets": offsets, "_counts": counts.copy()}

@@ -1,0 +1,62 @@
+"""Finding the events that a batch's rows hold, and where in the rows they ended up."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavefeed.arrays import Flags, Integers, Reals
+from wavefeed.corpus.events.index import EventIndex
+from wavefeed.engine.time_map import Origin
+from wavefeed.sampling.windows import Windows
+
+
+class Found(NamedTuple):
+    """Events by row and then by start, cut to what is heard, in seconds of the row."""
+
+    rows: Integers
+    parts: Integers  # Which `Origin` each came from.
+    clips: Integers
+    numbers: Integers  # In the index.
+    start: Reals
+    end: Reals
+    has_onset: Flags
+    has_offset: Flags
+    semitones: Integers
+
+    def kept(self, wanted: Any) -> "Found":
+        return Found(*(field[wanted] for field in self))
+
+
+def events_heard(index: EventIndex, origins: Sequence[Origin]) -> Found:
+    parts = [_heard(index, number, origin) for number, origin in enumerate(origins)]
+    if len(parts) == 1:
+        return parts[0]
+    joined = Found(*map(np.concatenate, zip(*parts, strict=True)))
+    return joined.kept(np.lexsort((joined.start, joined.rows)))
+
+
+def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
+    cuts, tolerance = origin.cuts, 0.51 / origin.rate  # Cuts fall on samples, and labels need not.
+    offset, scale, semitones, first, last = (np.broadcast_to(each, len(cuts.rows)) for each in origin.time)
+    period = np.maximum(cuts.counts, 1) / origin.rate
+    # A piece is one run of a clip's samples in a row. Only a looped row has several.
+    pieces = Windows(
+        np.ceil(last / period - 1e-9).clip(1).astype(np.int64) if origin.is_looped else np.ones_like(cuts.rows)
+    )
+    rows, laps = pieces.locate(np.arange(pieces.total))
+    to_clip = cuts.starts[rows] / origin.rate - laps * period[rows]
+    low = to_clip + np.maximum(first[rows], laps * period[rows])
+    high = to_clip + np.minimum(last[rows], (laps + 1) * period[rows])
+
+    own, numbers = index.near(cuts.rows[rows], low - 2 * tolerance, np.where(high > low, high + tolerance, -np.inf))
+    start, end = index.start[numbers], index.end[numbers]
+    is_begun = start >= low[own] - tolerance
+    heard = np.flatnonzero((start < high[own] - tolerance) & (is_begun | (end > low[own] + tolerance)))
+    own, numbers, start, end, is_begun = own[heard], numbers[heard], start[heard], end[heard], is_begun[heard]
+
+    rows, low, high = rows[own], low[own], high[own]
+    has_offset, at_zero = end <= high + tolerance, to_clip[own] + offset[rows]
+    start, end = (np.maximum((each.clip(low, high) - at_zero) / scale[rows], 0) for each in (start, end))
+    moved = np.rint(semitones[rows]).astype(np.int64) * index.is_pitched[index.codes[numbers]]
+    return Found(rows, np.full_like(rows, part), cuts.rows[rows], numbers, start, end, is_begun, has_offset, moved)

@@ -1,0 +1,238 @@
+"""What every bound `Audio` can do, and the one that reads its samples."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wavefeed.arrays import Integers, Reals
+from wavefeed.dsp.spans import Spans
+from wavefeed.effects.chain import Chain, Step
+from wavefeed.effects.effect import DOMAINS
+from wavefeed.engine.job import Job
+from wavefeed.engine.signal import Signal
+from wavefeed.engine.spread import Spread
+from wavefeed.engine.time_map import Origin, TimeMap
+from wavefeed.errors import WavefeedError
+from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.field import Field, Node, Site
+from wavefeed.fields.sources import Source
+from wavefeed.sampling.windows import Cuts
+
+
+class Sound(Node, ABC):
+    """Audio that other fields are derived from.
+
+    Attributes:
+        reads: All that it is made of. Its columns and text are those of the first.
+        is_watched: Whether some field needs its draws, lengths or origins, apart from its readers.
+    """
+
+    is_watched = False
+    reads: Sequence["Read"]
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._shrinks = site.shrinks
+
+    @property
+    def read(self) -> "Read":
+        return self.reads[0]
+
+    @property
+    def rate(self) -> float:
+        return self.read.source.rate
+
+    @property
+    def channels(self) -> int:
+        return max(read.source.channels for read in self.reads)
+
+    @cached_property
+    def size(self) -> int | None:
+        """The samples that every row is cropped or filled to."""
+        seconds = self.field._seconds
+        return max(1, round(seconds * self.rate)) if seconds else None
+
+    @cached_property
+    def needed(self) -> int | None:
+        """How many samples are sure to leave `size` after later effects."""
+        needed = self.size
+        for factor in reversed(self._shrinks):
+            needed = needed and math.ceil(needed / factor)
+        return needed
+
+    @abstractmethod
+    def longest(self) -> Integers:
+        """The most samples that each of the task's clips can give, or one figure for all."""
+
+    @abstractmethod
+    def _make(self, job: Job) -> Signal: ...
+
+    def made(self, job: Job) -> Signal:
+        """Only for its lengths, draws and origins. Its rows belong to its readers."""
+        return job.once(self._made)
+
+    def origins(self, job: Job) -> Sequence[Origin]:
+        return self.made(job).origins
+
+    def signal(self, job: Job, reader: Node, steps: Sequence[Step] = (), *, is_changed: bool) -> Signal:
+        """For one of its readers, which says whether it is going to change the samples."""
+        signal = self.made(job)
+        if self._is_shared and (is_changed or signal.stored):
+            signal = signal.branch()
+        return signal.taken_on(reader.scope, steps, may_upload=job.device is not None and reader.may_upload)
+
+    def refuse_cropped_text(self, later: Sequence[Chain] = (), least_samples: Integers | int = 0) -> None:
+        """For audio with a transcript, which no longer fits once a part is cut off."""
+        if self.read.is_cut_to_shortest:
+            raise WavefeedError('pad="shortest" crops clips, which would not match their text. Leave the text out.')
+        if self.size and (longest := self.uncropped(later, least_samples)).max() > self.size:
+            raise WavefeedError(
+                f"{self.read.source.clips.describe(int(longest.argmax()))}: can last {longest.max() / self.rate:.2f} "
+                f"s, and a crop to the task's {self.field._seconds:g} seconds would not match its text. Leave long "
+                "clips out with max_seconds (allowing for effects that slow them), or leave the text out."
+            )
+
+    def uncropped(self, later: Sequence[Chain] = (), least_samples: Integers | int = 0) -> Integers:
+        """The samples that each clip which it may read could come to, if it were not cropped."""
+        lengths = self.read.usable_lengths()
+        for chain in (*self.chains, *later):
+            lengths = chain.longest(lengths, *DOMAINS)
+        return np.maximum(lengths, least_samples)
+
+    @cached_property
+    def _is_shared(self) -> bool:
+        return len(self.readers) > 1
+
+    def _made(self, job: Job) -> Signal:
+        signal = self._make(job)
+        return signal.shared() if self._is_shared else signal
+
+
+def sound_at(site: Site, audio: Any, reader: Node | None = None, shrinks: tuple[float, ...] = ()) -> Sound:
+    """Bind an `Audio`. A `reader` is going to use its samples."""
+    if not isinstance(audio, Field) or not issubclass(audio._kind, Sound):
+        raise WavefeedError(f"An Audio is needed here, not {audio!r:.80}.")
+    sound = site.graph.node(audio, site.key, shrinks)
+    assert isinstance(sound, Sound)
+    if reader is None:
+        sound.is_watched = True
+    else:
+        sound.readers.append(reader)
+    return sound
+
+
+class Picks(NamedTuple):
+    """The clips of one batch: their `rows` in a catalogue, and which of its windows each takes."""
+
+    rows: Integers
+    windows: Integers
+    spread: Spread
+
+
+class Part(NamedTuple):
+    """Cuts that are summed with others into rows. They have `spans` if choosing them took reading them."""
+
+    cuts: Cuts
+    spans: Spans | None = None
+    shares: Reals | None = None
+
+
+class Read(Sound):
+    """Samples from a corpus. A subclass is a *chooser*: it says which clips, and which part of each.
+
+    Attributes:
+        is_own: Whether the clips are the examples' own, so that it has a figure for each of the task's clips.
+        is_mono: Whether the user asked for one channel, so that features have no axis for channels.
+        is_listed: Whether an example has any number of clips.
+    """
+
+    is_own = is_mono = is_listed = is_looped = is_cut_to_shortest = False
+    views = 1
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.reads = [self]
+
+    @property
+    @abstractmethod
+    def source(self) -> Source: ...
+
+    @property
+    @abstractmethod
+    def catalogue(self) -> Catalogue:
+        """Where the columns of its `picks` are."""
+
+    @property
+    def readable(self) -> Catalogue:
+        """Where the events of the clips that it reads are."""
+        return self.catalogue
+
+    @abstractmethod
+    def picks(self, job: Job) -> Picks:
+        """Call it through `job.once`, like `parts`."""
+
+    @abstractmethod
+    def planned(self, job: Job) -> list[Integers]:
+        """The source's rows that a batch is going to read, as far as that is known without reading."""
+
+    @abstractmethod
+    def parts(self, job: Job) -> list[Part]: ...
+
+    @abstractmethod
+    def _explained(self, job: Job, row: int) -> list[dict[str, Any]]: ...
+
+    @property
+    def looped_to(self) -> int:
+        """Short cuts are looped before their effects, so that those do not repeat too."""
+        return (self.needed or 0) * self.is_looped
+
+    def pickable_rows(self) -> Integers:
+        return np.arange(len(self.catalogue.clips))
+
+    def weighted_rows(self, job: Job) -> list[tuple[Integers, Any]]:
+        """The catalogue's rows that labels come from, each with its shares if there is mixup."""
+        return [(job.once(self.picks).rows, None)]
+
+    def usable_lengths(self) -> Integers:
+        """Of the source's clips, with 0 for those that it never reads."""
+        return self.source.lengths
+
+    def spread(self, job: Job) -> Spread:
+        return job.once(self.picks).spread.in_views(self.views)
+
+    def origins(self, job: Job) -> Sequence[Origin]:
+        return job.once(self._origins)
+
+    def _origins(self, job: Job) -> Sequence[Origin]:
+        parts, rate = job.once(self.parts), self.rate
+        for row, notes, labels in self.spread(job).explained(job):
+            reads = [{**self.scope.labels, **labels, **facts} for facts in self._explained(job, row)]
+            if self.scope.labels or labels:
+                notes.setdefault("reads", []).extend(reads)
+            else:
+                notes.update(*reads)
+        lengths = np.maximum.reduce([part.cuts.counts for part in parts], initial=self.looped_to)
+        time = TimeMap(last_seconds=lengths / rate)
+        return [
+            Origin(self.field, self.source.clips, cuts, time, rate, self.is_looped, share) for cuts, _, share in parts
+        ]
+
+    def _make(self, job: Job) -> Signal:
+        source, spread, buffers = self.source, self.spread(job), job.buffers.of(self.key)
+        stored = []
+        for cuts, spans, shares in job.once(self.parts):
+            stored.append(spans or source.locate(job, cuts, spread.places, buffers))
+            if shares is not None:
+                stored[-1].records["scale"] *= shares
+        rows = source.read(stored, buffers, self.looped_to)
+        job.tally.audio_seconds = max(job.tally.audio_seconds, float(rows.lengths.sum()) / rows.rate)
+        is_as_stored = source.picks is None and not self.is_looped
+        return Signal(job, rows, spread, self.origins(job)).done("read", rows, stored if is_as_stored else ())
+
+    def _clip_facts(self, cuts: Cuts, row: int) -> dict[str, Any]:
+        clip = {name: self.source.clips.column(name)[cuts.rows[row]] for name in ("id", "path")}
+        return clip | {"start": int(cuts.starts[row]), "frames": int(cuts.counts[row])}

@@ -1,0 +1,78 @@
+"""The text of an `Audio`'s row, as token ids."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from wavefeed import checks
+from wavefeed.arrays import Integers
+from wavefeed.engine.job import Job
+from wavefeed.errors import OptionError
+from wavefeed.fields.field import Field, Output, Site
+from wavefeed.fields.sound import sound_at
+from wavefeed.fields.text_checks import refuse_lossy_text
+from wavefeed.fields.transcripts import TextChoice, Transcripts, encoder_of, fingerprint_of, joined_ids
+from wavefeed.limits import MOST_FIXED_TOKENS
+
+
+class Tokens(Output):
+    """The column `text` is a transcript: it must not be blank, and its audio must not be cropped."""
+
+    def __init__(self, site: Site, audio: Field, choice: TextChoice, column: str, lossy_text: bool) -> None:
+        super().__init__(site)
+        self._sound, self._column = sound_at(site, audio), column
+        self.read, self._may_lose = self._sound.read, checks.flag("lossy_text", lossy_text)
+        self._encoder = site.graph.catalogue.for_any(self.field, lambda: encoder_of(choice))
+        self.identity = "tokens", column, fingerprint_of(self._encoder)
+        self._is_transcript = column == "text"
+        if self._is_transcript:
+            site.graph.transcribed.add(self.read.field)
+        if self.padding.fixed:
+            checks.whole("max_tokens", self.padding.most, most=MOST_FIXED_TOKENS)
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        return [*self.padding.suffixes, *["_counts"] * self.read.is_listed]
+
+    @cached_property
+    def transcripts(self) -> Transcripts:
+        catalogue, column = self.read.catalogue, self._column
+        return catalogue.by_clip(self.field, lambda: Transcripts(catalogue.holder_of(column), self._encoder, column))
+
+    def counts(self) -> Integers:
+        """For each of the task's clips, or the most of any clip that may be drawn."""
+        counts = self.transcripts.counts()
+        return counts if self.read.is_own else counts[self.read.pickable_rows()].max(keepdims=True)
+
+    def limits(self) -> dict[str, Any]:
+        if not self.read.is_own:
+            return {}
+        limits = {"empty text": self.transcripts.blank()} if self._is_transcript else {}
+        return limits | ({"max_tokens": self.transcripts.longer_than(self.padding.most)} if self.padding.most else {})
+
+    def prepare(self) -> None:
+        self.padding.filled(np.zeros(1, np.int64), np.ones(1, np.int64))  # It refuses a value that is no id.
+        if self.padding.most and not self.read.is_own and (most := self.counts()[0]) > self.padding.most:
+            raise OptionError("pad", f"has most={self.padding.most}, but can get {most}. Filter long texts out.")
+        if not self._may_lose:
+            refuse_lossy_text(self.transcripts)
+        if self._is_transcript:
+            self._sound.refuse_cropped_text()
+
+    def most_tokens(self) -> Integers:
+        return np.array([self.padding.width(0)]) if self.padding.fixed else np.maximum(self.counts(), 1)
+
+    def values(self, job: Job) -> dict[str, Any]:
+        rows, _, spread = job.once(self.read.picks)
+        most = min(self.padding.most or math.inf, (job.batch_tokens or math.inf) / len(job.repeat))
+        encoded = self.transcripts.encoded(rows, spread.dice.within(*self.scope.names), most)
+        if self._is_transcript and not all(encoded):
+            problems = {at: self.transcripts.problem(rows[at]) for at, ids in enumerate(encoded) if not ids}
+            raise job.bad_examples(problems, spread.places)
+        job.lap("text")
+        if spread.counts is None:
+            return self.padding.filled(*joined_ids(encoded))
+        return self.padding.filled(*joined_ids(encoded[: spread.counts.sum()])) | {"_counts": spread.counts.copy()}

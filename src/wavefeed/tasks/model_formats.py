@@ -1,0 +1,218 @@
+"""What a model expects of a batch of `Speech`: the options that follow from that, and its own keys."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from wavefeed import checks
+from wavefeed.arrays import Integers
+from wavefeed.corpus.formats.exported import read_settings, settings_files
+from wavefeed.engine.job import Batch
+from wavefeed.errors import OptionError
+from wavefeed.features.features import Features, as_features
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.field import Field
+from wavefeed.fields.padding import Padding
+from wavefeed.fields.transcripts import Transcripts, encoder_of
+from wavefeed.stores.clips import Clips
+from wavefeed.text.text import UTF8, Text
+from wavefeed.text.tokenizers import holder_of_tokenizer, tokenizer_of
+
+AUTO = "auto"
+
+TACOTRON2_KEYS = {
+    "padded_text": "tokens",
+    "input_lengths": "token_lengths",
+    "padded_mel": "features",
+    "padded_gate": "gate",
+    "output_lengths": "feature_lengths",
+    "filenames": "filenames",
+    "real_text": "text",
+}
+
+_MODEL_RATE = 16000  # Of Whisper and of wav2vec 2.0.
+_IGNORED_LABEL = -100  # Transformers' losses leave it out.
+_WHISPER_MOST_LABELS = 448
+_WHISPER_STARTS = (50257, 50258)  # <|startoftranscript|> of the English models, and of the multilingual ones.
+
+
+@dataclass
+class ModelFormat:
+    """Our own keys. The attributes are the options of `Speech` that a format settles if they are None."""
+
+    text: Any
+    attention_mask: bool | None
+    normalize: bool | None
+
+    keys: ClassVar[tuple[str, ...]] = ()  # Those that it adds.
+    token_pad: ClassVar[int] = 0
+    feature_pad: ClassVar[float | None] = None
+    has_gate: ClassVar[bool] = False
+    is_packed: ClassVar[bool] = False
+    longest_first: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        if self.attention_mask is not None:
+            self.attention_mask = checks.flag("attention_mask", self.attention_mask)
+            if not isinstance(self, _Transformers):
+                raise OptionError("attention_mask", 'goes with collate="whisper" or "wav2vec2". Others have lengths.')
+        if self.normalize is not None:
+            self.normalize = checks.flag("normalize", self.normalize)
+            if not isinstance(self, Wav2Vec2):
+                raise OptionError("normalize", 'goes with collate="wav2vec2". Features have a normalize of their own.')
+
+    def features(self, clips: Clips, choice: str | Features | None) -> Features | None:
+        """`auto` is the features of an export, or else Tacotron 2's."""
+        if choice == AUTO:
+            choice = _exported_features(clips) or "tacotron2"
+        return None if choice is None else as_features(choice)
+
+    def rate(self) -> int | None:
+        return None
+
+    def most_tokens(self, clips: Clips) -> int | None:
+        return None
+
+    def fields(self, said: Audio) -> dict[str, Field]:
+        """Those that `formatted` needs beyond the usual ones, or in their place."""
+        return {}
+
+    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+        return batch
+
+
+class Packed(ModelFormat):
+    keys = ("audio_offsets", "feature_offsets", "token_offsets")
+    is_packed = True
+
+
+class Tacotron2(ModelFormat):
+    feature_pad = 0.0
+    has_gate = True
+    longest_first = "tokens"
+
+    def fields(self, said: Audio) -> dict[str, Field]:
+        if self.text is None:
+            raise OptionError('collate="tacotron2"', "needs transcripts. Remove it, or text=None.")
+        return {"filenames": said.column("path")}
+
+    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+        """Without features, the waveform takes their place as one bin."""
+        if "features" not in batch:
+            batch["features"] = batch.pop("audio")[:, None]
+            batch["feature_lengths"] = batch.pop("audio_lengths")
+        return {theirs: batch.pop(ours) for theirs, ours in TACOTRON2_KEYS.items()} | batch
+
+
+class _Transformers(ModelFormat):
+    token_pad = _IGNORED_LABEL
+
+    def _refuse_own_alphabet(self, name: str, other_remedy: str = "") -> None:
+        if self.text is not None and not callable(self.text):
+            remedy = f"Give its tokenizer as text={other_remedy}. For no labels, set text=None."
+            raise OptionError(f'collate="{name}"', f"needs the model's own ids as labels. {remedy}")
+
+    def _inputs(self, batch: Batch, values: Any, mask_lengths: Integers) -> Batch:
+        """Transformers' keys in place of ours. The mask is 1 for each row's first `mask_lengths` steps."""
+        inputs = {self.keys[0]: values}
+        if self.attention_mask:
+            inputs["attention_mask"] = (np.arange(values.shape[-1]) < mask_lengths[:, None]).astype(np.int32)
+        if "tokens" in batch:
+            inputs["labels"] = batch.pop("tokens")
+            del batch["token_lengths"]
+        return inputs | batch
+
+
+class Whisper(_Transformers):
+    keys = ("input_features", "attention_mask", "labels")
+
+    def features(self, clips: Clips, choice: str | Features | None) -> Features | None:
+        features = super().features(clips, "whisper" if choice == AUTO else choice)
+        if features is None or features.framing != "whisper" or features.rate != _MODEL_RATE:
+            raise OptionError('collate="whisper"', 'needs that model\'s features. Use "whisper" or "whisper128".')
+        if clips.column("rate")[0] == 0:
+            raise OptionError('collate="whisper"', "needs audio, but the corpus holds finished features.")
+        self._refuse_own_alphabet("whisper")
+        self.attention_mask = self.attention_mask is not False
+        self._hop = features.hop
+        return features
+
+    def most_tokens(self, clips: Clips) -> int:
+        """One more than its labels, if the tokenizer adds the start token."""
+        sample = (clips.column("text")[0] if "text" in clips.names else None) or "a"
+        row = pa.table({"id": [clips.column("id")[0]], "path": [clips.column("path")[0]], "text": [sample]})
+        ids = Transcripts(Clips(row, []), encoder_of(self.text), "text").ids_of(0)
+        return _WHISPER_MOST_LABELS + int(np.isin(ids[:1], self._start_ids).any())
+
+    def fields(self, said: Audio) -> dict[str, Field]:
+        return {"attention_mask": said.duration()}
+
+    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+        if "tokens" in batch:
+            batch["tokens"] = self._without_start(batch["tokens"], token_padding)
+        samples = np.rint(batch.pop("attention_mask") * _MODEL_RATE).astype(np.int64)
+        frames = -(-samples // self._hop)  # Its processor also counts the frame in which a clip ends.
+        del batch["feature_lengths"]
+        return self._inputs(batch, batch.pop("features"), frames)
+
+    @cached_property
+    def _start_ids(self) -> tuple[int, ...]:
+        """The ids that may be the start token, which the tokenizer and the model would both add."""
+        tokenizer = tokenizer_of(holder_of_tokenizer(self.text))
+        own = getattr(tokenizer, "added_tokens_encoder", {}).get("<|startoftranscript|>")
+        return _WHISPER_STARTS if own is None else (own,)
+
+    def _without_start(self, tokens: Integers, padding: Padding) -> Integers:
+        has_start = np.isin(tokens[:, :1], self._start_ids)
+        shifted = np.pad(tokens[:, 1:], ((0, 0), (0, 1)), constant_values=padding.value or 0)
+        labels = np.where(has_start, shifted, tokens)
+        return labels[:, :-1].copy() if has_start.all() and not padding.fixed else labels
+
+
+class Wav2Vec2(_Transformers):
+    keys = ("input_values", "attention_mask", "labels")
+
+    def features(self, clips: Clips, choice: str | Features | None) -> None:
+        if choice not in (None, AUTO):
+            raise OptionError('collate="wav2vec2"', "gives waveforms. Set features=None.")
+        if not (isinstance(self.text, Text) or self.text == UTF8):  # A new CTC head can learn any alphabet.
+            self._refuse_own_alphabet("wav2vec2", ", or a Text for a new CTC head")
+        extractor = getattr(holder_of_tokenizer(self.text), "feature_extractor", None)
+        if self.attention_mask is None:
+            self.attention_mask = bool(extractor.return_attention_mask) if extractor else self._tokenizer_gives_mask()
+        if self.normalize is None:
+            self.normalize = bool(getattr(extractor, "do_normalize", True))
+
+    def rate(self) -> int:
+        return _MODEL_RATE
+
+    def fields(self, said: Audio) -> dict[str, Field]:
+        return {"audio": said.normalize()} if self.normalize else {}
+
+    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+        return self._inputs(batch, batch.pop("audio"), batch.pop("audio_lengths"))
+
+    def _tokenizer_gives_mask(self) -> bool:
+        """Either guess would harm half of the models."""
+        saved = getattr(holder_of_tokenizer(self.text), "init_kwargs", {}).get("return_attention_mask")
+        if saved is None:
+            raise OptionError(
+                'collate="wav2vec2"',
+                "cannot tell whether the model takes an attention_mask. Give its processor as text, or set "
+                "attention_mask=False for group norm, as in wav2vec2-base, and True for layer norm, as in XLS-R.",
+            )
+        return bool(saved)
+
+
+FORMATS = {"default": ModelFormat, "tacotron2": Tacotron2, "whisper": Whisper, "wav2vec2": Wav2Vec2, "packed": Packed}
+
+
+def _exported_features(clips: Clips) -> Features | None:
+    """The settings that `wavefeed export` left beside the first clip, if that is an array of features."""
+    if clips.column("rate")[0]:
+        return None
+    files = settings_files([clips.column("path")[0]])
+    return Features(**read_settings(files[-1])["features"]) if files else None
