@@ -17,7 +17,7 @@ from benchmarks.timing import cores, print_table
 from benchmarks.workload import Workload
 from wavefeed.stores.shards import Shards
 
-_RUNS = 9
+_RUNS = 3
 _STEMS = ["vocals", "drums"]
 
 
@@ -27,7 +27,8 @@ def run(workload: Workload) -> None:
     cases = {
         "Speech, augmented": functools.partial(_speech, workload.pack, workload.effects("features")),
         "Speech, log-mels only": functools.partial(_speech, workload.pack, []),
-        "Stems, each sample read once": functools.partial(_stems, folder / "pack"),
+        "Stems": functools.partial(_stems, folder / "pack"),
+        "Stems that do not overlap": functools.partial(_stems, folder / "pack", hop_seconds=3),
     }
     rows = []
     for name, make_loader in cases.items():
@@ -45,9 +46,9 @@ def _speech(pack: Path, effects: list[str]) -> wf.Loader:
     return wf.Loader(wf.Speech(pack, augment=effects), **BATCH_OPTIONS, threads=0, device="cpu")
 
 
-def _stems(pack: Path) -> wf.Loader:
-    """The worst case. With the default hop, an epoch reads each sample 30 times and checks it once."""
-    task = wf.Mixtures(pack, stems=_STEMS, seconds=3, hop_seconds=3, augment="gain")
+def _stems(pack: Path, **options: float) -> wf.Loader:
+    """With the default hop, an epoch reads each sample 30 times and checks it once."""
+    task = wf.Mixtures(pack, stems=_STEMS, seconds=3, augment="gain", **options)
     return wf.Loader(task, batch_size=16, threads=0, device="cpu")
 
 
@@ -71,7 +72,7 @@ def _paired_seconds(make_loader: Callable[[], wf.Loader]) -> list[tuple[float, f
 
 @contextlib.contextmanager
 def _without_checks() -> Iterator[None]:
-    def place(shards: Shards, numbers: np.ndarray, spans: np.ndarray, *_: object) -> tuple[np.ndarray, list]:
+    def place(shards: Shards, numbers: np.ndarray, spans: np.ndarray, **_: object) -> tuple[np.ndarray, list]:
         spans["address"] += np.array([shard.address for shard in shards._kept])[numbers]
         return np.ones(len(spans), bool), []
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.foreign import ints_at, longs_at
-from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.jit import brief_kernel, kernel, subroutine
 from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, Value, primitive
 
 BLOCK_BYTES = 4096  # A page, so a check reads nothing from the disk that using the samples would not.
@@ -43,9 +43,9 @@ def block_sums(content: Any, seed: int) -> Integers:
     return sums
 
 
-@primitive(INDEX, returns=INDEX)
-def _hash(builder: Any, address: Value) -> Value:
-    """It fetches the next block meanwhile, since the processor does not look beyond a page."""
+@primitive(INDEX, INDEX, returns=INDEX)
+def _hash(builder: Any, address: Value, fetched: Value) -> Value:
+    """It fetches the block at `fetched` meanwhile, since the processor does not look beyond a page."""
     if (key := builder.module.globals.get("block_key")) is None:
         vectors = [ir.Constant(INTEGERS, words) for words in _KEY.reshape(-1, LANES).tolist()]
         key = cgutils.global_constant(builder, "block_key", ir.Constant.literal_array(vectors))
@@ -56,7 +56,7 @@ def _hash(builder: Any, address: Value) -> Value:
     total = cgutils.alloca_once_value(builder, ir.Constant(_PRODUCTS, None))
     with cgutils.for_range(builder, long(BLOCK_BYTES // _LINE_BYTES)) as line:
         first = builder.mul(line.index, long(per_line))
-        ahead = builder.gep(block, [builder.add(first, long(BLOCK_BYTES // (4 * LANES)))])
+        ahead = builder.gep(builder.inttoptr(fetched, INTEGERS.as_pointer()), [first])
         builder.call(prefetch, [builder.bitcast(ahead, fetch.args[0]), word(0), word(2), word(1)])
         for place in (builder.add(first, long(part)) for part in range(per_line)):
             words = builder.load(builder.gep(block, [place]), align=4)
@@ -82,7 +82,8 @@ def passes(ledger: int, address: int, size_bytes: int) -> bool:
         if passed[block >> 5] == -1:
             block |= 31
         elif not passed[block >> 5] >> (block & 31) & 1:
-            if _hash(content + block * BLOCK_BYTES) + seed != sums[block]:
+            start = content + block * BLOCK_BYTES
+            if _hash(start, start + BLOCK_BYTES) + seed != sums[block]:
                 return False
             passed[block >> 5] |= 1 << (block & 31)  # If two threads race, a block is merely checked again.
         block += 1
@@ -92,15 +93,59 @@ def passes(ledger: int, address: int, size_bytes: int) -> bool:
 @kernel
 def _fill_sums(content: int, seed: int, sums: Integers) -> None:
     for block in range(len(sums)):
-        sums[block] = _hash(content + block * BLOCK_BYTES) + seed
+        start = content + block * BLOCK_BYTES
+        sums[block] = _hash(start, start + BLOCK_BYTES) + seed
+
+
+@subroutine
+def check_just_read(ledger: int, address: int, size_bytes: int) -> None:
+    """Note which of the blocks that end in these bytes pass, while they are in cache. `are_intact` sees to the rest."""
+    fields = longs_at(ledger)
+    content, sums, seed, passed = fields[0], longs_at(fields[2]), fields[3], ints_at(fields[4])
+    for block in range((address - content) // BLOCK_BYTES, (address - content + size_bytes) // BLOCK_BYTES):
+        start = content + block * BLOCK_BYTES
+        if not passed[block >> 5] >> (block & 31) & 1 and _hash(start, start) + seed == sums[block]:
+            passed[block >> 5] |= 1 << (block & 31)
+
+
+@subroutine
+def _has_passed(ledger: int, address: int, size_bytes: int) -> bool:
+    """For bytes within the ledger's blocks."""
+    content, passed = longs_at(ledger)[0], ints_at(longs_at(ledger)[4])
+    block, last = (address - content) // BLOCK_BYTES, (address - content + size_bytes - 1) // BLOCK_BYTES
+    while block <= last and passed[block >> 5] >> (block & 31) & 1:
+        block = (block | 31 if passed[block >> 5] == -1 else block) + 1
+    return block > last
+
+
+@brief_kernel
+def attach_ledgers(spans: NDArray[np.void], ledgers: Integers, is_readable: Flags) -> None:
+    """Give each span its ledger, unless all of its blocks have passed. It has one channel after the other."""
+    for place in range(len(spans)):
+        span, fields = spans[place], longs_at(ledgers[place])
+        channel_bytes, size_bytes = span.channel_step * span.sample_bytes, span.count * span.sample_bytes
+        end = span.address + (span.channels - 1) * channel_bytes + size_bytes
+        is_readable[place] = size_bytes == 0 or fields[0] <= span.address < end <= fields[0] + fields[1] * BLOCK_BYTES
+        span.ledger = 0
+        for channel in range(span.channels if size_bytes and is_readable[place] else 0):
+            if not _has_passed(ledgers[place], span.address + channel * channel_bytes, size_bytes):
+                span.ledger = ledgers[place]
+
+
+def are_intact(spans: NDArray[np.void]) -> Flags:
+    """Check what is left to check of each span."""
+    is_intact = np.ones(len(spans), bool)
+    if spans["ledger"].any():
+        _check_spans(spans, is_intact)
+    return is_intact
 
 
 @kernel
-def check_spans(spans: NDArray[np.void], ledgers: Integers, is_intact: Flags) -> None:
-    """For spans with one channel after the other. `ledgers` has the address of each one's LEDGER."""
+def _check_spans(spans: NDArray[np.void], is_intact: Flags) -> None:
     for place in range(len(spans)):
         span = spans[place]
-        is_intact[place] = True
-        for channel in range(span.channels):
+        for channel in range(span.channels if span.ledger else 0):
             address = span.address + channel * span.channel_step * span.sample_bytes
-            is_intact[place] &= passes(ledgers[place], address, span.count * span.sample_bytes)
+            is_intact[place] &= passes(span.ledger, address, span.count * span.sample_bytes)
+        if is_intact[place]:
+            span.ledger = 0

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.checksums import check_just_read
 from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.dsp.row_kernels import Pending, Room, this_row
 from wavefeed.dsp.rows import Rows
@@ -22,6 +23,7 @@ SPAN = np.dtype(
         ("frame_step", np.int64),
         ("sample_bytes", np.int32),  # 2 for int16, 4 for float32.
         ("scale", np.float32),
+        ("ledger", np.int64),  # The address of its file's LEDGER while its blocks have yet to be checked, and else 0.
     ]
 )
 _NO_PICKS = np.zeros(0, np.int64)
@@ -34,13 +36,13 @@ class Spans(NamedTuple):
     owners: list[Any]
 
 
-def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float]:
+def span_of(samples: NDArray[Any]) -> tuple[int, int, int, int, int, int, float, int]:
     """The record for an int16 or float32 array of channels × frames."""
     size = samples.itemsize
     channel_bytes, frame_bytes = samples.strides
     channels, count = samples.shape
     scale = 2.0**-15 if size == 2 else 1.0
-    return samples.ctypes.data, count, channels, channel_bytes // size, frame_bytes // size, size, scale
+    return samples.ctypes.data, count, channels, channel_bytes // size, frame_bytes // size, size, scale, 0
 
 
 def spans_of(rows: Rows) -> Spans:
@@ -113,6 +115,8 @@ def place(span: Value, channel: int, channels: int, start: int, count: int, out:
             _convert(shorts_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
         else:
             _convert(floats_at(span.address), first, span.frame_step, count, scale, out, adding or part > 0)
+        if span.ledger:
+            check_just_read(span.ledger, span.address + first * span.sample_bytes, count * span.sample_bytes)
 
 
 @kernel

@@ -70,6 +70,7 @@ class Job:
         device: Where stages run if they can. None is the host.
         checks_each_stage: Slow: for finding where a NaN came from.
         finite_rows: Flags for each array that goes into the batch.
+        last_checks: They raise if what was read is damaged. Packs are checked as they are read, so these come last.
     """
 
     dice: Dice
@@ -83,6 +84,7 @@ class Job:
     batch_tokens: int | None = None
     checks_each_stage: bool = False
     finite_rows: list[Any] = field(init=False, default_factory=list)
+    last_checks: list[Callable[[], None]] = field(init=False, default_factory=list)
     tally: Tally = field(init=False, default_factory=Tally)
     _results: dict[object, Any] = field(init=False, default_factory=dict)
     _queued: dict[RowCall, str] = field(init=False, default_factory=dict)
@@ -104,9 +106,15 @@ class Job:
         result: Result = self._results[make]
         return result
 
-    def forget(self) -> None:
-        """Results refer back to the job, so without this their buffers would wait for the garbage collector."""
+    def close(self) -> None:
+        """Call it even after an error, which damage may have caused.
+
+        Results refer back to the job, so without this their buffers would wait for the garbage collector.
+        """
         self._results.clear()
+        checks, self.last_checks = self.last_checks, []
+        for check in checks:
+            check()
 
     def bad_examples(self, problems: dict[int, Problem], places: Integers) -> BadExamplesError:
         """`problems` are those of rows, and `places` has the place in the batch of each row's example."""

@@ -1,5 +1,6 @@
 """What audio is read from: waveforms, or features that were stored."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.checksums import are_intact
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, summed
 from wavefeed.engine.job import Job
@@ -64,10 +66,22 @@ class Source(NamedTuple):
 
     def locate(self, job: Job, cuts: Cuts, places: Integers, buffers: Buffers) -> Spans:
         """Where the cuts lie in memory, decoded if need be. `places` has the place in the batch of each."""
-        try:
-            return self.reader.locate(cuts, buffers)
-        except BadRowsError as error:
-            raise job.bad_examples(error.problems, places) from None
+
+        def located(*, lazily: bool) -> Spans:
+            try:
+                return self.reader.locate(cuts, buffers, lazily=lazily)
+            except BadRowsError as error:
+                raise job.bad_examples(error.problems, places) from None
+
+        def check(unchecked: Spans) -> None:
+            if not are_intact(unchecked.records).all():
+                located(lazily=False)  # It names the clips.
+                raise WavefeedError("A pack changed while a batch was read from it. Replace its files by renaming.")
+
+        spans = located(lazily=True)
+        if spans.records["ledger"].any():
+            job.last_checks.append(functools.partial(check, Spans(spans.records.copy(), spans.owners)))
+        return spans
 
     def read(self, spans: Sequence[Spans], buffers: Buffers, looped_to: int = 0) -> Rows:
         channels = self.channels if self.picks is None else self.picks

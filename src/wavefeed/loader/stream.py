@@ -1,5 +1,6 @@
 """Batch k of the one global stream, as a pure function of k."""
 
+import contextlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -97,15 +98,14 @@ class Stream:
     def _finite(self, job: Job) -> Batch:
         """Only the finished arrays are checked. If one has a NaN, the same batch is made again to find its source."""
         try:
-            batch = self.task._make(job)
+            with contextlib.closing(job):
+                batch = self.task._make(job)
             job.require_finite()
         except MemoryError as error:
             raise WavefeedError("A batch does not fit in memory. Make it smaller, or its rows shorter.") from error
         except NotFiniteError:
             self.task._make(replace(job, explanation=None, checks_each_stage=True))
             raise
-        finally:
-            job.forget()
         return batch
 
     def check_losses(self, problems: list[Problem]) -> None:

@@ -226,7 +226,7 @@ class PackStore(_AudioStore):
         window.flags.writeable = False
         return window if self._gains[slot] == 1 else window * (self._gains[slot] * self._unit)
 
-    def spans(self, slots: Integers, starts: Integers, counts: Integers) -> Spans:
+    def spans(self, slots: Integers, starts: Integers, counts: Integers, *, lazily: bool = False) -> Spans:
         spans = np.zeros(len(slots), SPAN)
         spans["address"] = self._offsets[slots]
         spans["count"] = spans["channel_step"] = self._frames[slots]
@@ -234,7 +234,7 @@ class PackStore(_AudioStore):
         spans["frame_step"] = 1
         spans["sample_bytes"] = self._dtype.itemsize
         spans["scale"] = self._gains[slots] * self._unit
-        is_intact, owners = self._shards.place(self.shard_numbers[slots], narrow(spans, starts, counts))
+        is_intact, owners = self._shards.place(self.shard_numbers[slots], narrow(spans, starts, counts), lazily=lazily)
         if not is_intact.all():
             raise BadRowsError({place: self._problem(slots[place]) for place in np.flatnonzero(~is_intact).tolist()})
         return Spans(spans, owners)

@@ -66,12 +66,12 @@ class ClipReader:
     def select(self, rows: Integers) -> "ClipReader":
         return ClipReader(self.clips.select(rows), self.rate, mono=self._mono, band_rate=self._band_rate)
 
-    def locate(self, cuts: Cuts, buffers: Buffers) -> Spans:
-        """Where the cuts lie in memory. Packed clips cost no Python per row. Raises BadRowsError."""
+    def locate(self, cuts: Cuts, buffers: Buffers, *, lazily: bool = False) -> Spans:
+        """Where the cuts lie in memory. Raises BadRowsError. `Store.spans` says what `lazily` means."""
         if self._held is not None:
             return Spans(narrow(self._held.records[cuts.rows], cuts.starts, cuts.counts), self._held.owners)
         if (unchanged := self._unchanged[cuts.rows]).all():
-            return self._stored(cuts, buffers)
+            return self._stored(cuts, buffers, lazily=lazily and not self._watches_channels)
         rates, needed = self._route(cuts)
         spans = self._stored(needed[0], buffers)
         owners = [spans.owners] * bool(unchanged.any())
@@ -109,14 +109,16 @@ class ClipReader:
             needed.insert(0, Cuts(cuts.rows, starts, ends - starts))
         return rates, needed
 
-    def _stored(self, cuts: Cuts, buffers: Buffers) -> Spans:
+    def _stored(self, cuts: Cuts, buffers: Buffers, *, lazily: bool = False) -> Spans:
         """The cuts at each clip's own rate."""
         spans, unmapped = Spans(np.empty(len(cuts.rows), SPAN), []), np.ones(len(cuts.rows), bool)
         store_numbers, slots = self.clips.sources(cuts.rows)
         for number in set(store_numbers.tolist()):
             here = store_numbers == number
             try:
-                mapped = self.clips.stores[number].spans(slots[here], cuts.starts[here], cuts.counts[here])
+                mapped = self.clips.stores[number].spans(
+                    slots[here], cuts.starts[here], cuts.counts[here], lazily=lazily
+                )
             except BadRowsError as error:
                 places = np.flatnonzero(here).tolist()
                 raise BadRowsError({places[at]: problem for at, problem in error.problems.items()}) from None

@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, check_spans
+from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, are_intact, attach_ledgers
 from wavefeed.errors import WavefeedError
 from wavefeed.stores.block_sums import SUM_BYTES, seed_of, sums_of_older
 from wavefeed.stores.watching import GONE, Watch
@@ -80,13 +80,18 @@ class Shards:
     def has_block_sums(self) -> bool:
         return self._block_counts is not None
 
-    def place(self, numbers: Integers, spans: NDArray[np.void]) -> tuple[Flags, list[Any]]:
-        """Turn the spans' offsets in these shards into addresses. Gives which are intact, and what must be held."""
+    def place(self, numbers: Integers, spans: NDArray[np.void], *, lazily: bool = False) -> tuple[Flags, list[Any]]:
+        """Turn the spans' offsets in these shards into addresses. Gives which are intact, and what must be held.
+
+        `lazily` leaves the checksums of a local pack to the caller, who must ask `are_intact` once it has read them.
+        """
         offsets, is_intact = spans["address"].copy(), np.empty(len(spans), bool)
         for may_fetch in (not self.folder.is_local, False):
             addresses, owners = self._addresses_of(numbers)
             spans["address"] = offsets + addresses[:, 0]
-            check_spans(spans, addresses[:, 1].copy(), is_intact)
+            attach_ledgers(spans, addresses[:, 1].copy(), is_intact)
+            if not (lazily and self.folder.is_local):
+                is_intact &= are_intact(spans)
             if not may_fetch or is_intact.all():
                 break
             for number in set(numbers[~is_intact].tolist()):

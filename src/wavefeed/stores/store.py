@@ -67,8 +67,11 @@ class Store(ABC):
         """What checksums show, where there are any. It reads everything."""
         return []
 
-    def spans(self, slots: Integers, starts: Integers, counts: Integers) -> Spans | None:
-        """New records of these windows, if they can be read where they lie. Raises BadRowsError."""
+    def spans(self, slots: Integers, starts: Integers, counts: Integers, *, lazily: bool = False) -> Spans | None:
+        """New records of these windows, if they can be read where they lie. Raises BadRowsError.
+
+        `lazily` may leave records with a `ledger`. What is made of them must not be used until they `are_intact`.
+        """
         return None
 
     def downloads(self, slots: Integers) -> list[Download]:

@@ -1,5 +1,6 @@
 """Examples as dicts of fields. It is the one kind of task that the loader, the preview and the exports know."""
 
+import contextlib
 import copy
 import functools
 from collections.abc import Mapping
@@ -115,8 +116,8 @@ class Examples(Task):
         """Sorting is done before a batch is made, so that no audio has to be moved."""
         if self._longest_first is None:
             return None
-        lengths = self._graph_of(job).outputs[self._longest_first].values(job)["_lengths"]
-        job.forget()
+        with contextlib.closing(job):
+            lengths = self._graph_of(job).outputs[self._longest_first].values(job)["_lengths"]
         return np.argsort(-lengths.reshape(len(lengths), -1).max(axis=1), kind="stable")
 
     def _make(self, job: Job) -> Batch:
