@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("out", type=Path)
     options = parser.parse_args(arguments)
 
-    speech = wf.Corpus.open(options.speech).split(SHARES, by="speaker")
+    speech = wf.Corpus.open(options.speech, split="all").split(SHARES, by="speaker")
     noise = wf.Corpus.open(options.noise).split(SHARES)
     for split, count in TRACKS.items():
         varied = VARIED if split == "train" else []

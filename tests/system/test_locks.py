@@ -58,7 +58,7 @@ import wavefeed as wf
 from wavefeed.tools.cli.main import app
 app(["demo", "--keep", "demo"], standalone_mode=False)
 for place in ("demo/speech.pack", "memory://speech", sys.argv[1]):
-    pack = wf.Corpus.open("demo/noise").pack(place)
+    pack = wf.Corpus.open("demo/noise").pack(place, replace=True)
     assert (pack.audio(0) == wf.Corpus.open("demo/noise").audio(0)).all()
 """
 

@@ -14,8 +14,7 @@ from helpers import refused, write_corpus, write_pieces, write_wav, write_webdat
 import wavefeed as wf
 from wavefeed.stores import packing
 from wavefeed.stores.files import FileStore
-from wavefeed.tools.export import audio, notes
-from wavefeed.tools.export import clips as export_clips
+from wavefeed.tools.export import notes
 
 pytestmark = pytest.mark.slow
 
@@ -133,8 +132,7 @@ def test_a_file_that_does_not_decode_is_named_or_skipped(cluster, corpus, tmp_pa
     ids=" ".join,
 )
 def test_exports_are_the_same(cluster, corpus, command, tmp_path, monkeypatch, arguments):
-    monkeypatch.setattr(audio, "RUN_CLIPS", 8)
-    monkeypatch.setattr(export_clips, "RUN_CLIPS", 8)
+    monkeypatch.setattr("wavefeed.tools.export.examples._RUN_CLIPS", 8)
     monkeypatch.setattr(notes, "_NOTES_PER_GROUP", 128)
     monkeypatch.setattr(notes, "_GROUPS_PER_FILE", 4)
     write_pieces(tmp_path / "midi", [100, 300])

@@ -115,7 +115,7 @@ def _has_passed(ledger: int, address: int, size_bytes: int) -> bool:
     block, last = (address - content) // BLOCK_BYTES, (address - content + size_bytes - 1) // BLOCK_BYTES
     while block <= last and passed[block >> 5] >> (block & 31) & 1:
         block = (block | 31 if passed[block >> 5] == -1 else block) + 1
-    return block > last
+    return bool(block > last)
 
 
 @brief_kernel
