@@ -26,6 +26,7 @@ docs: .venv/docs
 
 bench: .venv/bench
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps audiomentations # It pins an older soxr.
+	-$(BIN)/python -m pip install --quiet --no-deps nvidia-dali-cuda120==2.4.0 astunparse gast makefun nvtx optree # Older pins too.
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

@@ -3,9 +3,9 @@
 The untimed first run makes the songs' indexes.
 """
 
-import contextlib
 import functools
 import itertools
+import math
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -13,90 +13,58 @@ from typing import Any
 
 import av
 import numpy as np
-import soundfile
-import soxr
-import torch
 
 import wavefeed as wf
-from benchmarks import torch_peer
+from benchmarks.decoding_peers import (
+    BATCH_ROWS,
+    CLIP_RATE_HZ,
+    WINDOW_SECONDS,
+    Reader,
+    featurisers,
+    readers,
+    with_soundfile,
+)
 from benchmarks.speech import first_epoch
 from benchmarks.timing import cores, median_seconds, print_table
 from benchmarks.workload import Workload
 
-CLIP_RATE_HZ, SONG_RATE_HZ = 16000, 44100
-ROWS, BATCH_ROWS = 64, 8
+ROWS = 64
 THREADED_BATCHES = 64  # A shorter epoch would measure how threads start and end, not how they scale.
-SONG_SECONDS, WINDOW_SECONDS = 240, 5
+SONG_RATE_HZ, SONG_SECONDS = 44100, 240
 
-# The rate, the encoder and its bit rate.
-_CLIP_FORMATS = {"flac": (16000, "flac", 0), "mp3": (48000, "libmp3lame", 64000), "opus": (16000, "libopus", 32000)}
+_FRAME_RATE_HZ = 100
+_CLIP_FORMATS = {  # The suffix, the rate, and the encoder's settings.
+    "FLAC clips at 16 kHz": ("flac", 16000, {}),
+    "MP3 clips at 48 kHz": ("mp3", 48000, {"codec_name": "libmp3lame", "bit_rate": 64000}),
+    "Opus clips, in its music mode": ("opus", 16000, {"codec_name": "libopus", "bit_rate": 32000}),
+    "Opus clips, in its speech mode": (
+        "opus",
+        16000,
+        {"codec_name": "libopus", "bit_rate": 16000, "options": {"application": "voip"}},
+    ),
+}
 _SONG_FORMATS = {
     "mp3": {"codec_name": "libmp3lame", "options": {"compression_level": "9"}},
     "m4a": {"codec_name": "aac", "options": {"aac_coder": "fast"}},
 }
 
-Reader = Callable[[str, int, float | None], np.ndarray]  # A file, the rate wanted, and where a window starts.
-
-
-def with_soundfile(path: str, rate: int, start: float | None) -> np.ndarray:
-    window = {} if start is None else {"start": int(start * rate), "frames": WINDOW_SECONDS * rate}
-    samples, own_rate = soundfile.read(path, dtype="float32", always_2d=True, **window)
-    return (samples if own_rate == rate else soxr.resample(samples, own_rate, rate, "HQ")).T
-
-
-def with_pyav(path: str, rate: int, start: float | None) -> np.ndarray:
-    with av.open(path) as container:
-        stream, fifo = container.streams.audio[0], av.AudioFifo()
-        if start is not None:
-            container.seek(int(start / stream.time_base), stream=stream)
-        for frame in container.decode(stream):
-            frame.pts = None
-            fifo.write(frame)
-            if start is not None and fifo.samples >= WINDOW_SECONDS * rate:
-                break
-    return av.AudioResampler("fltp", rate=rate).resample(fifo.read())[0].to_ndarray()
-
-
-def readers(any_file: Path) -> dict[str, Reader]:
-    """Those that are installed. torchcodec also needs the system's FFmpeg."""
-    found: dict[str, Reader] = {"soundfile + soxr": with_soundfile, "PyAV": with_pyav}
-    with contextlib.suppress(ImportError):
-        import avioflow
-
-        def with_avioflow(path: str, rate: int, start: float | None) -> np.ndarray:
-            decoder = avioflow.AudioDecoder(output_sample_rate=rate)
-            decoder.load_file(path)
-            return decoder.get_samples() if start is None else decoder.get_samples(start, start + WINDOW_SECONDS)
-
-        avioflow.set_log_level("quiet")
-        found["avioflow"] = with_avioflow
-    with contextlib.suppress(ImportError, OSError, RuntimeError):
-        from torchcodec.decoders import AudioDecoder
-
-        def with_torchcodec(path: str, rate: int, start: float | None) -> np.ndarray:
-            window = () if start is None else (start, start + WINDOW_SECONDS)
-            return AudioDecoder(path, sample_rate=rate).get_samples_played_in_range(*window).data.numpy()
-
-        AudioDecoder(any_file)
-        found["torchcodec"] = with_torchcodec
-    return found
-
 
 def run(workload: Workload) -> None:
-    speech = sorted((workload.data / "librispeech").rglob("*.flac"))
-    peers, rows = readers(speech[0]), []
-    for suffix, (rate, codec, bit_rate) in _CLIP_FORMATS.items():
-        clips = [workload.folder / f"{file.stem}.{suffix}" for file in speech]
+    speech, rows = sorted((workload.data / "librispeech").rglob("*.flac")), []
+    clip_peers, song_peers = featurisers(speech[0]), readers(speech[0])
+    print(f"Peers: {', '.join(clip_peers)}.\n")
+    for number, (title, (suffix, rate, settings)) in enumerate(_CLIP_FORMATS.items()):
+        clips = [workload.folder / f"{file.stem}-{number}.{suffix}" for file in speech]
         for file, clip in zip(speech, clips, strict=True):
-            if suffix == "flac":
-                shutil.copy(file, clip)
+            if settings:
+                _encode(clip, with_soundfile(str(file), rate, None), rate, **settings)
             else:
-                _encode(clip, with_soundfile(str(file), rate, None), rate, codec_name=codec, bit_rate=bit_rate)
+                shutil.copy(file, clip)
         corpus = _repeated(clips, ROWS)
-        paths, seconds = corpus.table["path"].to_pylist(), sum(corpus.table["frames"].to_pylist()) / rate
+        paths, seconds = tuple(corpus.table["path"].to_pylist()), sum(corpus.table["frames"].to_pylist()) / rate
         task = wf.Speech(corpus, rate=CLIP_RATE_HZ, features="kaldi", text=None)
-        theirs = {name: functools.partial(_featurise, reader, paths) for name, reader in peers.items()}
-        rows.append([f"{suffix.upper()} clips at {rate // 1000} kHz", *_compared(task, theirs, seconds)])
+        theirs = {name: functools.partial(peer, paths) for name, peer in clip_peers.items()}
+        rows.append(_compared(title, task, theirs, seconds, _FRAME_RATE_HZ))
     music = wf.Corpus.open(workload.data / "stems" / "musdb18").audio(0)
     music = np.tile(music, -(-SONG_SECONDS * SONG_RATE_HZ // music.shape[1]))[:, : SONG_SECONDS * SONG_RATE_HZ]
     for suffix, settings in _SONG_FORMATS.items():
@@ -105,35 +73,46 @@ def run(workload: Workload) -> None:
         corpus = _repeated([song], BATCH_ROWS)
         paths = corpus.table["path"].to_pylist()
         task = wf.Speech(corpus, features=None, text=None, seconds=WINDOW_SECONDS)
-        able = {name: reader for name, reader in peers.items() if suffix == "mp3" or reader is not with_soundfile}
-        theirs = {name: functools.partial(_crop, reader, paths) for name, reader in able.items()}
-        rows.append([f"5 s of a song in {suffix.upper()}", *_compared(task, theirs, ROWS * WINDOW_SECONDS)])
-    print(f"Peers: {', '.join(peers)}.\n")
+        theirs = {name: functools.partial(_crop, reader, paths) for name, reader in song_peers.items()}
+        rows.append(_compared(f"5 s of a song in {suffix.upper()}", task, theirs, ROWS * WINDOW_SECONDS, SONG_RATE_HZ))
     print_table(["Workload", "Fastest peer", "wavefeed, ×RT", "Peer, ×RT", "Ratio", "Two threads against one"], rows)
 
 
-def _compared(task: wf.Speech, theirs: dict[str, Callable[[], None]], audio_seconds: float) -> list[str]:
+def _compared(
+    title: str, task: wf.Speech, theirs: dict[str, Callable[[], int]], audio_seconds: float, frame_rate_hz: int
+) -> list[str]:
+    """A row of the table. It first prints the ratio to every peer."""
+
     def ours(threads: int, batches: int) -> Callable[[], None]:
         loader = wf.Loader(task, batch_size=BATCH_ROWS, batches_per_epoch=batches, threads=threads, device="cpu")
         return functools.partial(first_epoch, loader)
 
     with cores(1):
-        seconds = median_seconds({"ours": ours(0, ROWS // BATCH_ROWS), **theirs})
+        able = {name: peer for name, peer in theirs.items() if _is_able(peer, audio_seconds * frame_rate_hz)}
+        seconds = median_seconds({"ours": ours(0, ROWS // BATCH_ROWS), **able})
     with cores(2):
         threaded = median_seconds({"one": ours(1, THREADED_BATCHES), "two": ours(2, THREADED_BATCHES)})
-    peer = min(theirs, key=seconds.__getitem__)
+    ratios = {name: f"{seconds[name] / seconds['ours']:.2f}×" for name in sorted(able, key=seconds.__getitem__)}
+    listed = [f"{name} {ratio}" for name, ratio in ratios.items()] + [
+        f"{name} fails" for name in theirs if name not in able
+    ]
+    print(f"{title}: {', '.join(listed)}.\n", flush=True)
+    peer = next(iter(ratios))
     speeds = [f"{audio_seconds / seconds[side]:,.0f}" for side in ("ours", peer)]
-    return [peer, *speeds, f"{seconds[peer] / seconds['ours']:.1f}×", f"{threaded['one'] / threaded['two']:.1f}×"]
+    return [title, peer, *speeds, ratios[peer], f"{threaded['one'] / threaded['two']:.1f}×"]
 
 
-def _featurise(reader: Reader, paths: list[str]) -> None:
-    for path in paths:
-        torch_peer.kaldi_features(torch.from_numpy(reader(path, CLIP_RATE_HZ, None)[0]))
+def _is_able(peer: Callable[[], int], frames: float) -> bool:
+    """Whether it reads the format, and gives all of the audio."""
+    try:
+        return math.isclose(peer(), frames, rel_tol=0.02)
+    except (RuntimeError, ValueError):
+        return False
 
 
-def _crop(reader: Reader, paths: list[str]) -> None:
-    for path, start in zip(itertools.cycle(paths), np.linspace(0, SONG_SECONDS - WINDOW_SECONDS, ROWS).tolist()):
-        reader(path, SONG_RATE_HZ, start)
+def _crop(reader: Reader, paths: list[str]) -> int:
+    starts = np.linspace(0, SONG_SECONDS - WINDOW_SECONDS, ROWS).tolist()
+    return sum(reader(path, SONG_RATE_HZ, start).shape[1] for path, start in zip(itertools.cycle(paths), starts))
 
 
 def _encode(path: Path, samples: np.ndarray, rate: int, **settings: Any) -> None:

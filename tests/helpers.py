@@ -208,3 +208,8 @@ def summary(batch):
         else value
         for key, value in batch.items()
     }
+
+
+def bytes_read():
+    """By this process so far, from any file, whether it was in memory or not."""
+    return int(Path("/proc/self/io").read_text().split()[1])

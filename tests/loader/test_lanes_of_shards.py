@@ -107,7 +107,7 @@ def test_lanes_that_cannot_be_had_are_refused(speech):
 def test_parquet_is_shuffled_by_row_groups_and_each_is_read_once(tmp_path, monkeypatch):
     audio = [{"bytes": flac_bytes(noise(500, row)), "path": None} for row in range(200)]
     table = pa.table({"id": [f"s{row // 5}c{row}" for row in range(200)], "audio": audio, "text": ["a"] * 200})
-    pq.write_table(table, tmp_path / "data.parquet", row_group_size=5)
+    pq.write_table(table, tmp_path / "data.parquet", row_group_size=5, compression="zstd")
     task, read, reads = wf.Speech(tmp_path, features=None), parquet._group, Counter()
     monkeypatch.setattr(parquet, "_group", lambda *group: reads.update([group]) or read(*group))
     batches = list(loader_of(task, batch_size=10, lanes=None, block_shards=10))

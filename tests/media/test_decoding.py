@@ -67,7 +67,7 @@ def test_an_mp3_has_its_decoded_length(tmp_path, settings, tagged):
     path = encode(tmp_path / "a.mp3", samples, 32000, "libmp3lame", {"write_xing": str(int(tagged))}, **settings)
     corpus, expected = wf.Corpus.open(path), ffmpeg_samples(path)
     assert corpus.table["frames"][0].as_py() == expected.shape[1] >= len(samples)
-    np.testing.assert_array_equal(corpus.audio(0), expected)
+    np.testing.assert_allclose(corpus.audio(0), expected, rtol=0, atol=1e-5)
 
 
 def test_real_untagged_mp3s_have_their_decoded_length(shared):

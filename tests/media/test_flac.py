@@ -8,7 +8,7 @@ from helpers import noise, tone
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wavefeed.media import flac
+from wavefeed.media.batch import decode_one
 from wavefeed.media.decode import as_float
 from wavefeed.media.info import MediaInfo
 
@@ -17,7 +17,7 @@ def ours(content, info, start=0, count=None):
     """None where the file is left to libsndfile."""
     count = info.frames - start if count is None else count
     room = np.empty(count * info.channels, np.float32)
-    samples = flac.decode(io.BytesIO(content), content[:512], info, start, count, room)
+    samples, _ = decode_one("", io.BytesIO(content), info, start, count, room)
     return samples if samples is None else as_float(samples)
 
 

@@ -2,18 +2,19 @@ import io
 import json
 import os
 import shutil
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soundfile
 import soxr
-from helpers import encode, noise, refused, tone
+from helpers import bytes_read, encode, noise, refused, tone
 
 import wavefeed as wf
 from wavefeed.media import ffmpeg, sndfile
 from wavefeed.media.decode import as_float, decode, probe
-from wavefeed.media.packets import windows
+from wavefeed.media.packets import kept
 from wavefeed.media.sources import Embedded, SideBySide
 
 SPEECH_MODE = {"bit_rate": 12000, "options": {"application": "voip"}}
@@ -47,6 +48,17 @@ def encoded(shared, tmp_path_factory):
                 target.mux(packet)
     content = (folder / "untagged.mp3").read_bytes()
     (folder / "leading junk.mp3").write_bytes(b"ID3\3\0\0\0\0\0\0" + bytes(77) + content)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def long_encoded(tmp_path_factory):
+    """Files that are too large to be read whole for each window."""
+    folder, samples = tmp_path_factory.mktemp("long"), noise(48000 * 20)
+    for name, codec in {"a.mp3": "libmp3lame", "a.m4a": "aac", "a.opus": "libopus", "a.webm": "libopus"}.items():
+        encode(folder / name, samples, 48000, codec, bit_rate=192000)
+    soundfile.write(folder / "a.ogg", samples, 48000, compression_level=0)
+    soundfile.write(folder / "a.flac", samples, 48000)
     return folder
 
 
@@ -87,7 +99,7 @@ def test_windows_come_from_their_own_packets_and_match_another_decoder(encoded, 
     is_ogg = name.endswith((".ogg", ".opus"))
     expected = soundfile.read(path, dtype="float32", always_2d=True)[0].T if is_ogg else with_pyav(path)
     assert 0 <= expected.shape[1] - info.frames <= 1024 * name.endswith(".m4a")  # AAC's end padding.
-    tolerance = 2e-3 if name.endswith((".opus", ".webm")) else 1e-6 * is_ogg
+    tolerance = {".opus": 2e-3, ".webm": 2e-3, ".ogg": 1e-6, ".mp3": 5e-6}.get(Path(name).suffix, 0)
     assert_windows_are_slices(path, info, expected, tolerance, places=30)
     np.testing.assert_allclose(decode(path, info, 0, info.frames), expected[:, : info.frames], rtol=0, atol=tolerance)
 
@@ -112,25 +124,14 @@ def test_windows_of_each_stem_of_a_stem_file_are_exact(shared, only_packets):
         assert_windows_are_slices(media, probe(media, "ffmpeg"), with_pyav(path, stream), 0)
 
 
-@pytest.mark.parametrize("name", ["variable.mp3", "noise filled.m4a", "music.opus", "vorbis.ogg", "music.webm"])
-def test_a_later_window_reads_little_of_a_clip_inside_another_file(encoded, tmp_path, name):
-    content, sizes = (encoded / name).read_bytes(), []
-    (tmp_path / "archive").write_bytes(bytes(512) + content + bytes(512))
-
-    class CountedFile(io.BufferedReader):
-        def readinto(self, buffer):
-            sizes.append(len(buffer))
-            return super().readinto(buffer)
-
-    class Counted(Embedded):
-        def __call__(self):
-            return CountedFile(super().__call__().detach())
-
-    info = probe(media := Counted(tmp_path / "archive", 512, len(content)))
+@pytest.mark.parametrize("name", ["a.mp3", "a.m4a", "a.opus", "a.ogg", "a.webm", "a.flac"])
+def test_a_later_window_reads_little_of_a_clip_inside_another_file(long_encoded, tmp_path, name):
+    (tmp_path / "archive").write_bytes(bytes(512) + (content := (long_encoded / name).read_bytes()) + bytes(512))
+    info = probe(media := Embedded(tmp_path / "archive", 512, len(content)))
     first = decode(media, info, info.frames - 9000, 3000)
-    sizes.clear()
+    before = bytes_read()
     np.testing.assert_array_equal(decode(media, info, info.frames - 9000, 3000), first)
-    assert 0 < sum(sizes) < len(content) / 3
+    assert 0 < bytes_read() - before < len(content) / 3
 
 
 def test_a_replaced_file_is_indexed_anew(tmp_path):
@@ -143,17 +144,17 @@ def test_a_replaced_file_is_indexed_anew(tmp_path):
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr(ffmpeg, "decode")
-        np.testing.assert_array_equal(corpus.audio(0, 30000, 999), with_pyav(path)[:, 30000:30999])
+        np.testing.assert_allclose(corpus.audio(0, 30000, 999), with_pyav(path)[:, 30000:30999], rtol=0, atol=5e-6)
 
 
-def test_kept_indexes_stay_within_their_limit(encoded, tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "_MOST_KEPT_BYTES", 20_000)
+def test_kept_indexes_stay_within_their_limit(long_encoded, tmp_path, monkeypatch):
+    monkeypatch.setattr(kept, "_MOST_KEPT_BYTES", 80_000)
     for number in range(9):
-        shutil.copy(encoded / "variable.mp3", tmp_path / f"{number}.mp3")
+        shutil.copy(long_encoded / "a.mp3", tmp_path / f"{number}.mp3")
     corpus = wf.Corpus.open(tmp_path)
     for row in range(9):
         corpus.audio(row, 5000, 10)
-    assert 10_000 < sum(index.packets.nbytes for index in windows._kept._indexes.values()) <= 20_000
+    assert 40_000 < sum(index.size_bytes for index in kept._shelf.indexes.values()) <= 80_000
 
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])

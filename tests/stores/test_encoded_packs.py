@@ -1,3 +1,4 @@
+import ctypes
 import io
 import json
 import os
@@ -5,6 +6,7 @@ import pickle
 import shutil
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -16,7 +18,7 @@ import soundfile
 from helpers import FIXTURES, bits, level_db, noise, refused, tone, whole_batch, write_corpus, write_pieces, write_wav
 
 import wavefeed as wf
-from wavefeed.media.packets import libopus, ogg
+from wavefeed.media.packets import ogg, windows
 from wavefeed.stores import packing
 from wavefeed.stores.files import FileStore
 
@@ -248,16 +250,22 @@ def test_packing_repeats_and_resumes(source, tmp_path, monkeypatch, storage):
 
 
 @pytest.mark.parametrize("bitrate", [16000, None])
-def test_windows_of_long_speech_decode_little_more_than_themselves(ljspeech, tmp_path, monkeypatch, bitrate):
+def test_windows_of_long_speech_decode_little_more_than_themselves(ljspeech, tmp_path, bitrate):
     write_wav(tmp_path / "long.wav", np.hstack([ljspeech.audio(row) for row in range(7)]))
     packed = wf.Corpus.open(tmp_path / "long.wav").pack(tmp_path / "pack", storage="opus", bitrate=bitrate)
-    decode, index, counts, indexed = libopus.decode, ogg.index, [], []
-    monkeypatch.setattr(libopus, "decode", lambda *given: counts.append(len(given[1])) or decode(*given))
-    monkeypatch.setattr(ogg, "index", lambda content: indexed.append(1) or index(content))
-    for second in (10, 25, 40):
-        packed.audio(0, second * 22050, 22050)
-    assert 3 * 50 <= sum(counts) <= 3 * 100  # A second is 50 packets.
-    assert len(indexed) == 1
+    library, counts, indexed = windows.library().copy(), [], []
+    decode = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_ssize_t] * 6)(int(library["opus_multistream_decode_float"][0]))
+    counting = type(decode)(lambda *given: counts.append(1) or decode(*given))
+    packed.audio(0, 0, 1)
+    with mock.patch.object(ogg, "index", side_effect=indexed.append):
+        windows.library()["opus_multistream_decode_float"] = ctypes.cast(counting, ctypes.c_void_p).value
+        try:
+            for second in (10, 25, 40):
+                packed.audio(0, second * 22050, 22050)
+        finally:
+            windows.library()[:] = library
+    assert 3 * 50 <= len(counts) <= 3 * 100  # A second is 50 packets.
+    assert not indexed
 
 
 def test_packing_again_takes_in_another_storage(source, tmp_path, monkeypatch):

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -9,37 +6,40 @@ from helpers import bits, refused, write_pieces, write_tracks
 import wavefeed as wf
 
 
+class Crops(wf.Task):
+    def __init__(self, corpus, frames):
+        self.corpus, self.frames = corpus, frames
+
+    def __len__(self):
+        return len(self.corpus)
+
+    def make(self, examples, rng):
+        return {"audio": np.stack([self.corpus.audio(row, int(rng.integers(99)), self.frames) for row in examples])}
+
+    def settings(self):
+        return {"frames": self.frames}
+
+
 @pytest.fixture(scope="module")
-def pairs(pack):
-    """The task that the manual shows."""
-    names = {"np": np, "wf": wf}
-    exec(
-        re.search(
-            r"^class SpeakerPairs.*?\n\n(?=\S)",
-            (Path(__file__).parents[2] / "docs/excerpts.md").read_text("utf-8"),
-            re.M | re.S,
-        )[0],
-        names,
-    )
-    corpus = pack.with_column("speaker", [row % 5 for row in range(len(pack))])
-    return lambda frames=1000: names["SpeakerPairs"](corpus, frames)
+def crops(pack):
+    return lambda frames=1000: Crops(pack, frames)
 
 
-def test_it_runs_on_threads_and_two_ranks_and_resumes(pairs):
-    alone = wf.Loader(pairs(), batch_size=4, threads=0)
+def test_it_runs_on_threads_and_two_ranks_and_resumes(crops):
+    alone = wf.Loader(crops(), batch_size=4, threads=0)
     expected = list(map(bits, alone))
     assert expected != list(map(bits, alone))
     alone.set_epoch(0)
     batches = iter(alone)
     assert [bits(next(batches)) for _ in range(3)] == expected[:3]
-    ranks = [wf.Loader(pairs(), batch_size=4, threads=3, rank=rank, world_size=2) for rank in range(2)]
+    ranks = [wf.Loader(crops(), batch_size=4, threads=3, rank=rank, world_size=2) for rank in range(2)]
     for loader in ranks:
         loader.load_state_dict(alone.state_dict())
     first, second = map(list, ranks)
     assert (list(map(bits, first)), list(map(bits, second[:-1]))) == (expected[3::2], expected[4::2])
     assert second[-1]["repeat"].all()
     with refused("settings was {'frames': 1000}"):
-        wf.Loader(pairs(500), batch_size=4).load_state_dict(alone.state_dict())
+        wf.Loader(crops(500), batch_size=4).load_state_dict(alone.state_dict())
 
 
 class Lengths(wf.Task):

@@ -16,7 +16,8 @@ from wavefeed.corpus.parsing.checking import fitted
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.stores.entries import DECODERS, HEADER, PART
+from wavefeed.media.info import DECODERS
+from wavefeed.stores.entries import HEADER, PART
 from wavefeed.stores.tables.tables import column
 from wavefeed.stores.tables.values import listed, texts
 from wavefeed.stores.tar_index import INDEX_SUFFIX

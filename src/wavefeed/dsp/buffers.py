@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ class Buffers:
 
     def __init__(self, spares: int = 0) -> None:
         self._spares = spares
-        self._idle: dict[str, deque[NDArray[np.uint8]]] = {}
+        self._idle: dict[str, deque[memoryview]] = defaultdict(lambda: deque(maxlen=spares))
+        self._watchers: dict[int, object] = {}
         self._by_user: dict[str, Buffers] = {}
 
     def of(self, user: str) -> "Buffers":
@@ -32,21 +33,36 @@ class Buffers:
     def take(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """An array with arbitrary contents that starts on a cache line."""
         count = math.prod(map(int, shape))
-        needed_bytes = count * np.dtype(dtype).itemsize + _ALIGNMENT_BYTES
+        needed_bytes = count * np.dtype(dtype).itemsize
         if needed_bytes > MOST_ARRAY_BYTES:
             raise WavefeedError(
                 f"An array of the shape {shape} would take {needed_bytes >> 30:,} GiB, and the limit is "
                 f"{MOST_ARRAY_BYTES >> 30}. Make the batch smaller, or its rows shorter."
             )
-        idle = self._idle.setdefault(purpose, deque(maxlen=self._spares))
+        idle = self._idle[purpose]
         try:
             block = idle.pop()  # The latest is the likeliest to be in cache.
         except IndexError:
             block = None
         if block is None or len(block) < needed_bytes:
-            block = np.empty(needed_bytes + (needed_bytes // 4 if self._spares else 0), np.uint8)
-        # Through a memoryview, so that NumPy makes `lease`, not the block, the base of every later view.
-        lease = np.frombuffer(block.data, dtype, count, offset=-block.ctypes.data % _ALIGNMENT_BYTES)
+            block = _aligned_block(needed_bytes + (needed_bytes // 4 if self._spares else 0))
+        lease = np.frombuffer(block, dtype, count)
         if self._spares:
-            weakref.finalize(lease, idle.append, block).atexit = False
+            self._lend(lease, block, idle)
         return lease.reshape(shape)
+
+    def _lend(self, lease: NDArray[Any], block: memoryview, idle: deque[memoryview]) -> None:
+        watchers = self._watchers
+
+        def take_back(watcher: object) -> None:
+            del watchers[id(watcher)]
+            idle.append(block)
+
+        watcher = weakref.ref(lease, take_back)
+        watchers[id(watcher)] = watcher
+
+
+def _aligned_block(size_bytes: int) -> memoryview:
+    """No array, so that NumPy makes the array that is taken from it the base of every later view."""
+    block = np.empty(size_bytes + _ALIGNMENT_BYTES, np.uint8)
+    return block.data[-block.ctypes.data % _ALIGNMENT_BYTES :]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.foreign import ints_at, longs_at
 from wavefeed.dsp.jit import brief_kernel, kernel, subroutine
+from wavefeed.dsp.paging import ask_for_mapped
 from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, Value, primitive
 
 BLOCK_BYTES = 4096  # A page, so a check reads nothing from the disk that using the samples would not.
@@ -138,6 +139,24 @@ def are_intact(spans: NDArray[np.void]) -> Flags:
     if spans["ledger"].any():
         _check_spans(spans, is_intact)
     return is_intact
+
+
+@subroutine
+def ask_for_checked(libc: Value, ledger: int, address: int, size_bytes: int) -> None:
+    """These bytes, and their checksums."""
+    content, sums = longs_at(ledger)[0], longs_at(ledger)[2]
+    ask_for_mapped(libc, address, size_bytes)
+    if sums and size_bytes:
+        ask_for_mapped(libc, sums + (address - content) // BLOCK_BYTES * 8, size_bytes // BLOCK_BYTES * 8 + 16)
+
+
+@kernel
+def ask_for_spans(functions: NDArray[np.void], spans: NDArray[np.void], ledgers: Integers) -> None:
+    """Ask the disk for all of them. A page fault would fetch one place at a time, and much around it."""
+    for place, span in enumerate(spans):
+        for channel in range(span.channels):
+            address = span.address + channel * span.channel_step * span.sample_bytes
+            ask_for_checked(functions[0], ledgers[place], address, span.count * span.sample_bytes)
 
 
 @kernel

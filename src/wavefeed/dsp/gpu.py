@@ -33,6 +33,8 @@ def full_precision(device: Any) -> Any:
 def put(values: Any, device: Any, dtype: Any = None) -> Any:
     """A host array as a tensor. It may share the array's memory."""
     tensor = torch.from_numpy(np.require(values, dtype, ("C", "W")))
+    if device.type == "cpu":  # `to` would give up the GIL for nothing.
+        return tensor
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

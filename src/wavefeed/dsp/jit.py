@@ -7,7 +7,6 @@ and processor. It begins with a checksum of that name, the source and the code, 
 import contextlib
 import functools
 import hashlib
-import inspect
 import logging
 import os
 import pickle
@@ -19,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import llvmlite
 import numba
 from numba.core import caching, compiler, compiler_lock, serialize
+from numba.core.dispatcher import Dispatcher
 
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.system.files import atomic_write, cache_folder
@@ -49,9 +49,30 @@ def brief_kernel(function: Callable[P, R]) -> Callable[P, R]:
     return _cached(function, nogil=False)
 
 
+def entry_point(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function of records that kernels call by `address_of`, so that it is compiled only if it is needed."""
+    return _cached(function, nogil=True, no_cfunc_wrapper=False)
+
+
+def address_of(function: Any, *records: Any) -> int:
+    """Of an entry point, as a C function that takes the addresses of records of these NumPy types."""
+    signature = tuple(map(numba.from_dtype, records))
+    function.compile(signature)
+    compiled = function.overloads[signature]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
+
+
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a function that only kernels call. It must live in their file or in `dsp/`."""
+    """Compile a function that only kernels call. Outside `dsp/`, another file must import it by its own name."""
     return cast(Callable[P, R], numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def unspecialised(function: Callable[P, R]) -> Callable[P, R]:
+    """A subroutine that is compiled once. Numba would compile it anew for each constant that it is called with."""
+    dispatcher: Any = subroutine(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template(tuple(map(numba.types.unliteral, kinds)), named)
+    return cast(Callable[P, R], dispatcher)
 
 
 def inlined(function: Callable[P, R]) -> Callable[P, R]:
@@ -67,8 +88,8 @@ def kernel_folders() -> list[Path]:
     ]
 
 
-def _cached(function: Callable[P, R], *, nogil: bool) -> Callable[P, R]:
-    dispatcher = numba.njit(function, nogil=nogil, **_OPTIONS)
+def _cached(function: Callable[P, R], **options: bool) -> Callable[P, R]:
+    dispatcher = numba.njit(function, **_OPTIONS | options)
     with contextlib.suppress(OSError):  # Without its source, it is compiled in every process.
         dispatcher._cache = _KernelCache(function)
     return cast(Callable[P, R], dispatcher)
@@ -78,7 +99,7 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"  # Closures carry their parameters in this.
         # Read on import: by the first call, an upgrade may have replaced the files.
-        self._source = _shared_source_digest() + _file_digest(Path(inspect.getfile(function)))
+        self._source = _shared_source_digest() + b"".join(map(_file_digest, _source_files(function)))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -122,6 +143,16 @@ class _Entry:
 
     def _checksum(self, code: bytes) -> bytes:
         return hashlib.sha256(self._identity + code).digest()
+
+
+def _source_files(function: Callable[..., Any]) -> list[Path]:
+    """Its own, those of the subroutines that its module has imported, and so on."""
+    files, waiting = set[str](), [function]
+    while waiting:
+        if (each := waiting.pop()).__code__.co_filename not in files:
+            files.add(each.__code__.co_filename)
+            waiting += [value.py_func for value in each.__globals__.values() if isinstance(value, Dispatcher)]
+    return sorted(map(Path, files))
 
 
 @functools.cache

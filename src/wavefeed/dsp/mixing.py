@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Floats, Integers
-from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.levels import is_finite_at
-from wavefeed.dsp.row_kernels import Pending, Room, Scratch, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, place
 from wavefeed.dsp.streaming import fence, stream
@@ -61,7 +61,7 @@ def _sum_block(spans: NDArray[np.void], channel: int, channels: int, first: int,
             out[step] = 0.0
 
 
-@kernel
+@row_kernel
 def _sum_and_add_ones(turn: int, out: Floats, lengths: Integers, spans: NDArray[np.void]) -> None:
     row, lines, _ = this_row(turn, out, lengths)
     channels, width = len(lines) - 1, lines.shape[1]
@@ -74,7 +74,7 @@ def _sum_and_add_ones(turn: int, out: Floats, lengths: Integers, spans: NDArray[
         ones[index] = 1
 
 
-@kernel
+@row_kernel
 def _mix(
     turn: int,
     like: Floats,

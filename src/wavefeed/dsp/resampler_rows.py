@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.resampler import resample_channel, room_for
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, floats_at
 
@@ -28,7 +27,7 @@ def resampled(rows: Rows, steps: Reals, counts: Integers, firsts: tuple[Integers
     return rows.into("resampled", shape, _resample, steps, firsts, counts, room, lengths=counts)
 
 
-@kernel
+@row_kernel
 def _resample(
     turn: int, audio: Floats, lengths: Integers, out: Floats, steps: Reals, firsts: Any, counts: Integers, room: Floats
 ) -> None:

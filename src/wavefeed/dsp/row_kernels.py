@@ -21,11 +21,14 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Floats, Integers
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.jit import inlined, kernel
+from wavefeed.dsp.foreign import address_of_array
+from wavefeed.dsp.jit import brief_kernel, inlined, kernel
 from wavefeed.dsp.vector import INDEX, Value, primitive
 
 _RECORD_BYTES = 2048
 _REPLAY = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 2)  # It takes a record's address and a row's number.
+
+row_kernel = brief_kernel  # Python calls it only to have it record its arguments, so it keeps the GIL.
 
 
 class Scratch(NamedTuple):
@@ -75,10 +78,12 @@ class Pending(NamedTuple):
 
 def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     """Run the calls, and empty the list."""
+    if not calls:
+        return
     floats = [each.floats for call in calls for each in call.arguments if type(each) is Scratch]
     scratch = buffers.take("scratch", (max(floats),)) if floats else None
     records, wanted = np.empty((len(calls), _RECORD_BYTES), np.uint8), np.empty((len(calls), rows), bool)
-    first_address = records.ctypes.data
+    first_address = address_of_array(records)
     for number, call in enumerate(calls):
         arguments = [
             each.taken(buffers, whole=False) if type(each) is Room else scratch if type(each) is Scratch else each
@@ -92,6 +97,13 @@ def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     for call, count in zip(calls, ticks.tolist(), strict=True):
         call.arguments, call.keeping, call.seconds = (), None, count * tick_seconds  # Its buffers are free again.
     calls.clear()
+
+
+def run_on_first_row(function: Any, *arguments: Any) -> None:
+    """For a single clip, which is not worth a queue."""
+    record = np.empty(_RECORD_BYTES, np.uint8)
+    function(-address_of_array(record), *arguments)
+    _take_first_turn(record)
 
 
 @inlined
@@ -140,3 +152,8 @@ def _take_turns(records: NDArray[np.uint8], wanted: Flags, ticks: Integers) -> N
         for call in range(len(records)):
             if wanted[call, row]:
                 ticks[call] += max(0, _replay(records[call].ctypes.data, row))
+
+
+@kernel
+def _take_first_turn(record: NDArray[np.uint8]) -> None:
+    _replay(record.ctypes.data, 0)

@@ -13,7 +13,7 @@ from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import energy, is_finite_at
-from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, run_calls, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, row_kernel, run_calls, run_on_first_row, this_row
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
 
@@ -55,6 +55,8 @@ class Rows:
     @property
     def extents(self) -> Integers:
         """Each row's length with its tail and its fill."""
+        if not self.filled and type(self.tails) is int and not self.tails:
+            return self.lengths
         return np.asarray(np.maximum(self.lengths + self.tails, self.filled))
 
     @property
@@ -85,26 +87,27 @@ class Rows:
     def row(self, index: int) -> NDArray[Any]:
         return np.asarray(self.values[index, :, : self.lengths.item(index)])
 
-    def each(self, row_kernel: Any, *arguments: Any, where: Flags | bool = True, keeping: object = None) -> "Rows":
-        """Change rows in place by `row_kernel(turn, values, lengths, *arguments)`, later if they are pending.
+    def each(self, function: Any, *arguments: Any, where: Flags | bool = True, keeping: object = None) -> "Rows":
+        """Change rows in place by `function(turn, values, lengths, *arguments)`, later if they are pending.
 
         `keeping` stays alive until then, for a kernel that reads by address.
         """
         arguments = (self._target, self.lengths, *arguments)
         if type(self.values) is Pending:
-            self.values.calls.append(RowCall(row_kernel, arguments, where, keeping))
+            self.values.calls.append(RowCall(function, arguments, where, keeping))
         elif len(self.lengths) > 1:
-            run_calls([RowCall(row_kernel, arguments, where)], len(self.lengths), self.buffers)
+            run_calls([RowCall(function, arguments, where)], len(self.lengths), self.buffers)
         elif where:
-            row_kernel(0, *[np.empty(each[0], np.float32) if type(each) is Scratch else each for each in arguments])
+            filled_in = [np.empty(each[0], np.float32) if type(each) is Scratch else each for each in arguments]
+            run_on_first_row(function, *filled_in)
         return self
 
-    def into(self, purpose: str, shape: tuple[int, int], row_kernel: Any, *arguments: Any, **changes: Any) -> "Rows":
-        """New rows of `shape`, written by `row_kernel(turn, values, lengths, out, *arguments)`."""
+    def into(self, purpose: str, shape: tuple[int, int], function: Any, *arguments: Any, **changes: Any) -> "Rows":
+        """New rows of `shape`, written by `function(turn, values, lengths, out, *arguments)`."""
         room = Room(purpose, (len(self.lengths), *shape))
         values = Pending(room, self.calls) if type(self.values) is Pending else room.taken(self.buffers, whole=True)
         out = replace(self, values=values, **changes)
-        self.each(row_kernel, out._target, *arguments)
+        self.each(function, out._target, *arguments)
         return out
 
     def deferred(self) -> "Rows":
@@ -171,20 +174,20 @@ def _copy_finite(values: Floats, gain: float, out: Floats, lengths: Integers) ->
     return math.isfinite(rest)
 
 
-@kernel
+@row_kernel
 def _measure_energy(turn: int, values: Floats, lengths: Integers, energies: Reals) -> None:
     row, lines, length = this_row(turn, values, lengths)
     energies[row] = energy(lines, length)
 
 
-@kernel
+@row_kernel
 def _check_finite(turn: int, values: Floats, lengths: Integers, ends: Integers, is_finite: Flags) -> None:
     row, lines, _ = this_row(turn, values, lengths)
     for line in lines:
         is_finite[row] &= is_finite_at(floats_at(line.ctypes.data), ends[row])
 
 
-@kernel
+@row_kernel
 def _pad(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Integers, fill: float) -> None:
     row, lines, _ = this_row(turn, values, lengths)
     for number, target in enumerate(out[row % len(out)]):
@@ -195,14 +198,14 @@ def _pad(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Intege
             padding[index] = fill
 
 
-@kernel
+@row_kernel
 def _pack(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Integers) -> None:
     row, lines, length = this_row(turn, values, lengths)
     for number, line in enumerate(lines):
         move(floats_at(line.ctypes.data), floats_at(out[number, ends[row] - length :].ctypes.data), length)
 
 
-@kernel
+@row_kernel
 def _standardise(turn: int, values: Floats, lengths: Integers) -> None:
     _, lines, length = this_row(turn, values, lengths)
     for number in range(len(lines)):

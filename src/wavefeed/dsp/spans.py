@@ -10,7 +10,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.checksums import check_just_read
 from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Pending, Room, this_row
+from wavefeed.dsp.row_kernels import Pending, Room, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, shorts_at
 
@@ -119,7 +119,7 @@ def place(span: Value, channel: int, channels: int, start: int, count: int, out:
             check_just_read(span.ledger, span.address + first * span.sample_bytes, count * span.sample_bytes)
 
 
-@kernel
+@row_kernel
 def _read(
     turn: int, audio: Floats, lengths: Integers, spans: NDArray[np.void], picks: Integers, looping: bool, adding: bool
 ) -> None:

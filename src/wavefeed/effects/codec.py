@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import kernel
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.effect import Drawn, Effect
 from wavefeed.effects.ranges import Range
@@ -55,7 +54,7 @@ def mulaw_levels() -> Floats:
     return np.asarray(((biased // step + 0.5) * step - _MULAW_BIAS) / _MULAW_STEPS, np.float32)
 
 
-@kernel
+@row_kernel
 def _quantise(turn: int, audio: Floats, lengths: Integers, levels: Floats) -> None:
     _, clip, length = this_row(turn, audio, lengths)
     for samples in clip:

@@ -11,8 +11,8 @@ import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.dsp import vector
-from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.jit import subroutine
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, maximum, multiply_add, splat, store
@@ -153,7 +153,7 @@ def _amplify(clip: Floats, length: int, block: int, gains: Value, run: Value) ->
                 samples[index] *= run[index]
 
 
-@kernel
+@row_kernel
 def _turn_down(
     turn: int, audio: Floats, lengths: Integers, curves: Reals, sizes: Any, looks_ahead: bool, room: Floats
 ) -> None:

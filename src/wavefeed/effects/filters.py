@@ -6,8 +6,7 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.vector import floats_at
@@ -142,7 +141,7 @@ def _refuse_beyond_band(name: str, hz: Range, rate: int) -> None:
         raise WavefeedError(f"{name} reaches {hz.highest:g} Hz. Keep it below half the rate, {rate / 2:g} Hz.")
 
 
-@kernel
+@row_kernel
 def _filter(turn: int, audio: Floats, lengths: Integers, sections: Reals, scratch: Floats) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     for samples in clip:

@@ -8,9 +8,8 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.dsp.convolution import Filter, convolve
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import amplify, energy
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import advanced, floats_at
@@ -124,7 +123,7 @@ def _too_few_channels(path: object, own: int, channels: int) -> WavefeedError:
     )
 
 
-@kernel
+@row_kernel
 def _reverberate(turn: int, values: Floats, lengths: Integers, records: Integers, room: Floats) -> None:
     row, clip, length = this_row(turn, values, lengths)
     work, dry_energy = floats_at(room.ctypes.data), energy(clip, length)

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import amplify, peak
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.ranges import DECIBELS, Range
@@ -131,14 +130,14 @@ class Clip(NativeEffect):
         return rows.each(_clip, drawn["threshold"], self.relative, where=drawn["applied"])
 
 
-@kernel
+@row_kernel
 def _set_peak(turn: int, audio: Floats, lengths: Integers, peaks: Reals, measured: int) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     most = 1.0 if measured == len(clip) else math.inf  # The stems could not follow a mixture that is clipped.
     amplify(clip, length, peaks[row] / max(peak(clip[:measured], length), 1e-16), most)
 
 
-@kernel
+@row_kernel
 def _scale(turn: int, audio: Floats, lengths: Integers, gains: Reals) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     for channel in range(len(clip)):
@@ -147,7 +146,7 @@ def _scale(turn: int, audio: Floats, lengths: Integers, gains: Reals) -> None:
             samples[index] *= gain
 
 
-@kernel
+@row_kernel
 def _clip(turn: int, audio: Floats, lengths: Integers, thresholds: Reals, relative: bool) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     amplify(clip, length, 1.0, thresholds[row] * (peak(clip, length) if relative else 1.0))

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.levels import amplify, energy_at
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.streaming import move
@@ -66,7 +66,7 @@ def _mean_above(powers: Reals, gate: float) -> float:
     return total / max(count, 1)
 
 
-@kernel
+@row_kernel
 def _set_loudness(
     turn: int, audio: Floats, lengths: Integers, targets: Reals, meter: tuple[Reals, Reals, int, Reals], scratch: Floats
 ) -> None:

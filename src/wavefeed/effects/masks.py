@@ -6,8 +6,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import brief_kernel, kernel
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.jit import brief_kernel
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.ranges import Range
@@ -78,7 +78,7 @@ def _place_bands(
             starts[row, band] = int(places[row, band] * (extent - widths[row, band] + 1))
 
 
-@kernel
+@row_kernel
 def _zero_bands(
     turn: int, values: Floats, lengths: Integers, starts: Integers, widths: Integers, along_time: bool
 ) -> None:

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import advanced, floats_at
@@ -52,7 +51,7 @@ class SwapChannels(NativeEffect):
         spans["channel_step"] -= 2 * steps
 
 
-@kernel
+@row_kernel
 def _shift(turn: int, audio: Floats, lengths: Integers, ms: Reals, rate: float, wrap: bool, scratch: Floats) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     delay = round(ms[row] * rate / 1000)
@@ -66,7 +65,7 @@ def _shift(turn: int, audio: Floats, lengths: Integers, ms: Reals, rate: float, 
             samples[entering + index] = spare[index] if wrap else np.float32(0)
 
 
-@kernel
+@row_kernel
 def _reverse_channels(turn: int, audio: Floats, lengths: Integers) -> None:
     _, clip, length = this_row(turn, audio, lengths)
     for channel in range(len(clip) // 2):

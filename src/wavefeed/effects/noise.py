@@ -7,10 +7,9 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import energy, energy_at
 from wavefeed.dsp.random import normals
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.vector import LANES, advanced, floats_at, store_first
@@ -57,7 +56,7 @@ def colouring(color: str, rate: float) -> Reals:
     return np.stack([g, (pole + next_pole) / g, np.ones_like(g), (zero + next_zero) / g, zero * next_zero / g**2], 1)
 
 
-@kernel
+@row_kernel
 def _add_noise(
     turn: int, audio: Floats, lengths: Integers, keys: Integers, power_ratios: Reals, sections: Reals, scratch: Floats
 ) -> None:

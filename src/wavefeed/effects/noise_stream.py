@@ -7,6 +7,7 @@ import numpy as np
 from wavefeed.arrays import Floats, Integers
 from wavefeed.corpus.corpus import Corpus, clips_of
 from wavefeed.dsp.buffers import Buffers
+from wavefeed.dsp.jit import brief_kernel
 from wavefeed.dsp.spans import Spans
 from wavefeed.effects.source import Residents, bad_source
 from wavefeed.errors import WavefeedError
@@ -19,6 +20,7 @@ from wavefeed.stores.tables.tables import column
 SILENCE = 1e-6  # −120 dB: below any 16-bit sample, and above what resampling leaves in digital silence.
 
 _HELD_BYTES = 128 << 20
+_NO_ROOM = np.empty((5, 0), np.int64)
 _SEARCH_SAMPLES = 1 << 17
 _GOLDEN_SHARE = (5**0.5 - 1) / 2  # Its multiples spread evenly, and fall on no period of a noise that was looped.
 
@@ -55,14 +57,10 @@ class NoiseStream:
 
     def pieces(self, starts: Integers, counts: Integers) -> Pieces:
         """What these windows of the stream are made of. No count may be 0."""
-        firsts, lasts = self._clip_numbers(starts), self._clip_numbers(starts + counts - 1)
-        ends = np.cumsum(lasts - firsts + 1)
-        windows = np.repeat(np.arange(len(starts)), lasts - firsts + 1)
-        laps, clips = np.divmod(np.arange(ends[-1]) - (ends - lasts - 1)[windows], len(self._ids))
-        begins = starts[windows] - laps * self.length - self._bounds[clips]
-        offsets = np.maximum(begins, 0)
-        sizes = np.minimum(begins + counts[windows], self.reader.lengths[clips]) - offsets
-        return Pieces(Cuts(clips, offsets, sizes), windows, offsets - begins)
+        room = np.empty((5, _count_or_fill(self._bounds, starts, counts, _NO_ROOM)), np.int64)
+        _count_or_fill(self._bounds, starts, counts, room)
+        clips, offsets, sizes, windows, places = room
+        return Pieces(Cuts(clips, offsets, sizes), windows, places)
 
     def locate(self, cuts: Cuts, buffers: Buffers) -> Spans:
         try:
@@ -103,11 +101,26 @@ class NoiseStream:
             position += count
         return None
 
-    def _clip_numbers(self, positions: Integers) -> Integers:
-        """Clips are numbered on through the repeats."""
-        laps, within = np.divmod(positions, self.length)
-        numbers: Integers = laps * len(self._ids) + self._bounds.searchsorted(within, "right") - 1
-        return numbers
+
+@brief_kernel
+def _count_or_fill(bounds: Integers, starts: Integers, counts: Integers, out: Integers) -> int:
+    """How many pieces there are. Each one that `out` has room for gets its clip, offset, size, window and place."""
+    piece = 0
+    for window in range(len(starts)):
+        position, place = starts[window] % bounds[-1], 0
+        clip, beyond = 0, len(bounds) - 1
+        while beyond - clip > 1:
+            middle = (clip + beyond) // 2
+            clip, beyond = (middle, beyond) if bounds[middle] <= position else (clip, middle)
+        offset = position - bounds[clip]
+        while place < counts[window]:
+            size = min(counts[window] - place, bounds[clip + 1] - bounds[clip] - offset)
+            if piece < out.shape[1]:
+                for line, value in enumerate((clip, offset, size, window, place)):
+                    out[line, piece] = value
+            piece, place = piece + 1, place + size
+            clip, offset = (clip + 1) % (len(bounds) - 1), 0
+    return piece
 
 
 def spread(clip: Floats, channels: int) -> Floats:

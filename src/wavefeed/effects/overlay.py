@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.jit import brief_kernel, subroutine
 from wavefeed.dsp.levels import amplify, energy_at, peak_at
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, place
 from wavefeed.dsp.vector import Value, advanced, floats_at
@@ -136,7 +136,7 @@ def _level(so_far: float, samples: Value, count: int, by_rms: bool) -> float:
     return math.sqrt(so_far**2 + energy_at(samples, count)) if by_rms else max(so_far, peak_at(samples, count))
 
 
-@kernel
+@brief_kernel
 def _find_silent(lengths: Integers, channels: int, noise: _Noise, scratch: Floats, silent: Flags) -> None:
     """Clear the flag of each row whose noise can be heard. Its first block nearly always shows that."""
     for row, length in enumerate(lengths):
@@ -146,7 +146,7 @@ def _find_silent(lengths: Integers, channels: int, noise: _Noise, scratch: Float
                 silent[row] &= peak_at(_block(noise, row, channel, channels, first, count, scratch), count) <= SILENCE
 
 
-@kernel
+@row_kernel
 def _overlay(
     turn: int, audio: Floats, lengths: Integers, noise: _Noise, ratios: Reals, by_rms: bool, scratch: Floats
 ) -> None:

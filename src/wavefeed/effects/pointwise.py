@@ -6,9 +6,8 @@ import numpy as np
 
 from wavefeed import checks
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.random import normals, survivors
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LANES, floats_at, load_first, maximum, multiply, multiply_add, splat, store_first
 from wavefeed.effects.effect import Drawn, NativeEffect
@@ -60,7 +59,7 @@ class Multiply(_Pointwise):
     _operation = _MULTIPLY
 
 
-@kernel
+@row_kernel
 def _change_values(
     turn: int, values: Floats, lengths: Integers, keys: Integers, operation: int, amounts: Reals, lowest: float
 ) -> None:

@@ -4,9 +4,8 @@ import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.dsp import vector
-from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import amplify, peak
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LANES, add, advanced, floats_at, flushed, load, load_first, splat, store, store_first
 from wavefeed.effects.effect import Drawn, NativeEffect
@@ -35,7 +34,7 @@ class Reverb(NativeEffect):
         return np.asarray(np.maximum(np.minimum(delays, rows.lengths[:, None]), _SHORTEST_DELAY))
 
 
-@kernel
+@row_kernel
 def _add_combs(
     turn: int, audio: Floats, lengths: Integers, delays: Integers, gains: Reals, size: int, rings: Floats
 ) -> None:

@@ -1,13 +1,11 @@
 """SpecAugment, as in Park et al., "SpecAugment: A Simple Data Augmentation Method for Automatic Speech Recognition"."""
 
-from typing import Any
-
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.arrays import Floats, Integers, Reals
+from wavefeed.dsp.jit import brief_kernel, subroutine
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LANES, add, floats_at, lane_sum, load_first, splat
 from wavefeed.effects.effect import Drawn, NativeEffect
@@ -45,17 +43,16 @@ class SpecAugment(NativeEffect):
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         drawn, frames = super().draw(dice, rows), rows.lengths
-        bins = np.full_like(frames, rows.values.shape[1])
-        for axis, extents in (("frequency", bins), ("time", frames)):
-            sizes = np.minimum(drawn[f"{axis}_size"], (drawn[f"{axis}_share"] * extents + 1e-9).astype(np.int64))
+        for axis, extents in (("frequency", dice.constant(rows.values.shape[1])), ("time", frames)):
             most = int(self._ranges[f"{axis}_masks"].highest)
-            widths = _up_to(dice.uniform(f"{axis}_width", most), sizes[:, None])
-            drawn[f"{axis}_width"] = widths * (np.arange(most) < drawn[f"{axis}_masks"][:, None])
-            drawn[f"{axis}_start"] = _up_to(dice.uniform(f"{axis}_start", most), extents[:, None] - widths)
-        # The point stays off the first and the last frame, so a short row is warped less.
-        reach = np.clip((frames - 3) // 2, 0, drawn["warp"])
-        drawn["warp_from"] = reach + 1 + _up_to(dice.uniform("warp_from"), np.maximum(frames - 3 - 2 * reach, 0))
-        drawn["warp_to"] = drawn["warp_from"] - reach + _up_to(dice.uniform("warp_to"), 2 * reach)
+            uniforms = dice.uniform(f"{axis}_width", most), dice.uniform(f"{axis}_start", most)
+            widths, starts = bands = np.empty((2, len(frames), most), np.int64)
+            _draw_bands(
+                drawn[f"{axis}_masks"], drawn[f"{axis}_size"], drawn[f"{axis}_share"], extents, *uniforms, bands
+            )
+            drawn[f"{axis}_width"], drawn[f"{axis}_start"] = widths, starts
+        drawn["warp_from"], drawn["warp_to"] = points = np.empty((2, len(frames)), np.int64)
+        _draw_warps(drawn["warp"], frames, dice.uniform("warp_from"), dice.uniform("warp_to"), points)
         return drawn
 
     def _movement(self) -> Movement:
@@ -68,12 +65,35 @@ class SpecAugment(NativeEffect):
         return rows.each(_fill_bands, *bands, self.fill == "mean", where=drawn["applied"])
 
 
-def _up_to(uniform: Any, highest: Integers) -> Integers:
-    """Whole numbers from 0 to `highest`, each as likely."""
-    return np.asarray(uniform * (highest + 1)).astype(np.int64)
+@brief_kernel
+def _draw_bands(
+    masks: Integers,
+    sizes: Integers,
+    shares: Reals,
+    extents: Integers,
+    for_widths: Reals,
+    for_starts: Reals,
+    out: Integers,
+) -> None:
+    """`out` gets the widths and the starts, from uniform numbers."""
+    for row, extent in enumerate(extents):
+        size = min(sizes[row], int(shares[row] * extent + 1e-9))
+        for band in range(out.shape[2]):
+            width = int(for_widths[row, band] * (size + 1))
+            out[0, row, band] = width if band < masks[row] else 0
+            out[1, row, band] = int(for_starts[row, band] * (extent - width + 1))
 
 
-@kernel
+@brief_kernel
+def _draw_warps(warps: Integers, frames: Integers, for_points: Reals, for_moves: Reals, out: Integers) -> None:
+    """`out` gets each point, and where it moves. It stays off the first and the last frame."""
+    for row, count in enumerate(frames):
+        reach = min(max((count - 3) // 2, 0), warps[row])
+        out[0, row] = reach + 1 + int(for_points[row] * (max(count - 3 - 2 * reach, 0) + 1))
+        out[1, row] = out[0, row] - reach + int(for_moves[row] * (2 * reach + 1))
+
+
+@row_kernel
 def _warp(turn: int, values: Floats, lengths: Integers, sources: Integers, targets: Integers, copy: Floats) -> None:
     row, lines, length = this_row(turn, values, lengths)
     source, target, last = sources[row], targets[row], length - 1
@@ -98,7 +118,7 @@ def _mean(lines: Floats, length: int) -> float:
     return total / max(1, len(lines) * length)
 
 
-@kernel
+@row_kernel
 def _fill_bands(
     turn: int,
     values: Floats,

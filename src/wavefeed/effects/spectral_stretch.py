@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import inlined, kernel, subroutine
+from wavefeed.dsp.jit import inlined, subroutine
 from wavefeed.dsp.long_fft import SMALLEST_SIZE, bin_places, transform, twiddles_of
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, load_first, multiply, splat, store
@@ -175,7 +175,7 @@ def _load_turned(spectrum: Value, step: int, angles: Value, size: int, work: Val
     work[size] = spectrum[size // 2] * _sine(angles[size // 2] + _F(0.25)) / 2
 
 
-@kernel
+@row_kernel
 def _stretch(
     turn: int, audio: Floats, lengths: Integers, out: Floats, new_lengths: Integers, tables: Any, room: Floats
 ) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.jit import subroutine
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
@@ -49,7 +49,7 @@ def _most_similar(
     return best
 
 
-@kernel
+@row_kernel
 def _stretch(
     turn: int, audio: Floats, lengths: Integers, out: Floats, new_lengths: Integers, hop: int, stride: int, room: Floats
 ) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Scratch, this_row
+from wavefeed.dsp.jit import subroutine
+from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.movement import Movement, unknown
@@ -108,7 +108,7 @@ def _floor(values: Reals) -> Integers:
     return (values + 1e-9).astype(np.int64)  # 33 / 1.1 must not floor to 29.
 
 
-@kernel
+@row_kernel
 def _stretch_bins(turn: int, power: Floats, lengths: Integers, new_bins: Integers) -> None:
     """In place, from the end at which no bin is overwritten before it is read."""
     row, lines, length = this_row(turn, power, lengths)
@@ -123,7 +123,7 @@ def _stretch_bins(turn: int, power: Floats, lengths: Integers, new_bins: Integer
             target[frame] = lower[frame] * (kept - upper_share) + upper[frame] * upper_share
 
 
-@kernel
+@row_kernel
 def _stretch_frames(
     turn: int, power: Floats, lengths: Integers, out: Floats, extents: Any, places: Any, shares: Floats
 ) -> None:
@@ -150,7 +150,7 @@ def _line_weight(line: int, lines: int, position: int, extent: int) -> float:
     return CUBIC * (distance - 1) * (distance - 2) ** 2 if distance < 2 else 0.0
 
 
-@kernel
+@row_kernel
 def _warp(
     turn: int, power: Floats, lengths: Integers, grids: Integers, shifts: Reals, scratch: Floats, copy: Floats
 ) -> None:

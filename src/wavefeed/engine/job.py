@@ -68,6 +68,7 @@ class Job:
         neighbours: The clips that others are drawn from, if not all.
         explanation: A dict for each example, in which stages note what they read and drew.
         device: Where stages run if they can. None is the host.
+        follows_time: Whether some field needs the time maps.
         checks_each_stage: Slow: for finding where a NaN came from.
         finite_rows: Flags for each array that goes into the batch.
         last_checks: They raise if what was read is damaged. Packs are checked as they are read, so these come last.
@@ -82,6 +83,7 @@ class Job:
     device: Any = None
     request: Request = field(default_factory=Request)
     batch_tokens: int | None = None
+    follows_time: bool = True
     checks_each_stage: bool = False
     finite_rows: list[Any] = field(init=False, default_factory=list)
     last_checks: list[Callable[[], None]] = field(init=False, default_factory=list)

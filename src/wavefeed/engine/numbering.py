@@ -35,7 +35,7 @@ class Numbering:
         return (examples, np.zeros_like(examples)) if self.windows is None else self.windows.locate(examples)
 
     def ids(self, job: "Job") -> list[Any] | None:
-        return list(self.clips.column("id").take(job.located[0]).to_pylist())
+        return self.clips.column("id").listed(job.located[0])
 
     def by_example(self, by_clip: Any) -> Any:
         """A figure for each clip, as one for each example."""

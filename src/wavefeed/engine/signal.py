@@ -88,7 +88,7 @@ class Signal:
                 self.done(effect.name, self.backend.applied(effect, before, drawn))
             except FailedRowError as error:
                 raise WavefeedError(self._about(error.row, str(error))) from error.__cause__
-            if self.origins and any(movement := movement_of(effect)):
+            if self._is_followed and any(movement := movement_of(effect)):
                 self._move(lambda time: time.moved(movement, drawn, before, self.rows))  # noqa: B023
             self._finish_step(drawn, before)  # Only now, since an effect may settle a draw as it applies it.
         return self
@@ -203,7 +203,12 @@ class Signal:
         return self.rows.deferred() if self.backend is HOST else self.rows
 
     def _move(self, change: Callable[[TimeMap], TimeMap]) -> None:
-        self.origins = [origin._replace(time=change(origin.time)) for origin in self.origins]
+        if self._is_followed:
+            self.origins = [origin._replace(time=change(origin.time)) for origin in self.origins]
+
+    @property
+    def _is_followed(self) -> bool:
+        return self.job is not None and self.job.follows_time
 
     def _drawn(self, rows: Rows) -> Drawn:
         """The draws of the next step."""

@@ -9,7 +9,7 @@ import numpy as np
 from wavefeed.arrays import Floats
 from wavefeed.dsp.fft import Split
 from wavefeed.dsp.filter_bank import FilterBank
-from wavefeed.dsp.row_kernels import Scratch
+from wavefeed.dsp.row_kernels import Scratch, run_on_first_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.features.finishing import finish
@@ -73,7 +73,8 @@ class Extractor:
         out = Rows(np.empty((1, self.settings.bins, count), np.float32), np.array([count]), 1, audio.buffers)
         kernel, sizes = self._kernel(count, filtered=True)
         tables, scratch = (self._layout[1], self._bank, _NO_MASKS), audio.buffers.take("", (sum(sizes),))
-        kernel(0, audio.values, audio.lengths, out.values, audio.lengths, out.lengths, *tables, scratch, sizes)
+        arguments = audio.values, audio.lengths, out.values, audio.lengths, out.lengths, *tables, scratch, sizes
+        run_on_first_row(kernel, *arguments)
         return self._finished(out, 0)
 
     def power(self, audio: Rows) -> Rows:

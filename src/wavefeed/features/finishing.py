@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.jit import subroutine
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.vector import LANES, floats_at, largest_lane, load, maximum, splat
 
 WHISPER_RANGE = 8 * math.log(10)  # Whisper keeps 8 decades below the peak, and maps log10 from −4…0 to 0…1.
@@ -37,7 +37,7 @@ def _mean_and_deviation(line: Floats) -> tuple[np.float32, np.float32]:
     return np.float32(mean), np.float32(math.sqrt(max(0.0, squares / max(len(line), 1) - mean**2)))
 
 
-@kernel
+@row_kernel
 def finish(
     turn: int,
     values: Floats,

@@ -15,7 +15,7 @@ from wavefeed.dsp import vector
 from wavefeed.dsp.fft import Split, first_pass, second_pass
 from wavefeed.dsp.filter_bank import FilterBank, filter_block
 from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.features.framing import Framing
 
@@ -206,7 +206,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
     return kernel(analyse)
 
 
-@kernel
+@row_kernel
 def filter_rows(
     turn: int, power: Floats, lengths: Integers, out: Floats, counts: Integers, bank: Any, root: bool, room: Floats
 ) -> None:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Floats, Integers
-from wavefeed.dsp.jit import kernel
-from wavefeed.dsp.row_kernels import this_row
+from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.features.extractor import FeatureRows, extractor_of
 from wavefeed.features.finishing import WHISPER_RANGE, WHISPER_SCALE
@@ -23,7 +22,7 @@ def silence_of(features: Settings, rows: Rows) -> Any:
     """
     if not features.depends_on_clip and (features.normalize is None or features.mean is not None):
         frame = extractor_of(features).silent_frame
-        return float(frame[0]) if (frame == frame[0]).all() else np.tile(frame, (len(rows.lengths), 1))
+        return float(frame[0]) if len(set(frame.tolist())) == 1 else np.tile(frame, (len(rows.lengths), 1))
     if isinstance(rows, FeatureRows):
         return rows.silence
     stored = list(map(rows.computed().row, range(len(rows.lengths))))
@@ -43,7 +42,7 @@ def filled_with(rows: Rows, silence: Any) -> Rows:
     return replace(rows, values=rows.values.where(within(rows.values, rows.extents), frames[:, :, None]))
 
 
-@kernel
+@row_kernel
 def _fill(turn: int, values: Floats, lengths: Integers, extents: Integers, silence: Floats) -> None:
     row, lines, _ = this_row(turn, values, lengths)
     for number, line in enumerate(lines):

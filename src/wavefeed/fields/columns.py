@@ -43,9 +43,7 @@ class ColumnValues(Output):
         rows, _, spread = job.once(self._read.picks)
         if self._holds_arrays:
             return spread.shaped(self._arrays(rows))
-        return spread.shaped(
-            {"": self._column.take(rows).to_pylist() if self._numbers is None else self._numbers[rows]}
-        )
+        return spread.shaped({"": self._column.listed(rows) if self._numbers is None else self._numbers[rows]})
 
     @cached_property
     def _clips(self) -> Clips:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class Following(Output):
     """A field that is made of the events of all of an `Audio`'s parts."""
 
+    follows_time = True
+
     def __init__(
         self, site: Site, audio: Field, name: str, like: Field | None = None, may_lack: bool = False, **how: bool
     ) -> None:

@@ -77,11 +77,13 @@ class Node:
         identity: Plain data on what it does. With that of its inputs, it decides its `scope`.
         readers: The nodes that use its samples or values, rather than only its draws and times.
         chains: Its effects, after those of the audio that it comes from.
+        follows_time: Whether it needs the time maps of its origins.
     """
 
     identity: Any = None
     scope = Scope()
     chains: Sequence[Chain] = ()
+    follows_time = False
 
     def __init__(self, site: Site) -> None:
         self.field, self.key, self.padding = site.field, site.key, site.padding

@@ -1,5 +1,6 @@
 """A task's fields, bound to its corpus."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -43,6 +44,10 @@ class Graph:
     def nodes(self, kind: Callable[..., Kind]) -> list[Kind]:
         """Those of a class, which may be abstract."""
         return [node for node in self._nodes.values() if isinstance(node, kind)]  # type: ignore[arg-type, misc]
+
+    @functools.cached_property
+    def follows_time(self) -> bool:
+        return any(node.follows_time for node in self._nodes.values())
 
     def padding_of(self, field: Field) -> Padding:
         key = next((key for key, each in self.fields.items() if each is field), None)

@@ -24,6 +24,8 @@ from wavefeed.text.note_tokens import NoteTokenizer
 class NoteArrays(Output):
     """Its keys are whole names, so its own is empty. Notes are too little work to be worth a device."""
 
+    follows_time = True
+
     def __init__(self, site: Site, windows: NoteWindows, chain: Chain, tokenizer: Any) -> None:
         super().__init__(site)
         self._windows, self._tokenizer, self.chains = windows, tokenizer, [chain]

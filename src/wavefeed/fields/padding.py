@@ -55,11 +55,13 @@ class Padding:
         longest, value = int(lengths.max(initial=0)), self.value or 0
         if longest > (width := self.width(longest)):
             raise OptionError("pad", f"has most={self.most}, but a row has {longest} values. Raise it.")
-        if joined.dtype.kind != "f" and value != np.array(value).astype(joined.dtype):
+        if value and joined.dtype.kind != "f" and value != np.array(value).astype(joined.dtype):
             raise OptionError("pad", f"has {value}, which an array of {joined.dtype} cannot hold. Choose another.")
         values = np.full((*joined.shape[:-1], len(lengths), width), value, joined.dtype)
         values[..., np.arange(width) < lengths[:, None]] = joined
-        return {"": np.ascontiguousarray(np.moveaxis(values, -2, 0)), "_lengths": lengths}
+        if joined.ndim > 1:
+            values = np.ascontiguousarray(np.moveaxis(values, -2, 0))
+        return {"": values, "_lengths": lengths}
 
 
 DEFAULT_PADDING = Padding()

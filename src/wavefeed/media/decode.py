@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.limits import MOST_CHANNELS, MOST_RATE_HZ
-from wavefeed.media import joins, plain_headers, sndfile
+from wavefeed.media import batch, joins, plain_headers, serving, sndfile
 from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.media.sources import Media
@@ -23,20 +23,14 @@ MIDI_SUFFIXES = frozenset({".kar", ".mid", ".midi", ".rmi", ".smf"})
 PCM16_SCALE = 32768
 
 _RATES, _MOST_HOURS = (100, MOST_RATE_HZ), 100
-_MOST_SAMPLE = 1e12  # Far above 32-bit integers saved as floats, and its spectrum still fits in float32.
-_MODULES = {"libsndfile": "sndfile", "numpy": "npy", "midi": "midi.reading", "note_lists": "midi.note_lists"}
-_OGG = {"ogg": re.compile(b"OggS")}  # Stored packs and tar indexes may name any of these decoders for it.
-_MARKS = {
-    "ogg": _OGG,
-    "libsndfile": _OGG | {"flac": re.compile(b"fLaC")},
-    "ffmpeg": _OGG
-    | {
-        "mp4": re.compile(b"....ftyp", re.DOTALL),
-        "mp3": re.compile(b"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]"),
-        "webm": re.compile(b"\x1a\x45\xdf\xa3"),
-    },
+_MODULES = {
+    "libsndfile": "sndfile",
+    "numpy": "npy",
+    "ogg": "ogg_by_pyav",
+    "midi": "midi.reading",
+    "note_lists": "midi.note_lists",
 }
-_LEAST_FLAC_SHARE = 0.25  # For less of a file than this, libsndfile's seek is quicker than decoding all of it.
+_MP3_START = re.compile(b"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]")
 
 
 def probe(media: Media, decoder: Decoder | None = None) -> MediaInfo:
@@ -78,18 +72,13 @@ def _by_decoders(media: Media) -> MediaInfo:
 def _plainly(file: BinaryIO) -> MediaInfo | None:
     """What a usual file holds, where the decoders would need Python for each packet or each small read."""
     head = file.read(plain_headers.HEAD_BYTES)
-    if _container(head, "ffmpeg") == "mp3":
+    if _MP3_START.match(head):
         found: MediaInfo | None = _module("packets.mp3").probe(file)
-    elif _container(head, "ogg"):
+    elif head.startswith(b"OggS"):
         found = _module("packets.ogg").probe(file)
     else:
         found = plain_headers.parsed(file, head)
     return found
-
-
-def _container(head: bytes, decoder: Decoder) -> str | None:
-    """The format, if it is one whose packets we can find."""
-    return next((name for name, mark in _MARKS[decoder].items() if mark.match(head)), None)
 
 
 @functools.cache
@@ -109,38 +98,24 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats |
         raise BadMediaError(f"declares {count:,} samples, which do not fit in memory. Split or replace it.") from error
     if count == 0:
         return room.reshape(info.channels, 0)
-    if info.decoder in _MARKS and (direct := _directly(media, info, start, count, room)) is not None:
-        samples = direct
-    elif info.decoder == "ogg":
-        raise BadMediaError.damaged("a packet of its audio cannot be decoded")
-    else:
-        samples = _module(info.decoder).decode(media, info, start, count, room)
+    if info.decoder in ("libsndfile", "ffmpeg", "ogg"):
+        with plain_headers.unbuffered(media) as file:
+            direct, format_number = batch.decode_one(media, file, info, start, count, room)
+            if direct is not None:
+                return direct
+            may_hide_a_join = info.decoder == "libsndfile" and format_number in (serving.FLAC, serving.OGG)
+            if may_hide_a_join and start + count == info.frames:
+                joins.refuse_joined(file)
+    samples: NDArray[Any] = _module(info.decoder).decode(media, info, start, count, room)
     if samples.shape[1] != count:
         raise BadMediaError.damaged(f"it ends after {start + samples.shape[1]} of {info.frames} samples")
     if (
         samples.dtype != np.int16
         and info.decoder != "hdf5"
-        and not -_MOST_SAMPLE <= samples.min() <= samples.max() <= _MOST_SAMPLE
+        and not -serving.MOST_SAMPLE <= samples.min() <= samples.max() <= serving.MOST_SAMPLE
     ):
-        raise BadMediaError(f"holds NaN or infinite values, or some over {_MOST_SAMPLE:g}. Replace the file.")
+        raise BadMediaError(f"holds NaN or infinite values, or some over {serving.MOST_SAMPLE:g}. Replace the file.")
     return samples
-
-
-def _directly(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[Any] | None:
-    """The window from just its own bytes. None for an unusual or damaged file, which its decoder then judges."""
-    with plain_headers.unbuffered(media) as file:
-        head = file.read(plain_headers.HEAD_BYTES)
-        container = _container(head, info.decoder)
-        if container is None:
-            return plain_headers.read_pcm16(file, head, info, start, count, room)
-        samples: NDArray[Any] | None = None
-        if container != "flac":
-            samples = _module("packets.windows").decode(media, file, container, info, start, count, room)
-        elif count >= _LEAST_FLAC_SHARE * info.frames:
-            samples = _module("flac").decode(file, head, info, start, count, room)
-        if samples is None and info.decoder == "libsndfile" and start + count == info.frames:
-            joins.refuse_joined(file)
-        return samples
 
 
 def within_limits(info: MediaInfo) -> MediaInfo:

@@ -1,11 +1,12 @@
 """What is known of a file before it is decoded."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from wavefeed.errors import WavefeedError
 
 Decoder = Literal["libsndfile", "ffmpeg", "numpy", "raw_opus", "hdf5", "midi", "note_lists", "joined", "gapped", "ogg"]
+DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 
 HDF5_SCALE = 32767  # bytesep's full scale.
 

@@ -1,4 +1,4 @@
-"""Values inside Parquet files, which can be read only a row group at a time."""
+"""Values inside Parquet files as Arrow reads them, a row group at a time. Batches use `parquet_places.py`."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -16,6 +16,7 @@ from wavefeed.system.forking import lock_of
 _KEPT: OrderedDict[tuple[Path, int, int, str], pa.Table] = OrderedDict()  # The group that was used last comes last.
 _FEWEST_KEPT, _MOST_KEPT = 8, 32  # Two blocks of `shuffle="shards"` have up to 32.
 _MOST_KEPT_BYTES = 2 << 30
+_GROUP_LOCKS = [object() for _ in range(256)]  # Groups share them by chance, so that their number has a limit.
 
 
 class Cell(NamedTuple):
@@ -28,8 +29,7 @@ class Cell(NamedTuple):
 
     def value(self) -> Any:
         """A pyarrow scalar, or None if the file has no such column."""
-        with lock_of(_KEPT):  # So that threads which want the same group read it once.
-            table = _kept_group(self.path, self.group, self.column)
+        table = _kept_group(self.path, self.group, self.column)
         if table.num_columns and self.row >= len(table):
             raise BadMediaError.changed()
         return table[0][self.row] if table.num_columns else None
@@ -63,12 +63,20 @@ def row_group_numbers(contents: Iterable[object]) -> Integers | None:
 
 
 def _kept_group(path: Path, group: int, column: str) -> pa.Table:
-    if (key := (path, path.stat().st_ctime_ns, group, column)) not in _KEPT:
-        _KEPT[key] = _group(path, group, column)
-        while len(_KEPT) > (_MOST_KEPT if sum(t.nbytes for t in _KEPT.values()) <= _MOST_KEPT_BYTES else _FEWEST_KEPT):
-            _KEPT.popitem(last=False)
-    _KEPT.move_to_end(key)
-    return _KEPT[key]
+    key = path, path.stat().st_ctime_ns, group, column
+    with lock_of(_GROUP_LOCKS[hash(key) % len(_GROUP_LOCKS)]):  # Threads that want the same group read it once.
+        if (table := _KEPT.get(key)) is None:
+            table = _group(path, group, column)
+        with lock_of(_KEPT):
+            _KEPT[key] = table
+            _KEPT.move_to_end(key)
+            while len(_KEPT) > _FEWEST_KEPT and (len(_KEPT) > _MOST_KEPT or _kept_bytes() > _MOST_KEPT_BYTES):
+                _KEPT.popitem(last=False)
+    return table
+
+
+def _kept_bytes() -> int:
+    return sum(table.get_total_buffer_size() for table in _KEPT.values())
 
 
 def _group(path: Path, group: int, column: str) -> pa.Table:

@@ -1,16 +1,12 @@
-"""The headers of plain WAV and FLAC files, and 16-bit WAV's samples: files that libsndfile is several times slower at.
+"""The headers of plain WAV and FLAC files, which libsndfile takes several times as long to read.
 
 Anything unusual gives None, and is left to the decoders.
 """
 
 import os
 import struct
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
-from wavefeed.arrays import Floats
 from wavefeed.media.info import MediaInfo
 from wavefeed.media.sources import Media, bytes_at
 
@@ -34,7 +30,7 @@ def parsed(file: BinaryIO, head: bytes) -> MediaInfo | None:
     found = _wav(head, size) or _flac(head)
     if found and head.startswith(b"fLaC") and flac_has_room_for_more(file, head, size):
         return None
-    return MediaInfo(*found[:3], "libsndfile") if found and all(found) else None
+    return MediaInfo(*found, "libsndfile") if found and all(found) else None
 
 
 def flac_has_room_for_more(file: BinaryIO, head: bytes, size: int) -> bool:
@@ -49,20 +45,8 @@ def flac_has_room_for_more(file: BinaryIO, head: bytes, size: int) -> bool:
     return place < spare
 
 
-def read_pcm16(
-    file: Any, head: bytes, info: MediaInfo, start: int, count: int, room: Floats
-) -> NDArray[np.int16] | None:
-    """A window as channels × frames, inside `room`. `head` is the file's first HEAD_BYTES."""
-    found = _wav(head, file.seek(0, os.SEEK_END))
-    if found is None or found[:4] != (*info[:3], 16):
-        return None
-    samples = room.view(np.int16)[: count * info.channels]
-    file.seek(found[4] + 2 * start * info.channels)
-    return samples.reshape(count, -1).T if file.readinto(samples.view(np.uint8).data) == samples.nbytes else None
-
-
-def _wav(head: bytes, size: int) -> tuple[int, int, int, int, int] | None:
-    """The rate, the channels, the frames, the bits of a sample, and the byte at which the samples start."""
+def _wav(head: bytes, size: int) -> tuple[int, int, int] | None:
+    """The rate, the channels and the frames."""
     if len(head) < 44 or head[:4] + head[8:16] != b"RIFFWAVEfmt ":
         return None
     chunk_bytes, coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<IHHIIHH", head, 16)
@@ -74,7 +58,7 @@ def _wav(head: bytes, size: int) -> tuple[int, int, int, int, int] | None:
         place += 8 + chunk_bytes
         if name == b"data":
             is_whole = place == size == 8 + int.from_bytes(head[4:8], "little")
-            return (rate, channels, chunk_bytes // frame_bytes, bits, place - chunk_bytes) if is_whole else None
+            return (rate, channels, chunk_bytes // frame_bytes) if is_whole else None
     return None
 
 

@@ -7,6 +7,8 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
+_LOW_BITS = (1 << 63) - 1  # Python's whole numbers agree in these with a kernel's, which wrap round.
+
 
 class Opener(Protocol):
     def __call__(self) -> BinaryIO: ...
@@ -80,22 +82,41 @@ class _ByteRange(io.RawIOBase):
 
 
 class MappedFile(pa.BufferReader):  # type: ignore[misc]
-    """A file in memory that is known by its checksum."""
+    """A file in memory that is known by its checksum. `ledger` is the address of that of its blocks, if it has one."""
 
     sha256: str
+    ledger = 0
 
 
-def identity(file: BinaryIO) -> tuple[int | str, ...] | None:
-    """Values that differ whenever an open file's bytes may. None if there are none."""
+def holder_of(file: BinaryIO) -> tuple[Any, int, int]:
+    """The open file that this one lies in, or else itself, with its offset there and its size."""
     raw = getattr(file, "raw", file)
-    place = []
-    if isinstance(raw, _ByteRange):
-        place = [raw._offset, raw._size]
-        raw = raw._file
-    if isinstance(raw, MappedFile):
-        return raw.sha256, *place
-    if not isinstance(raw, io.FileIO):
+    if not isinstance(raw, _ByteRange):
+        return raw, 0, file.seek(0, os.SEEK_END)
+    holder, offset, size = holder_of(raw._file)
+    return holder, offset + raw._offset, max(0, min(raw._size, size - raw._offset))
+
+
+def identity(file: BinaryIO) -> tuple[int, int, int] | None:
+    """Values that differ whenever an open file's bytes may. None if there are none."""
+    holder, offset, size = holder_of(file)
+    if isinstance(holder, MappedFile):
+        return checksum_identity(holder.sha256), offset, size
+    if not isinstance(holder, io.FileIO):
         return None
-    status = os.fstat(raw.fileno())
-    # The change time gives away a replacement that kept the size and the modification time.
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *place
+    status = os.fstat(holder.fileno())
+    stamp = stamp_from(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return file_identity(stamp, status.st_ino), offset, size
+
+
+def checksum_identity(sha256: str) -> int:
+    return int(sha256[:15], 16)
+
+
+def stamp_from(size: int, modified_ns: int, changed_ns: int) -> int:
+    """The change time gives away a replacement that kept the size and the modification time. Kernels call it too."""
+    return (size * 0x2545F4914F6CDD1D + modified_ns * 0x5851F42D4C957F2D + changed_ns) & _LOW_BITS
+
+
+def file_identity(stamp: int, inode: int) -> int:
+    return (stamp + inode * 0x369DEA0F31A53F85) & _LOW_BITS

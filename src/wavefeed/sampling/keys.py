@@ -26,6 +26,9 @@ def key_of(*parts: int | str) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little") >> 1
 
 
+_kept_key_of = functools.lru_cache(maxsize=4096, typed=True)(key_of)  # Each batch of a pass asks for the same ones.
+
+
 @dataclass(slots=True)
 class Dice:
     """Random numbers for the rows of a batch, each a function of (scope, the row's example, the number's name).
@@ -44,7 +47,7 @@ class Dice:
     def uniform(self, name: str, count: int | None = None, centre: float = 0.5, radius: float = 0.5) -> Reals:
         """A number for each row, or rows × `count` of them: in [0, 1), or else within `radius` of `centre`."""
         out = np.empty(len(self.examples) if count is None else (len(self.examples), count))
-        _fill_uniform(key_of(*self.scope, name), self.examples, centre, radius, out.ravel())
+        _fill_uniform(_kept_key_of(*self.scope, name), self.examples, centre, radius, out.ravel())
         return out
 
     def constant(self, value: float, count: int | None = None) -> NDArray[Any]:

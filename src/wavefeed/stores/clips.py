@@ -4,7 +4,7 @@ import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,14 @@ from wavefeed.stores.tables.tables import require_column
 from wavefeed.system import cache
 
 _SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
+
+
+class InStore(NamedTuple):
+    """The `places` of a list of rows that are this store's `slots`."""
+
+    store: Store
+    places: Integers
+    slots: Integers
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Clips:
     def __len__(self) -> int:
         return len(self.stored if self.picks is None else self.picks)
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         return list(self.stored.column_names)
 
@@ -81,7 +89,13 @@ class Clips:
         return pa.concat_tables(values)[0]
 
     def column(self, name: str) -> Column:
-        return Column(require_column(self.stored, name), self.picks)
+        if name not in self._columns:
+            self._columns[name] = Column(require_column(self.stored, name), self.picks)
+        return self._columns[name]
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, Column]:
+        return {}
 
     def integers(self, name: str) -> Integers:
         return np.asarray(self.column(name).numpy(), np.int64)
@@ -110,6 +124,14 @@ class Clips:
         rows, firsts = rows if self.picks is None else self.picks[rows], np.asarray(self.firsts)
         numbers = firsts.searchsorted(rows, "right") - 1
         return numbers, rows - firsts[numbers]
+
+    def by_source(self, rows: Integers) -> list[InStore]:
+        """The rows of each store that has any."""
+        if len(self.stores) == 1:
+            return [InStore(self.stores[0], np.arange(len(rows)), rows if self.picks is None else self.picks[rows])]
+        numbers, slots = self.sources(rows)
+        places = {number: np.flatnonzero(numbers == number) for number in set(numbers.tolist())}
+        return [InStore(self.stores[number], own, slots[own]) for number, own in places.items()]
 
     def by_store(self, values: Sequence[Any], dtype: Any) -> NDArray[Any]:
         """For each row, its store's value."""
@@ -142,8 +164,7 @@ class Clips:
         return sum(sizes.values()) > cache.limit_bytes()
 
     def downloads(self, rows: Integers) -> list[Download]:
-        numbers, slots = self.sources(rows)
-        found = (self.stores[number].downloads(slots[numbers == number]) for number in set(numbers.tolist()))
+        found = (store.downloads(slots) for store, _, slots in self.by_source(rows))
         return list({download.sha256: download for each in found for download in each}.values())
 
     def select(self, rows: Integers) -> "Clips":

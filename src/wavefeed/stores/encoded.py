@@ -7,12 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
-from wavefeed.dsp.buffers import Buffers
-from wavefeed.dsp.resampler import input_span
-from wavefeed.dsp.resampler_rows import resampled
-from wavefeed.dsp.rows import Rows
 from wavefeed.media.decode import as_float, decode
 from wavefeed.media.info import MediaInfo
+from wavefeed.media.resample import resampled_window
 from wavefeed.media.sources import Media, SideBySide
 
 
@@ -37,13 +34,9 @@ class EncodedClip(NamedTuple):
         """Like `Store.read`, for a clip of that rate. Raises BadMediaError."""
         if not self.resampled:
             return self._decoded(self.first_frame + start, count, room)
-        steps, starts, counts = np.array([self.info.rate / rate]), np.array([start]), np.array([count])
-        firsts, ends = np.clip(input_span(steps, starts, counts), 0, self.info.frames)
-        samples = as_float(self._decoded(int(firsts[0]), int(ends[0] - firsts[0]), None))
-        rows = Rows(np.require(samples[None], np.float32, ("C", "W")), ends - firsts, self.info.rate, Buffers())
-        return resampled(rows, steps, counts, (firsts, starts)).row(0)
+        return resampled_window(lambda *span: as_float(self._decoded(*span)), self.info, rate, start, count)
 
-    def _decoded(self, start: int, count: int, room: Floats | None) -> NDArray[Any]:
+    def _decoded(self, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         files = list(self.files)
         if self.stream is not None:
             files[0] = SideBySide(Path(), self.stream, files[0])

@@ -2,16 +2,16 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wavefeed.media.info import Decoder, MediaInfo
+from wavefeed.media.info import DECODERS, MediaInfo
 from wavefeed.stores.store import Entry
 
-DECODERS: tuple[Decoder, ...] = get_args(Decoder)
 HEADER = np.dtype([("rate", "i4"), ("channels", "i8"), ("frames", "i8"), ("decoder", "i1")])
 PART = np.dtype([("first_frame", "i8"), ("is_part", "?"), ("channel", "i4")])  # Channel −1 is all of them.
 
@@ -42,3 +42,7 @@ class Infos:
     def __getitem__(self, slot: int) -> MediaInfo:
         rate, channels, frames, decoder = self.headers[slot].item()[:4]
         return MediaInfo(rate, channels, frames, DECODERS[decoder])
+
+
+def decoder_numbers(names: pa.Array) -> NDArray[np.int8]:
+    return np.asarray(pc.index_in(names, pa.array(DECODERS)).fill_null(-1), np.int8)

@@ -13,10 +13,13 @@ from wavefeed.media.decode import decode, probe, read_piece
 from wavefeed.media.info import BadMediaError, ChangedMediaError, MediaInfo
 from wavefeed.media.midi.piece import Piece
 from wavefeed.media.parquet import row_group_numbers
+from wavefeed.media.request import new_requests
 from wavefeed.stores.entries import Entries, Infos
+from wavefeed.stores.insides import insides_of
 from wavefeed.stores.probing import HeaderCache
 from wavefeed.stores.stamps import stamp_of
-from wavefeed.stores.store import BadRowsError, Entry, Store
+from wavefeed.stores.store import BadRowsError, Entry, FileRequests, Store
+from wavefeed.stores.tables.column import string_addresses
 from wavefeed.system.threads import Result, working_on
 
 
@@ -30,6 +33,26 @@ class FileStore(Store):
     ) -> None:
         self._entries, self._infos, self._cache = entries, infos, cache
         self._stamps = stamps  # Each slot's file's, when its header was read.
+        self._insides = insides_of(entries.contents) if isinstance(entries, Entries) and entries.contents else {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_request_columns"}  # It has addresses.
+
+    def requests(self, slots: Integers) -> FileRequests:
+        requests = new_requests(len(slots))
+        for name, values in self._request_columns.items():
+            requests[name] = values[slots]
+        return FileRequests(requests, [])
+
+    @functools.cached_property
+    def _request_columns(self) -> dict[str, NDArray[Any]]:
+        if not isinstance(self._entries, Entries) or not isinstance(self._infos, Infos):
+            return {}
+        paths = dict(zip(("path", "path_bytes"), string_addresses(self._entries.places["path"]), strict=True))
+        headers = {name: self._infos.headers[name] for name in ("rate", "channels", "frames", "decoder")}
+        parts = {name: self._entries.parts[name] for name in ("first_frame", "channel")}
+        columns: dict[str, Any] = {**paths, **headers, **parts, "stamp": self._stamps, **self._insides}
+        return columns
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]

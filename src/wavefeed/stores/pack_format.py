@@ -5,26 +5,27 @@ import functools
 import itertools
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.spans import SPAN, Spans, narrow
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import PCM16_SCALE
-from wavefeed.media.info import BadMediaError, Decoder, MediaInfo
+from wavefeed.media.info import DECODERS, BadMediaError, MediaInfo
 from wavefeed.media.midi.note_lists import lists_of
 from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
+from wavefeed.media.request import new_requests
 from wavefeed.stores.encoded import EncodedClip
+from wavefeed.stores.entries import decoder_numbers
 from wavefeed.stores.packed_file import LONG_BYTES, MARK_BYTES, PackedFile, are_intact
 from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
-from wavefeed.stores.store import BadRowsError, Store
+from wavefeed.stores.store import BadRowsError, FileRequests, Store
 from wavefeed.stores.tables.tables import column, integers
 from wavefeed.stores.watching import GONE, Watch
 from wavefeed.system.folders import Folder, Listed
@@ -248,7 +249,7 @@ class EncodedStore(_AudioStore):
         self._codings = column(index, CODING_COLUMN)
         self._rates = integers(index, "rate")
         self._codings.validate(full=True)
-        if unknown := set(self._codings.field("decoder").unique().to_pylist()) - set(get_args(Decoder)):
+        if unknown := set(self._codings.field("decoder").unique().to_pylist()) - set(DECODERS):
             raise ValueError(f"it names the unknown decoder {unknown.pop()!r}")
 
     def encoded(self, slot: int) -> EncodedClip:
@@ -263,23 +264,50 @@ class EncodedStore(_AudioStore):
         if not self._shards.is_whole(int(self.shard_numbers[slot])):
             raise BadRowsError({0: self._problem(slot)})
         # The blocks of a clip that is intact may hold another's damage.
-        if not (self._blocks_pass(np.array([slot])) or all(map(self._matches_crc, self._files(slot)))):
+        if not (self._blocks_pass(slot) or all(map(self._matches_crc, self._files(slot)))):
             raise BadRowsError({0: self._problem(slot, f"{MISMATCH}.")})
-        return self._decoded(slot, start, count, room)
+        if count == 0:
+            return np.empty((self._channels[slot], 0), np.float32)
+        try:
+            return self.encoded(slot).read(int(self._rates[slot]), start, count, room)
+        except BadMediaError as error:
+            raise BadRowsError({0: self._problem(slot, error)}) from error
 
-    def reader(self, slots: Integers) -> Callable[[int, int, int, Floats | None], NDArray[Any]]:
-        return self._decoded if self._blocks_pass(slots) else self.read
+    def requests(self, slots: Integers) -> FileRequests:
+        numbers, requests = self.shard_numbers[slots], new_requests(len(slots))
+        for name, values in self._request_columns.items():
+            requests[name] = values[slots]
+        addresses, owners = self._shards.addresses_of(numbers)
+        requests["memory"], requests["ledger"] = addresses.T
+        requests["identity"] = self._shards.identities[numbers]
+        return FileRequests(requests, owners)
 
-    def _blocks_pass(self, slots: Integers) -> bool:
+    @functools.cached_property
+    def _request_columns(self) -> dict[str, NDArray[Any]]:
+        """A clip with a file for each channel gets the size 0, and so is declined."""
+        field, sizes = self._codings.field, self._codings.field("sizes")
+        bounds = sizes.offsets.to_numpy()
+        return {
+            "offset": self._offsets,
+            "size": np.append(sizes.values.to_numpy(), 0)[bounds[:-1]] * (np.diff(bounds) == 1),
+            "decoder": decoder_numbers(field("decoder")),
+            "stream": field("stream").fill_null(0).to_numpy(),
+            "channel": field("channel").fill_null(-1).to_numpy(),
+            "clip_rate": np.where(np.asarray(field("resampled")), self._rates, 0).astype(np.int32),
+            "gain": self._gains,
+        } | {name: field(name).to_numpy() for name in ("rate", "channels", "frames", "first_frame")}
+
+    def _blocks_pass(self, slot: int) -> bool:
         """Those of the whole files, since a decoder may look anywhere in them, unless they are checked in parts."""
         if not self._shards.has_block_sums:
             return False
-        sizes = self._codings.field("sizes").take(slots)
-        totals = np.bincount(pc.list_parent_indices(sizes), sizes.flatten(), len(slots))
-        for place in np.flatnonzero(totals > LONG_BYTES).tolist():
-            if all(file.is_checked_in_parts() for file in self._files(slots[place])):
-                totals[place] = MARK_BYTES
-        return are_intact(self._shards, self.shard_numbers[slots], self._offsets[slots], totals)
+        files = self._files(slot)
+        size = (
+            MARK_BYTES
+            if files and all(file.is_checked_in_parts() for file in files)
+            else sum(file.size for file in files)
+        )
+        return are_intact(self._shards, self.shard_numbers[[slot]], self._offsets[[slot]], size)
 
     def _files(self, slot: int) -> tuple[PackedFile, ...]:
         return cast(tuple[PackedFile, ...], self.encoded(slot).files)
@@ -293,11 +321,3 @@ class EncodedStore(_AudioStore):
         if is_right and file.size > LONG_BYTES:  # Smaller files are too many to remember.
             self._shards.passed_files.setdefault(file.number, set()).add(file.offset)
         return bool(is_right)
-
-    def _decoded(self, slot: int, start: int, count: int, room: Floats | None) -> NDArray[Any]:
-        if count == 0:
-            return np.empty((self._channels[slot], 0), np.float32)
-        try:
-            return self.encoded(slot).read(int(self._rates[slot]), start, count, room)
-        except BadMediaError as error:
-            raise BadRowsError({0: self._problem(slot, error)}) from error

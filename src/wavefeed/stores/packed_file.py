@@ -39,8 +39,10 @@ class PackedFile(NamedTuple):
     def __call__(self) -> BinaryIO:
         shard: MappedFile
         if self.is_checked_in_parts():
-            shard = _CheckedOnClosing(self.shards[self.number])
-            shard.file, shard.reads = self, []
+            addresses, owners = self.shards.addresses_of(np.array([self.number]))
+            content, ledger = addresses[0].tolist()
+            shard = _CheckedOnClosing(pa.foreign_buffer(content, self.shards.sizes[self.number], owners))
+            shard.file, shard.reads, shard.ledger = self, [], ledger
         else:
             shard = MappedFile(self.shards[self.number])
         shard.sha256 = self.shards.files[self.number].sha256  # So that a recording's index of packets is kept.

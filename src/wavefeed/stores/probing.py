@@ -17,8 +17,8 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError, argument
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
-from wavefeed.media.info import BadMediaError, MediaInfo
-from wavefeed.stores.entries import DECODERS, HEADER
+from wavefeed.media.info import DECODERS, BadMediaError, MediaInfo
+from wavefeed.stores.entries import HEADER
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
 from wavefeed.stores.tables.values import flags, present, texts
 from wavefeed.system.files import atomic_write, cache_folder

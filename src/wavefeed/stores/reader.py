@@ -1,21 +1,23 @@
 """Reading a corpus's clips at one rate, a batch at a time."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Flags, Integers
+from wavefeed.arrays import Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.resampler import input_span
 from wavefeed.dsp.resampler_rows import resampled, resampled_length
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import SPAN, Spans, narrow, span_of, spans_of, summed
-from wavefeed.errors import Problem
 from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.cancelling import cancelling_places, cancelling_problem, cancels
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.decoding import decoded
 from wavefeed.stores.store import BadRowsError
 
 
@@ -111,25 +113,31 @@ class ClipReader:
 
     def _stored(self, cuts: Cuts, buffers: Buffers, *, lazily: bool = False) -> Spans:
         """The cuts at each clip's own rate."""
-        spans, unmapped = Spans(np.empty(len(cuts.rows), SPAN), []), np.ones(len(cuts.rows), bool)
-        store_numbers, slots = self.clips.sources(cuts.rows)
-        for number in set(store_numbers.tolist()):
-            here = store_numbers == number
-            try:
-                mapped = self.clips.stores[number].spans(
-                    slots[here], cuts.starts[here], cuts.counts[here], lazily=lazily
-                )
-            except BadRowsError as error:
-                places = np.flatnonzero(here).tolist()
-                raise BadRowsError({places[at]: problem for at, problem in error.problems.items()}) from None
-            if mapped is not None:
-                spans.records[here] = mapped.records
-                spans.owners.extend(mapped.owners)
-                unmapped &= ~here
-        if unmapped.any():
-            self._decode(cuts, unmapped, spans, buffers)
+        if len(self.clips.stores) == 1:
+            store, _, slots = self.clips.by_source(cuts.rows)[0]
+            spans = store.spans(slots, cuts.starts, cuts.counts, lazily=lazily) or self._decoded(cuts, buffers)
+        else:
+            spans = self._from_several_stores(cuts, buffers, lazily)
         if self._watches_channels and len(found := cancelling_places(spans.records)):
             self._refuse_cancelling(dict(zip(found.tolist(), cuts.rows[found].tolist(), strict=True)))
+        return spans
+
+    def _decoded(self, cuts: Cuts, buffers: Buffers) -> Spans:
+        return decoded(self.clips, cuts, self.channels[cuts.rows], min(self.rate, self._band_rate), buffers)
+
+    def _from_several_stores(self, cuts: Cuts, buffers: Buffers, lazily: bool) -> Spans:
+        """What cannot be read where it lies is decoded in one call, whichever stores it is in."""
+        spans, is_encoded = Spans(np.empty(len(cuts.rows), SPAN), []), np.ones(len(cuts.rows), bool)
+        for store, places, slots in self.clips.by_source(cuts.rows):
+            with _renumbered(places):
+                mapped = store.spans(slots, cuts.starts[places], cuts.counts[places], lazily=lazily)
+            if mapped is not None:
+                spans.records[places], is_encoded[places] = mapped.records, False
+                spans.owners.extend(mapped.owners)
+        if len(places := np.flatnonzero(is_encoded)):
+            with _renumbered(places):
+                spans.records[places], owners = self._decoded(Cuts(*(each[places] for each in cuts)), buffers)
+            spans.owners.append(owners)
         return spans
 
     def _refuse_cancelling(self, rows_by_place: dict[int, int]) -> None:
@@ -147,23 +155,14 @@ class ClipReader:
         if problems:
             raise BadRowsError(problems)
 
-    def _decode(self, cuts: Cuts, unmapped: Flags, spans: Spans, buffers: Buffers) -> None:
-        store_numbers, slots = self.clips.sources(cuts.rows)
-        sizes = cuts.counts * self.channels[cuts.rows] * unmapped
-        room, problems = buffers.take("decoded", (int(sizes.sum()),)), dict[int, Problem]()
-        numbers = set(store_numbers[unmapped].tolist())
-        readers = {number: self.clips.stores[number].reader(slots[store_numbers == number]) for number in numbers}
-        wanted = np.stack([np.arange(len(sizes)), store_numbers, slots, cuts.starts, cuts.counts, sizes], axis=1)
-        for place, number, slot, start, count, size in wanted[unmapped].tolist():
-            try:
-                samples = readers[number](slot, start, count, room[:size])
-            except BadRowsError as error:
-                problems[place] = error.problems[0]
-            else:
-                spans.records[place], room = span_of(samples), room[size:]
-                spans.owners.append(samples)
-        if problems:
-            raise BadRowsError(problems)
+
+@contextlib.contextmanager
+def _renumbered(places: Integers) -> Iterator[None]:
+    """For reading some of a batch's rows, whose errors must name their places in the whole."""
+    try:
+        yield
+    except BadRowsError as error:
+        raise BadRowsError({int(places[at]): problem for at, problem in error.problems.items()}) from None
 
 
 def _compact(values: Integers) -> Integers:

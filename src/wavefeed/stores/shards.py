@@ -14,13 +14,16 @@ import xxhash
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
-from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, are_intact, attach_ledgers
+from wavefeed.dsp.checksums import BLOCK_BYTES, LEDGER, are_intact, ask_for_spans, attach_ledgers
+from wavefeed.dsp.paging import DISK
 from wavefeed.errors import WavefeedError
+from wavefeed.media.sources import checksum_identity
 from wavefeed.stores.block_sums import SUM_BYTES, seed_of, sums_of_older
 from wavefeed.stores.watching import GONE, Watch
 from wavefeed.system.files import atomic_write, cache_folder
 from wavefeed.system.folders import Folder, Listed, mapped_file
 from wavefeed.system.forking import lock_of
+from wavefeed.system.libc import LIBC
 
 REMEDY = "Copy the pack again, or pack again from its source to mend it."
 MISMATCH = "does not match its checksum"
@@ -55,6 +58,7 @@ class Shards:
     def __init__(self, folder: Folder, files: list[Listed], block_counts: list[int] | None) -> None:
         self.folder, self.files, self._block_counts = folder, files, block_counts
         self.sizes = np.array([file.bytes for file in files], np.int64)
+        self.identities = np.array([checksum_identity(file.sha256) for file in files], np.int64)
         if block_counts and not ((counts := np.array(block_counts)) <= self.sizes // (BLOCK_BYTES + SUM_BYTES)).all():
             raise ValueError(f"it counts up to {counts.max()} blocks, more than a shard holds")
         self._kept: list[pa.Buffer] = []
@@ -87,9 +91,11 @@ class Shards:
         """
         offsets, is_intact = spans["address"].copy(), np.empty(len(spans), bool)
         for may_fetch in (not self.folder.is_local, False):
-            addresses, owners = self._addresses_of(numbers)
+            addresses, owners = self.addresses_of(numbers)
             spans["address"] = offsets + addresses[:, 0]
-            attach_ledgers(spans, addresses[:, 1].copy(), is_intact)
+            attach_ledgers(spans, ledgers := addresses[:, 1].copy(), is_intact)
+            if DISK.is_in_use():
+                ask_for_spans(LIBC, spans, ledgers)
             if not (lazily and self.folder.is_local):
                 is_intact &= are_intact(spans)
             if not may_fetch or is_intact.all():
@@ -114,7 +120,7 @@ class Shards:
         self._forget(number)
         return _fetched_anew(self.folder, self.files[number])
 
-    def _addresses_of(self, numbers: Integers) -> tuple[Integers, list[Any]]:
+    def addresses_of(self, numbers: Integers) -> tuple[Integers, list[Any]]:
         """For each, where the shard and its ledger lie, for as long as the list is held."""
         if not self._kept:
             distinct, places = np.unique(numbers, return_inverse=True)

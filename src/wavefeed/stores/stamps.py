@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
+from wavefeed.media.sources import stamp_from
 
 NO_FILE = 0  # In place of a stamp.
 
@@ -17,12 +18,13 @@ _PATHS_PER_SLICE = 8192
 
 
 def stamp_of(path: str, is_right_kind: Callable[[int], bool] = stat.S_ISREG) -> int:
-    """The change time gives away a replacement that kept the size and the modification time."""
     try:
         status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return NO_FILE
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) if is_right_kind(status.st_mode) else NO_FILE
+    if not is_right_kind(status.st_mode):
+        return NO_FILE
+    return stamp_from(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def stamps_of(paths: pa.ChunkedArray) -> Integers:

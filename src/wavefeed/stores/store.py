@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers
@@ -11,6 +12,7 @@ from wavefeed.dsp.spans import Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.info import MediaInfo
 from wavefeed.media.midi.piece import Piece
+from wavefeed.media.request import new_requests
 from wavefeed.media.sources import SideBySide
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.shards import Download
@@ -24,6 +26,13 @@ class BadRowsError(WavefeedError):
         self.problems = problems
 
 
+class FileRequests(NamedTuple):
+    """REQUEST records without their windows, and whatever must stay alive while their addresses are used."""
+
+    records: NDArray[np.void]
+    owners: list[Any]
+
+
 class Store(ABC):
     """Holds clips in numbered slots."""
 
@@ -35,9 +44,9 @@ class Store(ABC):
         """Channels × `count` samples, as float32 or as int16 at full scale 32768. `room` may be used to hold them."""
         raise NotImplementedError
 
-    def reader(self, slots: Integers) -> Callable[[int, int, int, Floats | None], NDArray[Any]]:
-        """What reads these slots as `read` does. A store may first check them all at once."""
-        return self.read
+    def requests(self, slots: Integers) -> FileRequests:
+        """Where these clips' files lie, so that a batch is decoded in one call. Rows left blank go through `read`."""
+        return FileRequests(new_requests(len(slots)), [])
 
     def piece(self, slot: int) -> Piece:
         """For the rows that hold notes, in place of `read`."""

@@ -1,7 +1,9 @@
 """Clips that are decoded from the members of tars, on disk or on object storage."""
 
+import contextlib
 import functools
 import io
+import os
 import zlib
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -14,9 +16,11 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.decode import decode
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.request import DECLINED, new_requests
 from wavefeed.media.sources import byte_range
+from wavefeed.stores.entries import decoder_numbers
 from wavefeed.stores.shards import Download
-from wavefeed.stores.store import BadRowsError, Entry, Store
+from wavefeed.stores.store import BadRowsError, Entry, FileRequests, Store
 from wavefeed.stores.tar_index import CHECKED_BYTES, continued_crc32
 from wavefeed.system.folders import Folder, Listed
 from wavefeed.system.remote import ChecksumError
@@ -44,6 +48,7 @@ class TarStore(Store):
         self._tars, self._slots = tars, slots
         self.shard_numbers = slots.field("tar").to_numpy()
         self.is_remote = not all(folder.is_local for folder, _ in tars)
+        self._paths = np.array([os.fsencode(folder.place(file.name)) for folder, file in tars], np.bytes_)
         self._spoiled: set[Listed] = set()  # Or each of its clips would fetch such a tar again.
         self._verified: set[tuple[int, int]] = set()  # The tar and offset of long members that were read whole.
 
@@ -61,6 +66,39 @@ class TarStore(Store):
             # Never skipped: a failing disk would make batches depend on the moment at which they were read.
             cause = f"cannot be read now ({error.strerror or 'the tar is gone'}). Restore the tar."
             raise WavefeedError(str(self.entry(slot).problem(cause))) from error
+
+    def requests(self, slots: Integers) -> FileRequests:
+        numbers, requests = self.shard_numbers[slots], new_requests(len(slots))
+        for name, values in self._request_columns.items():
+            requests[name] = values[slots]
+        requests["checked_bytes"] = np.minimum(requests["size"], CHECKED_BYTES)
+        requests["path"] = self._paths.ctypes.data + numbers * self._paths.itemsize
+        requests["path_bytes"] = self._paths.itemsize
+        owners = self._place_in_memory(numbers, requests) if self.is_remote else []
+        for place in np.flatnonzero(requests["size"] > CHECKED_BYTES).tolist():
+            if (numbers[place], requests["offset"][place]) not in self._verified:
+                requests["status"][place] = DECLINED  # `read` checks all of it, once.
+        return FileRequests(requests, owners)
+
+    @functools.cached_property
+    def _request_columns(self) -> dict[str, NDArray[Any]]:
+        names = ("offset", "crc32", "rate", "channels", "frames", "first_frame", "channel")
+        columns = {name: self._slots.field(name).to_numpy() for name in names}
+        sizes, decoders = self._slots.field("bytes").to_numpy(), decoder_numbers(self._slots.field("decoder"))
+        return columns | {"size": sizes, "decoder": decoders}
+
+    def _place_in_memory(self, numbers: Integers, requests: NDArray[np.void]) -> list[pa.Buffer]:
+        """For those whose tars are on object storage. Gives the cache's copies of these."""
+        contents = []
+        for number in set(numbers.tolist()):
+            folder, file = self._tars[number]
+            if not folder.is_local:
+                here = numbers == number
+                requests["path"][here] = 0
+                with contextlib.suppress(BadMediaError, OSError):  # `read` names the clip.
+                    contents.append(content := self._fetched(folder, file))
+                    requests["memory"][here & (requests["offset"] + requests["size"] <= content.size)] = content.address
+        return contents
 
     def entry(self, slot: int) -> Entry:
         member = self._slots[slot].as_py()
@@ -114,9 +152,12 @@ class TarStore(Store):
         folder, file = self._tars[member["tar"]]
         if folder.is_local:  # Not mapped: a tar that is written again in place would kill us with SIGBUS.
             return open(self._place(member), "rb", buffering=0)  # noqa: PTH123  # pathlib takes as long as the reading.
+        return pa.BufferReader(self._fetched(folder, file))
+
+    def _fetched(self, folder: Folder, file: Listed) -> pa.Buffer:
         if file not in self._spoiled:
             try:
-                return pa.BufferReader(folder.mapped(file))
+                return folder.mapped(file)
             except ChecksumError:
                 self._spoiled.add(file)
         raise BadMediaError(_CHANGED)

@@ -1,8 +1,6 @@
 """Noticing that a mapped file has changed. Touching the part that it has lost would kill the process with SIGBUS."""
 
-import ctypes
 import os
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +9,7 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Integers
 from wavefeed.dsp.foreign import call
 from wavefeed.dsp.jit import kernel
-
-_AT_FDCWD = -100
-_STATX_SIZE_AND_CTIME = 0x280
-_STATX_WORDS, _SIZE_WORD, _CTIME_WORD = 32, 5, 12  # Unlike stat's, its layout is the same on every processor.
+from wavefeed.system import libc as c
 
 
 class FileState(NamedTuple):
@@ -32,13 +27,12 @@ class Watch:
         self._paths = paths
         self._noted = np.array([*map(_state, paths)], np.int64).reshape(-1, 2)
         self._names = np.array([os.fsencode(path) + b"\0" for path in paths], np.bytes_)
-        statx = getattr(ctypes.CDLL(None), "statx", None) if sys.platform == "linux" else None
-        self._statx = ctypes.cast(statx, ctypes.c_void_p).value if statx else None
+        self._statx = int(c.LIBC["statx"][0])
         self._names_at = self._names.ctypes.data, self._names.itemsize
 
     def changed(self, numbers: Integers) -> dict[int, FileState]:
         """Those of these files that are not as they were noted."""
-        distinct, room = np.bincount(numbers).nonzero()[0], np.empty(_STATX_WORDS, np.int64)
+        distinct, room = np.bincount(numbers).nonzero()[0], np.empty(c.STATX_WORDS, np.int64)
         if self._statx and _are_unchanged(self._statx, *self._names_at, distinct, self._noted, room):
             return {}
         states = {number: _state(self._paths[number]) for number in distinct.tolist()}
@@ -61,11 +55,11 @@ def _are_unchanged(
     statx: int, names: int, name_bytes: int, numbers: Integers, noted: NDArray[np.int64], room: Integers
 ) -> bool:
     for number in numbers:
-        arguments = (_AT_FDCWD, names + number * name_bytes, 0, _STATX_SIZE_AND_CTIME, np.int64(room.ctypes.data))
+        arguments = (c.AT_WORKING_FOLDER, names + number * name_bytes, 0, c.STATX_FIELDS, np.int64(room.ctypes.data))
         size_bytes = changed_ns = -1
         if np.int32(call(statx, arguments)) == 0:
-            size_bytes = room[_SIZE_WORD]
-            changed_ns = room[_CTIME_WORD] * 10**9 + np.int32(room[_CTIME_WORD + 1])
+            size_bytes = room[c.SIZE_WORD]
+            changed_ns = room[c.CHANGED_WORD] * 10**9 + np.int32(room[c.CHANGED_WORD + 1])
         if size_bytes != noted[number, 0] or changed_ns != noted[number, 1]:
             return False
     return True

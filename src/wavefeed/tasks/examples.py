@@ -123,6 +123,7 @@ class Examples(Task):
     def _make(self, job: Job) -> Batch:
         """A pure function of the job, safe to call from many threads."""
         graph, batch, given = self._graph_of(job), Batch(), set[Node]()
+        job.follows_time = graph.follows_time
         for key, output in graph.outputs.items():
             own = output.batch(job, key)
             if clashes := own.keys() & {*batch, "repeat", *["ids"] * bool(self._clips.names)}:

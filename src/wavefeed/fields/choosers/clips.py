@@ -168,6 +168,8 @@ class ClipRead(Read):
 
     def _cuts(self, picks: Picks, count: int | None, attempt: int) -> Cuts:
         """Up to `count` samples for each view of each pick."""
+        if count is None and self.views == 1:  # Whole clips.
+            return Cuts(picks.rows, self.source.firsts(picks.rows), self.source.lengths[picks.rows])
         views = [self._view(picks, count, self._crop_dice(picks, view, attempt)) for view in range(self.views)]
         if len(views) == 1:
             return views[0]

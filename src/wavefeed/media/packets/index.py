@@ -1,11 +1,15 @@
 """Where a file's packets lie, and which samples each holds."""
 
-import bisect
 import os
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from wavefeed.dsp.foreign import array_at, longs_at
+from wavefeed.dsp.jit import subroutine, unspecialised
+from wavefeed.dsp.vector import Value
+from wavefeed.media.request import take
 
 PACKET = np.dtype(
     [
@@ -15,6 +19,22 @@ PACKET = np.dtype(
         ("noise", np.int32),  # The state of AAC's noise generator before it, or 0 while that is not known.
     ]
 )
+FIRST_NOISE_STATE = 0x1F2E3D4C
+CODECS = ("libopus", "mp3float", "aac", "alac", "vorbis", "flac", "opus")
+LIBOPUS, MP3, AAC, ALAC, VORBIS, FLAC, OPUS = range(len(CODECS))
+# A PacketIndex as kernels see it. Each array is an address and a count.
+INDEX = np.dtype(
+    [
+        *((name, np.int64) for name in ("codec", "delay", "pre_roll", "has_feedback", "setup", "setup_bytes")),
+        *((name, np.int64) for name in ("packets", "packet_count", "pages", "page_count")),
+        ("data", np.int64),  # If not 0, the packets' offsets count from this address.
+        ("whole_bytes", np.int64),  # Of a sample, if the decoder gives whole numbers.
+        *((name, np.int64) for name in ("streams", "stereo_streams", "mapping")),  # An OpusLayout, with its gain.
+        ("gain", np.float64),
+    ]
+)
+_INDEX_BYTES, _PACKET_BYTES = INDEX.itemsize, PACKET.itemsize
+
 Packets: TypeAlias = NDArray[np.void]
 Pages: TypeAlias = NDArray[np.void]
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -46,12 +66,6 @@ class PacketIndex(NamedTuple):
     pages: Pages | None = None
     has_feedback: bool = False
 
-    def packet_at(self, sample: int) -> int:
-        """The number of the packet that holds a sample, or of the nearest."""
-        if sample <= 0:  # Vorbis begins with a packet of no samples.
-            return 0
-        return min(bisect.bisect(self.packets["start"], sample), len(self.packets) - 1) - 1
-
 
 class Content:
     """An open file's bytes. Once all of them have been read, parts come from memory."""
@@ -72,3 +86,26 @@ class Content:
         data = np.empty(max(0, min(end, self.size) - first), np.uint8)
         self.file.seek(first)
         return data[: self.file.readinto(data.data)]  # type: ignore[attr-defined]
+
+
+@unspecialised
+def new_index(request: Value, codec: int, packet_count: int) -> int:
+    """The address of an INDEX in working memory, with that many blank packets and one more. 0 if there is no room."""
+    size = _INDEX_BYTES + _PACKET_BYTES * (packet_count + 1)
+    address = take(request, size)
+    if address:
+        for word in range(size // 8):
+            longs_at(address)[word] = 0
+        index = array_at(address, 1, INDEX)[0]
+        index.codec, index.packets, index.packet_count, index.gain = codec, address + _INDEX_BYTES, packet_count, 1
+    return address
+
+
+@subroutine
+def packet_at(packets: Packets, sample: int) -> int:
+    """The number of the packet that holds a sample, or of the nearest."""
+    low, high = 0, len(packets) - 1
+    while high - low > 1 and sample > 0:  # Vorbis begins with a packet of no samples.
+        middle = (low + high) // 2
+        low, high = (middle, high) if packets[middle].start <= sample else (low, middle)
+    return low

@@ -3,11 +3,9 @@
 import numpy as np
 
 from wavefeed.media.ffmpeg import audio_stream, first_packet
-from wavefeed.media.packets.avcodec import FIRST_NOISE_STATE
-from wavefeed.media.packets.index import PACKET, PacketIndex
+from wavefeed.media.packets.index import FIRST_NOISE_STATE, PACKET, PacketIndex
+from wavefeed.media.packets.mp4_boxes import AAC_SAMPLES
 from wavefeed.media.sources import Media
-
-_AAC_SAMPLES = 1024
 
 
 def index(media: Media, frames: int) -> PacketIndex | None:
@@ -16,7 +14,7 @@ def index(media: Media, frames: int) -> PacketIndex | None:
         context, rate, channels = stream.codec_context, stream.rate, stream.channels
         codec, setup = context.name, context.extradata or b""
         if codec == "aac" and context.profile == "LC":
-            samples = _AAC_SAMPLES
+            samples = AAC_SAMPLES
             sample_type: type = np.float32
         elif codec == "alac" and len(setup) >= 36:
             samples = int.from_bytes(setup[12:16])

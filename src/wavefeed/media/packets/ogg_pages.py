@@ -1,17 +1,18 @@
 """The pages of one stream in an Ogg file (RFC 3533), and where the packets on them begin."""
 
 import bisect
-import ctypes
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Integers
-from wavefeed.dsp.foreign import call, ints_at, longs_at, move_bytes
+from wavefeed.dsp.crc import ogg_crc
+from wavefeed.dsp.foreign import array_at, as_int, ints_at, longs_at, move_bytes
 from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.vector import Value
 from wavefeed.media.packets.index import Bytes, Content, Pages
-from wavefeed.media.packets.libraries import addresses, function
+from wavefeed.media.request import read, take
 
 PAGE = np.dtype(
     [
@@ -27,14 +28,11 @@ CONTINUES, BEGINS, ENDS = 1, 2, 4  # A page's flags: it continues a packet, or i
 MARK = b"OggS\0"
 HEAD_BYTES = 16  # Enough of a packet to tell its length in samples.
 
-_HEADER_BYTES = 27
-_FLAGS, _GRANULE, _SERIAL, _SEQUENCE, _CHECKSUM = 5, 6, 14, 18, 22
+HEADER_BYTES = 27
+FLAGS, GRANULE, SERIAL, SEQUENCE, _CHECKSUM = 5, 6, 14, 18, 22
 _MARK_NUMBER = int.from_bytes(MARK[:4], "little")
 _MOST_PAGE_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 24
-_AV_CRC = int(addresses("av_crc")[0][0])
-_CRC_TABLE = function("av_crc_get_table", ctypes.c_int)(3)  # AV_CRC_32_IEEE
-_ZEROS = np.zeros(4, np.uint8)
 _PROGRESS = np.dtype(
     [(name, np.int64) for name in ("serial", "place", "offset", "packets", "is_in_packet", "is_past_beginnings")]
 )
@@ -83,18 +81,18 @@ def part(content: Content, pages: Pages, first: int, end: int) -> Bytes:
     end_page = pages[bisect.bisect_left(pages["offset"], end)]
     paged = content.part(first_page["place"], end_page["place"])
     bodies = np.empty_like(paged)
-    copied = _copy_bodies(_AV_CRC, _CRC_TABLE, _ZEROS, paged, bodies)
+    copied = _copy_bodies(paged, bodies)
     return bodies[:copied][first - first_page["offset"] : end - first_page["offset"]]
 
 
 def _serial_of(data: bytes, marks: tuple[bytes, ...]) -> int | None:
     """The first pages of all streams, such as video and sound, come before any other."""
     place = 0
-    while data.startswith(MARK + bytes([BEGINS]), place) and place + _HEADER_BYTES <= len(data):
-        lacing = place + _HEADER_BYTES
+    while data.startswith(MARK + bytes([BEGINS]), place) and place + HEADER_BYTES <= len(data):
+        lacing = place + HEADER_BYTES
         body = lacing + data[lacing - 1]
         if data.startswith(marks, body):
-            return int.from_bytes(data[place + _SERIAL : place + _SEQUENCE], "little", signed=True)
+            return int.from_bytes(data[place + SERIAL : place + SEQUENCE], "little", signed=True)
         place = body + sum(data[lacing:body])
     return None
 
@@ -104,53 +102,52 @@ def _walked(data: Bytes, progress: NDArray[np.void]) -> Stream:
     pages = np.empty(most_pages, PAGE)
     offsets = np.empty(most_packets, np.int64)
     heads = np.zeros((most_packets, HEAD_BYTES), np.uint8)
-    page_count, packet_count = _walk(_AV_CRC, _CRC_TABLE, _ZEROS, data, progress, pages, offsets, heads)
+    page_count, packet_count = _walk(data, progress, pages, offsets, heads)
     return Stream(pages[:page_count], offsets[:packet_count], heads[:packet_count])
 
 
 @subroutine
-def _page_at(data: Bytes, place: int) -> tuple[int, int]:
+def page_at(data: Bytes, place: int) -> tuple[int, int]:
     """Where the page's body begins and ends. Zeros unless a whole page lies there."""
-    lacing = place + _HEADER_BYTES
-    if lacing > len(data) or ints_at(np.int64(data.ctypes.data) + place)[0] != _MARK_NUMBER:
+    lacing = place + HEADER_BYTES
+    if lacing > len(data) or ints_at(as_int(data.ctypes.data) + place)[0] != _MARK_NUMBER:
         return 0, 0
-    body = end = lacing + np.int64(data[lacing - 1])
+    body = end = lacing + as_int(data[lacing - 1])
     for segment in data[lacing:body]:
-        end += np.int64(segment)
+        end += as_int(segment)
     return (int(body), int(end)) if end <= len(data) else (0, 0)
 
 
 @subroutine
-def _is_intact(av_crc: int, table: int, zeros: Bytes, page: Bytes) -> bool:
-    address, behind = np.int64(page.ctypes.data), _CHECKSUM + 4
-    checksum = call(av_crc, (table, 0, address, _CHECKSUM))
-    checksum = call(av_crc, (table, np.uint32(checksum), zeros.ctypes.data, 4))
-    checksum = call(av_crc, (table, np.uint32(checksum), address + behind, len(page) - behind))
-    is_intact = True
-    for byte in range(4):  # FFmpeg gives the bytes in reverse.
-        is_intact &= checksum >> 8 * byte & 255 == page[behind - 1 - byte]
-    return is_intact
+def is_intact(page: Bytes) -> bool:
+    """Its checksum is taken with zeros in its own place. Adding it to itself makes those."""
+    address = as_int(page.ctypes.data)
+    stored, before = ints_at(address + _CHECKSUM)[0] & 0xFFFFFFFF, ogg_crc(address, _CHECKSUM, 0)
+    swapped = before >> 24 | before >> 8 & 0xFF00 | before << 8 & 0xFF0000 | before << 24 & 0xFF000000
+    return bool(ogg_crc(address + _CHECKSUM, len(page) - _CHECKSUM, swapped ^ stored) == stored)
 
 
-@kernel
-def _count(data: Bytes) -> tuple[int, int]:
+@subroutine
+def count_pages(data: Bytes) -> tuple[int, int]:
     """The most pages and packets that `_walk` can find."""
     place = pages = packets = 0
     while True:
-        body, end = _page_at(data, place)
+        body, end = page_at(data, place)
         if not end:
             return pages, packets + 1
-        for segment in data[place + _HEADER_BYTES : body]:
+        for segment in data[place + HEADER_BYTES : body]:
             packets += segment < 255
         pages += 1
         place = end
 
 
 @kernel
+def _count(data: Bytes) -> tuple[int, int]:
+    return count_pages(data)
+
+
+@kernel
 def _walk(
-    av_crc: int,
-    table: int,
-    zeros: Bytes,
     data: Bytes,
     progress: NDArray[np.void],
     pages: Pages,
@@ -158,26 +155,26 @@ def _walk(
     heads: Bytes,
 ) -> tuple[int, int]:
     """Notes the stream's pages and the packets that begin on them, and counts both. `progress` spans the chunks."""
-    so_far, address = progress[0], np.int64(data.ctypes.data)
+    so_far, address = progress[0], as_int(data.ctypes.data)
     place = page = packet = 0
     while True:
-        body, end = _page_at(data, place)
-        if not end or not _is_intact(av_crc, table, zeros, data[place:end]):
+        body, end = page_at(data, place)
+        if not end or not is_intact(data[place:end]):
             break
-        flags = data[place + _FLAGS]
+        flags = data[place + FLAGS]
         if not flags & BEGINS:
             so_far.is_past_beginnings = 1
         elif so_far.is_past_beginnings:
             break
-        if ints_at(address + place + _SERIAL)[0] == so_far.serial:
+        if ints_at(address + place + SERIAL)[0] == so_far.serial:
             noted = pages[page]
             noted.offset = so_far.offset
             noted.place = so_far.place + place
-            noted.granule = longs_at(address + place + _GRANULE)[0]
-            noted.sequence = ints_at(address + place + _SEQUENCE)[0]
+            noted.granule = longs_at(address + place + GRANULE)[0]
+            noted.sequence = ints_at(address + place + SEQUENCE)[0]
             noted.flags = flags
-            for segment in data[place + _HEADER_BYTES : body]:
-                size = np.int64(segment)
+            for segment in data[place + HEADER_BYTES : body]:
+                size = as_int(segment)
                 if not so_far.is_in_packet:
                     offsets[packet] = so_far.offset
                     move_bytes(heads[packet].ctypes.data, address + body, min(int(size), HEAD_BYTES))
@@ -193,18 +190,45 @@ def _walk(
     return page, packet
 
 
-@kernel
-def _copy_bodies(av_crc: int, table: int, zeros: Bytes, paged: Bytes, out: Bytes) -> int:
+@subroutine
+def _move_bodies(paged: Bytes, out: Bytes) -> int:
     """Those of the first page's stream, up to any page that is cut short or fails its checksum. Counts the bytes."""
-    address = np.int64(paged.ctypes.data)
+    address = as_int(paged.ctypes.data)
     place = copied = 0
     while True:
-        body, end = _page_at(paged, place)
+        body, end = page_at(paged, place)
         if not end:
             return copied
-        if ints_at(address + place + _SERIAL)[0] == ints_at(address + _SERIAL)[0]:
-            if not _is_intact(av_crc, table, zeros, paged[place:end]):
+        if ints_at(address + place + SERIAL)[0] == ints_at(address + SERIAL)[0]:
+            if not is_intact(paged[place:end]):
                 return copied
-            move_bytes(np.int64(out.ctypes.data) + copied, address + body, end - body)
+            move_bytes(as_int(out.ctypes.data) + copied, address + body, end - body)
             copied += end - body
         place = end
+
+
+@kernel
+def _copy_bodies(paged: Bytes, out: Bytes) -> int:
+    return _move_bodies(paged, out)
+
+
+@subroutine
+def _pages_before(pages: Pages, offset: int) -> int:
+    """How many begin before an offset."""
+    low, high = 0, len(pages)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if pages[middle].offset < offset else (low, middle)
+    return low
+
+
+@subroutine
+def fetch_bodies(request: Value, pages: Pages, first: int, end: int) -> int:
+    """The address of the packets' bytes between two offsets. 0 if a page is damaged."""
+    first_page, end_page = pages[_pages_before(pages, first + 1) - 1], pages[_pages_before(pages, end)]
+    size = end_page.place - first_page.place
+    paged, bodies = take(request, size), take(request, size)
+    if not bodies or not read(request, first_page.place, size, paged):
+        return 0
+    copied = _move_bodies(array_at(paged, size, np.uint8), array_at(bodies, size, np.uint8))
+    return int(bodies + first - first_page.offset) if copied >= end - first_page.offset else 0

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.dsp.foreign import call
-from wavefeed.dsp.jit import kernel
+from wavefeed.dsp.foreign import as_int, call
+from wavefeed.dsp.jit import kernel, subroutine
 from wavefeed.media.packets.index import Bytes
 from wavefeed.media.packets.libraries import addresses, function
 
@@ -21,7 +21,7 @@ VORBIS_PRE_ROLL = 8192  # The longest block.
 
 # RFC 6716, section 3.1: the samples of a frame, for each configuration of SILK, of both coders, and of CELT.
 _OPUS_FRAME_SAMPLES = np.array([480, 960, 1920, 2880] * 3 + [480, 960] * 2 + [120, 240, 480, 960] * 4)
-_MOST_OPUS_PACKET_SAMPLES = 5760
+MOST_OPUS_PACKET_SAMPLES = 5760
 # For each of FFmpeg's channels, its number in the order of Vorbis, which Opus shares (RFC 7845, section 5.1.1.2).
 _FFMPEG_ORDERS = {
     3: (0, 2, 1),
@@ -35,9 +35,7 @@ _SURROUND, _PROJECTED = 1, 3  # Opus's families of channel mappings.
 _FLAC_BLOCK_SAMPLES = np.array([0, 192, 576, 1152, 2304, 4608, 0, 0, *(256 << n for n in range(8))])
 _LEADING_ONES = np.array([8 - (255 - byte).bit_length() for byte in range(256)])
 
-_PARSE_VORBIS = int(addresses("av_vorbis_parse_frame")[0][0])
-_new_vorbis_parser = function("av_vorbis_parse_init", ctypes.c_char_p, ctypes.c_int)
-_free_vorbis_parser = function("av_vorbis_parse_free", ctypes.c_void_p)
+_VORBIS_PARSER = addresses("av_vorbis_parse_init", "av_vorbis_parse_frame", "av_vorbis_parse_free")
 
 
 class OpusLayout(NamedTuple):
@@ -67,10 +65,9 @@ def opus_layout(header: bytes) -> OpusLayout | None:
 
 def opus_samples(heads: Bytes) -> Integers | None:
     """At 48 kHz."""
-    code = heads[:, 0] & 3
-    frames = np.where(code == 3, heads[:, 1] & 63, 1 + (code > 0))
-    samples: Integers = frames * _OPUS_FRAME_SAMPLES[heads[:, 0] >> 3]
-    return samples if samples.all() and samples.max(initial=0) <= _MOST_OPUS_PACKET_SAMPLES else None
+    samples = np.empty(len(heads), np.int64)
+    _count_opus_samples(heads, samples)
+    return samples if samples.all() and samples.max(initial=0) <= MOST_OPUS_PACKET_SAMPLES else None
 
 
 def may_have_speech_mode(heads: Bytes, layout: OpusLayout) -> bool:
@@ -80,12 +77,14 @@ def may_have_speech_mode(heads: Bytes, layout: OpusLayout) -> bool:
 
 def vorbis_samples(heads: Bytes, setup: bytes) -> Integers | None:
     """Vorbis gives samples only where two blocks overlap, so the first packet has none."""
-    parser = ctypes.c_void_p(_new_vorbis_parser(setup, len(setup)))
+    if not all(_VORBIS_PARSER.values()):
+        return None
+    parser = ctypes.c_void_p(function("av_vorbis_parse_init", ctypes.c_char_p, ctypes.c_int)(setup, len(setup)))
     if parser.value is None:
         return None
     alone = np.empty(len(heads), np.int64)
-    _parse_twice(_PARSE_VORBIS, parser.value, np.ascontiguousarray(heads[:, 0]), alone)
-    _free_vorbis_parser(ctypes.byref(parser))
+    _parse_twice(_VORBIS_PARSER["av_vorbis_parse_frame"], parser.value, np.ascontiguousarray(heads[:, 0]), alone)
+    function("av_vorbis_parse_free", ctypes.c_void_p)(ctypes.byref(parser))
     if len(alone) == 0 or alone.min() <= 0:
         return None
     exponents = setup[setup.index(b"\1vorbis") + 28]
@@ -102,6 +101,19 @@ def flac_samples(heads: Bytes) -> Integers | None:
     return samples if samples.all() and (heads[:, 0] == 0xFF).all() else None
 
 
+@subroutine
+def opus_packet_samples(first_byte: int, second_byte: int) -> int:
+    code = first_byte & 3
+    frames = second_byte & 63 if code == 3 else 2 if code else 1
+    return int(frames * _OPUS_FRAME_SAMPLES[first_byte >> 3])
+
+
+@kernel
+def _count_opus_samples(heads: Bytes, samples: Integers) -> None:
+    for number in range(len(heads)):
+        samples[number] = opus_packet_samples(as_int(heads[number, 0]), as_int(heads[number, 1]))
+
+
 @kernel
 def _parse_twice(parse: int, parser: int, first_bytes: Bytes, samples: Integers) -> None:
     """The samples of each packet if it followed itself, which tell a short block from a long one.
@@ -109,6 +121,6 @@ def _parse_twice(parse: int, parser: int, first_bytes: Bytes, samples: Integers)
     The parser's first answer trusts what a long block says of the one before it. At a join, that is wrong.
     """
     for number in range(len(first_bytes)):
-        address = np.int64(first_bytes.ctypes.data) + number
+        address = as_int(first_bytes.ctypes.data) + number
         call(parse, (parser, address, 1))
         samples[number] = np.int32(call(parse, (parser, address, 1)))

@@ -1,5 +1,6 @@
 """Some rows of a column, read in place: a mapped index of ten million rows has gigabytes of strings."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -38,6 +39,30 @@ class Column:
         numbers = self._firsts.searchsorted(rows, "right") - 1
         parts = [self._chunks[each].take(rows[numbers == each] - self._firsts[each]) for each in np.unique(numbers)]
         return parts[0] if len(parts) == 1 else pa.concat_arrays(parts).take(numbers.argsort(kind="stable").argsort())
+
+    def listed(self, rows: Integers) -> list[Any]:
+        """The values of a batch's rows. Arrow would give up the GIL several times to take a few strings."""
+        if self._strings is None:
+            return list(self.take(rows).to_pylist())
+        rows = rows if self._picks is None else self._picks[rows]
+        numbers = self._firsts.searchsorted(rows, "right") - 1
+        chunks = map(self._strings.__getitem__, numbers.tolist())
+        places = zip(chunks, (rows - self._firsts[numbers]).tolist(), strict=True)
+        return [str(content[bounds[at] : bounds[at + 1]], "utf-8") for (bounds, content), at in places]
+
+    @functools.cached_property
+    def _strings(self) -> list[tuple[Any, memoryview]] | None:
+        """Each chunk's bounds and bytes, if all values are strings."""
+        is_wide = pa.types.is_large_string(self.type)
+        if not (is_wide or pa.types.is_string(self.type)) or any(chunk.null_count for chunk in self._chunks):
+            return None
+        buffers: list[Any] = [
+            (chunk.offset, *(memoryview(each or b"") for each in chunk.buffers()[1:])) for chunk in self._chunks
+        ]
+        return [(bounds.cast("q" if is_wide else "i")[first:], content) for first, bounds, content in buffers]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_strings"}
 
     def slices(self) -> Iterator[pa.Array]:
         """All values, a few at a time."""
@@ -89,6 +114,18 @@ def string_bytes(strings: pa.Array) -> tuple[NDArray[np.uint8], Integers]:
     _, offsets, content = (wide := strings.cast(pa.large_string())).buffers()
     bounds = np.frombuffer(offsets, np.int64, len(wide) + 1, 8 * wide.offset)
     return np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def string_addresses(strings: pa.ChunkedArray) -> tuple[Integers, NDArray[np.int32]]:
+    """Where each lies for as long as the column does, and its size in bytes."""
+    addresses, sizes = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
+    for chunk in filter(len, strings.chunks):
+        _, offsets, content = chunk.buffers()
+        kind = np.int64 if pa.types.is_large_string(chunk.type) else np.int32
+        bounds = np.frombuffer(offsets, kind)[chunk.offset : chunk.offset + len(chunk) + 1]
+        addresses.append(content.address + bounds[:-1].astype(np.int64))
+        sizes.append(np.diff(bounds).astype(np.int32))
+    return np.concatenate(addresses), np.concatenate(sizes)
 
 
 def _hashes(content: NDArray[np.uint8], bounds: Integers) -> NDArray[np.uint64]:
