@@ -99,6 +99,8 @@ def every_effect(source, p=0.7):
     needs = {
         "overlay": f"source={source},snr=30:0~3,",
         "impulse_response": f"source={source},",
+        "chain": "speed,shift[p=0.5],time_mask[domain=signal],",
+        "some_of": "gain,clip,chain[speed,polarity],codec[format=aac|vorbis,p=0.3],n=1..2,",
         "one_of": "codec[format=mp3],codec[format=mulaw],noise[color=pink],speed,",
     }
     return [f"{name}[{needs.get(name, '')}p={p}]" for name, effect in EFFECTS.items() if effect.domain != "notes"]

@@ -35,7 +35,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     assert names["wf"] is wf
 
 
-@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/guides/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/*/*.md"))], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w/.-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         content = (page.parent / (name or page.name)).read_text("utf-8", "replace")

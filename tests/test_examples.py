@@ -78,3 +78,9 @@ def test_the_transcriber_beats_the_same_run_with_unmoved_labels(shared, tmp_path
     main = runpy.run_path(f"{EXAMPLES}/train_transcriber.py")["main"]
     arguments = [str(shared / "data/midi/maestro"), str(tmp_path), "--seconds=40", "--steps=300"]
     assert main(arguments) > main([*arguments, "--unmoved"]) + 0.2
+
+
+@pytest.mark.slow
+def test_the_enhancer_helps_with_speakers_and_noises_that_it_never_heard(shared):
+    main = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_enhancer.py"))["main"]
+    assert main([str(shared / "data/librispeech"), str(shared / "data/noise"), "--steps", "120"]) > 1

@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from wavefeed.evaluate.separator import Separator as Separator
     from wavefeed.features.features import Features as Features
     from wavefeed.fields.audio import Audio as Audio
-    from wavefeed.fields.audio import mix as mix
     from wavefeed.fields.each import each as each
     from wavefeed.fields.padding import Padding as Padding
+    from wavefeed.fields.scenes.making import concat as concat
+    from wavefeed.fields.scenes.making import mix as mix
+    from wavefeed.fields.scenes.making import shoebox as shoebox
     from wavefeed.loader.loader import Loader as Loader
     from wavefeed.registry import register as register
     from wavefeed.tasks.examples import Examples as Examples
@@ -61,12 +63,14 @@ _MODULES = {
     "Task": "tasks.task",
     "Text": "text.text",
     "WavefeedError": "errors",
+    "concat": "fields.scenes.making",
     "each": "fields.each",
     "index_tars": "corpus.indexing",
-    "mix": "fields.audio",
+    "mix": "fields.scenes.making",
     "register": "registry",
     "save_midi": "tools.export.midi",
     "score": "evaluate.scoring",
+    "shoebox": "fields.scenes.making",
 }
 _SUBMODULES = ("effects", "metrics")
 __all__ = sorted([*_MODULES, *_SUBMODULES])

@@ -6,6 +6,8 @@ MOST_FLOAT32 = (2 - 2**-23) * 2**127
 MOST_ARRAY_BYTES = 32 << 30
 MOST_SPEC_CHARACTERS = 20_000
 MOST_STRETCH = 10_000  # Of a chain's effects together, in either direction.
+MOST_PIECES = 1024  # Of one part in a mix, or of all in a concatenation.
+MOST_RESPONSE_SECONDS = 60
 MOST_FIXED_TOKENS = 1 << 20
 MOST_OF_OTHERS = 2**63 - 1  # For options that only bound or count something, where `sys.maxsize` means no bound.
 

@@ -23,7 +23,7 @@ def test_the_manual_lists_every_parameter_with_its_default():
     page = (Path(__file__).parents[2] / "docs/augmentation.md").read_text("utf-8")
     rows = re.findall(r"^\| `(\w+)` \| (\w+) \| (.*?) ?\|", page, re.MULTILINE)
     listed = {name: (domain, dict(re.findall(r"`(\w+)(?:=(.*?))?`", cell))) for name, domain, cell in rows}
-    assert set(listed) == set(EFFECTS) - {"one_of"}
+    assert set(listed) == set(EFFECTS) - {"one_of", "some_of", "chain"}
     for name, (domain, defaults) in listed.items():
         fields = {each.name: each.default for each in dataclasses.fields(EFFECTS[name]) if each.name != "p"}
         assert domain == EFFECTS[name].domain

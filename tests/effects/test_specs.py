@@ -174,7 +174,7 @@ def test_each_choice_is_as_likely_and_sizes_allow_for_the_slowest(clips):
         ("frequency_mask[domain=signal]", ["domain 'signal'"]),
         ("time_mask[n=2.5]", ["n: '2.5'", "whole numbers"]),
         ("noise[color=pnk]", ["Did you mean 'pink'"]),
-        ("codec[format=aac]", ["format 'aac'", "mp3, mulaw, opus"]),
+        ("codec[format=wma]", ["format 'wma'", "mp3, mulaw, opus"]),
         ("bandpass[low=300:3000,high=3200~300]", ["low=300:3000 can reach high"]),
         ("one_of[gain,time_mask]", ["sample and spectrogram"]),
         ("one_of[gain[db=1]", ["brackets"]),

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
 from wavefeed.dsp import vector
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import INDEX, INTEGERS, LANES, VECTOR, Value, constant, primitive
 
 ANGLE_BITS = 12  # The other 20 give the radius, which so reaches 5.4 deviations.
@@ -57,3 +59,12 @@ def normals(builder: Any, key: Value, line: Value, position: Value) -> Value:
         term = constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))
         series = term if series is None else vector.emit_call(builder, "fmuladd", series, squared, term)
     return builder.fmul(builder.fmul(radius, half_turns), series)
+
+
+@subroutine
+def uniform_at(key: int, counter: int) -> float:
+    """One number in [0, 1), by SplitMix64."""
+    bits = np.uint64(key) + np.uint64(counter + 1) * np.uint64(LINE_STEP)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53)

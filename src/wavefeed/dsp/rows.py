@@ -123,11 +123,14 @@ class Rows:
         run_calls(self.values.calls, len(self.lengths), self.buffers)
         return replace(self, values=values)
 
+    def run_queue(self) -> None:
+        """For what the queued calls write elsewhere. The rows' own values are not kept."""
+        run_calls(self.calls, len(self.lengths), self.buffers)
+
     def energies(self) -> Reals:
         """Each row's sum of squares."""
         energies = np.zeros(len(self.lengths))
-        if calls := self.each(_measure_energy, energies).calls:
-            run_calls(calls, len(energies), self.buffers)
+        self.each(_measure_energy, energies).run_queue()
         return energies
 
     def finite_rows(self) -> Flags:
@@ -147,8 +150,7 @@ class Rows:
         """Channels or bins × the steps of all rows, end to end."""
         ends = np.cumsum(self.lengths)
         out = self.buffers.take("packed", (self.values.shape[1], int(ends[-1])))
-        if calls := self.each(_pack, out, ends).calls:
-            run_calls(calls, len(ends), self.buffers)
+        self.each(_pack, out, ends).run_queue()
         return out
 
     def standardised(self) -> "Rows":

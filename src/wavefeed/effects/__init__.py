@@ -10,15 +10,16 @@ from wavefeed.effects.codec import Codec
 from wavefeed.effects.dynamics import Compressor, Limiter
 from wavefeed.effects.effect import make_dataclass
 from wavefeed.effects.filters import Bandpass, Equalizer, Highpass, Lowpass
-from wavefeed.effects.groups import OneOf
+from wavefeed.effects.groups import Chain, OneOf, SomeOf
 from wavefeed.effects.impulse_response import ImpulseResponse
-from wavefeed.effects.level import Clip, Gain, Pan, Polarity, Volume
+from wavefeed.effects.level import AvoidClipping, Clip, Distortion, Gain, Pan, Polarity, Volume
 from wavefeed.effects.loudness import Loudness
 from wavefeed.effects.masks import FrequencyMask, TimeMask
-from wavefeed.effects.moving import Shift, SwapChannels
+from wavefeed.effects.moving import Reverse, Shift, SwapChannels
 from wavefeed.effects.noise import Noise
 from wavefeed.effects.notes import Jitter, Stretch, Transpose, Velocity
 from wavefeed.effects.overlay import Overlay
+from wavefeed.effects.packet_loss import PacketLoss
 from wavefeed.effects.pointwise import Add, Dropout, Multiply
 from wavefeed.effects.resampling import Resample, Speed
 from wavefeed.effects.reverb import Reverb
@@ -28,10 +29,11 @@ from wavefeed.effects.stretch import PitchShift, TimeStretch
 from wavefeed.effects.warping import Pitch, Tempo, Warp
 
 __all__ = [
-    "Add", "Bandpass", "Call", "Clip", "Codec", "Compressor", "Dropout", "Equalizer", "FrequencyMask", "Gain",
-    "Highpass", "ImpulseResponse", "Jitter", "Limiter", "Loudness", "Lowpass", "Multiply", "Noise", "OneOf", "Overlay",
-    "Pan", "Pitch", "PitchShift", "Polarity", "Resample", "Reverb", "Shift", "SpecAugment", "Speed", "Stretch",
-    "SwapChannels", "Tempo", "TimeMask", "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
+    "Add", "AvoidClipping", "Bandpass", "Call", "Chain", "Clip", "Codec", "Compressor", "Distortion", "Dropout",
+    "Equalizer", "FrequencyMask", "Gain", "Highpass", "ImpulseResponse", "Jitter", "Limiter", "Loudness", "Lowpass",
+    "Multiply", "Noise", "OneOf", "Overlay", "PacketLoss", "Pan", "Pitch", "PitchShift", "Polarity", "Resample",
+    "Reverb", "Reverse", "Shift", "SomeOf", "SpecAugment", "Speed", "Stretch", "SwapChannels", "Tempo", "TimeMask",
+    "TimeStretch", "Transpose", "Velocity", "Volume", "Warp",
 ]  # fmt: skip
 
 for _effect in map(globals().__getitem__, __all__):

@@ -18,9 +18,10 @@ _MULAW_BIAS = 33
 
 
 class Codec(Effect):
-    """Clip to full scale, encode as `opus`, `mp3` or `mulaw`, and decode. Length and timing are kept.
+    """Clip to full scale, encode as `opus`, `mp3`, `vorbis`, `aac` or `mulaw`, and decode. Length and timing are kept.
 
-    MP3 takes the nearest `bitrate` that it has at the clip's rate. Mu-law always has 8 bits a sample.
+    MP3 takes the nearest `bitrate` that it has at the clip's rate, and Vorbis the nearest quality. Mu-law always
+    has 8 bits a sample.
     """
 
     name = "codec"
@@ -29,7 +30,7 @@ class Codec(Effect):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.choice("format", self.format, ("opus", "mp3", "mulaw"))
+        checks.choice("format", self.format, ("opus", "mp3", "vorbis", "aac", "mulaw"))
 
     @property
     def _is_native(self) -> bool:

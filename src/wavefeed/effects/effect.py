@@ -5,13 +5,13 @@ import functools
 import inspect
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed import checks
-from wavefeed.arrays import Flags
+from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.movement import NO_CHANGE, Movement, unknown
 from wavefeed.effects.ranges import Range, range_like
@@ -53,8 +53,13 @@ class Effect:
     _only_sets_gain = False  # Whether `master` takes it: it scales all channels alike, by `Rows.measured_lines`.
     _keeps_token_count = False  # Whether it leaves each row at least a frame for each token, as CTC needs.
 
-    def __new__(cls, *_: Any, **__: Any) -> Self:
+    def __new__(cls, *positional: Any, **named: Any) -> Self:
         make_dataclass(cls)  # A user's subclass need not be registered to be used as an object.
+        if words := _choices_of_words(cls, named):
+            from wavefeed.effects.groups import Worded  # It is built on this module.
+
+            names = (parameter.name for parameter in dataclasses.fields(cls) if not parameter.kw_only)
+            return cast(Self, Worded.of(cls, dict(zip(names, positional, strict=False)) | named, words))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -161,6 +166,11 @@ class Effect:
         """How it moves the rows that it is applied to. An effect that changes their length moves time somehow."""
         return Movement(None if self.min_stretch == 1 == self.max_stretch else unknown)
 
+    def _lengths_after(self, rows: Rows, drawn: Drawn) -> Integers:
+        """What the rows' lengths will be, or the most that they can be. It must not read the values."""
+        stretched = np.ceil(rows.lengths * max(1, self.max_stretch)).astype(np.int64)
+        return np.where(drawn["applied"], stretched, rows.lengths)
+
     def _change_spans(self, spans: NDArray[np.void], drawn: Drawn, channels: int) -> None:
         """For an effect that the read can do: change each row's record of where its samples lie, or their scale."""
         raise NotImplementedError
@@ -248,6 +258,14 @@ def movement_of(effect: Effect) -> Movement:
         return effect._movement()
     rules = zip(effect._movement(), Effect._movement(effect), strict=True)
     return Movement(*(unknown if any(pair) else None for pair in rules))
+
+
+def _choices_of_words(effect: type[Effect], named: dict[str, Any]) -> dict[str, str]:
+    """Only in our own effects, since a user's may take any text."""
+    if not effect.__module__.startswith("wavefeed."):
+        return {}
+    takes_words = {parameter.name for parameter in dataclasses.fields(effect) if isinstance(parameter.default, str)}
+    return {name: value for name, value in named.items() if name in takes_words and "|" in str(value)}
 
 
 def _actions(effect: type) -> list[Any]:

@@ -16,6 +16,7 @@ from wavefeed.dsp.vector import advanced, floats_at
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.source import Residents, SourceEffect, bad_source
 from wavefeed.errors import WavefeedError
+from wavefeed.limits import MOST_RESPONSE_SECONDS
 from wavefeed.media.decode import as_float
 from wavefeed.sampling.keys import Dice
 from wavefeed.stores.reader import ClipReader
@@ -23,7 +24,6 @@ from wavefeed.stores.store import BadRowsError
 
 _KEPT_BYTES = 128 << 20
 _CHECKED_AT_ONCE = 64
-_LONGEST_SECONDS = 60
 _RECORD_FIELDS = 5
 
 
@@ -80,9 +80,11 @@ class _Responses:
         self._room_bytes = _KEPT_BYTES
         if len(corpus) == 0:
             raise WavefeedError("The source is empty. Give it at least one impulse response.")
-        if self.reader.lengths.max() > _LONGEST_SECONDS * rate:
+        if self.reader.lengths.max() > MOST_RESPONSE_SECONDS * rate:
             path = self._paths[self.reader.lengths.argmax()]
-            raise WavefeedError(f"{path}: lasts over {_LONGEST_SECONDS} s. Leave only impulse responses in the source.")
+            raise WavefeedError(
+                f"{path}: lasts over {MOST_RESPONSE_SECONDS} s. Leave only impulse responses in the source."
+            )
         for row in range(min(len(corpus), _CHECKED_AT_ONCE)):
             self.response(row, 1)
 

@@ -6,15 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats, Integers, Reals
-from wavefeed.dsp.levels import amplify, peak
+from wavefeed.dsp.levels import amplify, energy, peak
 from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.rows import Rows
+from wavefeed.dsp.vector import floats_at
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.ranges import DECIBELS, Range
 from wavefeed.errors import WavefeedError, warn
 from wavefeed.sampling.keys import Dice
 
 NEPERS_PER_DB = math.log(10) / 20
+_TANH_BOUND = np.float32(4.97)
+_BELOW_ROUNDING = 1 - 1e-6  # So that a peak, or a sum of parts, does not come out a hair too high.
 _SIGNS = np.array([1.0, -1.0])
 
 
@@ -41,6 +44,18 @@ class Volume(NativeEffect):
 
     def _peaks(self, drawn: Drawn) -> Reals:
         return np.asarray(10 ** ((drawn["dbfs"] - self._full_scale_dbfs) / 20))
+
+
+class AvoidClipping(NativeEffect):
+    """Scale a clip down until its peak is at `dbfs`, if it is higher. Others stay as they are."""
+
+    name = "avoid_clipping"
+    dbfs: Range = Range(0, limits=(DECIBELS[0], 0))
+
+    _only_sets_gain = True
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_cap_peak, 10 ** (drawn["dbfs"] / 20), rows.measured_lines, where=drawn["applied"])
 
 
 class Scaling(NativeEffect):
@@ -128,6 +143,40 @@ class Clip(NativeEffect):
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         return rows.each(_clip, drawn["threshold"], self.relative, where=drawn["applied"])
+
+
+class Distortion(NativeEffect):
+    """Saturate softly: bring the peak to `drive` dB over full scale, take the tanh, and restore the power."""
+
+    name = "distortion"
+    drive: Range = Range(between=(0, 20), limits=(-60, 120))
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_saturate, 10 ** (drawn["drive"] / 20), where=drawn["applied"])
+
+
+@row_kernel
+def _saturate(turn: int, audio: Floats, lengths: Integers, drives: Reals) -> None:
+    """tanh is a continued fraction, which has reached 1 at the bound."""
+    row, clip, length = this_row(turn, audio, lengths)
+    gain, before = np.float32(drives[row] / max(peak(clip, length), 1e-16)), energy(clip, length)
+    for channel in range(len(clip)):
+        samples = floats_at(clip[channel].ctypes.data)
+        for index in range(length):
+            x = max(min(samples[index] * gain, _TANH_BOUND), -_TANH_BOUND)
+            square = x * x
+            above = ((square + np.float32(378)) * square + np.float32(17325)) * square + np.float32(135135)
+            below = ((np.float32(28) * square + np.float32(3150)) * square + np.float32(62370)) * square
+            samples[index] = x * above / (below + np.float32(135135))
+    amplify(clip, length, math.sqrt(before / max(energy(clip, length), 1e-30)), math.inf)
+
+
+@row_kernel
+def _cap_peak(turn: int, audio: Floats, lengths: Integers, peaks: Reals, measured: int) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    own = peak(clip[:measured], length)
+    if own > peaks[row]:
+        amplify(clip, length, peaks[row] / own * _BELOW_ROUNDING, math.inf)
 
 
 @row_kernel

@@ -24,6 +24,9 @@ ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)
 STEPS_PER_SECOND, STEPS_PER_BLOCK = 10, 4
 _SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
 
+# The weighting filter, the channels' weights, the samples of a step, and room for each step's power.
+_Meter = tuple[Reals, Reals, int, Reals]
+
 
 class Loudness(NativeEffect):
     """Bring the gated loudness to `lufs`, without clipping. A clip below −70 LUFS throughout is left alone."""
@@ -34,10 +37,8 @@ class Loudness(NativeEffect):
     _only_sets_gain = True
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
-        meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
-        scratch, wanted = Scratch(MATRIX_FLOATS + 2 * width), drawn["applied"] & (rows.lengths > 0)
-        return rows.each(_set_loudness, self._powers(drawn), meter, scratch, where=wanted)
+        wanted = drawn["applied"] & (rows.lengths > 0)
+        return rows.each(_set_loudness, self._powers(drawn), *_meter_for(rows), where=wanted)
 
     def _powers(self, drawn: Drawn) -> Reals:
         return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))
@@ -45,6 +46,19 @@ class Loudness(NativeEffect):
     def _prepare(self, rate: int) -> None:
         if rate < 4000:
             raise WavefeedError(f"Loudness cannot be measured at {rate} Hz. Use a rate of at least 4000 Hz, or volume.")
+
+
+def loudness_powers(rows: Rows) -> Reals:
+    """Ten to the tenth of each row's LUFS, or 0 below the gate."""
+    powers = np.zeros(len(rows.lengths))
+    rows.each(_measure_loudness, powers, *_meter_for(rows), where=rows.lengths > 0).run_queue()
+    return np.asarray(powers * 10 ** (_OFFSET_DB / 10))
+
+
+def _meter_for(rows: Rows) -> tuple[_Meter, Scratch]:
+    width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
+    meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
+    return meter, Scratch(MATRIX_FLOATS + 2 * width)
 
 
 def weighting(rate: float) -> Reals:
@@ -66,12 +80,8 @@ def _mean_above(powers: Reals, gate: float) -> float:
     return total / max(count, 1)
 
 
-@row_kernel
-def _set_loudness(
-    turn: int, audio: Floats, lengths: Integers, targets: Reals, meter: tuple[Reals, Reals, int, Reals], scratch: Floats
-) -> None:
-    """`meter` is the weighting filter, the channels' weights, the samples of a step, and room for each step's power."""
-    row, clip, length = this_row(turn, audio, lengths)
+@subroutine
+def _gated_power(clip: Floats, length: int, meter: _Meter, scratch: Floats) -> float:
     (sections, weights, step, powers), weighted = meter, floats_at(scratch.ctypes.data)
     # A clip shorter than the standard's block is measured as one.
     size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
@@ -88,6 +98,18 @@ def _set_loudness(
         for later in range(1, per_block):
             powers[index] += powers[index + later]
         powers[index] /= per_block * size
-    power = _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
+    return _mean_above(blocks, max(ABSOLUTE_GATE, _mean_above(blocks, ABSOLUTE_GATE) / 10))
+
+
+@row_kernel
+def _measure_loudness(turn: int, audio: Floats, lengths: Integers, out: Reals, meter: _Meter, scratch: Floats) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    out[row] = _gated_power(clip, length, meter, scratch)
+
+
+@row_kernel
+def _set_loudness(turn: int, audio: Floats, lengths: Integers, targets: Reals, meter: _Meter, scratch: Floats) -> None:
+    row, clip, length = this_row(turn, audio, lengths)
+    power = _gated_power(clip, length, meter, scratch)
     if power > 0:
         amplify(clip, length, math.sqrt(targets[row] / power), math.inf)

@@ -33,6 +33,18 @@ class Shift(NativeEffect):
         return np.asarray(np.rint(drawn["ms"] * rate / 1000) * drawn["applied"], np.int64)
 
 
+class Reverse(NativeEffect):
+    """Play the clip backwards."""
+
+    name = "reverse"
+
+    def _run(self, rows: Rows, drawn: Drawn) -> Rows:
+        return rows.each(_reverse, where=drawn["applied"])
+
+    def _movement(self) -> Movement:
+        return Movement(delay_seconds=unknown)
+
+
 class SwapChannels(NativeEffect):
     """Reverse the order of the channels."""
 
@@ -63,6 +75,15 @@ def _shift(turn: int, audio: Floats, lengths: Integers, ms: Reals, rate: float, 
         move(advanced(samples, source), advanced(samples, target), length - gap)
         for index in range(gap):
             samples[entering + index] = spare[index] if wrap else np.float32(0)
+
+
+@row_kernel
+def _reverse(turn: int, audio: Floats, lengths: Integers) -> None:
+    _, clip, length = this_row(turn, audio, lengths)
+    for channel in range(len(clip)):
+        samples = floats_at(clip[channel].ctypes.data)
+        for index in range(length // 2):
+            samples[index], samples[length - 1 - index] = samples[length - 1 - index], samples[index]
 
 
 @row_kernel

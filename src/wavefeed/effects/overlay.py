@@ -10,10 +10,11 @@ from wavefeed import checks
 from wavefeed.arrays import Flags, Floats, Integers, Reals
 from wavefeed.dsp.jit import brief_kernel, subroutine
 from wavefeed.dsp.levels import amplify, energy_at, peak_at
+from wavefeed.dsp.placing import ADDING, WRITING, sum_block
 from wavefeed.dsp.row_kernels import Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
-from wavefeed.dsp.spans import Spans, place
-from wavefeed.dsp.vector import Value, advanced, floats_at
+from wavefeed.dsp.spans import Spans
+from wavefeed.dsp.vector import Value, floats_at
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.noise_stream import SILENCE, NoiseStream, Pieces
 from wavefeed.effects.ranges import DECIBELS, Range
@@ -111,22 +112,18 @@ def _located_by_channel(stream: NoiseStream, starts: Integers, layers: Integers,
 
 
 @subroutine
-def _add_block(noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, out: Value) -> None:
-    """Add `count` samples of a row's noise, from `first`, to `out`."""
+def _sum_noise(
+    noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, out: Value, adding: bool
+) -> None:
+    """Write or add `count` samples of a row's noise, from `first`."""
     spans, offsets, bounds, lists = noise
     own = row * lists + channel % lists
-    for index in range(bounds[own], bounds[own + 1]):
-        start, end = max(first, offsets[index]), min(first + count, offsets[index] + spans[index].count)
-        if start < end:
-            target = advanced(out, start - first)
-            place(spans[index], channel, channels, start - offsets[index], end - start, target, True)
+    sum_block((spans, offsets, bounds), (bounds[own], bounds[own + 1]), channel, channels, first, count, out, adding)
 
 
 @subroutine
 def _block(noise: _Noise, row: int, channel: int, channels: int, first: int, count: int, scratch: Floats) -> Value:
-    for index in range(count):
-        scratch[index] = 0
-    _add_block(noise, row, channel, channels, first, count, floats_at(scratch.ctypes.data))
+    _sum_noise(noise, row, channel, channels, first, count, floats_at(scratch.ctypes.data), WRITING)
     return floats_at(scratch.ctypes.data)
 
 
@@ -166,7 +163,7 @@ def _overlay(
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):
             count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
-            _add_block(noise, row, channel, len(clip), first, count, samples)
+            _sum_noise(noise, row, channel, len(clip), first, count, samples, ADDING)
             mixed_peak = 0.0 if by_rms else max(mixed_peak, peak_at(samples, count))
     if not by_rms:
         amplify(clip, length, clip_level / max(mixed_peak, 1e-16), clip_level)

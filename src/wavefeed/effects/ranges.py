@@ -34,6 +34,7 @@ class Range:
         choices: Draw one of these instead, each as likely. Text such as `0.9|1|1.1` sets them.
         between: Draw from the lowest to the highest value of this pair instead, as the text `10..20` does. Whole
             numbers are then each as likely. A second pair is where those two have moved when the clock ends.
+        log: With `between`, draw each factor as likely rather than each step, as the text `log(10..1000)` does.
 
     Example:
         >>> print(Range(between=(10, 20)), Range(15, radius=5), Range(between=(0, 5, 10, 20)))
@@ -48,6 +49,7 @@ class Range:
     limits: tuple[float, float] = field(default=(-math.inf, math.inf), compare=False)
     choices: tuple[float, ...] = ()
     between: tuple[float, ...] = field(default=(), compare=False)
+    log: bool = False
     _draw_radii: tuple[float, float] = field(init=False, repr=False)  # When the clock starts, and when it ends.
 
     def __new__(cls, *numbers: Any, **_: Any) -> Self:
@@ -70,6 +72,8 @@ class Range:
             raise WavefeedError(f"{self} must be made of whole numbers.")
         if choices and (self.radius or self.scheduled):
             raise WavefeedError(f"{self} is a list of choices, which has no radius or end. Leave those out.")
+        if self.log and not (self.between and self.lowest > 0):
+            raise WavefeedError("log needs two numbers above 0, as in log(100..8000).")
         if radius < 0:
             raise WavefeedError(f"{self} has a negative radius. Drop the sign after ~.")
         if self.lowest < self.limits[0] or self.highest > self.limits[1]:
@@ -78,7 +82,8 @@ class Range:
     def __str__(self) -> str:
         if self.between:
             first, last = (_span_text(*self._bounds(clock)) for clock in (0, 1))
-            return f"{first}:{last}" if self.scheduled else first
+            text = f"{first}:{last}" if self.scheduled else first
+            return f"log({text})" if self.log else text
         start, end, radius, *choices = map(_number_text, (self.start, self.end, self.radius, *self.choices))
         return "|".join(choices) or start + f":{end}" * self.scheduled + f"~{radius}" * bool(self.radius)
 
@@ -99,6 +104,9 @@ class Range:
         centre = self._centre(dice.clock)
         if self.choices:
             values = np.take(self.choices, (dice.uniform(name, count) * len(self.choices)).astype(np.int64))
+        elif self.log:
+            low, high = (_at_clock(dice.clock, *pair) for pair in np.log([self._bounds(0), self._bounds(1)]).T)
+            values = np.exp(low + (high - low) * dice.uniform(name, count)).clip(self.lowest, self.highest)
         elif any(self._draw_radii):
             values = dice.uniform(name, count, centre, _at_clock(dice.clock, *self._draw_radii))
         else:
@@ -133,7 +141,7 @@ def range_like(default: Range, value: Any) -> Range:
     if isinstance(value, str):
         settings = _parsed(value, default.integer)
     elif isinstance(value, Range):
-        settings = {name: getattr(value, name) for name in ("start", "end", "radius", "choices", "between")}
+        settings = {name: getattr(value, name) for name in ("start", "end", "radius", "choices", "between", "log")}
     elif isinstance(value, list | tuple):
         settings = _listed([checks.number(_EACH_NUMBER, each) for each in value])
     else:
@@ -144,6 +152,8 @@ def range_like(default: Range, value: Any) -> Range:
 def _parsed(text: str, is_whole: bool) -> dict[str, Any]:
     number = _WHOLE if is_whole else _DECIMAL
     span = rf"{number}(?:\.\.(?!\.){number})?"  # Of 1...5, nobody can tell which number has the third dot.
+    if found := re.fullmatch(r"\s*log\(([^()]*)\)\s*", text):
+        return _parsed(found[1], is_whole) | {"log": True}
     if re.fullmatch(rf"{number}(?:\|{number})+", text):
         return {"choices": tuple(map(float, text.split("|")))}
     if found := re.fullmatch(f"{number}(?::{number})?(?:~{number})?", text):
@@ -153,8 +163,8 @@ def _parsed(text: str, is_whole: bool) -> dict[str, Any]:
         last = (found[3], found[4] or found[3]) if found[3] else ()
         return {"between": tuple(map(float, first + last))}
     raise WavefeedError(
-        f"{text!r} is not a range of {'whole numbers' if is_whole else 'numbers'}. Write v, low..high, a|b|c or "
-        "v~radius, or for a schedule start:end, low..high:low..high or start:end~radius."
+        f"{text!r} is not a range of {'whole numbers' if is_whole else 'numbers'}. Write v, low..high, log(low..high), "
+        "a|b|c or v~radius, or for a schedule start:end, low..high:low..high or start:end~radius."
     )
 
 

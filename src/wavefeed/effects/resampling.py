@@ -26,6 +26,11 @@ class Pace(NativeEffect):
     def _movement(self) -> Movement:
         return Movement(length_ratio)
 
+    def _lengths_after(self, rows: Rows, drawn: Drawn) -> Integers:
+        if not self._acts_as_ours:
+            return super()._lengths_after(rows, drawn)
+        return paced_lengths(rows.lengths, np.where(drawn["applied"], drawn["factor"], 1.0))
+
 
 def paced_lengths(lengths: Integers, factors: Reals) -> Integers:
     return np.maximum((lengths / factors + 0.5).astype(np.int64), lengths > 0)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +54,7 @@ def parse(spec: object, folder: Path | None = None, *, as_deepspeech: bool = Fal
 
 
 def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
-    parameters = dataclasses.fields(effect)
+    parameters = [each for each in dataclasses.fields(effect) if not (effect._is_group and each.name == "effects")]
     required = [each.name for each in parameters if each.default is each.default_factory is dataclasses.MISSING]
     names = required + [each.name for each in parameters if each.name not in required]
     arguments: dict[str, str] = {}
@@ -72,20 +71,21 @@ def _arguments(effect: type[Effect], parts: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _group(group: Callable[..., Effect], text: str, folder: Path | None, as_deepspeech: bool) -> Effect:
-    members, options = _members_and_options(text)
-    return group([parse(member, folder, as_deepspeech=as_deepspeech) for member in members], **options)
+def _group(group: Any, text: str, folder: Path | None, as_deepspeech: bool) -> Effect:
+    members, options = _members_and_options(text, group)
+    effect: Effect = group([parse(member, folder, as_deepspeech=as_deepspeech) for member in members], **options)
+    return effect
 
 
 def _deepspeech_group(text: str, folder: Path | None) -> Effect:
-    members, options = _members_and_options(text)
+    members, options = _members_and_options(text, Effect)
     if options or not members:
         raise WavefeedError("It lists effects, each with its own p, as in deepspeech[reverb[p=0.5],volume].")
     effects = tuple(each for member in members for each in members_of(parse(member, folder, as_deepspeech=True)))
     return effects[0] if len(effects) == 1 else DeepSpeech(effects)
 
 
-def _members_and_options(text: str) -> tuple[list[str], dict[str, Any]]:
+def _members_and_options(text: str, group: type[Effect]) -> tuple[list[str], dict[str, Any]]:
     parts, depth = [""], 0
     for character in text:
         depth += (character == "[") - (character == "]")
@@ -98,7 +98,7 @@ def _members_and_options(text: str) -> tuple[list[str], dict[str, Any]]:
     if depth:
         raise WavefeedError(f"Its brackets must pair up, and nest at most {_DEEPEST_GROUP} deep.")
     members = [part for part in parts if "=" not in part.partition("[")[0]]
-    options = _arguments(Effect, [part for part in parts if "=" in part.partition("[")[0]])
+    options = _arguments(group, [part for part in parts if "=" in part.partition("[")[0]])
     if text.strip() and not all(map(str.strip, members)):
         raise WavefeedError("It has a comma too many. Remove it.")
     return members if text.strip() else [], options

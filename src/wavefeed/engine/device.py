@@ -21,7 +21,7 @@ class Device(Host):
     def __init__(self, device: Any) -> None:
         self._device, self.suffix = device, f" on {device.type}"
 
-    def uploaded(self, signal: Summand, outline: Rows, width: int = 0) -> Rows:
+    def uploaded(self, signal: Any, outline: Rows, width: int = 0) -> Rows:
         """Stored spans are summed into rows like `outline`, and at least `width` wide."""
         if isinstance(signal, Rows):
             if is_tensor(signal.values):
@@ -52,6 +52,8 @@ class Device(Host):
         return replace(rows, values=centred * (centred.square().sum(2, keepdim=True) / counts + LEAST_VARIANCE).rsqrt())
 
     def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
+        """For summands that start together."""
+
         def placed(part: Summand) -> Any:
             values = self.uploaded(part, outline, width)
             return (padded(values, width, 0.0) if isinstance(part, Rows) else values).values[..., :width].contiguous()

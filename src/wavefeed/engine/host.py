@@ -1,12 +1,13 @@
 """The stages' arithmetic in our own kernels. It is queued, and runs a row at a time when its result is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wavefeed.dsp.mixing import mix, sum_with_gain_line
+from wavefeed.dsp.placing import Laid, balance, placed
 from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
@@ -15,7 +16,7 @@ from wavefeed.effects.effect import Drawn, Effect, result_of
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.kernel import Masks
 
-Summand = Sequence[Spans] | Rows  # A signal that nothing has changed is still where it is stored.
+Summand = Sequence[Spans] | Rows | Laid  # A signal that nothing has changed is still where it is stored.
 
 MIXTURE = "mixture"  # A stem of this name takes the place of the sum.
 
@@ -54,9 +55,6 @@ class Host:
     def standardised(self, rows: Rows) -> Rows:
         return rows.standardised()
 
-    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
-        return Mixer(stems, outline, width).mixed()
-
 
 HOST = Host()
 
@@ -74,27 +72,36 @@ def backend_for(device: Any, steps: Sequence[Step], rate: float) -> Host:
 
 
 class Mixer:
-    """The summands of each stem, with the work that is queued for them."""
+    """The summands of each stem, with the work that is queued for them and in the outline."""
 
-    def __init__(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> None:
-        self._room = Room("mixture", (*outline.values.shape[:2], width))
+    def __init__(
+        self, stems: dict[str, list[Summand]], outline: Rows, width: int, *, only_active: bool = False
+    ) -> None:
+        self._names, self._room = list(stems), Room("mixture", (*outline.values.shape[:2], width))
         calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
-        self._mixture = replace(outline, values=Pending(self._room, calls))
-        self._spans = {
-            name: [span for part in each for span in ([spans_of(part)] if isinstance(part, Rows) else part)]
-            for name, each in stems.items()
-        }
+        self._mixture = replace(outline, values=Pending(self._room, [*outline.calls, *calls]))
+        self._laid = [[laid for part in each for laid in _as_laid(part)] for each in stems.values()]
+        self._spans, ratios = placed(self._laid, len(outline.lengths))
+        if ratios.any():
+            balance(self._mixture, self._spans, ratios, only_active=only_active)
 
     def to_master(self) -> Rows:
         """The mixture, with a line that records the gains which it then gets."""
-        parts = self._spans.get(MIXTURE) or [span for each in self._spans.values() for span in each]
-        return sum_with_gain_line(parts, self._mixture)
+        first_stem = self._names.index(MIXTURE) if MIXTURE in self._names else 0
+        return sum_with_gain_line(self._spans, first_stem, self._mixture)
 
-    def mixed(self, mastered: Rows | None = None) -> Mixed:
-        names = dict.fromkeys([*self._spans, MIXTURE])
-        out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in names}
-        self._room.array = out[MIXTURE]
-        return Mixed(out, self._mixture, mix(list(self._spans.values()), list(out.values()), self._mixture, mastered))
+    def mixed(self, wanted: Collection[str], mastered: Rows | None = None) -> Mixed:
+        """The stems that are wanted, which may include the mixture, are written around the cache."""
+        out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in wanted}
+        self._room.array = out.get(MIXTURE)
+        outputs = list(map(out.get, dict.fromkeys([*self._names, MIXTURE])))
+        return Mixed(out, self._mixture, mix(self._spans, outputs, self._mixture, mastered, self._laid))
+
+
+def _as_laid(summand: Summand) -> list[Laid]:
+    if isinstance(summand, Laid):
+        return [summand]
+    return [Laid(spans_of(summand))] if isinstance(summand, Rows) else list(map(Laid, summand))
 
 
 def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:

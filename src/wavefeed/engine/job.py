@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -60,6 +60,12 @@ class Tally:
 
 
 @dataclass
+class _Stopwatch:
+    lap_start: float = field(default_factory=time.perf_counter)
+    queued: dict[RowCall, str] = field(default_factory=dict)
+
+
+@dataclass
 class Job:
     """All that a batch depends on.
 
@@ -71,6 +77,7 @@ class Job:
         follows_time: Whether some field needs the time maps.
         checks_each_stage: Slow: for finding where a NaN came from.
         finite_rows: Flags for each array that goes into the batch.
+        salts: By a field's scope, a number for each row that gives it other draws. Only `copies` have any.
         last_checks: They raise if what was read is damaged. Packs are checked as they are read, so these come last.
     """
 
@@ -85,12 +92,13 @@ class Job:
     batch_tokens: int | None = None
     follows_time: bool = True
     checks_each_stage: bool = False
+    salts: dict[Any, Integers] = field(default_factory=dict)
     finite_rows: list[Any] = field(init=False, default_factory=list)
     last_checks: list[Callable[[], None]] = field(init=False, default_factory=list)
     tally: Tally = field(init=False, default_factory=Tally)
     _results: dict[object, Any] = field(init=False, default_factory=dict)
-    _queued: dict[RowCall, str] = field(init=False, default_factory=dict)
-    _lap_start: float = field(init=False, default_factory=time.perf_counter)
+    _copies: list["Job"] = field(init=False, default_factory=list)
+    _stopwatch: _Stopwatch = field(init=False, default_factory=_Stopwatch)
 
     @cached_property
     def examples(self) -> Integers:
@@ -108,13 +116,25 @@ class Job:
         result: Result = self._results[make]
         return result
 
+    def copies(self, places: Integers, salts: Integers, scopes: Iterable[Any]) -> "Job":
+        """A job whose rows are these of ours again. The fields in `scopes` draw anew wherever the salt is not 0."""
+        dice = replace(self.dice, examples=self.dice.examples[places])
+        twin = replace(self, dice=dice, repeat=self.repeat[places], buffers=self.buffers.of("copies"), device=None)
+        twin.explanation = self.explanation and [self.explanation[place] for place in places]
+        twin.salts = {scope: earlier[places] for scope, earlier in self.salts.items()}
+        twin.salts |= {scope: twin.salts.get(scope, 0) + salts for scope in scopes}
+        twin.finite_rows, twin.tally, twin._stopwatch = self.finite_rows, self.tally, self._stopwatch
+        self._copies.append(twin)
+        return twin
+
     def close(self) -> None:
         """Call it even after an error, which damage may have caused.
 
         Results refer back to the job, so without this their buffers would wait for the garbage collector.
         """
         self._results.clear()
-        checks, self.last_checks = self.last_checks, []
+        checks = [*self.last_checks, *(twin.close for twin in self._copies)]
+        self.last_checks, self._copies = [], []
         for check in checks:
             check()
 
@@ -134,12 +154,12 @@ class Job:
 
     def lap(self, stage: str, queued: Iterable[RowCall] = ()) -> None:
         """Book the time since the last lap to a stage. The calls that it has `queued` are booked to it as they run."""
-        start, self._lap_start = self._lap_start, time.perf_counter()
-        seconds = self.tally.stage_seconds
-        seconds[stage] += self._lap_start - start
+        watch, seconds = self._stopwatch, self.tally.stage_seconds
+        start, watch.lap_start = watch.lap_start, time.perf_counter()
+        seconds[stage] += watch.lap_start - start
         for call in queued:
-            self._queued.setdefault(call, stage)
-        for call, owner in self._queued.items():
+            watch.queued.setdefault(call, stage)
+        for call, owner in watch.queued.items():
             seconds[owner] += call.seconds
             seconds[stage] -= call.seconds
             call.seconds = 0.0

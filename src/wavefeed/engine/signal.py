@@ -1,7 +1,7 @@
 """Taking rows through their stages: the one place that draws, applies, explains, times, and picks host or device."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of, summed
 from wavefeed.effects.chain import Step
 from wavefeed.effects.effect import Drawn, Effect, FailedRowError, draws_of, movement_of
+from wavefeed.effects.groups import Turn
 from wavefeed.engine.host import HOST, Host, backend_for, masked_features
 from wavefeed.engine.job import Job
 from wavefeed.engine.spread import Scope, Spread
@@ -88,8 +89,9 @@ class Signal:
                 self.done(effect.name, self.backend.applied(effect, before, drawn))
             except FailedRowError as error:
                 raise WavefeedError(self._about(error.row, str(error))) from error.__cause__
-            if self._is_followed and any(movement := movement_of(effect)):
-                self._move(lambda time: time.moved(movement, drawn, before, self.rows))  # noqa: B023
+            for turn in Turn(effect, drawn, before, self.rows).leaves() if self._is_followed else ():
+                if any(movement_of(turn.effect)):
+                    self._move(TimeMap.of_turn(turn))
             self._finish_step(drawn, before)  # Only now, since an effect may settle a draw as it applies it.
         return self
 
@@ -100,7 +102,7 @@ class Signal:
             self.rows = replace(self.rows, lengths=np.minimum(self.rows.lengths, size))
             for part in self.stored:
                 part.records["count"] = np.minimum(part.records["count"], size)
-            self._move(lambda time: time.ending_at(size / self.rows.rate))
+            self._move(TimeMap(last_seconds=size / self.rows.rate))
         return self
 
     def resampled(self, rate: int, size: int | None) -> "Signal":
@@ -121,7 +123,6 @@ class Signal:
         _, channels, width = rows.values.shape
         self.rows = replace(rows, values=rows.values.reshape(-1, 1, width), lengths=np.repeat(rows.lengths, channels))
         self.spread, self.stored = self.spread.in_channels(channels), ()
-        self._move(lambda time: TimeMap(*(np.repeat(each, channels) if np.ndim(each) else each for each in time)))
         return self
 
     def rows_as_channels(self) -> "Signal":
@@ -129,7 +130,6 @@ class Signal:
         rows, channels = self.rows, self.spread.channels
         values = rows.values.reshape(-1, channels, *rows.values.shape[1:])
         self.rows = replace(rows, values=values, lengths=rows.lengths[::channels])
-        self._move(lambda time: TimeMap(*(each[::channels] if np.ndim(each) else each for each in time)))
         return self
 
     def features(self, extractor: Extractor, filled: int | None) -> "Signal":
@@ -155,7 +155,7 @@ class Signal:
             rows = self._placed()
             self.job.finite_rows.append(self.backend.finite_rows(rows))
             if rows.lengths.max() > width:
-                self._move(lambda time: time.ending_at(np.where(rows.lengths > width, width / rows.rate, np.inf)))
+                self._move(TimeMap(last_seconds=np.where(rows.lengths > width, width / rows.rate, np.inf)))
             self.done("collate", self.backend.padded(rows, width, fill))
         self.job.tally.true_steps = int(self.rows.lengths.sum())
         self.job.tally.padded_steps = len(self.rows.lengths) * width
@@ -202,9 +202,11 @@ class Signal:
             self.job.lap("upload")
         return self.rows.deferred() if self.backend is HOST else self.rows
 
-    def _move(self, change: Callable[[TimeMap], TimeMap]) -> None:
+    def _move(self, later: TimeMap) -> None:
+        """Origins stay as they were when channels become rows, since those all move alike."""
         if self._is_followed:
-            self.origins = [origin._replace(time=change(origin.time)) for origin in self.origins]
+            later = later.picked(slice(None, None, self.spread.channels))
+            self.origins = [origin.moved(later) for origin in self.origins]
 
     @property
     def _is_followed(self) -> bool:
@@ -216,7 +218,7 @@ class Signal:
         names = self.scope.names
         if self.scope.moving_names and any(movement_of(effect)):
             names = self.scope.moving_names
-        return draws_of(effect, self.spread.dice.within(*names, effect.name, occurrence), rows)
+        return draws_of(effect, self.spread.dice_in(names, self.job).within(effect.name, occurrence), rows)
 
     def _finish_step(self, drawn: Drawn, rows: Rows) -> None:
         effect, self.steps = self.steps[0].effect, self.steps[1:]
@@ -237,5 +239,6 @@ class Signal:
     def _about(self, row: int, message: str) -> str:
         """The message, after the clips that the row is made of."""
         own = row // self.spread.channels
-        clips = dict.fromkeys(origin.clips.describe(origin.cuts.rows[own]) for origin in self.origins)
+        heard = ((origin.clips, origin.cuts.rows[origin.heard_in == own]) for origin in self.origins)
+        clips = dict.fromkeys(table.describe(clip) for table, rows in heard for clip in rows)
         return f"{' + '.join(clips)}: {message}" if clips else message

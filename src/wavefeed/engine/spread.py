@@ -50,6 +50,13 @@ class Spread:
     def of(cls, job: Job) -> "Spread":
         return cls(job.dice, np.arange(len(job.repeat)))
 
+    def dice_in(self, names: Names, job: Job | None) -> Dice:
+        """For the draws of the field that has this scope."""
+        dice = self.dice.within(*names)
+        if job is not None and names in job.salts:
+            dice.examples = dice.examples + job.salts[names][self.places]
+        return dice
+
     def in_views(self, views: int) -> "Spread":
         if views == 1:
             return self

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavefeed.arrays import Reals
-from wavefeed.dsp.rows import Rows
-from wavefeed.effects.effect import Drawn
-from wavefeed.effects.movement import NO_CHANGE, Movement
+from wavefeed.arrays import Integers, Reals
+from wavefeed.effects.effect import movement_of
+from wavefeed.effects.groups import Turn
+from wavefeed.effects.movement import NO_CHANGE
 from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.clips import Clips
 
@@ -27,24 +27,30 @@ class TimeMap(NamedTuple):
     first_seconds: Any = 0.0
     last_seconds: Any = math.inf
 
-    def ending_at(self, row_seconds: Any) -> "TimeMap":
-        first, last = self.offset_seconds, self.offset_seconds + self.scale * row_seconds
-        return self._replace(
-            first_seconds=np.maximum(self.first_seconds, first), last_seconds=np.minimum(self.last_seconds, last)
-        )
-
-    def moved(self, movement: Movement, drawn: Drawn, before: Rows, after: Rows) -> "TimeMap":
-        if not any(movement):
-            return self
+    @classmethod
+    def of_turn(cls, turn: Turn) -> "TimeMap":
+        """From the rows after an effect to those before it."""
+        _, drawn, before, after = turn
         stretch, delay_seconds, semitones = (
             np.where(drawn["applied"], rule(drawn, before, after), same) if rule else same
-            for rule, same in zip(movement, NO_CHANGE, strict=True)
+            for rule, same in zip(movement_of(turn.effect), NO_CHANGE, strict=True)
         )
-        scale = self.scale / stretch
-        moved = TimeMap(self.offset_seconds - scale * delay_seconds, scale, self.semitones + semitones, *self[3:])
         # Lengths are rounded to samples or frames, so a row's end counts only where the effect may have lost sound.
         is_lost = (delay_seconds != 0) | (after.lengths < before.lengths * stretch - 1)
-        return moved.ending_at(np.where(is_lost, after.lengths / after.rate, math.inf))
+        offset, end = -delay_seconds / stretch, np.where(is_lost, after.lengths / after.rate, math.inf)
+        return cls(offset, 1 / stretch, semitones, np.maximum(offset, 0), offset + end / stretch)
+
+    def then(self, later: "TimeMap") -> "TimeMap":
+        """`later` leads from new rows to these, and the result from the new rows to what was read."""
+        offset, first, last = (
+            self.offset_seconds + self.scale * seconds
+            for seconds in (later.offset_seconds, later.first_seconds, later.last_seconds)
+        )
+        first, last = np.maximum(self.first_seconds, first), np.minimum(self.last_seconds, last)
+        return TimeMap(offset, self.scale * later.scale, self.semitones + later.semitones, first, last)
+
+    def picked(self, rows: Any) -> "TimeMap":
+        return TimeMap(*(each[rows] if np.ndim(each) else each for each in self))
 
 
 class Origin(NamedTuple):
@@ -55,6 +61,7 @@ class Origin(NamedTuple):
         time: Its offset counts from the start of the cut.
         is_looped: Whether the cut was repeated to fill its row.
         shares: With mixup, what it counts for in each row.
+        rows: The row that each cut is heard in, if a scene has any number of them for each.
     """
 
     audio: object
@@ -64,3 +71,11 @@ class Origin(NamedTuple):
     rate: float
     is_looped: bool = False
     shares: Reals | None = None
+    rows: Integers | None = None
+
+    @property
+    def heard_in(self) -> Integers:
+        return np.arange(len(self.cuts.rows)) if self.rows is None else self.rows
+
+    def moved(self, later: TimeMap) -> "Origin":
+        return self._replace(time=self.time.then(later if self.rows is None else later.picked(self.rows)))

@@ -1,5 +1,6 @@
 """The scores of one track."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from wavefeed.evaluate import ratios
 from wavefeed.evaluate.bss_eval import bss_eval
 from wavefeed.stores.tables.tracks import ACCOMPANIMENT_NAMES
 
-Metric = str | Callable[[Any, Any, int], Any]
+Metric = str | Callable[..., Any]
 MetricChoice = Metric | Sequence[Metric]
 TrackScores = dict[str, dict[str, float | None]]  # By score, then by stem. None stands for a silent reference.
 
@@ -38,7 +39,7 @@ class Scorer:
             if self._metrics.setdefault(name, each) != each:
                 raise OptionError("metric", f"has two called {name}. Give each a function with a name of its own.")
         self._permute = checks.flag("permute", permute)
-        self.needs_mixture = "si_sdri" in self._metrics.values()
+        self.needs_mixture = any(each == "si_sdri" or _takes_mixture(each) for each in self._metrics.values())
 
     def scores(
         self, references: Floats, estimates: Floats, mixture: Floats | None, stems: list[str], rate: int
@@ -46,7 +47,7 @@ class Scorer:
         """`references` and `estimates` are stems × channels × samples."""
         sounding = [bool(reference.any()) for reference in references]
         if self._permute:
-            estimates = self._assigned(references, estimates, rate)
+            estimates = self._assigned(references, estimates, mixture, rate)
         values: dict[str, Any] = {}
         for name, metric in self._metrics.items():
             if metric == "bss_eval":
@@ -54,7 +55,9 @@ class Scorer:
                     for part, frames in bss_eval(references[group], estimates[group], rate)._asdict().items():
                         values.setdefault(f"bss_{part}", np.empty(len(stems)))[group] = list(map(median, frames))
                 continue
-            values[name] = [_pair_score(metric, *pair, rate) for pair in zip(references, estimates, strict=True)]
+            values[name] = [
+                _pair_score(metric, *pair, mixture, rate) for pair in zip(references, estimates, strict=True)
+            ]
             if metric == "si_sdri":
                 before = np.array([ratios.si_sdr(each, mixture) for each in references])
                 values[name] = np.where(before < _ALONE_DB, values[name] - before, math.nan)
@@ -63,12 +66,14 @@ class Scorer:
             for name, each in values.items()
         }
 
-    def _assigned(self, references: Floats, estimates: Floats, rate: int) -> Floats:
+    def _assigned(self, references: Floats, estimates: Floats, mixture: Floats | None, rate: int) -> Floats:
         """The estimates in the order that gives the highest mean score."""
         from scipy.optimize import linear_sum_assignment  # It is slow to import.
 
         metric = next(iter(self._metrics.values()))
-        pairs = [[_pair_score(metric, reference, each, rate) for each in estimates] for reference in references]
+        pairs = [
+            [_pair_score(metric, reference, each, mixture, rate) for each in estimates] for reference in references
+        ]
         grid = np.nan_to_num(pairs, nan=-_CAP_DB, posinf=_CAP_DB, neginf=-_CAP_DB)
         return np.asarray(estimates[linear_sum_assignment(grid, maximize=True)[1]])
 
@@ -78,13 +83,13 @@ def heading(score: str) -> str:
     return f"{score}, dB" if score in (*_METRICS, *FRAMEWISE_SCORES) else score
 
 
-def _pair_score(metric: Metric, reference: Floats, estimate: Floats, rate: int) -> float:
+def _pair_score(metric: Metric, reference: Floats, estimate: Floats, mixture: Any, rate: int) -> float:
     """Of one stem. For `si_sdri` it is the SI-SDR, and for `bss_eval` the SDR."""
     if not reference.any():
         return math.nan
     if callable(metric):
-        signals = (each[0].copy() if len(each) == 1 else each.copy() for each in (reference, estimate))
-        value = metric(next(signals), next(signals), rate)
+        extras = {"mixture": _as_given(mixture)} if _takes_mixture(metric) else {}
+        value = metric(_as_given(reference), _as_given(estimate), rate, **extras)
         try:
             return float(value.item() if hasattr(value, "item") else value)
         except (TypeError, ValueError, RuntimeError):
@@ -92,6 +97,17 @@ def _pair_score(metric: Metric, reference: Floats, estimate: Floats, rate: int) 
     if metric in ("framewise_sdr", "bss_eval"):
         return median(ratios.framewise_sdr(reference, estimate, rate))
     return float(_WHOLE_TRACK.get(metric, ratios.si_sdr)(reference, estimate))
+
+
+def _as_given(samples: Floats) -> Floats:
+    return np.array(samples[0] if len(samples) == 1 else samples)
+
+
+def _takes_mixture(metric: Metric) -> bool:
+    try:
+        return callable(metric) and "mixture" in inspect.signature(metric).parameters
+    except ValueError:  # Some compiled functions have no signature.
+        return False
 
 
 def _name_of(function: Any) -> str:

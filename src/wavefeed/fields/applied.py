@@ -2,25 +2,28 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from wavefeed.arrays import Integers
+from wavefeed.dsp.rows import Rows
 from wavefeed.effects.chain import Chain, Specs
-from wavefeed.effects.effect import WAVEFORM_DOMAINS
+from wavefeed.effects.effect import WAVEFORM_DOMAINS, draws_of
 from wavefeed.engine.host import suit_device
 from wavefeed.engine.job import Job
 from wavefeed.engine.signal import Signal
 from wavefeed.fields.field import Field, Site
-from wavefeed.fields.sound import Sound, sound_at
+from wavefeed.fields.sound import Derived
 from wavefeed.fields.sources import features_are_no_audio
+from wavefeed.sampling.windows import at_most
 
 
-class Applied(Sound):
+class Applied(Derived):
     def __init__(self, site: Site, audio: Field, specs: Specs) -> None:
-        super().__init__(site)
         why_not = "apply gives audio. Give it to features(augment=)"
-        self._parsed = site.graph.catalogue.for_any(self.field, lambda: Chain(specs, WAVEFORM_DOMAINS, why_not))
+        self._parsed = site.graph.catalogue.for_any(site.field, lambda: Chain(specs, WAVEFORM_DOMAINS, why_not))
         shrinks = (effect.min_stretch for effect, _ in self._parsed.steps() if effect.min_stretch < 1)
-        self._before = sound_at(site, audio, self, (*shrinks, *site.shrinks))
-        self.reads, self.chains = self._before.reads, [*self._before.chains, self._parsed]
+        super().__init__(site, audio, tuple(shrinks))
+        self.chains = [*self.chains, self._parsed]
         self.identity = "apply", self._parsed.fingerprint()
 
     @cached_property
@@ -43,23 +46,28 @@ class Applied(Sound):
         lengths = self._before.longest()
         return lengths if self.size else self._parsed.longest(lengths)
 
+    def planned_lengths(self, job: Job) -> Integers:
+        lengths, dice = self._before.planned_lengths(job), self.read.spread(job).dice_in(self.scope.names, job)
+        for effect, occurrence in self._chain.steps() if job.request.effects else ():
+            if effect.min_stretch != 1 or effect.max_stretch != 1:
+                outline = Rows(np.empty((len(lengths), self.channels, 0)), lengths, self.rate, job.buffers)
+                lengths = effect._lengths_after(
+                    outline, draws_of(effect, dice.within(effect.name, occurrence), outline)
+                )
+        return at_most(lengths, self.needed)
+
+    def _uncropped_size(self) -> int | None:
+        return None if any(effect.max_stretch > 1 for effect, _ in self._parsed.steps()) else self._before.size
+
     def _make(self, job: Job) -> Signal:
         steps = self._chain.steps()
         return self._before.signal(job, self, steps, is_changed=True).effects(*WAVEFORM_DOMAINS).cut(self.needed)
 
 
-class Standardised(Sound):
+class Standardised(Derived):
     """Each row at mean 0 and variance 1. That is for a model, so the preview and exports do without."""
 
     identity = "normalize"
-
-    def __init__(self, site: Site, audio: Field) -> None:
-        super().__init__(site)
-        self._before = sound_at(site, audio, self, site.shrinks)
-        self.reads, self.chains = self._before.reads, self._before.chains
-
-    def longest(self) -> Integers:
-        return self._before.longest()
 
     def _make(self, job: Job) -> Signal:
         signal = self._before.signal(job, self, is_changed=True)

@@ -15,8 +15,9 @@ from wavefeed.fields.events import Events
 from wavefeed.fields.features import FeatureFrames
 from wavefeed.fields.field import Field, Node
 from wavefeed.fields.labels import Labels
-from wavefeed.fields.mixed import Heard, Mixed
 from wavefeed.fields.rolls import Roll
+from wavefeed.fields.scenes.convolved import Convolved
+from wavefeed.fields.scenes.scene import Heard
 from wavefeed.fields.tokens import Tokens
 from wavefeed.fields.transcripts import TextChoice
 from wavefeed.fields.waveform import Waveform
@@ -41,6 +42,7 @@ class Audio(Field):
         channels: 1 averages them, None keeps the corpus's, and a list picks some by their numbers from 0.
         rate: The sample rate. By default the task's.
         min_dbfs: Draw a crop again, up to 10 times, if its RMS level is below this. The loudest is then taken.
+        min_lufs: The same by its loudness.
         trim_db: Leave out the ends of each clip that are this far below its loudest part. All clips are read once.
         input_rate: Pass the audio through this lower rate first, which limits its band.
         min_seconds: Leave out clips that are shorter.
@@ -51,6 +53,7 @@ class Audio(Field):
         between: Events, such as `words`, between which clips are cut into windows. Their labels become the text.
         views: How many crops of each clip there are, each with its own draws. They get an axis after the batch's.
         mixup: The α of the Beta distribution of the share at which each clip is mixed with another.
+        mixup_share: The share of the rows that get mixup.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class Audio(Field):
         channels: int | Sequence[int] | None = 1,
         rate: int | None = None,
         min_dbfs: float | None = None,
+        min_lufs: float | None = None,
         trim_db: float | None = None,
         input_rate: int | None = None,
         min_seconds: float | None = None,
@@ -78,9 +82,10 @@ class Audio(Field):
         between: str | None = None,
         views: int = 1,
         mixup: float | None = None,
+        mixup_share: float = 1.0,
     ) -> None:
         options = AudioOptions(**{name: value for name, value in locals().items() if name != "self"})
-        Field.__init__(self, ClipRead, options, inputs=[of])
+        Field.__init__(self, ClipRead, options, anchor=of)
         self._seconds = seconds
         self._parts: dict[Field, Audio] = {}
 
@@ -89,12 +94,22 @@ class Audio(Field):
         listed = (each if isinstance(each, list | tuple) else [each] for each in effects if each is not None)
         return derived_audio(Applied, self._seconds, self, [effect for each in listed for effect in each])
 
+    def convolve(self, room: "Audio", early_ms: float | None = None) -> "Audio":
+        """The audio in a room: a corpus's impulse response, or a `shoebox`. It keeps its timing and its length.
+
+        Mono in a room of n channels has n channels. A room with `channels=1` gives its first, not their mean.
+
+        Args:
+            early_ms: Keep only so much of the response after its direct sound, at the same gain.
+        """
+        return derived_audio(Convolved, self._seconds, self, room, early_ms)
+
     def normalize(self) -> "Audio":
         """The audio with each row at mean 0 and variance 1, as wav2vec 2.0 takes it."""
         return derived_audio(Standardised, self._seconds, self)
 
     def part(self, audio: "Audio") -> "Audio":
-        """Of a `mix`: one of its parts as it is heard there, so that the parts add up."""
+        """Of a `mix` or a `concat`: one of its parts as it is heard there, so that the parts add up."""
         return self._parts.setdefault(audio, derived_audio(Heard, self._seconds, self, audio))
 
     def features(self, features: str | Features, augment: Specs = (), *, fits: Field | None = None) -> Field:
@@ -128,6 +143,8 @@ class Audio(Field):
     def events(self, name: str, like: Field | None = None, *, may_lack: bool = False) -> Field:
         """The events that are heard, moved as the sound was: `<key>_start`, `_end`, `_label`, `_lengths` and values.
 
+        `_has_onset` and `_has_offset` are false where a crop cut the event off.
+
         Args:
             like: Features of this audio, whose effects the events follow too.
             may_lack: Take a row that was never annotated as having none.
@@ -135,7 +152,13 @@ class Audio(Field):
         return Field(Events, self, name, like, may_lack)
 
     def roll(
-        self, name: str, classes: Sequence[Any] | int, like: Field | None = None, rate: float | None = None
+        self,
+        name: str,
+        classes: Sequence[Any] | int,
+        like: Field | None = None,
+        rate: float | None = None,
+        *,
+        crowded: str = "raise",
     ) -> Field:
         """The events as `<key>_roll`, `_onsets` and `_offsets`, each batch × classes × frames.
 
@@ -144,8 +167,9 @@ class Audio(Field):
             classes: Labels, a range of pitches, or a number of places that labels take as they appear.
             like: Features, whose frames it takes.
             rate: Its frames a second, if not those of `like`.
+            crowded: With more labels than places, `raise`, or `drop` all but those that are heard longest.
         """
-        return Field(Roll, self, name, classes, like, rate)
+        return Field(Roll, self, name, classes, like, rate, crowded)
 
     def drawn(self, name: str) -> Field:
         """What an effect drew, as in `speed.factor`. It is NaN where the effect was not applied."""
@@ -163,23 +187,8 @@ class Audio(Field):
         return Waveform, (self,)
 
 
-def mix(
-    first: Audio, *others: Audio, length: str = "first", master: Specs = None, recorded: Audio | None = None
-) -> Audio:
-    """The sum of these sounds, which start together. `part` gives each of them back.
-
-    Args:
-        length: As long as the `first`, or as the `longest`.
-        master: Effects that find gains for the sum. Every part gets them too, so that the sum holds.
-        recorded: A recording of the mixture, to take the sum's place.
-    """
-    seconds = {getattr(part, "_seconds", None) for part in ([first] if length == "first" else [first, *others])}
-    common_seconds = seconds.pop() if len(seconds) == 1 else None
-    return derived_audio(Mixed, common_seconds, length, master, recorded, first, *others)
-
-
-def derived_audio(kind: type[Node], seconds: float | None, *arguments: Any) -> Audio:
+def derived_audio(kind: type[Node], seconds: float | None, *arguments: Any, anchor: Field | None = None) -> Audio:
     audio = object.__new__(Audio)
-    Field.__init__(audio, kind, *arguments)
+    Field.__init__(audio, kind, *arguments, anchor=anchor)
     audio._seconds, audio._parts = seconds, {}
     return audio

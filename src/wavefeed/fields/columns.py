@@ -12,6 +12,7 @@ from wavefeed import checks
 from wavefeed.engine.job import Job
 from wavefeed.errors import WavefeedError
 from wavefeed.fields.field import Field, Output, Site
+from wavefeed.fields.joined_text import joined_texts, refuse_cropped_parts, speaking_reads
 from wavefeed.fields.sound import sound_at
 from wavefeed.limits import MOST_FLOAT32
 from wavefeed.stores.clips import Clips
@@ -26,7 +27,9 @@ class ColumnValues(Output):
         super().__init__(site)
         if isinstance(classes, str | Set | Mapping):
             raise WavefeedError(f"The classes of column {name!r} must be a list, in the order of their indices.")
-        self._read, self._name, self._classes = sound_at(site, audio).read, name, classes
+        self._sound, self._name, self._classes = sound_at(site, audio), name, classes
+        self._read = self._sound.read
+        self.follows_time = self._is_joined = name == "text" and self._sound.is_composed and classes is None
         self._as_lists = checks.flag("as_lists", as_lists)
         self.identity = "column", name
 
@@ -37,17 +40,22 @@ class ColumnValues(Output):
     def prepare(self) -> None:
         if self._holds_arrays and (row := self._column.first_missing()) is not None:
             raise self._lacking(row, "no value")
+        if self._is_joined:
+            refuse_cropped_parts(self._sound)
         self._numbers  # noqa: B018
 
     def values(self, job: Job) -> dict[str, Any]:
         rows, _, spread = job.once(self._read.picks)
+        if self._is_joined:
+            return {"": joined_texts(self._sound, job)}
         if self._holds_arrays:
             return spread.shaped(self._arrays(rows))
         return spread.shaped({"": self._column.listed(rows) if self._numbers is None else self._numbers[rows]})
 
     @cached_property
     def _clips(self) -> Clips:
-        return self._read.catalogue.holder_of(self._name)
+        read = speaking_reads(self._sound)[0] if self._is_joined else self._read
+        return read.catalogue.holder_of(self._name)
 
     @cached_property
     def _column(self) -> Any:

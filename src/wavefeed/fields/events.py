@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.corpus.events.index import EventIndex
 from wavefeed.engine.job import Job
 from wavefeed.engine.time_map import Origin
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.fields.field import Field, Output, Site
 from wavefeed.fields.framed import Framed
 from wavefeed.fields.heard_events import Found, events_heard
+from wavefeed.fields.pooled_events import PooledEvents
 from wavefeed.fields.sound import Read, sound_at
 
 if TYPE_CHECKING:
     from wavefeed.fields.audio import Audio
+
+CUT_FLAGS = ("has_onset", "has_offset")
 
 
 class Following(Output):
@@ -36,14 +38,16 @@ class Following(Output):
             raise OptionError("like", "must be features or audio, as in like=audio.features(...).")
         self.like = output
         like_reads = {read.field for read in output.sound.reads} if output else set()
-        self._followed = output if like_reads >= {read.field for read in self.sound.reads} else None
+        is_its_own = like_reads >= {read.field for read in self.sound.reads}
+        if output and (output.sound.is_composed or self.sound.is_composed):  # A scene moves its parts.
+            is_its_own = audio in output.audio._lineage() and output.sound.reads == self.sound.reads
+        self._followed = output if is_its_own else None
 
     @cached_property
-    def index(self) -> EventIndex:
-        catalogues = {read.readable for read in self._reads}
-        if len(catalogues) > 1:
-            raise WavefeedError(f"The parts have their {self.name} in several corpora. Ask each part for its own.")
-        return catalogues.pop().events(self.name, may_lack=self._may_lack)
+    def index(self) -> PooledEvents:
+        return PooledEvents(
+            {read.field: read.readable.events(self.name, may_lack=self._may_lack) for read in self._reads}
+        )
 
     def prepare(self) -> None:
         chains = [*self.sound.all_chains, *(self.like.sound.all_chains + self.like.all_chains if self.like else ())]
@@ -58,7 +62,7 @@ class Following(Output):
 
     def heard(self, job: Job) -> tuple[Found, list[Origin]]:
         """With what each of its parts stands for."""
-        wanted = {read.field for read in self._reads}
+        wanted = self.index.indexes
         origins = [origin for origin in (self._followed or self.sound).origins(job) if origin.audio in wanted]
         return events_heard(self.index, origins), origins
 
@@ -73,25 +77,36 @@ class Events(Following):
 
     @property
     def suffixes(self) -> Sequence[str]:
-        names = ["start", "end", *self.index.values, "label", "lengths", *["counts"] * self.sound.read.is_listed]
+        names = [
+            "start",
+            "end",
+            *self.index.values,
+            *CUT_FLAGS,
+            "label",
+            "lengths",
+            *["counts"] * self.sound.read.is_listed,
+        ]
         return [f"_{name}" for name in names]
 
     def values(self, job: Job) -> dict[str, Any]:
-        found, spread = self.heard(job)[0], self.sound.read.spread(job)
-        if self._may_lack:
+        (found, origins), spread = self.heard(job), self.sound.read.spread(job)
+        if self._may_lack and not any(origin.rows is not None for origin in origins):
             found = _distinct(self.index, found)
         lengths = np.bincount(found.rows, minlength=len(spread.places))
         is_real, arrays = np.arange(lengths.max()) < lengths[:, None], dict[str, Any]()
         for name, values in ({"start": found.start, "end": found.end} | _values(self.index, found)).items():
             arrays[f"_{name}"] = np.full(is_real.shape, self.padding.value or 0, values.dtype)
             arrays[f"_{name}"][is_real] = values
+        for name in CUT_FLAGS:
+            arrays[f"_{name}"] = np.zeros(is_real.shape, bool)
+            arrays[f"_{name}"][is_real] = getattr(found, name)
         labels, ends = self.index.labels[self.index.codes[found.numbers]].tolist(), np.cumsum(lengths).tolist()
         by_row = [labels[first:end] for first, end in zip([0, *ends], ends, strict=False)]
         job.lap("labels")
         return spread.shaped(arrays | {"_label": by_row, "_lengths": lengths})
 
 
-def _values(index: EventIndex, found: Found) -> dict[str, Any]:
+def _values(index: PooledEvents, found: Found) -> dict[str, Any]:
     values = {name: each[found.numbers] for name, each in index.values.items()}
     values = {name: each.astype(np.float32 if each.dtype.kind == "f" else np.int64) for name, each in values.items()}
     if "pitch" in values:
@@ -99,7 +114,7 @@ def _values(index: EventIndex, found: Found) -> dict[str, Any]:
     return values
 
 
-def _distinct(index: EventIndex, found: Found) -> Found:
+def _distinct(index: PooledEvents, found: Found) -> Found:
     facts: Any = [
         found.rows,
         found.start.round(6),
@@ -113,4 +128,5 @@ def _distinct(index: EventIndex, found: Found) -> Found:
 def event_records(arrays: dict[str, Any]) -> list[dict[str, Any]]:
     """A dict for each of one example's events, from the unpadded value of their field."""
     lists = {name: np.asarray(values, object).tolist() for name, values in ({"label": ()} | arrays).items()}
+    lists = {name: values for name, values in lists.items() if name not in CUT_FLAGS}
     return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]

@@ -66,7 +66,8 @@ class FeatureFrames(Framed):
     @cached_property
     def size(self) -> int | None:
         """Whisper takes 30 s, whatever they hold."""
-        seconds = self.sound.field._seconds or (self.framing and self._given.framing == "whisper" and WHISPER_SECONDS)
+        seconds = self.sound.field._seconds or (self.sound.size or 0) / self.sound.rate
+        seconds = seconds or (WHISPER_SECONDS if self.framing and self._given.framing == "whisper" else 0)
         return max(1, round(seconds * self.rate)) if seconds else None
 
     def limits(self) -> dict[str, Any]:

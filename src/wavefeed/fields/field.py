@@ -6,7 +6,7 @@ subclass of `Node`, checks the arguments against the corpus, and binds the field
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wavefeed.effects.chain import Chain
+from wavefeed.effects.ranges import Range
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.spread import Scope
 from wavefeed.fields.padding import DEFAULT_PADDING, Padding
@@ -31,17 +32,20 @@ class Field:
     _seconds: float | None = None  # What an `Audio` is cropped to.
     _scope: Scope | None = None  # A preset's released one.
 
-    def __init__(self, kind: type["Node"], *arguments: Any, inputs: Sequence["Field | None"] = ()) -> None:
-        self._kind, self._arguments, self._serial = kind, arguments, next(_serials)
-        self._inputs = [each for each in (*arguments, *inputs) if isinstance(each, Field)]
+    def __init__(
+        self, kind: type["Node"], *arguments: Any, inputs: Sequence["Field"] = (), anchor: "Field | None" = None
+    ) -> None:
+        """An `anchor` is a field that it only refers to, as `of=` does."""
+        self._kind, self._arguments, self._serial, self._anchor = kind, arguments, next(_serials), anchor
+        self._inputs = [each for each in (*arguments, *inputs, anchor) if isinstance(each, Field)]
 
-    def _lineage(self) -> Iterator["Field"]:
+    def _lineage(self, *, with_anchors: bool = True) -> Iterator["Field"]:
         """The field, and all that it is derived from."""
         unseen, seen = [self], set[Field]()
         while unseen:
             if (field := unseen.pop()) not in seen:
                 seen.add(field)
-                unseen += field._inputs
+                unseen += [each for each in field._inputs if with_anchors or each is not field._anchor]
                 yield field
 
     def _as_output(self) -> tuple[type["Node"], tuple[Any, ...]]:
@@ -56,6 +60,7 @@ class Site:
     Attributes:
         key: The first of the task's keys that needs it.
         shrinks: What later effects can multiply its length by, if that is below 1. A crop reads that much more.
+        is_room: Whether it is an impulse response, of which one channel means the first rather than their mean.
     """
 
     graph: "Graph"
@@ -63,6 +68,7 @@ class Site:
     key: str
     shrinks: tuple[float, ...] = ()
     padding: Padding = DEFAULT_PADDING
+    is_room: bool = False
 
     def output(self, field: Any, *, padded: bool = False) -> "Output":
         """A field that this one needs, as it goes into the batch, or `padded` even if it goes in packed."""
@@ -77,12 +83,14 @@ class Node:
         identity: Plain data on what it does. With that of its inputs, it decides its `scope`.
         readers: The nodes that use its samples or values, rather than only its draws and times.
         chains: Its effects, after those of the audio that it comes from.
+        ranges: What it draws by itself, by the names that `Audio.drawn` takes.
         follows_time: Whether it needs the time maps of its origins.
     """
 
     identity: Any = None
     scope = Scope()
     chains: Sequence[Chain] = ()
+    ranges: Mapping[str, Sequence[Range]] = {}
     follows_time = False
 
     def __init__(self, site: Site) -> None:

@@ -60,9 +60,10 @@ class Graph:
         assert isinstance(output, Output)
         return output
 
-    def node(self, field: Field, key: str, shrinks: tuple[float, ...] = ()) -> Node:
+    def node(self, field: Field, key: str, shrinks: tuple[float, ...], is_room: bool) -> Node:
         """An `Audio` that is not cropped is read whole, so then later effects make no difference."""
-        return self._bound(field._kind, field._arguments, Site(self, field, key, shrinks if field._seconds else ()))
+        site = Site(self, field, key, shrinks if field._seconds else (), is_room=is_room)
+        return self._bound(field._kind, field._arguments, site)
 
     def described(self, field: Field) -> str:
         """What it and the fields that it comes from do, in words that are the same in every run."""
@@ -86,7 +87,7 @@ class Graph:
             node.scope = field._scope or Scope((structures[field], ranks[field]), {"field": node.key})
 
     def _bound(self, kind: type[Node], arguments: tuple[Any, ...], site: Site) -> Node:
-        known_as = kind, site.field, site.shrinks, site.padding
+        known_as = kind, site.field, site.shrinks, site.padding, site.is_room
         if known_as not in self._nodes:
             self._nodes[known_as] = kind(site, *arguments)
         return self._nodes[known_as]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.arrays import Flags, Integers, Reals
-from wavefeed.corpus.events.index import EventIndex
 from wavefeed.engine.time_map import Origin
+from wavefeed.fields.pooled_events import PooledEvents
 from wavefeed.sampling.windows import Windows
 
 
@@ -23,20 +23,25 @@ class Found(NamedTuple):
     has_onset: Flags
     has_offset: Flags
     semitones: Integers
+    shares: Reals  # With mixup, what each counts for.
 
     def kept(self, wanted: Any) -> "Found":
         return Found(*(field[wanted] for field in self))
 
 
-def events_heard(index: EventIndex, origins: Sequence[Origin]) -> Found:
-    parts = [_heard(index, number, origin) for number, origin in enumerate(origins)]
-    if len(parts) == 1:
+_NONE = Found(*(np.empty(0, kind) for kind in (int, int, int, int, float, float, bool, bool, int, float)))
+
+
+def events_heard(pooled: PooledEvents, origins: Sequence[Origin]) -> Found:
+    parts = [_heard(pooled, number, origin) for number, origin in enumerate(origins)]
+    if len(parts) == 1 and origins[0].rows is None:
         return parts[0]
-    joined = Found(*map(np.concatenate, zip(*parts, strict=True)))
+    joined = Found(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
     return joined.kept(np.lexsort((joined.start, joined.rows)))
 
 
-def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
+def _heard(pooled: PooledEvents, part: int, origin: Origin) -> Found:
+    index = pooled.indexes[origin.audio]
     cuts, tolerance = origin.cuts, 0.51 / origin.rate  # Cuts fall on samples, and labels need not.
     offset, scale, semitones, first, last = (np.broadcast_to(each, len(cuts.rows)) for each in origin.time)
     period = np.maximum(cuts.counts, 1) / origin.rate
@@ -47,7 +52,7 @@ def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
     rows, laps = pieces.locate(np.arange(pieces.total))
     to_clip = cuts.starts[rows] / origin.rate - laps * period[rows]
     low = to_clip + np.maximum(first[rows], laps * period[rows])
-    high = to_clip + np.minimum(last[rows], (laps + 1) * period[rows])
+    high = to_clip + np.minimum(last[rows], (laps + 1) * period[rows]) * (cuts.counts[rows] > 0)
 
     own, numbers = index.near(cuts.rows[rows], low - 2 * tolerance, np.where(high > low, high + tolerance, -np.inf))
     start, end = index.start[numbers], index.end[numbers]
@@ -58,5 +63,8 @@ def _heard(index: EventIndex, part: int, origin: Origin) -> Found:
     rows, low, high = rows[own], low[own], high[own]
     has_offset, at_zero = end <= high + tolerance, to_clip[own] + offset[rows]
     start, end = (np.maximum((each.clip(low, high) - at_zero) / scale[rows], 0) for each in (start, end))
-    moved = np.rint(semitones[rows]).astype(np.int64) * index.is_pitched[index.codes[numbers]]
-    return Found(rows, np.full_like(rows, part), cuts.rows[rows], numbers, start, end, is_begun, has_offset, moved)
+    numbers = numbers + pooled.first_of(index)
+    moved = np.rint(semitones[rows]).astype(np.int64) * pooled.is_pitched[pooled.codes[numbers]]
+    shares = np.ones(len(rows)) if origin.shares is None else origin.shares[rows]
+    where = origin.heard_in[rows], np.full_like(rows, part), cuts.rows[rows], numbers
+    return Found(*where, start, end, is_begun, has_offset, moved, shares)

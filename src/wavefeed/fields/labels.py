@@ -1,17 +1,17 @@
 """The classes of an `Audio`, as one-hot or multi-hot rows."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.events.index import EventIndex
 from wavefeed.engine.job import Job
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 from wavefeed.fields.events import Following
 from wavefeed.fields.field import Field, Site
+from wavefeed.fields.pooled_events import PooledEvents
 from wavefeed.fields.sound import Read
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
@@ -40,25 +40,32 @@ class Labels(Following):
     def values(self, job: Job) -> dict[str, Any]:
         if self._is_of_events:
             return self.sound.read.spread(job).shaped({"": self._of_events(job)})
-        hot = np.max([self._of_tags(job, read) for read in self._reads], axis=0)
-        return job.once(self.sound.read.picks).spread.shaped({"": hot.astype(np.float32)})
-
-    def _of_tags(self, job: Job, read: Read) -> Any:
-        by_clip, classes = self._tags[read]
-        hot = np.zeros((len(job.once(read.picks).rows), len(self.classes)))
-        for rows, shares in job.once(read.weighted_rows):
-            wanted = Windows(by_clip.counts[rows])
+        spread = job.once(self.sound.read.picks).spread
+        hot = np.zeros((len(spread.places), len(self.classes)), np.float32)
+        for read, clips, rows, shares in self._tagged(job):
+            by_clip, classes = self._tags[read]
+            wanted = Windows(by_clip.counts[clips])
             places, steps = wanted.locate(np.arange(wanted.total))
-            hot[places, classes[by_clip.firsts(rows)[places] + steps]] += 1 if shares is None else shares[places]
-        return hot
+            hot[rows[places], classes[by_clip.firsts(clips)[places] + steps]] += 1 if shares is None else shares[places]
+        return spread.shaped({"": np.minimum(hot, 1)})
+
+    def _tagged(self, job: Job) -> Iterator[tuple[Read, Integers, Integers, Any]]:
+        """Clips of a read, the rows that they are heard in, and any shares. Only a scene has to be made for that."""
+        if not self.sound.is_composed:
+            read = self.sound.read
+            yield from ((read, clips, np.arange(len(clips)), shares) for clips, shares in job.once(read.weighted_rows))
+            return
+        reads: dict[object, Read] = {read.field: read for read in self._reads}
+        for origin in self.sound.origins(job):
+            if read_here := reads.get(origin.audio):
+                yield read_here, origin.cuts.rows, origin.heard_in, origin.shares
 
     def _of_events(self, job: Job) -> Any:
         found, origins = self.heard(job)
-        hot = np.zeros((len(origins[0].cuts.rows), len(self.classes)), np.float32)
-        for part, origin in enumerate(origins):
+        hot = np.zeros((len(self.sound.read.spread(job).places), len(self.classes)), np.float32)
+        for part in range(len(origins)):
             own = found.kept(found.parts == part)
-            share = 1 if origin.shares is None else origin.shares[own.rows]
-            hot[own.rows, self._lines[self.index.codes[own.numbers]]] += share
+            hot[own.rows, self._lines[self.index.codes[own.numbers]]] += own.shares
         return np.minimum(hot, 1)
 
     @cached_property
@@ -74,14 +81,14 @@ class Labels(Following):
         return {read: _classes(read.catalogue.clips, self.name, self.classes) for read in self._reads}
 
 
-def lines_by_label(index: EventIndex, classes: list[str]) -> Integers:
+def lines_by_label(index: PooledEvents, classes: list[str]) -> Integers:
     """The place among the classes of each label that events have."""
     places = {name: line for line, name in enumerate(classes)}
     lines = np.array([places.get(label, -1) for label in index.labels], np.int64)
     if len(unknown := np.flatnonzero(lines[index.codes] < 0)):
         number = int(unknown[0])
         cause = f"has in its {index.name} the label {_unknown_class(index.labels[index.codes[number]], classes)}"
-        raise WavefeedError(str(index.problem(index.clip_of(number), number, cause)))
+        raise WavefeedError(str(index.problem(number, cause)))
     return lines
 
 

@@ -42,10 +42,15 @@ def checked_roll_classes(name: str, classes: Any) -> int | list[str]:
 class Roll(Following):
     """Its classes are labels, pitches, or a number of places that labels take in the order in which they appear."""
 
-    def __init__(self, site: Site, audio: Field, name: str, classes: Any, like: Field | None, rate: Any) -> None:
+    def __init__(
+        self, site: Site, audio: Field, name: str, classes: Any, like: Field | None, rate: Any, crowded: str
+    ) -> None:
         super().__init__(site, audio, name, like, padded=True)
         self._given, self._classes = classes, checked_roll_classes(name, classes)
         self._count = self._classes if isinstance(self._classes, int) else len(self._classes)
+        self._drops = checks.choice("crowded", crowded, ("raise", "drop")) == "drop"
+        if self._drops and not isinstance(self._classes, int):
+            raise OptionError("crowded", "is for a roll with a number of places. Give that number as its classes.")
         self._rate = checks.optional_number("roll_rate", rate, 0.001)
 
     @property
@@ -74,10 +79,11 @@ class Roll(Following):
             rolls = self._drawn(found, lines, frames, job.buffers)
         else:
             rolls = np.zeros((len(self._kinds), len(lengths), self._count, frames.width), np.float32)
-            for part, origin in enumerate(origins):
-                own = self._drawn(found.kept(found.parts == part), lines[found.parts == part], frames, job.buffers)
-                if origin.shares is not None:  # Each part's events count at its share. Velocities stay as they are.
-                    own[:_VELOCITIES] *= origin.shares.astype(np.float32)[:, None, None]
+            for part in range(len(origins)):
+                heard, shares = found.kept(found.parts == part), np.ones((len(lengths), 1, 1), np.float32)
+                own = self._drawn(heard, lines[found.parts == part], frames, job.buffers)
+                shares[heard.rows, 0, 0] = heard.shares
+                own[:_VELOCITIES] *= shares  # Velocities stay as they are.
                 rolls[:_VELOCITIES] += own[:_VELOCITIES]
                 np.maximum(rolls[_VELOCITIES:], own[_VELOCITIES:], out=rolls[_VELOCITIES:])
             np.minimum(rolls, 1, out=rolls)
@@ -150,7 +156,7 @@ class Roll(Following):
         return out
 
     def _lines(self, found: Found, job: Job) -> Integers:
-        """−1 for a note that no line has."""
+        """−1 for an event that no line has."""
         index, codes = self.index, self.index.codes[found.numbers]
         if self._is_of_pitches:
             pitches = np.rint(index.values["pitch"][found.numbers] + found.semitones.astype(float))
@@ -158,16 +164,33 @@ class Roll(Following):
             return np.asarray(self._by_pitch[np.where(has_line, pitches, -1).astype(np.int64)])
         if self._by_label is not None:
             return np.asarray(self._by_label[codes])
-        # Recordings often number their speakers from 0, so a label means one speaker only within its clip.
-        _, firsts, which = np.unique([found.rows, found.clips, codes], axis=1, return_index=True, return_inverse=True)
-        order = np.sort(firsts)
-        places = order.searchsorted(firsts) - found.rows[order].searchsorted(found.rows[firsts])
-        if (places >= self._count).any():
+        return self._places(found, job)
+
+    def _places(self, found: Found, job: Job) -> Integers:
+        """Each speaker of a row takes the next place when first heard."""
+        index = self.index
+        clips = np.where(index.is_global[found.numbers], -1, found.clips)
+        speakers = [found.rows, clips, index.codes[found.numbers]]
+        _, firsts, which = np.unique(speakers, axis=1, return_index=True, return_inverse=True)
+        rows, which = found.rows[firsts], which.ravel()
+        is_kept = np.ones(len(firsts), bool)
+        if self._drops:
+            seconds = np.bincount(which, found.end - found.start, len(firsts)).round(9)
+            is_kept = _ranks(rows, np.lexsort((firsts, -seconds, rows))) < self._count
+        places = _ranks(rows, np.lexsort((firsts, ~is_kept, rows)))
+        if not self._drops and (places >= self._count).any():
             cause = f"has more than {self._count} {index.name} in one excerpt. Give the roll more places."
             crowded = firsts[places == self._count].tolist()
-            problems = {found.rows[at]: index.problem(found.clips[at], found.numbers[at], cause) for at in crowded}
+            problems = {found.rows[at]: index.problem(found.numbers[at], cause, found.clips[at]) for at in crowded}
             raise job.bad_examples(problems, self.sound.read.spread(job).places)
-        return np.asarray(places[which.ravel()])
+        return np.where(is_kept, places, -1)[which]
+
+
+def _ranks(rows: Integers, order: Integers) -> Integers:
+    """Each one's place among those of its row, in an order that sorts by row first."""
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - rows[order].searchsorted(rows[order])
+    return ranks
 
 
 @kernel

@@ -29,9 +29,12 @@ class Sound(Node, ABC):
     Attributes:
         reads: All that it is made of. Its columns and text are those of the first.
         is_watched: Whether some field needs its draws, lengths or origins, apart from its readers.
+        is_composed: Whether a row may hold several clips.
+        makers: The scenes and rooms on its way that have draws of their own, the latest first.
     """
 
-    is_watched = False
+    is_watched = is_composed = False
+    makers: Sequence["Sound"] = ()
     reads: Sequence["Read"]
 
     def __init__(self, site: Site) -> None:
@@ -54,7 +57,7 @@ class Sound(Node, ABC):
     def size(self) -> int | None:
         """The samples that every row is cropped or filled to."""
         seconds = self.field._seconds
-        return max(1, round(seconds * self.rate)) if seconds else None
+        return max(1, round(seconds * self.rate)) if seconds else self._uncropped_size()
 
     @cached_property
     def needed(self) -> int | None:
@@ -69,7 +72,31 @@ class Sound(Node, ABC):
         """The most samples that each of the task's clips can give, or one figure for all."""
 
     @abstractmethod
+    def planned_lengths(self, job: Job) -> Integers:
+        """Without making it. They are exact, unless a user's effect changes lengths, and then they are the most."""
+
+    @abstractmethod
     def _make(self, job: Job) -> Signal: ...
+
+    def _uncropped_size(self) -> int | None:
+        """The samples that every row is filled to, though none is cropped."""
+        return None
+
+    def shortest(self) -> int:
+        """No row has fewer samples."""
+        lengths = self.read.usable_lengths()
+        stretches = (min(1, effect.min_stretch) for chain in self.chains for effect, _ in chain.steps())
+        least = int(max(lengths[lengths > 0].min(), self.read.looped_to) * math.prod(stretches))
+        return min(least, self.size or least)
+
+    def may_crop(self) -> list["Read"]:
+        """The reads of which some clip may not be heard whole."""
+        is_too_long = self.size is not None and self.uncropped().max() > self.size
+        return [self.read] if is_too_long or self.read.is_cut_to_shortest else []
+
+    def own_draws(self, job: Job) -> dict[str, Any]:
+        """By the names that `Audio.drawn` takes, which are those of its `ranges`."""
+        return {}
 
     def made(self, job: Job) -> Signal:
         """Only for its lengths, draws and origins. Its rows belong to its readers."""
@@ -92,7 +119,7 @@ class Sound(Node, ABC):
         if self.size and (longest := self.uncropped(later, least_samples)).max() > self.size:
             raise WavefeedError(
                 f"{self.read.source.clips.describe(int(longest.argmax()))}: can last {longest.max() / self.rate:.2f} "
-                f"s, and a crop to the task's {self.field._seconds:g} seconds would not match its text. Leave long "
+                f"s, and a crop to the task's {self.size / self.rate:g} seconds would not match its text. Leave long "
                 "clips out with max_seconds (allowing for effects that slow them), or leave the text out."
             )
 
@@ -112,11 +139,43 @@ class Sound(Node, ABC):
         return signal.shared() if self._is_shared else signal
 
 
-def sound_at(site: Site, audio: Any, reader: Node | None = None, shrinks: tuple[float, ...] = ()) -> Sound:
+class Derived(Sound):
+    """Another sound, changed."""
+
+    def __init__(self, site: Site, audio: Field, shrinks: tuple[float, ...] = ()) -> None:
+        super().__init__(site)
+        self._before = before = sound_at(site, audio, self, (*shrinks, *site.shrinks))
+        self.reads, self.chains = before.reads, before.chains
+        self.makers, self.is_composed = before.makers, before.is_composed
+
+    @property
+    def channels(self) -> int:
+        return self._before.channels
+
+    @property
+    def all_chains(self) -> list[Chain]:
+        return self._before.all_chains
+
+    def longest(self) -> Integers:
+        return self._before.longest()
+
+    def planned_lengths(self, job: Job) -> Integers:
+        return self._before.planned_lengths(job)
+
+    def may_crop(self) -> list["Read"]:
+        return super().may_crop() + self._before.may_crop()
+
+    def _uncropped_size(self) -> int | None:
+        return self._before.size
+
+
+def sound_at(
+    site: Site, audio: Any, reader: Node | None = None, shrinks: tuple[float, ...] = (), *, is_room: bool = False
+) -> Sound:
     """Bind an `Audio`. A `reader` is going to use its samples."""
     if not isinstance(audio, Field) or not issubclass(audio._kind, Sound):
         raise WavefeedError(f"An Audio is needed here, not {audio!r:.80}.")
-    sound = site.graph.node(audio, site.key, shrinks)
+    sound = site.graph.node(audio, site.key, shrinks, is_room or site.is_room)
     assert isinstance(sound, Sound)
     if reader is None:
         sound.is_watched = True
@@ -148,9 +207,12 @@ class Read(Sound):
         is_own: Whether the clips are the examples' own, so that it has a figure for each of the task's clips.
         is_mono: Whether the user asked for one channel, so that features have no axis for channels.
         is_listed: Whether an example has any number of clips.
+        is_whole: Whether each row is just one whole clip.
+        free_crop: Where a mix crops a clip that is too long: `start`, or for a drawn one its option `crop`.
     """
 
-    is_own = is_mono = is_listed = is_looped = is_cut_to_shortest = False
+    is_own = is_mono = is_listed = is_looped = is_cut_to_shortest = is_whole = False
+    free_crop = "start"
     views = 1
 
     def __init__(self, site: Site) -> None:
@@ -215,16 +277,28 @@ class Read(Sound):
                 notes.setdefault("reads", []).extend(reads)
             else:
                 notes.update(*reads)
-        lengths = np.maximum.reduce([part.cuts.counts for part in parts], initial=self.looped_to)
-        time = TimeMap(last_seconds=lengths / rate)
+        time = TimeMap(last_seconds=self.planned_lengths(job) / rate if job.follows_time else math.inf)
         return [
             Origin(self.field, self.source.clips, cuts, time, rate, self.is_looped, share) for cuts, _, share in parts
         ]
 
+    def planned_lengths(self, job: Job) -> Integers:
+        return np.asarray(
+            np.maximum.reduce([part.cuts.counts for part in job.once(self.parts)], initial=self.looped_to)
+        )
+
+    def window(self, job: Job, skips: Integers, counts: Integers) -> Signal:
+        """Only this part of each row, for one that `is_whole`. Its origins are still those of the whole."""
+        cuts = job.once(self.parts)[0].cuts
+        return self._signal_of(job, [Part(Cuts(cuts.rows, cuts.starts + skips, counts))])
+
     def _make(self, job: Job) -> Signal:
+        return self._signal_of(job, job.once(self.parts))
+
+    def _signal_of(self, job: Job, parts: list[Part]) -> Signal:
         source, spread, buffers = self.source, self.spread(job), job.buffers.of(self.key)
         stored = []
-        for cuts, spans, shares in job.once(self.parts):
+        for cuts, spans, shares in parts:
             stored.append(spans or source.locate(job, cuts, spread.places, buffers))
             if shares is not None:
                 stored[-1].records["scale"] *= shares

@@ -88,6 +88,11 @@ class Transcripts:
         kept = map(self._kept.get, rows.tolist())
         return [ids or self._encode(row) for row, ids in zip(rows.tolist(), kept, strict=True)]
 
+    def of_texts(self, texts: list[str], rows: Integers, dice: Dice) -> list[bytes]:
+        """The ids of other texts, which begin with those of these rows."""
+        with lock_of(self.encoder):
+            return list(map(self._of_text, texts, rows.tolist(), dice.keys("text").tolist()))
+
     def problem(self, row: int) -> Problem:
         cause = f"has the text {self.texts[row]!r:.60}, which gives no tokens. Use another alphabet."
         return Problem(self._paths[row], None, cause, self._ids[row])
@@ -98,17 +103,20 @@ class Transcripts:
         fitting = (ids for ids in draws if len(ids) <= _ID_BYTES * max_tokens)
         return next(fitting, b"") or self._encode(row)
 
+    def _of_text(self, text: str, row: int, key: int) -> bytes:
+        encode = self.encoder.encode if isinstance(self.encoder, Text) else self.encoder
+        try:
+            result = seeded(encode, key if self._is_seeded else None)(text)
+        except Exception as error:
+            error.add_note(f"This was the text of clip {self._ids[row]}: {text!r:.80}")
+            raise
+        return as_bytes(result, f"the text of clip {self._ids[row]}")
+
     def _encode(self, row: int, key: int = 0) -> bytes:
         with lock_of(self.encoder):
             if row in self._kept:
                 return self._kept[row]
-            text, encode = self.texts[row], self.encoder.encode if isinstance(self.encoder, Text) else self.encoder
-            try:
-                result = seeded(encode, key if self._is_seeded else None)(text)
-            except Exception as error:
-                error.add_note(f"This was the text of clip {self._ids[row]}: {text!r:.80}")
-                raise
-            encoded = as_bytes(result, f"the text of clip {self._ids[row]}")
+            encoded = self._of_text(self.texts[row], row, key)
             if self._room_bytes > 0 and not self._is_seeded:
                 self._room_bytes -= len(encoded) + _ENTRY_BYTES
                 self._kept[row] = encoded

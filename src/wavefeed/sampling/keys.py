@@ -61,9 +61,9 @@ class Dice:
         uniform = self.uniform(name, 2 * count)
         return np.asarray(np.sqrt(-2 * np.log1p(-uniform[:, ::2])) * np.cos(2 * np.pi * uniform[:, 1::2]))
 
-    def keys(self, name: str) -> Integers:
+    def keys(self, name: str, count: int | None = None) -> Integers:
         """53 random bits for each row, from which a kernel can make many more."""
-        return (self.uniform(name) * 2**53).astype(np.int64)
+        return (self.uniform(name, count) * 2**53).astype(np.int64)
 
 
 def takes_rng(function: Any) -> bool:

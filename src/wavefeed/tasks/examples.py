@@ -24,6 +24,7 @@ from wavefeed.fields.field import Field, Node
 from wavefeed.fields.framed import Framed
 from wavefeed.fields.graph import Graph
 from wavefeed.fields.padding import Padding
+from wavefeed.fields.scenes.scene import Scene
 from wavefeed.fields.sound import Read
 from wavefeed.fields.tokens import Tokens
 from wavefeed.stores.clips import Clips
@@ -151,8 +152,10 @@ class Examples(Task):
 
     def _downloads(self, job: Job) -> list[Download]:
         """All that the batch is going to fetch, as far as that is known without reading."""
-        reads = (read for read in self._graph_of(job).nodes(Read) if read.readers)
-        found = (each for read in reads for each in read.source.clips.downloads(np.concatenate(read.planned(job))))
+        graph = self._graph_of(job)
+        reads = [(read, job) for read in graph.nodes(Read) if read.readers]
+        reads += [each for scene in graph.nodes(Scene) for each in scene.planned_reads(job)]
+        found = (each for read, own in reads for each in read.source.clips.downloads(np.concatenate(read.planned(own))))
         return list({download.sha256: download for download in found}.values())
 
     def _budgeted(self) -> list[Framed]:
@@ -184,8 +187,10 @@ class Examples(Task):
 
     def _scheduled(self) -> list[str]:
         """The effects that change over training."""
-        chains = dict.fromkeys(chain for node in self._graph.nodes(Node) for chain in node.all_chains)
-        return [effect for chain in chains for effect in chain.scheduled()]
+        nodes = self._graph.nodes(Node)
+        chains = dict.fromkeys(chain for node in nodes for chain in node.all_chains)
+        own = [name for node in nodes for name, ranges in node.ranges.items() if any(each.scheduled for each in ranges)]
+        return [effect for chain in chains for effect in chain.scheduled()] + own
 
     @functools.cached_property
     def _described(self) -> dict[str, Any]:

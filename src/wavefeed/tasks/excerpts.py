@@ -43,8 +43,10 @@ class Excerpts(Examples):
         augment: Effects, as specs or objects.
         views: How many crops of each clip an example has, each with its own draws.
         min_dbfs: Draw a crop again, up to 10 times, if its RMS level is below this. The loudest is then taken.
+        min_lufs: The same by its loudness.
         labels: Columns with their classes, as in `{"tags": names}`, for one-hot or multi-hot targets.
         mixup: The α of the Beta distribution of the share at which each example is mixed with another.
+        mixup_share: The share of the rows that get mixup.
         events: Names of the corpus's events to give as arrays, moved as the sound was. docs/events.md has the keys.
         rolls: Events to give as rolls, each with its labels, its range of pitches, or a number of places.
         roll_rate: The rolls' frames a second. By default they are the features' frames.
@@ -70,8 +72,10 @@ class Excerpts(Examples):
         augment: Specs = (),
         views: int = 1,
         min_dbfs: float | None = None,
+        min_lufs: float | None = None,
         labels: Mapping[str, Sequence[Any]] | None = None,
         mixup: float | None = None,
+        mixup_share: float = 1.0,
         events: EventChoice = (),
         rolls: RollChoice = None,
         roll_rate: float | None = None,
@@ -98,8 +102,10 @@ class Excerpts(Examples):
             pad=pad,
             channels=channels,
             min_dbfs=min_dbfs,
+            min_lufs=min_lufs,
             views=views,
             mixup=mixup,
+            mixup_share=mixup_share,
         )
         audio = scoped(scoped(clip, Scope(), ExcerptRead).apply(chain.steps(*WAVEFORM_DOMAINS)))
         fields: dict[str, Field] = {"audio": audio, "start_time": audio.start_time()}

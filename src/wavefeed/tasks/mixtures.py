@@ -15,15 +15,15 @@ from wavefeed.effects.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.spread import Scope
 from wavefeed.errors import OptionError, WavefeedError
-from wavefeed.fields import audio as sounds
-from wavefeed.fields.audio import Audio
+from wavefeed.fields.audio import Audio, derived_audio
 from wavefeed.fields.catalogue import Catalogue
 from wavefeed.fields.choosers.distinct import Distinct
 from wavefeed.fields.choosers.pools import pools_of
 from wavefeed.fields.choosers.segments import SegmentRead, Segments
 from wavefeed.fields.choosers.stem_rows import gathered, per_stem, refuse_unknown
 from wavefeed.fields.field import Field
-from wavefeed.fields.mixed import mastering
+from wavefeed.fields.scenes import making
+from wavefeed.fields.scenes.scene import mastering
 from wavefeed.fields.sources import Source
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.tables import tracks
@@ -54,6 +54,7 @@ class Mixtures(Examples):
         mix: `remix` draws each stem on its own, `aligned` takes all from one place, `recorded` also reads the mixture.
         layers: How many segments are summed to make a stem; a number or a dict by stem.
         min_dbfs: Draw again in place of a segment whose RMS is below this; a number or a dict by stem.
+        min_lufs: The same by its loudness.
         augment: Effects for every stem, or a dict of stem or `mixture` to effects.
         targets: Also give these stems joined along the channels, as `target`.
         conditional: Row n's `target` is only target n mod S, which a one-hot `condition` names.
@@ -82,6 +83,7 @@ class Mixtures(Examples):
         mix: str = "remix",
         layers: int | Mapping[str, int] | None = None,
         min_dbfs: float | Mapping[str, float] | None = None,
+        min_lufs: float | Mapping[str, float] | None = None,
         augment: Specs | Mapping[str, Specs] = None,
         targets: Sequence[str] | None = None,
         conditional: bool = False,
@@ -109,8 +111,11 @@ class Mixtures(Examples):
             )
         read = stems | ({"mixture": [mixture or "mixture"]} if mix == "recorded" else {})
         layers = {stem: checks.whole("layers", count) for stem, count in per_stem("layers", layers, read, 1).items()}
-        levels = per_stem("min_dbfs", min_dbfs, read, None)
-        levels = {stem: checks.number("min_dbfs", db, -300, 0) for stem, db in levels.items() if db is not None}
+        if min_dbfs is not None and min_lufs is not None:
+            raise OptionError("min_dbfs", "and min_lufs do not go together. Give one of them.")
+        level_option, least = ("min_dbfs", min_dbfs) if min_lufs is None else ("min_lufs", min_lufs)
+        levels = per_stem(level_option, least, read, None)
+        levels = {stem: checks.number(level_option, db, -300, 0) for stem, db in levels.items() if db is not None}
         chains, mastered = _chains(augment, list(stems)), mastering(master)
         if mix == "recorded" and (any(chains[stem].steps() for stem in stems) or max(layers.values()) > 1):
             raise WavefeedError('A recorded mixture cannot follow layers or effects on its stems. Use mix="aligned".')
@@ -127,10 +132,11 @@ class Mixtures(Examples):
         pools = pools_of(source.reader, parts, size, layers, others, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
         apart = None if distinct is None else Distinct(clips, distinct, pools)
-        segments = Segments(source, size, input_lengths, layers, levels, pools, apart)
+        segments = Segments(source, size, input_lengths, layers, levels, pools, apart, in_lufs=min_lufs is not None)
         if events and mix == "remix":
             raise OptionError("events", 'needs stems that belong together. Set mix="aligned".')
-        timed, taken = presets.Timed(events), [*taken, *read]
+        self._timed = timed = presets.Timed(events)
+        taken += read
 
         by_stem = _layers_by_stem(segments, seconds, chains, is_aligned=mix == "aligned")
         fields, scene = _mixture_and_stems(by_stem, chains["mixture"], mastered)
@@ -148,7 +154,7 @@ class Mixtures(Examples):
         hops = np.concatenate([pool.hops for pool in pools]).astype("<i8")
         optional = {
             "layers": {stem: count for stem, count in layers.items() if count > 1},
-            "min_dbfs": levels,
+            level_option: levels,
             "augment": {stem: chain.fingerprint() for stem, chain in chains.items() if chain.steps()},
             "targets": targets,
             "conditional": conditional,
@@ -171,6 +177,7 @@ class Mixtures(Examples):
         } | {name: value for name, value in optional.items() if value}
 
     def _formatted(self, batch: Batch, job: Job) -> Batch:
+        batch = self._timed.renamed(batch)
         lengths = batch.pop("mixture_lengths")
         if not all(np.array_equal(batch.pop(f"{stem}_lengths"), lengths) for stem in self._stems):
             raise WavefeedError(
@@ -193,7 +200,7 @@ def _layers_by_stem(
         for number, stem in itertools.product(range(pool.layers), pool.rows):
             if number < segments.layers[stem]:
                 scope = Scope((stem, number), {"stem": stem, "layer": number}, ("", number) if is_aligned else None)
-                layer = scoped(sounds.derived_audio(SegmentRead, seconds, segments, stem, number), scope)
+                layer = scoped(derived_audio(SegmentRead, seconds, segments, stem, number), scope)
                 steps = [] if stem == "mixture" else chains[stem].steps()
                 by_stem[stem].append(scoped(layer.apply(steps), scope) if steps else layer)
     return by_stem
@@ -201,18 +208,18 @@ def _layers_by_stem(
 
 def _mixture_and_stems(layers: dict[str, list[Audio]], effects: Chain, master: Chain) -> tuple[dict[str, Field], Audio]:
     """With the plain sum of the stems, which has their events."""
-    stems = {stem: own[0] if len(own) == 1 else sounds.mix(*own, length="longest") for stem, own in layers.items()}
+    stems = {stem: own[0] if len(own) == 1 else making.mix(*own, length="longest") for stem, own in layers.items()}
     recorded = stems.pop("mixture", None)
     first_master = [] if effects.steps() else master.steps()
     scene = mixture = scoped(
-        sounds.mix(*stems.values(), length="longest", master=first_master, recorded=recorded), _MASTER
+        making.mix(*stems.values(), length="longest", master=first_master, recorded=recorded), _MASTER
     )
     stems = {stem: scene.part(audio) for stem, audio in stems.items()}
     if effects.steps():
         mixture = scoped(scene.apply(effects.steps()), _MIXTURE)
     if effects.steps() and master.steps():
         mixture = scoped(
-            sounds.mix(*stems.values(), length="longest", master=master.steps(), recorded=mixture), _MASTER
+            making.mix(*stems.values(), length="longest", master=master.steps(), recorded=mixture), _MASTER
         )
         stems = {stem: mixture.part(audio) for stem, audio in stems.items()}
     return {"mixture": mixture, **stems}, scene

@@ -1,5 +1,6 @@
 """What the presets share: their options for columns, events and rolls as fields, and the effects of one clip."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
 from wavefeed.fields.audio import Audio
 from wavefeed.fields.choosers.clips import ClipRead
+from wavefeed.fields.events import CUT_FLAGS
 from wavefeed.fields.field import Field
 from wavefeed.fields.rolls import checked_roll_classes
 from wavefeed.stores.clips import Clips
@@ -85,7 +87,9 @@ class Timed:
         return fields
 
     def renamed(self, batch: Batch) -> Batch:
-        """With the keys of rolls as `<name>_roll` and so on, and without their lengths."""
+        """With the keys of rolls as `<name>_roll` and so on, and without the keys that only fields give."""
+        for name, flag in itertools.product(self._events, CUT_FLAGS):
+            del batch[f"{name}_{flag}"]
         for name in self._rolls:
             del batch[f"{name}{_ROLL}_lengths"]
             batch = {key.replace(f"{name}{_ROLL}_", f"{name}_", 1): values for key, values in batch.items()}

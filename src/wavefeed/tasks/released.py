@@ -50,5 +50,5 @@ class UtteranceRead(ExcerptRead):
         super().__init__(site, options)
         self._crop_step = hop
 
-    def _crop_dice(self, picks: Picks, view: int, attempt: int) -> Dice:
-        return self._dice(picks)
+    def _crop_dice(self, dice: Dice, view: int, attempt: int) -> Dice:
+        return dice

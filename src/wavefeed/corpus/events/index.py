@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.arrays import Integers, Reals
+from wavefeed.arrays import Flags, Integers, Reals
 from wavefeed.errors import Problem, WavefeedError, suggestion
 from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.tables.column import Column
-from wavefeed.stores.tables.events import DRUMS_LABEL, LINE_FIELD, NO_VALUES, event_names, events_of, file_column
+from wavefeed.stores.tables.events import LINE_FIELD, NO_VALUES, event_names, events_of, file_column
 from wavefeed.stores.tables.tags import is_list
 
 _LONGEST_SECONDS = 360_000
@@ -22,7 +22,8 @@ class EventIndex:
     """A column's events end to end, on a line of time along which the clips follow each other, to be bisected."""
 
     def __init__(self, clips: Clips, name: str, *, may_lack: bool = False) -> None:
-        if name in clips.names and name not in event_names(clips.stored):
+        self._is_of_column = name in clips.names and name not in event_names(clips.stored)
+        if self._is_of_column:
             clips = _as_whole_clip_events(clips, name)
         if name not in (known := event_names(clips.stored)):
             remedy = suggestion(name, known) if known else "Add them with Corpus.with_events."
@@ -45,7 +46,6 @@ class EventIndex:
         self.labels = np.array(labels, object)
         self.values = {field.name: _numbers(events[field.name]) for field in events.schema if _is_value(field)}
         self._lines = events[LINE_FIELD] if LINE_FIELD in events.column_names else None
-        self.is_pitched = self.labels != DRUMS_LABEL
 
         seconds = clip_seconds(clips)[firsts]
         self._bases = np.cumsum(seconds + _MARGIN_SECONDS) - seconds
@@ -62,6 +62,18 @@ class EventIndex:
     def of_clips(self, rows: Integers) -> tuple[Integers, Integers]:
         """The number of each one's first event, and how many it has."""
         return self.by_clip.firsts(self._places[rows]), self.by_clip.counts[self._places[rows]]
+
+    def names_globally(self) -> Flags:
+        """For each event, whether its label is a column's value or its clip's speaker, and so holds beyond that clip.
+
+        Other labels may not, since recordings often number their speakers from 0.
+        """
+        if self._is_of_column or "speaker" not in self._clips.names:
+            return np.full(len(self.codes), self._is_of_column)
+        codes, speakers = self._clips.column("speaker").codes()
+        by_place = np.empty(len(self.by_clip.counts), object)
+        by_place[self._places] = np.array([*map(str, speakers), None], object)[codes]
+        return np.asarray(np.repeat(by_place, self.by_clip.counts) == self.labels[self.codes], bool)
 
     def clip_of(self, number: int) -> int:
         return int(np.argmax(self._places == self.by_clip.locate(number)[0]))

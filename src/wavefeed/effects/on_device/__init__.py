@@ -7,7 +7,7 @@ from wavefeed import effects as augment
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.deepspeech import DeepSpeechOverlay, DeepSpeechVolume
 from wavefeed.effects.effect import Drawn, Effect
-from wavefeed.effects.groups import OneOf
+from wavefeed.effects.groups import Group
 from wavefeed.effects.on_device import filtering, pointwise, recordings, spectra
 
 Version = Callable[[Any, Rows, Drawn], Rows]
@@ -43,18 +43,16 @@ _VERSIONS: dict[type[Effect], Version] = {
 
 
 def suits_device(effect: Effect, rate: float) -> bool:
-    if type(effect) is OneOf:
-        return all(suits_device(member, rate) for member in effect.effects)
+    if isinstance(effect, Group):
+        return effect._is_ours and all(suits_device(member, rate) for member in effect._members)
     if isinstance(effect, augment.Codec) and effect.format != "mulaw":
         return False
     return hasattr(effect, "apply_torch") or (type(effect) in _VERSIONS and recordings.fit(effect, rate))
 
 
 def apply_on_device(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    if type(effect) is OneOf:
-        for number, member in enumerate(effect.effects):
-            rows = apply_on_device(member, rows, effect._of_member(drawn, number))
-        return rows
+    if isinstance(effect, Group):
+        return effect._run_members(rows, drawn, apply_on_device)
     if not drawn["applied"].any():
         return rows
     if hasattr(effect, "apply_torch"):

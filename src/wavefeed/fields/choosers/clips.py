@@ -9,6 +9,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.corpus.audio_columns import ColumnClips, clips_in_column
+from wavefeed.effects.loudness import Loudness
 from wavefeed.engine.job import Job
 from wavefeed.engine.spread import Spread
 from wavefeed.errors import OptionError, WavefeedError
@@ -39,6 +40,9 @@ class ClipRead(Read):
         self._anchor = None if options.of is None else sound_at(site, options.of).read
         self.is_own, self.is_mono, self.views = options.is_own, options.channels == 1, options.views
         self.is_looped, self.is_cut_to_shortest = options.pad == "repeat", options.pad == "shortest"
+        self.is_whole = not (options.seconds or options.mixup or self.is_cut_to_shortest)
+        self.free_crop = "start" if options.is_own or options.column or options.seconds else options.crop
+        self._is_room = site.is_room
         self._given: Catalogue | None = None
         if options.source is not None:
             self._given = self._examples.for_any(self.field, lambda: Catalogue.of_audio(options.source))
@@ -67,6 +71,8 @@ class ClipRead(Read):
             raise features_are_no_audio("Remove seconds, input_rate and trim_db.")
         rate = options.rate or graph.rate or own_rate(self._examples.whole) or own_rate(clips)
         channels = tuple(options.channels) if isinstance(options.channels, list) else options.channels
+        if self._is_room and channels == 1:
+            channels = (0,)
         features = graph.features if holds_features else None
         decoding = Decoding(rate, channels, options.input_rate, options.trim_db, features, graph.is_one_of_rates)
         return self.catalogue.source(decoding)
@@ -99,6 +105,8 @@ class ClipRead(Read):
             self._drawer.refuse_lonely(anchors)
         if self.options.mixup:
             self._refuse_lone_example()
+        if self.options.min_lufs is not None:
+            Loudness()._prepare(int(self.rate))
 
     def pickable_rows(self) -> Integers:
         return self._listed[1].rows if self.options.column else np.flatnonzero(self._is_usable)
@@ -116,14 +124,15 @@ class ClipRead(Read):
         anchors = job.once(self._anchor.picks) if self._anchor else Picks(*job.located, Spread.of(job))
         if self.is_own:
             return anchors
-        return Picks(*self._drawer.draw(anchors.rows, self._dice(anchors), job.neighbours), anchors.spread)
+        return Picks(*self._drawer.draw(anchors.rows, self._dice(job, anchors), job.neighbours), anchors.spread)
 
     def partners(self, job: Job) -> Picks:
         """The clips that mixup adds. Call it through `job.once`."""
         own = job.once(self.picks)
-        dice = own.spread.dice.within("partner")
-        drawn = self._partner_drawer.draw(own.rows, dice.within(*self.scope.names), job.neighbours)
-        return Picks(*drawn, replace(own.spread, dice=dice))
+        spread = replace(own.spread, dice=own.spread.dice.within("partner"))
+        return Picks(
+            *self._partner_drawer.draw(own.rows, spread.dice_in(self.scope.names, job), job.neighbours), spread
+        )
 
     def weighted_rows(self, job: Job) -> list[tuple[Integers, Any]]:
         own = job.once(self.picks)
@@ -131,7 +140,8 @@ class ClipRead(Read):
             return [(own.rows, None)]
         import scipy.special  # Slow to import.
 
-        shares = scipy.special.betaincinv(self.options.mixup, self.options.mixup, self._dice(own).uniform("mixup"))
+        shares = scipy.special.betaincinv(self.options.mixup, self.options.mixup, self._dice(job, own).uniform("mixup"))
+        shares[self._dice(job, own).uniform("is mixed") >= self.options.mixup_share] = 1
         return [(own.rows, shares), (job.once(self.partners).rows, 1 - shares)]
 
     def planned(self, job: Job) -> list[Integers]:
@@ -145,8 +155,15 @@ class ClipRead(Read):
             count = min(count or shortest, shortest)
         parts = []
         for picks, (_, shares) in zip(picked, job.once(self.weighted_rows), strict=True):
-            part = Part(self._cuts(picks, count, 0)) if self.options.min_dbfs is None else self._loud(job, picks, count)
+            part = (
+                Part(self._cuts(job, picks, count, 0))
+                if self.options.least_db is None
+                else self._loud(job, picks, count)
+            )
             parts.append(part._replace(shares=None if shares is None else np.repeat(shares, self.views)))
+        if self.options.mixup_share < 1:  # A partner that is not heard adds no length and no events.
+            partner, is_heard = parts[1], parts[1].shares != 0
+            parts[1] = Part(partner.cuts._replace(counts=partner.cuts.counts * is_heard), None, partner.shares)
         return parts
 
     def _explained(self, job: Job, row: int) -> list[dict[str, Any]]:
@@ -156,21 +173,22 @@ class ClipRead(Read):
             facts |= {"partner": self._clip_facts(partners[0].cuts, row), "share": float(own.shares[row])}
         return [facts]
 
-    def _dice(self, picks: Picks) -> Dice:
-        return picks.spread.dice.within(*self.scope.names)
+    def _dice(self, job: Job, picks: Picks) -> Dice:
+        return picks.spread.dice_in(self.scope.names, job)
 
-    def _crop_dice(self, picks: Picks, view: int, attempt: int) -> Dice:
-        return self._dice(picks).within("view", view, attempt)
+    def _crop_dice(self, dice: Dice, view: int, attempt: int) -> Dice:
+        return dice.within("view", view, attempt)
 
     def _drawn_size(self, count: int | None) -> int | None:
         """What starts are drawn for. It is not what effects need, so that a new field moves no other's crop."""
         return min(self.size, count) if self.size and count else count
 
-    def _cuts(self, picks: Picks, count: int | None, attempt: int) -> Cuts:
+    def _cuts(self, job: Job, picks: Picks, count: int | None, attempt: int) -> Cuts:
         """Up to `count` samples for each view of each pick."""
         if count is None and self.views == 1:  # Whole clips.
             return Cuts(picks.rows, self.source.firsts(picks.rows), self.source.lengths[picks.rows])
-        views = [self._view(picks, count, self._crop_dice(picks, view, attempt)) for view in range(self.views)]
+        dice = self._dice(job, picks)
+        views = [self._view(picks, count, self._crop_dice(dice, view, attempt)) for view in range(self.views)]
         if len(views) == 1:
             return views[0]
         return Cuts(*(np.stack(by_view, axis=1).ravel() for by_view in zip(*views, strict=True)))
@@ -186,13 +204,13 @@ class ClipRead(Read):
         return Cuts(picks.rows, np.minimum(earliest + steps * self._crop_step, stop - counts), counts)
 
     def _loud(self, job: Job, picks: Picks, count: int | None) -> Part:
-        source, buffers, min_dbfs = self.source, job.buffers.of(self.key), self.options.min_dbfs or 0.0
+        source, buffers, least_db = self.source, job.buffers.of(self.key), self.options.least_db or 0.0
         clips, places = np.repeat(picks.rows, self.views), np.repeat(picks.spread.places, self.views)
 
         def attempt(number: int, rows: Integers) -> Tried:
-            cuts = Cuts(*(each[rows] for each in self._cuts(picks, count, number)))
+            cuts = Cuts(*(each[rows] for each in self._cuts(job, picks, count, number)))
             spans = source.locate(job, cuts, places[rows], buffers)
-            levels = margins(source, [spans], self.size, min_dbfs, buffers)
+            levels = margins(source, [spans], self.size, least_db, self.options.min_dbfs is None, buffers)
             levels[cuts.counts >= source.lengths[cuts.rows]] = np.inf  # A whole clip has no other crop.
             return Tried(np.stack([cuts.starts, cuts.counts], axis=1), [spans], levels)
 

@@ -9,6 +9,7 @@ import numpy as np
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import Spans
+from wavefeed.effects.loudness import loudness_powers
 from wavefeed.fields.sources import Source
 from wavefeed.sampling.windows import at_most
 
@@ -38,9 +39,11 @@ def until_loud(attempt: Callable[[int, Integers], Tried], rows: int, most_attemp
     return best
 
 
-def margins(source: Source, spans: Sequence[Spans], size: int | None, min_dbfs: float, buffers: Buffers) -> Reals:
-    """The power of each row's sum of the spans, over that of `min_dbfs`."""
+def margins(
+    source: Source, spans: Sequence[Spans], size: int | None, least_db: float, in_lufs: bool, buffers: Buffers
+) -> Reals:
+    """The power of each row's sum of the spans, over the least that is wanted."""
     rows = source.read(spans, buffers)
     rows = replace(rows, lengths=at_most(rows.lengths, size))
-    powers = rows.energies() / np.maximum(rows.lengths * source.channels, 1)
-    return np.asarray(powers / max(10 ** (min_dbfs / 10), np.finfo(float).tiny))
+    powers = loudness_powers(rows) if in_lufs else rows.energies() / np.maximum(rows.lengths * source.channels, 1)
+    return np.asarray(powers / max(10 ** (least_db / 10), np.finfo(float).tiny))

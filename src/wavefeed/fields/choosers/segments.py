@@ -52,6 +52,7 @@ class Segments(Numbering):
 
     Attributes:
         input_lengths: For each stem, how many samples its effects need to leave `size`.
+        in_lufs: Whether `min_dbfs` holds loudnesses.
         least_examples: If the pools give fewer, they are gone through again until there are this many.
     """
 
@@ -63,6 +64,7 @@ class Segments(Numbering):
     pools: list[Pool]
     distinct: Distinct | None = None
     least_examples: int = 0
+    in_lufs: bool = False
 
     def __post_init__(self) -> None:
         super().__init__(self.source.clips)
@@ -104,6 +106,8 @@ class Segments(Numbering):
                 yield cuts.rows
                 yield cuts.starts
         yield self.min_dbfs or None  # It replaces segments, but only once they are read.
+        if self.in_lufs:
+            yield "LUFS"
 
     def arranged(self, order_of: Callable[[Units], Order]) -> tuple[Numbering, None]:
         return replace(self, pools=ordered(self.pools, self.clips, order_of)), None
@@ -192,8 +196,9 @@ class Segments(Numbering):
 
         best = until_loud(attempt, len(planned), _MOST_DRAWS)
         if (best.margins < 1).any():
+            option = "min_lufs" if self.in_lufs else "min_dbfs"
             raise WavefeedError(
-                f"None of {_MOST_DRAWS} segments of {pool.name} reached min_dbfs. Lower it, or add audio."
+                f"None of {_MOST_DRAWS} segments of {pool.name} reached {option}. Lower it, or add audio."
             )
         spans = iter(best.spans)
         layers = self._layers(pool, number, best.choices, all_parts=True)
@@ -207,7 +212,7 @@ class Segments(Numbering):
             own = [self.source.locate(job, cuts, places, buffers) for cuts in layer.cuts]
             spans += own
             if layer.stem in self.min_dbfs:
-                levels = margins(self.source, own, self.size, self.min_dbfs[layer.stem], buffers)
+                levels = margins(self.source, own, self.size, self.min_dbfs[layer.stem], self.in_lufs, buffers)
                 least = np.minimum(least, np.where(layer.is_real.any(axis=0), levels, np.inf))
         return Tried(segments, spans, least)
 

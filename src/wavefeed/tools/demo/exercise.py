@@ -13,7 +13,10 @@ from wavefeed.corpus.corpus import Corpus
 from wavefeed.effects.spec import EFFECTS
 from wavefeed.evaluate.bss_eval import bss_eval
 from wavefeed.features.presets import PRESETS
+from wavefeed.fields.audio import Audio
+from wavefeed.fields.scenes.making import concat, mix, shoebox
 from wavefeed.loader.loader import Loader
+from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.excerpts import Excerpts
 from wavefeed.tasks.mixtures import Mixtures
 from wavefeed.tasks.notes import Notes
@@ -31,7 +34,9 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
     pack, notes = Corpus.open(folder / "speech.pack"), Corpus.open(folder / "notes.pack")
     needs = {"overlay": f"[source={folder / 'noise'}]", "impulse_response": f"[source={folder / 'noise'}]"}
     specs = {
-        name + needs.get(name, ""): effect.domain for name, effect in EFFECTS.items() if name not in ("one_of", "pan")
+        name + needs.get(name, ""): effect.domain
+        for name, effect in EFFECTS.items()
+        if not effect._is_group and name != "pan"
     }
     speech_options: list[dict[str, Any]] = [
         *({"features": preset} for preset in PRESETS),
@@ -53,12 +58,18 @@ def exercises(folder: Path) -> list[Callable[[], object]]:
         partial(Loader(Speech([pack, pack]), batch_seconds=30, weights=[0.3, 0.7]).batch, 0),
         partial(_batch, Mixtures, folder / "stems.pack", stems=["vocals", "rest"], master="limiter", augment="pan"),
         partial(_batch, Speech, folder / "stems.pack", text=None),
+        partial(_batch, Examples, pack, fields={"scene": _scene(pack)}),
         partial(bss_eval, sources, sources[::-1].copy()),
     ]
 
 
 def _batch(task: Callable[..., Any], corpus: Any, **options: Any) -> None:
     Loader(task(corpus, **options), batch_size=2).batch(0)
+
+
+def _scene(speech: Corpus) -> Audio:
+    talk = concat(Audio(), Audio(speech), seconds=20).convolve(shoebox())
+    return mix(talk, Audio(speech, seconds=1, min_lufs=-60).convolve(Audio(speech, seconds=0.1)), snr=10)
 
 
 def _decode(speech: Corpus, file: Path, subtype: str) -> None:
