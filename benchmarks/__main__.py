@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    "recogniser", "fields", "scenes", "threads", "cold", "decoding", "tars", "storages", "models", "mel",
-    "speech", "startup", "presets", "effects", "excerpts", "rolls", "stems", "checking", "mastering", "stretching",
-    "scores", "notes", "opening", "manifests", "scale", "gpu",
+    "recogniser", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages", "models",
+    "mel", "speech", "startup", "presets", "effects", "excerpts", "rolls", "stems", "checking",
+    "mastering", "stretching", "scores", "notes", "opening", "manifests", "scale", "gpu",
 )  # fmt: skip
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]

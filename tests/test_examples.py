@@ -84,3 +84,15 @@ def test_the_transcriber_beats_the_same_run_with_unmoved_labels(shared, tmp_path
 def test_the_enhancer_helps_with_speakers_and_noises_that_it_never_heard(shared):
     main = runpy.run_path(str(Path(__file__).parents[1] / "examples/train_enhancer.py"))["main"]
     assert main([str(shared / "data/librispeech"), str(shared / "data/noise"), "--steps", "120"]) > 1
+
+
+def test_the_speech_language_model_learns(shared, tmp_path):
+    main = runpy.run_path(f"{EXAMPLES}/train_speech_lm.py")["main"]
+    before, after = main([str(shared / "data/librispeech"), str(tmp_path), "--steps=8", "--max-seconds=4"])
+    assert after < before - 0.3
+
+
+def test_the_model_of_units_predicts_those_of_held_out_speakers(shared, tmp_path):
+    main = runpy.run_path(f"{EXAMPLES}/train_unit_lm.py")["main"]
+    by_frequency, trained = main([str(shared / "data/librispeech"), str(tmp_path), "--steps=100"])
+    assert trained < by_frequency - 0.5

@@ -1,14 +1,18 @@
-"""Transformers' trainers, taking loaders as their datasets."""
+"""For Transformers: its trainers with loaders as their datasets, chat templates, and batches without padding."""
 
 import copy
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from wavefeed.errors import WavefeedError
+from wavefeed.fields.chat import IGNORED_LABEL, Chat
+from wavefeed.fields.field import Field
 from wavefeed.loader.loader import Loader, feed_of, skip_steps, steps_taken
-from wavefeed.system.extras import require
+from wavefeed.system.extras import is_tensor, require
 from wavefeed.system.files import atomic_write
 
 if not TYPE_CHECKING:
@@ -19,10 +23,59 @@ import transformers
 
 from wavefeed.accelerate import PreparedLoader
 
-__all__ = ["Seq2SeqTrainer", "Trainer"]
+__all__ = ["Seq2SeqTrainer", "Trainer", "chat", "padding_free"]
 
 _STATE_NAME = "wavefeed_loader.json"
 _NOT_FOR_MODELS = ("ids", "repeat", "text")
+
+
+def chat(
+    tokenizer: Any,
+    audio: Field | None = None,
+    *,
+    stride: int | Callable[[Any], Any] = 1,
+    audio_token: str | None = None,
+    column: str = "messages",
+) -> Field:
+    """A field of each row's messages in the chat template. Give it the key `input_ids`.
+
+    It also gives `attention_mask`, and `labels` that are −100 outside the assistant's answers.
+
+    Args:
+        tokenizer: A tokenizer or a processor that has a chat template.
+        audio: The features or the audio that the encoder gets, as of `Audio(column="messages")`.
+        stride: How many of those frames give one placeholder, rounded up; or a function from an array of such
+            lengths to the encoder's.
+        audio_token: The placeholder. By default the processor's, or else `<|audio|>`.
+        column: Where the messages are.
+    """
+    return Field(Chat, tokenizer, audio, stride, audio_token, column)
+
+
+def padding_free(batch: dict[str, Any]) -> dict[str, Any]:
+    """A loader's `transform`, from packed `input_ids` to one sequence as `DataCollatorWithFlattening` gives it.
+
+    Without `labels`, they are the ids. No example's first token is learnt from the example before it.
+    """
+    if "input_ids_offsets" not in batch:
+        raise WavefeedError('padding_free needs packed ids. Give Examples pad={"input_ids": Padding(packed=True)}.')
+    batch = dict(batch)
+    ids, offsets = batch["input_ids"], batch.pop("input_ids_offsets")
+    offsets = np.asarray(offsets.cpu() if is_tensor(offsets) else offsets)
+    lengths, labels = np.diff(offsets), batch.get("labels", ids)
+    if not is_tensor(ids):
+        ids, labels = ids.astype(np.int64), labels.astype(np.int64)
+    else:
+        ids, labels = ids.long(), labels.long().clone()
+    if labels.shape != ids.shape:
+        raise WavefeedError(f"The labels have the shape {tuple(labels.shape)}, not {tuple(ids.shape)}. Pack them too.")
+    labels[..., offsets[:-1][lengths > 0]] = IGNORED_LABEL
+    positions, bounds = (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths))[None], offsets.astype(np.int32)
+    if is_tensor(ids):
+        positions, bounds = ids.new_tensor(positions), ids.new_tensor(bounds).int()
+    flat = {"input_ids": ids[None], "labels": labels[None], "position_ids": positions}
+    longest = dict.fromkeys(("max_length_q", "max_length_k"), int(lengths.max()))
+    return batch | flat | dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), bounds) | longest
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc]

@@ -159,3 +159,13 @@ def test_tars_are_indexed_as_by_threads(cluster, tmp_path):
 def test_an_address_needs_the_engine(corpus, tmp_path):
     with refused("goes with the engine ray"):
         corpus.pack(tmp_path / "out", ray_address="127.0.0.1:1")
+
+
+def test_map_on_ray_gives_what_threads_give(cluster, corpus, tmp_path):
+    def ends(batch):
+        return {"ends": batch["audio"][:, 0, -4:], "process": [os.getpid()] * len(batch["ids"])}
+
+    here = corpus.map(ends, tmp_path / "here", batch_seconds=0.4).table
+    there = corpus.map(ends, tmp_path / "there", batch_seconds=0.4, engine="ray").table
+    assert there["ends"] == here["ends"]
+    assert os.getpid() not in there["process"].to_pylist()

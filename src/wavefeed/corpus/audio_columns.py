@@ -1,6 +1,7 @@
 """The clips that a column holds or names: by their ids, by their paths, or as the bytes of their files."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ import pyarrow.compute as pc
 
 from wavefeed.arrays import Integers
 from wavefeed.corpus.parsing.checking import checked, checked_in_memory
-from wavefeed.corpus.parsing.layout import Row, Source
+from wavefeed.corpus.parsing.conversations import AUDIO_KEYS, MESSAGE_KEYS, conversation_of
+from wavefeed.corpus.parsing.layout import Row, Source, Window
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.errors import WavefeedError
 from wavefeed.media.held import Held
@@ -20,6 +22,8 @@ from wavefeed.sampling.windows import Windows
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.held import IN_MEMORY
 from wavefeed.stores.tables.tags import is_list
+
+_PART = re.compile(r"#t=(\d+\.?\d*),(\d+\.?\d*)?$")  # Seconds, as in the W3C's media fragments.
 
 
 class ColumnClips(NamedTuple):
@@ -32,12 +36,15 @@ class ColumnClips(NamedTuple):
 
 def clips_in_column(clips: Clips, name: str, among: Clips) -> ColumnClips:
     """Any ids are those of the clips `among` these."""
+    name = next((key for key in AUDIO_KEYS if key in clips.names), name) if name in MESSAGE_KEYS else name
     if name not in clips.names and _beside(clips, 0, name):
         contents = [_beside(clips, row, name) for row in range(len(clips))]
         if not all(contents):
             raise clips.lacking(contents.index(None), name)
         return _opened(clips, name, contents, np.arange(len(clips)), None)
-    values: Any = pa.chunked_array(list(clips.column(name).slices()))
+    values: Any = (
+        _in_messages(clips, name) if name in MESSAGE_KEYS else pa.chunked_array(list(clips.column(name).slices()))
+    )
     counts, owners = None, np.arange(len(clips))
     if is_list(values.type):
         counts = Windows(np.asarray(pc.list_value_length(values).fill_null(0), np.int64))
@@ -59,6 +66,17 @@ def clips_in_column(clips: Clips, name: str, among: Clips) -> ColumnClips:
         raise WavefeedError(f"{clips.describe(owners[item])}: {cause}. Give Audio the corpus that has it as source.")
     named, rows = np.unique(places, return_inverse=True)
     return ColumnClips(among.select(named.astype(np.int64)), rows, counts)
+
+
+def _in_messages(clips: Clips, name: str) -> pa.ChunkedArray:
+    """The files that each row's messages name."""
+    paths = []
+    for row, turns in enumerate(each for some in clips.column(name).slices() for each in some.to_pylist()):
+        try:
+            paths.append(conversation_of(turns).paths)
+        except ValueError as error:
+            raise WavefeedError(f"{clips.describe(row)}: {error}") from error
+    return pa.chunked_array([paths], pa.list_(pa.string()))
 
 
 def _beside(clips: Clips, row: int, name: str) -> Held | Cell | None:
@@ -91,10 +109,16 @@ def _rows(clips: Clips, name: str, items: list[Any], owners: Integers) -> Iterat
         if not isinstance(item, str):
             yield {"id": f"{name} of {clip}", "path": Path(own_path), "_content": item}
             continue
+        window = None
+        if part := _PART.search(item):
+            item, window = (
+                item[: part.start()],
+                Window(float(part[1]), float(part[2]) if part[2] else None, rounded=True),
+            )
         folder = "" if own_path == IN_MEMORY else os.path.dirname(own_path)  # noqa: PTH120
         if folder not in roots and not Path(item).is_absolute():
             roots[folder] = _root_of(item, Path(folder).absolute(), f"Clip {clip} has {item!r} as its {name}")
-        yield {"id": f"{name} of {clip}", "path": roots.get(folder, Path()) / item}
+        yield {"id": f"{name} of {clip}", "path": roots.get(folder, Path()) / item, "_window": window}
 
 
 def _root_of(relative: str, folder: Path, subject: str) -> Path:

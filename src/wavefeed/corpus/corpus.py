@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Floats
@@ -17,6 +18,7 @@ from wavefeed.corpus.events.index import EventIndex, clip_seconds
 from wavefeed.corpus.events.marks import Reading
 from wavefeed.corpus.events.matching import Matched, matched, refuse_lost_events
 from wavefeed.corpus.events.reading import annotations_in
+from wavefeed.corpus.frames.adding import with_frames
 from wavefeed.corpus.opening import log_skipped, opened
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.musdb_validation import with_validation_split
@@ -30,6 +32,7 @@ from wavefeed.media.decode import as_float
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import Timing
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.frames import FrameReader
 from wavefeed.stores.packing import write_pack
 from wavefeed.stores.tables import tables
 from wavefeed.stores.tables.events import event_names, is_events
@@ -143,6 +146,8 @@ class Corpus:
         """Row i's samples at its own rate, channels × frames. Like a slice, the window stops at the clip's end."""
         row = self._row(i)
         path, rate, channels, length = (self._clips.column(name)[row] for name in tables.CORE_COLUMNS[1:])
+        if not self._clips.source(row)[0].has_audio:
+            raise WavefeedError(f"{self._clips.describe(row)}: has no audio. Read its arrays with frames().")
         if rate == 0:
             kind, reader = ("features", "numpy.load") if channels else ("notes", "notes()")
             raise WavefeedError(f"{path}: holds {kind}, not audio. Read it with {reader}.")
@@ -158,7 +163,7 @@ class Corpus:
         it is down; True means 64. `timing` adds its tempo, metre and pedals, as for `Notes`.
         """
         row = self._row(i)
-        if self._clips.column("channels")[row]:
+        if self._clips.column("channels")[row] or not self._clips.source(row)[0].has_audio:
             raise WavefeedError(f"{self._clips.column('path')[row]}: holds no notes. Read it with audio().")
         store, slot = self._clips.source(row)
         piece = store.piece(slot)
@@ -215,6 +220,58 @@ class Corpus:
             warn("%d recording(s) have %s beyond their end. The first: %s", len(found.beyond), name, found.beyond[0])
         if found.rows_without:
             warn("%d of %d rows are not named among the %s, and get none.", len(found.rows_without), len(self), name)
+        return corpus
+
+    def frames(self, i: int, name: str) -> NDArray[Any]:
+        """Row i's array in time."""
+        row = self._row(i)
+        return FrameReader(self._clips.part(range(row, row + 1)), name).whole(0)
+
+    def with_frames(self, name: str, source: Any = None, *, rate: float, pitch: Any = None) -> "Corpus":
+        """The corpus with an array in time for each row, such as codes, latents or F0. Time is its last axis.
+
+        Args:
+            source: A folder of `<id>.npy`, a text file with a line of numbers for each row, a sequence of arrays or
+                files, or a dict by id. Without it, the column `name`.
+            rate: The frames a second.
+            pitch: How values follow effects on pitch: as `hz` or `midi`, with 0 staying unvoiced; or as labels, by a
+                list or a dict that gives each one's label a semitone higher.
+        """
+        return self._with(with_frames(self._clips, name, source, rate, pitch))
+
+    def map(
+        self,
+        function: Callable[[dict[str, Any]], Mapping[str, Any]],
+        out: PathLike,
+        *,
+        rate: int | None = None,
+        batch_seconds: float = 200,
+        device: Any = None,
+        channels: int = 1,
+        engine: str = "threads",
+        ray_address: str | None = None,
+    ) -> "Corpus":
+        """The corpus with the columns that `function` makes of whole clips. They are kept in the folder `out`.
+
+        Only clips that are new or have changed are run, so calling it again resumes. Ranks share the work.
+
+        Args:
+            function: It gets `audio` (batch × channels × samples), `audio_lengths` and `ids` as a dict, and returns a
+                dict with a value for each row. A padded array is cut to any `<key>_lengths` beside it.
+            rate: By default the corpus's own.
+            batch_seconds: The most that rows × longest row may come to. A longer clip comes alone.
+            device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
+            channels: 1 averages them, and more copies mono.
+            engine: `ray` runs the batches on the cluster at `ray_address`, or else on a Ray that is started here.
+        """
+        from wavefeed.corpus.mapping.running import mapped  # Parquet is slow to import.
+
+        where = Engine(engine, ray_address, gpus=int(str(device).startswith("cuda")))
+        how = {"rate": rate, "channels": channels, "device": device, "skipping": skips_bad_clips(self)}
+        clips, problems = mapped(self._clips, function, as_path(out).absolute(), batch_seconds, where, **how)
+        log_skipped(problems)
+        corpus = self._with(clips)
+        corpus._problems = (*self._problems, *problems)
         return corpus
 
     def filter(self, x: Any) -> "Corpus":
@@ -381,7 +438,7 @@ def in_split(
 
     def paths() -> Values:
         written = clips.column("path").chunked()
-        is_held = pc.ends_with(written, in_memory.NAME.name)
+        is_held = pc.or_(pc.ends_with(written, in_memory.NAME.name), clips.lacks_audio())
         return pc.if_else(is_held, None, written) if pc.any(is_held).as_py() else written
 
     def parts(rows: Flags) -> list[Values]:

@@ -32,7 +32,7 @@ def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
     except (BadMediaError, pa.ArrowException) as error:
         raise WavefeedError(f"{NAME}: {error}") from error
     listing = Listing.of_rows(rows)
-    listing = selected(source, listing, by_files="_content" not in listing.hints)
+    listing = selected(source, listing, by_files=not listing.hints)
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags
 from wavefeed.corpus.formats.known import LAYOUTS
-from wavefeed.corpus.parsing.checking import checked
+from wavefeed.corpus.parsing.checking import checked, lacks_audio
 from wavefeed.corpus.parsing.exported_columns import with_exported_columns
 from wavefeed.corpus.parsing.held_out import with_splits_of_files
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Source
@@ -24,7 +24,7 @@ from wavefeed.corpus.parsing.selecting import rows_in_splits
 from wavefeed.corpus.parsing.split_columns import with_column_of_splits, with_splits
 from wavefeed.corpus.parsing.splits import canonical_split
 from wavefeed.errors import Problem, WavefeedError, argument
-from wavefeed.stores.files import FileStore
+from wavefeed.stores.store import Store
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 from wavefeed.stores.tables.values import Values, by_chunk, coded, kept, numbered_repeats, present, repeated, texts
 
@@ -48,14 +48,14 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, FileStore]:
+def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, Store]:
     if layout_name is None:
         layout, source = _recognise(source)
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
     listing = with_exported_columns(source, Listing.of_rows(layout.rows(source)))
     source.read_as["layout"] = layout.name
-    is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported"
+    is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported" and not lacks_audio(listing)
     wanted = selected(source, listing, by_files=is_ours)
     if layout_name is None and layout.name in ("folder", "table", "nemo"):
         note_passed_over(source, listing.places)
@@ -91,6 +91,8 @@ def _in_split(source: Source, listing: Listing) -> Listing:
         return listing
 
     def paths() -> Values:
+        if lacks_audio(listing):
+            return texts(repeated(None, len(listing)))
         if "_content" not in listing.hints:
             return listing.places["path"]
         return pc.if_else(present(listing.hints["_content"]), None, listing.places["path"])

@@ -16,6 +16,7 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.corpus import in_memory
 from wavefeed.corpus.events.index import clip_seconds
 from wavefeed.corpus.formats.exported import is_export
+from wavefeed.corpus.parsing.conversations import AUDIOS
 from wavefeed.corpus.parsing.selecting import CONTAINER_PATH
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.store import BadRowsError
@@ -56,19 +57,22 @@ def separate(count: int) -> Integers:
     return np.arange(count)
 
 
-def merged(groups: Integers, keys: Iterable[Integers]) -> Integers:
-    """Join the groups of rows that share any key. A key of −1 is none. Groups are numbered by their first rows."""
+def merged(groups: Integers, keys: Iterable[Integers], links: Iterable[tuple[Integers, Integers]] = ()) -> Integers:
+    """Join the groups of rows that share any key or are linked. A key of −1 is none. Groups go by their first rows."""
     from scipy.sparse import coo_array, csgraph  # Slow to import, and most runs never need it.
 
     rows, partners = [], []
+    for own, others in links:
+        rows.append(own)
+        partners.append(others)
     for key in (groups, *keys):
         having = np.flatnonzero(key >= 0)
         _, firsts, places = np.unique(key[having], return_index=True, return_inverse=True)
         rows.append(having)
         partners.append(having[firsts[places]])
     ends = np.concatenate(rows), np.concatenate(partners)
-    links = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(groups), len(groups)))
-    _, labels = csgraph.connected_components(links, directed=False)
+    graph = coo_array((np.ones(len(ends[0]), bool), ends), shape=(len(groups), len(groups)))
+    _, labels = csgraph.connected_components(graph, directed=False)
     _, first_rows = np.unique(labels, return_index=True)
     return np.asarray(first_rows.argsort().argsort()[labels], np.int64)
 
@@ -83,13 +87,13 @@ def recording_groups(clips: Clips, groups: Integers) -> Integers:
     keys += [*_files(clips, paths, names), *_originals(clips, ids)]
     if "mic" in clips.names:  # VCTK has each utterance from two microphones.
         keys.append(_codes(_without(names, r"_mic\d$"), flags(pc.match_substring_regex(names, r"_mic\d$"))))
-    groups = merged(groups, keys)
+    groups = merged(groups, keys, _shared_audios(clips))
     return merged(groups, [_copies(clips, _namesakes(clips, _codes(names)), groups)])
 
 
 def _files(clips: Clips, paths: pa.ChunkedArray, names: pa.ChunkedArray) -> Iterator[Integers]:
     """Rows of one audio file. A tar or a Parquet file holds many recordings, which their ids tell apart."""
-    is_held = flags(pc.ends_with(paths, in_memory.NAME.name))
+    is_held = flags(pc.ends_with(paths, in_memory.NAME.name)) | clips.lacks_audio()
     is_contained = flags(pc.match_substring_regex(paths, CONTAINER_PATH))
     yield _codes(_through_real_folders(paths), ~is_held & ~is_contained)
     if is_contained.any():
@@ -97,6 +101,15 @@ def _files(clips: Clips, paths: pa.ChunkedArray, names: pa.ChunkedArray) -> Iter
         yield _namesakes(clips, _codes(members, is_contained))
         if "start" in clips.names:  # NeMo numbers further parts of a tar's member.
             yield _codes(_without(members, r"-sub\d+$"), is_contained & present(_strings(clips, "start")))
+
+
+def _shared_audios(clips: Clips) -> Iterator[tuple[Integers, Integers]]:
+    """Each conversation, with the first that has one of its files."""
+    if AUDIOS in clips.names and clips.column(AUDIOS).type == pa.list_(pa.string()):
+        lists = clips.column(AUDIOS).chunked().combine_chunks()
+        owners = np.asarray(pc.list_parent_indices(lists), np.int64)
+        codes, is_first = grouped(_without(pa.chunked_array([lists.flatten().fill_null("")]), "#t=.*$"))
+        yield owners, owners[is_first][codes]
 
 
 def _through_real_folders(paths: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -143,6 +156,8 @@ def _copies(clips: Clips, namesakes: Integers, groups: Integers) -> Integers:
 
 def _digest(clips: Clips, row: int) -> bytes | None:
     store, slot = clips.source(row)
+    if not store.has_audio:
+        return b"no audio"  # Then its id is all that there is to go by.
     try:
         if clips.column("channels")[row]:
             values = store.read(slot, 0, min(clips.column("frames")[row], _COMPARED_FRAMES))

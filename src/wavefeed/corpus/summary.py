@@ -7,6 +7,7 @@ import numpy as np
 from wavefeed.arrays import Reals
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.tables.events import event_columns
+from wavefeed.stores.tables.frames import frame_names
 from wavefeed.system.markup import html_of, tag
 
 _SHOWN_ROWS = 10
@@ -71,8 +72,8 @@ def notebook_html(clips: Clips) -> str:
 
 
 def _shown(clips: Clips) -> list[str]:
-    """The columns without events, the most telling first."""
-    names = (name for name in clips.names if name not in event_columns(clips.stored))
+    """The columns without events and frames, the most telling first."""
+    names = (name for name in clips.names if name not in (*event_columns(clips.stored), *frame_names(clips.stored)))
     return sorted(names, key=lambda name: name not in ("id", "text"))
 
 

@@ -14,6 +14,7 @@ from wavefeed.fields.draws import Draw, Duration, StartTime
 from wavefeed.fields.events import Events
 from wavefeed.fields.features import FeatureFrames
 from wavefeed.fields.field import Field, Node
+from wavefeed.fields.frames import ArrayInTime
 from wavefeed.fields.labels import Labels
 from wavefeed.fields.rolls import Roll
 from wavefeed.fields.scenes.convolved import Convolved
@@ -170,6 +171,16 @@ class Audio(Field):
             crowded: With more labels than places, `raise`, or `drop` all but those that are heard longest.
         """
         return Field(Roll, self, name, classes, like, rate, crowded)
+
+    def frames(self, name: str, like: Field | None = None) -> Field:
+        """The row's array in time from `Corpus.with_frames`, moved as the sound was: batch × … × frames.
+
+        Crops start on its frames, so that it is an exact slice without effects. Otherwise each frame is the nearest.
+
+        Args:
+            like: Features, whose frames it takes in place of its own.
+        """
+        return Field(ArrayInTime, self, name, like)
 
     def drawn(self, name: str) -> Field:
         """What an effect drew, as in `speed.factor`. It is NaN where the effect was not applied."""

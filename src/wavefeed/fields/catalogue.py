@@ -12,6 +12,7 @@ from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.fields.choosers.word_windows import WordWindows
 from wavefeed.fields.sources import Decoding, Source, source_of
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.frames import FrameReader
 
 Known = TypeVar("Known")
 
@@ -34,7 +35,7 @@ class Catalogue:
 
     @classmethod
     def of_audio(cls, corpus: CorpusLike) -> "Catalogue":
-        clips = clips_of(as_audio(one_split(corpus)))
+        clips = clips_of(as_audio(one_split(corpus))).timed
         if len(clips) == 0:
             raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
         if clips.holds_notes().any():
@@ -63,6 +64,9 @@ class Catalogue:
 
     def events(self, name: str, *, may_lack: bool = False) -> EventIndex:
         return self.for_these(("events", name, may_lack), lambda: EventIndex(self.clips, name, may_lack=may_lack))
+
+    def frames(self, name: str) -> FrameReader:
+        return self.for_these(("frames", name), lambda: FrameReader(self.clips, name))
 
     def holder_of(self, column: str) -> Clips:
         """The table with this column. The text of a window of words is its own."""

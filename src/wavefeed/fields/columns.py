@@ -16,6 +16,7 @@ from wavefeed.fields.joined_text import joined_texts, refuse_cropped_parts, spea
 from wavefeed.fields.sound import sound_at
 from wavefeed.limits import MOST_FLOAT32
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.tables.frames import is_frames
 from wavefeed.stores.tables.tables import column_of
 from wavefeed.stores.tables.tags import is_list
 
@@ -38,6 +39,8 @@ class ColumnValues(Output):
         return [*(self.padding.suffixes if self._holds_arrays else [""]), *["_counts"] * self._read.is_listed]
 
     def prepare(self) -> None:
+        if is_frames(self._column.type):
+            raise WavefeedError(f"The column {self._name!r} holds frames. Ask for audio.frames({self._name!r}).")
         if self._holds_arrays and (row := self._column.first_missing()) is not None:
             raise self._lacking(row, "no value")
         if self._is_joined:

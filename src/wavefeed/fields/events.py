@@ -58,6 +58,9 @@ class Following(Output):
             )
         if self.like and not self._followed and any(chain.moves_time() for chain in chains):
             raise OptionError("like", "is of another sound, and effects move the two apart. Give this one's features.")
+        self._load()
+
+    def _load(self) -> None:
         self.index  # noqa: B018
 
     def heard(self, job: Job) -> tuple[Found, list[Origin]]:

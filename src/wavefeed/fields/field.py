@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavefeed.arrays import Integers
 from wavefeed.effects.chain import Chain
 from wavefeed.effects.ranges import Range
 from wavefeed.engine.job import Batch, Job
@@ -147,6 +148,14 @@ class Output(Node, ABC):
         if counts is None:
             return list(rows)
         return [rows[end - count : end] for count, end in zip(counts, np.cumsum(counts), strict=True)]
+
+
+class Counted(ABC):
+    """An output that `batch_tokens` bounds."""
+
+    @abstractmethod
+    def most_tokens(self) -> Integers:
+        """For each of the task's clips, or one figure for all."""
 
 
 def _on_host(values: Any) -> Any:

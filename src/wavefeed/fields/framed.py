@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from wavefeed.arrays import Integers, Reals
 from wavefeed.engine.job import Job
 from wavefeed.engine.signal import Signal
@@ -12,6 +14,8 @@ from wavefeed.errors import OptionError
 from wavefeed.features.framing import Framing
 from wavefeed.fields.field import Field, Output, Site
 from wavefeed.fields.sound import sound_at
+from wavefeed.fields.sources import refuse_rows_without_audio
+from wavefeed.sampling.windows import at_most
 
 if TYPE_CHECKING:
     from wavefeed.fields.audio import Audio
@@ -26,6 +30,8 @@ class Framed(Output):
         super().__init__(site)
         self.audio, self.sound = cast("Audio", audio), sound_at(site, audio, self)
         self._transcribed = site.graph.transcribed
+        for read in self.sound.reads:
+            refuse_rows_without_audio(read.readable.clips)
 
     @property
     def suffixes(self) -> Sequence[str]:
@@ -44,6 +50,18 @@ class Framed(Output):
     def size(self) -> int | None:
         """The samples that every row is cropped or filled to."""
         return self.sound.size
+
+    @property
+    def first_seconds(self) -> float:
+        """Where the middle of the first frame lies."""
+        return (self.framing.span / 2 - self.framing.margin) / self.rate if self.framing else 0.0
+
+    def most_true_frames(self) -> Integers:
+        """Without padding, for each clip that it may read, or one figure for all."""
+        sound = self.sound
+        samples = sound.longest().max(keepdims=True) if sound.is_composed else sound.uncropped(self.chains)
+        samples = at_most(np.ceil(samples * (self.rate / sound.rate)).astype(np.int64), self.size)
+        return self.framing.counts(samples) + 1 if self.framing else samples
 
     def prepare(self) -> None:
         if self.padding.packed and self.sound.read.views > 1:

@@ -23,6 +23,7 @@ class Graph:
         rate: Of audio that names none. None is the corpus's own.
         features: The task's features at the highest rate, if it has any.
         is_one_of_rates: Whether the task has a graph for each rate of its corpus.
+        grids: By the audio that reads them, the rates of the frames that some field gives. Its crops start on them.
         transcribed: The audio whose transcripts some field gives.
     """
 
@@ -38,6 +39,7 @@ class Graph:
         self.catalogue, self.fields, self.paddings = catalogue, fields, paddings
         self.rate, self.features, self.is_one_of_rates = rate, features, is_one_of_rates
         self.outputs: dict[str, Output] = {}
+        self.grids: dict[object, set[float]] = {}
         self.transcribed: set[Field] = set()
         self._nodes: dict[tuple[Any, ...], Node] = {}
 

@@ -55,7 +55,9 @@ class NoteArrays(Output):
         batch = note_arrays(rows, job, exact=job.request.plain) | extra | places
         if self._tokenizer is not None:
             job.lap("collate")
-            batch["tokens"], batch["token_lengths"] = self._tokens(job, note_arrays(rows, job, exact=True) | extra)
+            tokens, lengths = self._tokens(job, note_arrays(rows, job, exact=True) | extra)
+            most = job.batch_tokens // len(lengths) if job.batch_tokens else tokens.shape[1]
+            batch["tokens"], batch["token_lengths"] = np.ascontiguousarray(tokens[:, :most]), np.minimum(lengths, most)
             job.lap("tokens")
         return batch
 

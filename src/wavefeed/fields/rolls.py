@@ -127,8 +127,8 @@ class Roll(Following):
         else:
             arrays = job.once(self.like.values)
             steps, width = np.resize(arrays["_lengths"], rows), arrays[""].shape[-1]
-        if self._rate is None and framing:
-            return Frames(self._step_rate, (framing.span / 2 - framing.margin) / like.rate, width, steps), steps
+        if self._rate is None and self.like and framing:
+            return Frames(self._step_rate, self.like.first_seconds, width, steps), steps
         seconds = like.size / like.rate if like.size else (width + bool(framing)) / self._step_rate
         width = math.ceil(seconds * self.rate - 1e-9)
         lengths = np.ceil(steps / self._step_rate * self.rate - 1e-9).clip(0, width).astype(np.int64)

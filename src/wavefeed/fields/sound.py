@@ -252,6 +252,10 @@ class Read(Sound):
         """Short cuts are looped before their effects, so that those do not repeat too."""
         return (self.needed or 0) * self.is_looped
 
+    def by_example(self, by_clip: Any) -> Any:
+        """The most that a figure for each clip of its source can add up to for each of the task's clips."""
+        return by_clip if self.is_own else np.max(by_clip, keepdims=True)
+
     def pickable_rows(self) -> Integers:
         return np.arange(len(self.catalogue.clips))
 

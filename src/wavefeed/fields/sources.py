@@ -102,6 +102,8 @@ def source_of(clips: Clips, decoding: Decoding) -> Source:
     if rates == [0]:
         return _stored_features(clips, decoding.features)
     rate, picks = decoding.rate, decoding.channels
+    if decoding.trim_db:
+        refuse_rows_without_audio(clips)
     if rates[0] < (band_rate := min(rate, decoding.input_rate or rate)) and not decoding.expects_upsampling:
         low = np.flatnonzero((own := clips.integers("rate")) < band_rate)
         warn(
@@ -112,6 +114,15 @@ def source_of(clips: Clips, decoding: Decoding) -> Source:
     parts = sounding_parts(reader, decoding.trim_db) if decoding.trim_db else None
     channels = _channel_count(reader, picks)
     return Source(reader, channels, rate, parts, np.array(picks) if isinstance(picks, tuple) else None)
+
+
+def refuse_rows_without_audio(clips: Clips) -> None:
+    if (is_silent := clips.lacks_audio()).any():
+        raise WavefeedError(
+            f"{clips.describe(int(is_silent.argmax()))}: has no audio. Ask for its frames or text, or for the clips "
+            f"that a column lists, as with Audio(column=…). If the table has a column of audio files, name it as you "
+            f"open it: {argument('columns', {'path': 'yours'})}."
+        )
 
 
 def features_are_no_audio(remedy: str) -> WavefeedError:

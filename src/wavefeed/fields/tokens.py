@@ -11,7 +11,7 @@ from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.engine.job import Job
 from wavefeed.errors import OptionError, WavefeedError
-from wavefeed.fields.field import Field, Output, Site
+from wavefeed.fields.field import Counted, Field, Output, Site
 from wavefeed.fields.joined_text import joined_texts, refuse_cropped_parts, speaking_reads
 from wavefeed.fields.sound import Read, sound_at
 from wavefeed.fields.text_checks import refuse_lossy_text
@@ -19,7 +19,7 @@ from wavefeed.fields.transcripts import TextChoice, Transcripts, encoder_of, fin
 from wavefeed.limits import MOST_FIXED_TOKENS
 
 
-class Tokens(Output):
+class Tokens(Output, Counted):
     """The column `text` is a transcript: it must not be blank, and its audio must not be cropped.
 
     That of a scene is the transcripts of all its clips, joined.

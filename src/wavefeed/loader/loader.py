@@ -14,7 +14,6 @@ from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.loader import placement
 from wavefeed.loader.grouping import Grouping
-from wavefeed.loader.launchers import is_dataloader_worker
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.position import Place, Position
@@ -24,6 +23,7 @@ from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
 from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.system.forking import delaying_forks
+from wavefeed.system.launchers import is_dataloader_worker
 from wavefeed.system.threads import ordered_map
 from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.own_tasks import as_examples

@@ -10,8 +10,8 @@ import numpy as np
 
 from wavefeed.engine.job import Batch
 from wavefeed.errors import WavefeedError
-from wavefeed.loader.launchers import found_rank, variable
 from wavefeed.system.extras import is_tensor, torch_device
+from wavefeed.system.launchers import found_rank, variable
 from wavefeed.system.threads import usable_cores
 
 _THREADS_AT_ANY_BATCH_SIZE = 8

@@ -158,7 +158,9 @@ class Planning:
                 f"batch_tokens={self.batch_tokens}. Raise that, or give the task max_tokens= to leave such clips out."
             )
         self._note("token counts", tokens)
-        seconds = self._longest_seconds() if self._seconds is None else self._seconds
+        seconds = self._seconds
+        if seconds is None:
+            seconds = self._longest_seconds() if self.task._has_durations else np.ones(1)
         of_tokens = tokens / self.batch_tokens
         return Shares(np.maximum(of_tokens, seconds / (self.batch_seconds or np.inf)), tokens / seconds)
 
@@ -190,7 +192,12 @@ class Planning:
     def _buckets_of_one_rate(self, block: Block, windows: Windows | None) -> list[Bucket]:
         rows, seconds = self.batch_size or len(self.task) * (self.weighting.oversample or 1), self._seconds
         if self.batch_tokens is not None:
-            return by_two_lengths(block, self._shares, self.batch_size, self.drop_last)
+            shares = self._shares
+            if windows is not None and block.units is not None:  # Its units are clips, not examples.
+                return [Bucket.of(block, windows, min(int(1 / shares.of_batch.max() + 1e-9), rows))]
+            if self.task._packs_tokens() and block.rates is None:
+                return packed(block.units, shares.of_batch, 1, self.batch_size)
+            return by_two_lengths(block, shares, self.batch_size, self.drop_last)
         if seconds is not None and self.batch_seconds is not None:
             if self.task._is_packed() and block.rates is None:
                 return packed(block.units, seconds, self.batch_seconds, self.batch_size)

@@ -23,6 +23,15 @@ def decode(path: str, info: MediaInfo, start: int, count: int, room: Floats) -> 
     return out
 
 
+def is_other_array(path: str) -> bool:
+    """Whether it is a whole array that cannot be features."""
+    try:
+        stored = np.lib.format.open_memmap(path, "r")
+    except (OSError, ValueError):
+        return False
+    return stored.ndim != 2 or stored.dtype.kind != "f"
+
+
 def _mapped(path: str) -> NDArray[Any]:
     try:
         stored = np.lib.format.open_memmap(path, "r")

@@ -15,10 +15,13 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError
 from wavefeed.stores.shards import Download
 from wavefeed.stores.store import Store
-from wavefeed.stores.tables.column import SLICE_ROWS, Column, row_slices, string_bytes
+from wavefeed.stores.tables.column import SLICE_ROWS, Column, reordered, row_slices, string_bytes
+from wavefeed.stores.tables.frames import frame_names, frame_seconds
 from wavefeed.stores.tables.tables import require_column
 from wavefeed.system import cache
+from wavefeed.system.spilling import spilled
 
+_SILENT_RATE = 48000  # Usual frame rates divide it.
 _SMALL_BYTES = 32 << 20  # A table this small is quicker to read from in one piece.
 
 
@@ -113,7 +116,27 @@ class Clips:
         return f"{self.column('path')[row]} (clip {self.column('id')[row]})"
 
     def holds_notes(self) -> Flags:
-        return np.asarray(self.integers("channels") == 0)
+        return np.asarray((self.integers("channels") == 0) & ~self.lacks_audio())
+
+    def lacks_audio(self) -> Flags:
+        if all(store.has_audio for store in self.stores):
+            return np.zeros(len(self), bool)
+        return self.by_store([not store.has_audio for store in self.stores], bool)
+
+    @functools.cached_property
+    def timed(self) -> "Clips":
+        """For fields: a row without audio is as much silence as its first frames last, or else a second."""
+        if all(store.has_audio for store in self.stores):
+            return self
+        whole, seconds = replace(self, picks=None), np.ones(len(self.stored))
+        for name in reversed(frame_names(self.stored)):
+            column = whole.column(name)
+            seconds = np.where(column.numpy(pa.Array.is_valid), column.numpy(frame_seconds), seconds)
+        rate = whole.integers("rate").max() or _SILENT_RATE
+        timed = self
+        for name, values in {"rate": rate, "channels": 1, "frames": np.rint(seconds * rate).astype(np.int64)}.items():
+            timed = timed.with_stored(name, pa.array(np.where(whole.lacks_audio(), values, whole.integers(name))))
+        return timed
 
     def source(self, row: int) -> tuple[Store, int]:
         number, slot = self.sources(np.asarray(row))
@@ -176,8 +199,21 @@ class Clips:
             places = np.full(len(self.stored), -1)
             places[self.picks] = np.arange(len(self))
             values = values.take(pa.array(places, mask=places < 0))
+        return self.with_stored(name, values)
+
+    def with_stored(self, name: str, values: pa.Array | pa.ChunkedArray) -> "Clips":
+        """With a value for each stored row, picked or not."""
         columns = dict(zip(self.names, self.stored.columns, strict=True)) | {name: values}
         return replace(self, stored=pa.table(columns))
+
+    def in_stored_order(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A mapped column of the picked rows as one of all, which is mapped too."""
+        if self.picks is None:
+            return values
+        places = np.full(len(self.stored), -1)
+        places[self.picks] = np.arange(len(self))
+        tables = reordered(pa.table({"values": values}), places)
+        return spilled(tables, pa.schema({"values": values.type}))[0]
 
     def part(self, rows: range) -> "Clips":
         """These rows, with nothing of the others, so that they are cheap to send to another machine."""

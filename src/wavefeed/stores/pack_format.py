@@ -23,6 +23,7 @@ from wavefeed.media.midi.piece import NOTE, PEDAL, TEMPO_MAP, Piece, records
 from wavefeed.media.request import new_requests
 from wavefeed.stores.encoded import EncodedClip
 from wavefeed.stores.entries import decoder_numbers
+from wavefeed.stores.no_audio import NoAudio
 from wavefeed.stores.packed_file import LONG_BYTES, MARK_BYTES, PackedFile, are_intact
 from wavefeed.stores.shards import MISMATCH, REMEDY, Download, Shards, checked, damaged
 from wavefeed.stores.store import BadRowsError, FileRequests, Store
@@ -37,6 +38,7 @@ HEADER_NAME = "wavefeed-pack.json"
 PART_NAME = re.compile(r"shard-\d+-[0-9a-f]{16}\.arrow|index-[0-9a-f]{16}\.ipc")
 PLAIN_STORAGES = ("int16", "float32")
 ENCODED_STORAGES = ("original", "flac", "opus")
+NO_AUDIO = "none"  # The storage of a pack of columns and frames alone.
 NOTES = "notes"  # The storage of a pack of pieces.
 INDEX_COLUMNS = ("audio_shard", "audio_offset", "audio_gain")
 CODING_COLUMN = "audio_coding"
@@ -89,11 +91,11 @@ def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
         index_file, files = _listed(header["index"]), [*map(_listed, header["shards"])]
         block_counts = [int(part["blocks"]) for part in header["shards"]] if header["version"] >= 3 else None
         problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files, block_counts)
-        if header["storage"] not in (*PLAIN_STORAGES, *ENCODED_STORAGES, NOTES):
+        if header["storage"] not in (*PLAIN_STORAGES, *ENCODED_STORAGES, NOTES, NO_AUDIO):
             raise ValueError(f"it names the unknown storage {header['storage']!r}")
     index = read_index(folder, header)
     with _blaming(folder, index_file.name):
-        kinds = {NOTES: NoteStore, **dict.fromkeys(ENCODED_STORAGES, EncodedStore)}
+        kinds = {NOTES: NoteStore, NO_AUDIO: SilentStore, **dict.fromkeys(ENCODED_STORAGES, EncodedStore)}
         store = kinds.get(header["storage"], PackStore)(index_file, index, shards, header["storage"])
         return index.drop_columns([name for name in store.own_columns if name in index.column_names]), store, problems
 
@@ -198,11 +200,21 @@ class _AudioStore(_Packed):
     def downloads(self, slots: Integers) -> list[Download]:
         return self._shards.downloads(self.shard_numbers[slots])
 
+    def place(self, slots: Integers, spans: NDArray[np.void], *, lazily: bool = False) -> list[Any]:
+        is_intact, owners = self._shards.place(self.shard_numbers[slots], spans, lazily=lazily)
+        if not is_intact.all():
+            raise BadRowsError({place: self._problem(slots[place]) for place in np.flatnonzero(~is_intact).tolist()})
+        return owners
+
     def _problem(self, slot: int, cause: object = None) -> Problem:
         name, number = self._ids[slot].as_py(), int(self.shard_numbers[slot])
         cause = cause or f"cannot be trusted, since this shard {self._shards.fault(number)}."
         shard = self._shards.folder.place(self._shards.files[number].name)
         return Problem(shard, None, f"clip {name} {cause} {REMEDY}", name)
+
+
+class SilentStore(_AudioStore, NoAudio):
+    pass
 
 
 class PackStore(_AudioStore):
@@ -235,10 +247,7 @@ class PackStore(_AudioStore):
         spans["frame_step"] = 1
         spans["sample_bytes"] = self._dtype.itemsize
         spans["scale"] = self._gains[slots] * self._unit
-        is_intact, owners = self._shards.place(self.shard_numbers[slots], narrow(spans, starts, counts), lazily=lazily)
-        if not is_intact.all():
-            raise BadRowsError({place: self._problem(slots[place]) for place in np.flatnonzero(~is_intact).tolist()})
-        return Spans(spans, owners)
+        return Spans(spans, self.place(slots, narrow(spans, starts, counts), lazily=lazily))
 
 
 class EncodedStore(_AudioStore):

@@ -20,6 +20,8 @@ from wavefeed.stores.store import BadRowsError
 from wavefeed.stores.tables.tables import integers
 from wavefeed.stores.tables.tracks import shared_value
 
+_ROW_BYTES = 256  # About what a row's plain columns take.
+
 
 class Payload(ABC):
     """Attributes: the header's `storage`, the `table` as it will be in the pack, and the shard's own `fields`."""
@@ -69,6 +71,21 @@ def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> 
     names = list(dtype.names or ())
     lists = [pa.LargeListArray.from_arrays(offsets, joined[name].copy()) for name in names]
     return pa.StructArray.from_arrays(lists, names)
+
+
+class NoSamples(Payload):
+    def __init__(self, clips: Clips) -> None:
+        self.storage, self.table, self.fields = pack_format.NO_AUDIO, clips.table, [("audio_gain", pa.float32())]
+        self.row_bytes = np.full(len(clips), _ROW_BYTES)
+
+    def stored(self, row: int) -> None:
+        return None
+
+    def columns(self, rows: list[None]) -> list[pa.Array]:
+        return [pa.array(np.ones(len(rows), np.float32))]
+
+    def offsets(self, batch: pa.RecordBatch, shard: pa.Buffer, rows_before: int) -> Integers:
+        return rows_before + np.arange(len(batch))
 
 
 class PlainSamples(Payload):

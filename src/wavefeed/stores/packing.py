@@ -15,7 +15,8 @@ from wavefeed.errors import OptionError, Problem, WavefeedError
 from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.encoded_payloads import Flac, Opus, Originals, by_file
-from wavefeed.stores.pack_payloads import NoteLists, Payload, PlainSamples
+from wavefeed.stores.pack_payloads import NoSamples, NoteLists, Payload, PlainSamples
+from wavefeed.stores.packed_frames import frame_bytes
 from wavefeed.stores.replacing import refuse_other_pack
 from wavefeed.stores.shard_writer import Shard, ShardWriter, name_digest, receipt_name, runs
 from wavefeed.stores.shards import xxh3_of
@@ -64,7 +65,7 @@ def write_pack(
         if not checks.flag("replace", replace):
             refuse_other_pack(clips, payload, folder)
         writer = ShardWriter(folder, make_payload, skipping, _receipts(folder), _RECORD_BATCH_BYTES)
-        rows, shards = runs(payload.row_bytes, _SHARD_BYTES), []
+        rows, shards = runs(payload.row_bytes + frame_bytes(clips), _SHARD_BYTES), []
         with engine.map(writer, enumerate(map(clips.part, rows)), threads=usable_cores()) as finished:
             for shard, run in zip(finished, rows, strict=True):
                 shards.append(shard)
@@ -77,9 +78,10 @@ def _check(clips: Clips, rate: int | None, channels: int | None, storage: str, b
     checks.choice("storage", storage, (*pack_format.PLAIN_STORAGES, *pack_format.ENCODED_STORAGES))
     if bitrate is not None and storage != "opus":
         raise OptionError("bitrate", f"goes with the storage opus, not {storage}. Choose that, or leave it out.")
-    if len(clips) and clips.holds_notes().all():
+    if len(clips) and (clips.holds_notes().all() or clips.lacks_audio().all()):
         if rate or channels or storage in pack_format.ENCODED_STORAGES:
-            raise WavefeedError("Notes have no rate and no channels, and no codec. Pack them without those options.")
+            kind = "Notes" if clips.holds_notes().all() else "Rows without audio"
+            raise WavefeedError(f"{kind} have no rate and no channels, and no codec. Pack them without those options.")
     elif not (len(clips) and integers(clips.table, "rate").all()):
         raise WavefeedError("A pack holds audio or notes, but the corpus is empty, mixes them or lists .npy features.")
     elif storage == "original" and (rate, channels) != (None, None):
@@ -92,6 +94,8 @@ def _check(clips: Clips, rate: int | None, channels: int | None, storage: str, b
 def _payload_of(clips: Clips, rate: int | None, channels: int | None, storage: str, bitrate: int | None) -> Payload:
     if clips.holds_notes().all():
         return NoteLists(clips)
+    if clips.lacks_audio().all():
+        return NoSamples(clips)
     if storage == "original":
         return Originals(clips)
     if storage == "opus":

@@ -14,6 +14,7 @@ from wavefeed.stores import pack_format
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.held import IN_MEMORY
 from wavefeed.stores.pack_payloads import Payload, shape_of
+from wavefeed.stores.packed_frames import contents_of
 from wavefeed.system.folders import Folder
 from wavefeed.system.remote import UnreachableError
 
@@ -82,6 +83,8 @@ def _is_copy(old: pa.Table, clips: Clips, folder: Folder) -> bool:
 def _are_alike(packed: Clips, place: int, clips: Clips, row: int) -> bool:
     (old_store, old_slot), (store, slot) = packed.source(place), clips.source(row)
     (old_rate, _, old_frames), (rate, _, frames) = shape_of(packed.table, place), shape_of(clips.table, row)
+    if not (old_store.has_audio and store.has_audio):
+        return old_store.has_audio == store.has_audio and contents_of(packed, place) == contents_of(clips, row)
     if not (old_rate and rate):
         return old_rate == rate and np.array_equal(old_store.piece(old_slot).notes, store.piece(slot).notes)
     old = as_float(old_store.read(old_slot, 0, min(old_frames, _COMPARED_SECONDS * old_rate)))

@@ -23,6 +23,7 @@ from wavefeed.stores import pack_format
 from wavefeed.stores.block_sums import append_sums, block_count
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.pack_payloads import Payload
+from wavefeed.stores.packed_frames import contents_of, frame_bytes, with_contents, with_offsets
 from wavefeed.stores.store import BadRowsError
 from wavefeed.system.files import PARTIAL_SUFFIX, atomic_write
 from wavefeed.system.folders import Folder, Listed, listed, mapped_file
@@ -59,8 +60,8 @@ class ShardWriter:
                     return shard
             with atomic_write(file) as out:
                 with pa.ipc.new_file(out, schema) as writer:
-                    for run in runs(payload.row_bytes, self.record_batch_bytes):
-                        columns, problems = self._columns(payload, run)
+                    for run in runs(payload.row_bytes + frame_bytes(clips), self.record_batch_bytes):
+                        columns, problems = self._columns(clips, payload, run)
                         batch = pa.record_batch(columns, schema=schema)
                         writer.write_batch(batch, custom_metadata={"problems": json.dumps(problems)})
                 if payload.has_block_sums:
@@ -69,18 +70,20 @@ class ShardWriter:
         with self.folder.editing(receipt_name(file.name, shard.file.sha256)) as receipt, atomic_write(receipt):
             return shard
 
-    def _columns(self, payload: Payload, rows: range) -> tuple[list[pa.Array], list[dict[str, Any]]]:
-        kept, parts, problems = [], [], []
+    def _columns(self, clips: Clips, payload: Payload, rows: range) -> tuple[list[pa.Array], list[dict[str, Any]]]:
+        kept, parts, contents, problems = [], [], [], []
         for row in rows:
             try:
-                parts.append(payload.stored(row))
+                part, frames = payload.stored(row), contents_of(clips, row)
             except BadRowsError as error:
                 if not self.skipping:
                     raise
                 problems.append(dataclasses.asdict(error.problems[0]))
                 continue
             kept.append(row)
-        table = payload.table.take(pa.array(kept, pa.int64()))
+            parts.append(part)
+            contents.append(frames)
+        table = with_contents(payload.table.take(pa.array(kept, pa.int64())), contents)
         return [*(column.combine_chunks() for column in table.columns), *payload.columns(parts)], problems
 
 
@@ -98,7 +101,7 @@ def _read_back(file: Path, found: Listed, number: int, payload: Payload) -> Shar
         offsets.append(payload.offsets(batch, buffer, sum(map(len, offsets))))
         problems += [Problem(**problem) for problem in json.loads(metadata["problems"])]
     bulky = [name for name, _ in payload.fields if name not in (*pack_format.INDEX_COLUMNS, pack_format.CODING_COLUMN)]
-    index = reader.read_all().drop_columns(bulky)
+    index = with_offsets(reader.read_all().drop_columns(bulky), buffer)
     index = index.take(np.arange(len(index)))  # A copy, so that the shard does not stay mapped.
     index = index.append_column("audio_shard", pa.array(np.full(len(index), number, np.int64)))
     index = index.append_column("audio_offset", pa.array(np.concatenate(offsets)))

@@ -37,6 +37,7 @@ class Store(ABC):
     """Holds clips in numbered slots."""
 
     shard_numbers: Integers | None = None  # Each slot's: a pack's shard, a tar or a row group.
+    has_audio = True
     is_remote = False
     is_mapped = False  # Whether `spans` finds its clips on this machine's disk.
 
@@ -83,6 +84,10 @@ class Store(ABC):
         """
         return None
 
+    def place(self, slots: Integers, spans: NDArray[np.void]) -> list[Any]:
+        """Turn offsets in these slots' shards into addresses. Gives what must be held. Raises BadRowsError."""
+        raise NotImplementedError
+
     def downloads(self, slots: Integers) -> list[Download]:
         """What reading these would have to fetch."""
         return []
@@ -94,7 +99,10 @@ class Store(ABC):
 
 class _ChosenSlots(Store):
     def __init__(self, whole: Store, slots: Integers) -> None:
-        self._whole, self._slots = whole, slots
+        self._whole, self._slots, self.has_audio = whole, slots, whole.has_audio
+
+    def place(self, slots: Integers, spans: NDArray[np.void]) -> list[Any]:
+        return self._whole.place(self._slots[slots], spans)
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         return self._whole.read(self._slots[slot], start, count, room)

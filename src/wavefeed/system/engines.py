@@ -14,6 +14,7 @@ from wavefeed.system.threads import Item, Result, ordered_map
 class Engine:
     name: str = "threads"
     ray_address: str | None = None
+    gpus: int = 0  # For each task on Ray.
 
     def __post_init__(self) -> None:
         if checks.choice("engine", self.name, ("threads", "ray")) == "ray":
@@ -41,4 +42,4 @@ class Engine:
             return contextlib.closing(ordered_map(function, jobs, threads=threads, ahead=threads))
         from wavefeed.system.on_ray import ray_map
 
-        return contextlib.closing(ray_map(function, jobs, self.ray_address))
+        return contextlib.closing(ray_map(function, jobs, self.ray_address, self.gpus))

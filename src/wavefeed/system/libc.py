@@ -16,7 +16,7 @@ STATX_FIELDS = 0x3C0  # The size, the inode and both times.
 # Unlike stat's, the layout of statx's answer is the same on every processor. These count words of 8 bytes.
 STATX_WORDS, INODE_WORD, SIZE_WORD, CHANGED_WORD, MODIFIED_WORD = 32, 4, 5, 12, 14
 
-_ON_LINUX = ("open", "close", "statx", "posix_fadvise", "madvise")
+_ON_LINUX = ("open", "lseek", "close", "statx", "posix_fadvise", "madvise")
 _NAMES = ("pread", *_ON_LINUX)
 
 

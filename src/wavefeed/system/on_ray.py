@@ -22,7 +22,7 @@ _pickled: Callable[[object], bytes] = ray.cloudpickle.dumps
 
 
 def ray_map(
-    function: Callable[[Item], Result], jobs: Iterable[Item], address: str | None
+    function: Callable[[Item], Result], jobs: Iterable[Item], address: str | None, gpus: int = 0
 ) -> Generator[Result, None, None]:
     items = [{"number": number, "job": _pickled(job)} for number, job in enumerate(jobs)]
     with _connected(address):
@@ -33,7 +33,7 @@ def ray_map(
         dataset = ray.data.from_items(items, override_num_blocks=len(items))
         dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            results = dataset.map(task, num_cpus=1, max_retries=_ATTEMPTS)
+            results = dataset.map(task, num_cpus=1, num_gpus=gpus, max_retries=_ATTEMPTS)
         early: dict[int, Result] = {}
         due = 0
         try:

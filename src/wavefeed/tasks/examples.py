@@ -20,13 +20,13 @@ from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.features.features import Features
 from wavefeed.fields.catalogue import Catalogue
 from wavefeed.fields.features import FeatureFrames
-from wavefeed.fields.field import Field, Node
+from wavefeed.fields.field import Counted, Field, Node, Output
 from wavefeed.fields.framed import Framed
+from wavefeed.fields.frames import ArrayInTime
 from wavefeed.fields.graph import Graph
 from wavefeed.fields.padding import Padding
 from wavefeed.fields.scenes.scene import Scene
 from wavefeed.fields.sound import Read
-from wavefeed.fields.tokens import Tokens
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.shards import Download
 from wavefeed.tasks.binding import OWN_RATE, Binding
@@ -52,6 +52,7 @@ class Examples(Task):
 
     _longest_first: str | None = None
     _cost: Integers | None = None
+    _has_durations = True
     _rows_multiple = 1  # What a batch's rows must be a multiple of.
     _chains: Mapping[str, Chain] = {}  # A preset's, by which states without a digest are judged.
 
@@ -148,12 +149,13 @@ class Examples(Task):
 
     @functools.cached_property
     def _is_remote(self) -> bool:
-        return any(read.source.clips.is_remote for read in self._graph.nodes(Read) if read.readers)
+        return any(read.source.clips.is_remote for read in self._graph.nodes(Read) if read.readers or self._graph.grids)
 
     def _downloads(self, job: Job) -> list[Download]:
         """All that the batch is going to fetch, as far as that is known without reading."""
         graph = self._graph_of(job)
         reads = [(read, job) for read in graph.nodes(Read) if read.readers]
+        reads += [(read, job) for each in graph.nodes(ArrayInTime) for read in each.sound.reads[:1]]
         reads += [each for scene in graph.nodes(Scene) for each in scene.planned_reads(job)]
         found = (each for read, own in reads for each in read.source.clips.downloads(np.concatenate(read.planned(own))))
         return list({download.sha256: download for download in found}.values())
@@ -166,7 +168,8 @@ class Examples(Task):
 
     def _longest_seconds(self) -> Reals:
         """The most room that each example can take in a batch, or one figure for all."""
-        seconds = [output.longest_seconds() for output in self._budgeted()]
+        seconds = list(map(_room_seconds, self._budgeted()))
+        seconds = seconds or [each.longest_seconds() for each in self._graph.nodes(ArrayInTime)]
         stored = self._clips.integers("frames") / self._clips.integers("rate").clip(1)
         return self._numbering.longest_seconds(functools.reduce(np.maximum, seconds or [stored]))
 
@@ -174,11 +177,26 @@ class Examples(Task):
         """Whether rows lie end to end, without padding."""
         return bool(self._budgeted()) and all(output.padding.packed for output in self._budgeted())
 
+    def _counted(self) -> list[Any]:
+        """The fields that `batch_tokens` counts. Frames of real numbers count only if there are no tokens or codes."""
+        outputs: list[Any] = [each for each in self._graph.nodes(Output) if isinstance(each, Counted)]
+        reals = [each for each in outputs if isinstance(each, ArrayInTime) and "float" in each.kind.dtype]
+        return [each for each in outputs if each not in reals] or reals
+
+    def _packs_tokens(self) -> bool:
+        """Whether `batch_tokens` bounds the sum of the rows. Presets' stored states rest on it not doing so."""
+        if not self._binding.names_fields:
+            return False
+        if self._cost is not None:
+            return any(padding.packed for padding in self._binding.paddings.values())
+        counted = [each for each in self._counted() if each in self._graph.outputs.values()]
+        return bool(counted) and all(each.padding.packed for each in counted)
+
     def _most_tokens(self) -> Integers:
         """The most room that each example's tokens can take in a batch."""
-        counts = [each.most_tokens() for each in self._graph.nodes(Tokens)] if self._cost is None else [self._cost]
+        counts = [each.most_tokens() for each in self._counted()] if self._cost is None else [self._cost]
         if not counts:
-            raise OptionError("batch_tokens", "needs a task with transcripts, or with a cost. Leave it out.")
+            raise OptionError("batch_tokens", "needs a task with transcripts or frames, or with a cost. Leave it out.")
         return np.asarray(self._numbering.by_example(functools.reduce(np.maximum, counts)))
 
     def _clip_rates(self) -> Integers | None:
@@ -198,6 +216,12 @@ class Examples(Task):
         fields = {f"field {key}": self._graph.described(field) for key, field in self._binding.fields.items()}
         pad = {key: repr(padding) for key, padding in self._binding.paddings.items()}
         return {"task": "examples", "corpus": self._clips.digest(), "rate": self._binding.rate, "pad": pad, **fields}
+
+
+def _room_seconds(output: Framed) -> Reals:
+    """Each clip of a list takes the room of the longest. A row without any counts as having one."""
+    seconds, read = output.longest_seconds(), output.sound.read
+    return np.maximum(read.by_example(seconds.max()), seconds.max()) if read.is_listed else seconds
 
 
 def _checked_cost(cost: Any, catalogue: Catalogue) -> Integers:

@@ -14,6 +14,7 @@ from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features, as_features
 from wavefeed.fields.audio import Audio
+from wavefeed.fields.chat import IGNORED_LABEL
 from wavefeed.fields.field import Field
 from wavefeed.fields.padding import Padding
 from wavefeed.fields.transcripts import Transcripts, encoder_of
@@ -34,7 +35,6 @@ TACOTRON2_KEYS = {
 }
 
 _MODEL_RATE = 16000  # Of Whisper and of wav2vec 2.0.
-_IGNORED_LABEL = -100  # Transformers' losses leave it out.
 _WHISPER_MOST_LABELS = 448
 _WHISPER_STARTS = (50257, 50258)  # <|startoftranscript|> of the English models, and of the multilingual ones.
 
@@ -108,7 +108,7 @@ class Tacotron2(ModelFormat):
 
 
 class _Transformers(ModelFormat):
-    token_pad = _IGNORED_LABEL
+    token_pad = IGNORED_LABEL
 
     def _refuse_own_alphabet(self, name: str, other_remedy: str = "") -> None:
         if self.text is not None and not callable(self.text):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from wavefeed import checks
-from wavefeed.arrays import Reals
+from wavefeed.arrays import Integers, Reals
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.effects.chain import Chain, Specs
 from wavefeed.engine.job import Batch, Job
 from wavefeed.errors import OptionError, WavefeedError, argument, warn
@@ -20,6 +21,7 @@ from wavefeed.fields.notes import NoteArrays
 from wavefeed.fields.padding import Padding
 from wavefeed.media.midi.piece import pedal_threshold
 from wavefeed.media.midi.timing import GROUPS, NOTE_KEYS
+from wavefeed.sampling.keys import Dice
 from wavefeed.tasks import presets
 from wavefeed.tasks.binding import Binding
 from wavefeed.tasks.examples import Examples
@@ -28,6 +30,7 @@ from wavefeed.tasks.released import scoped
 from wavefeed.text.note_tokens import NoteTokenizer
 
 _KEYS = (*NOTE_KEYS, "start_time", "first_note", "last_note", "ids", "repeat", "tokens", "token_lengths")
+_COUNTED_TOGETHER = 256
 
 
 class TooFewNotesError(WavefeedError):
@@ -58,6 +61,8 @@ class Notes(Examples):
         tokenizer: The one in use.
         left_out: How many pieces gave no window.
     """
+
+    _has_durations = False
 
     def __init__(
         self,
@@ -141,6 +146,23 @@ class Notes(Examples):
 
     def _formatted(self, batch: Batch, job: Job) -> Batch:
         return presets.last(batch, *self._columns, *(["tokens", "token_lengths"] if "tokens" in batch else []))
+
+    def _most_tokens(self) -> Integers:
+        """Every window is tokenised once. Where they vary by pass, each gets its run's most and a margin."""
+        if self.tokenizer is None:
+            raise OptionError("batch_tokens", "needs tokens. Give Notes a tokenizer.")
+        lengths = []
+        for uses in np.array_split(np.arange(len(self)), len(self) // _COUNTED_TOGETHER + 1):
+            job = Job(Dice((0, 0), uses, 0.0), np.zeros(len(uses), bool), self._numbering, Buffers())
+            lengths.append(self._graph.outputs[""].values(job)["token_lengths"])
+        counts = np.concatenate(lengths).clip(1)
+        if self._windows.placement == "grid" and not self._graph.outputs[""].chains[0].steps():
+            return np.asarray(counts)
+        runs, _ = self._windows.windows.locate(np.arange(len(self)))
+        most = np.zeros(runs.max() + 1, np.int64)
+        np.maximum.at(most, runs, counts)
+        means = np.bincount(runs, counts) / np.bincount(runs).clip(1)
+        return np.asarray(most[runs] + np.ceil(2 * np.std(counts - means[runs])), np.int64)
 
     def _longest_seconds(self) -> Reals:
         raise WavefeedError("Windows of notes have no set duration. Give the loader batch_size, not batch_seconds.")

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from wavefeed.corpus.formats.table import ALIASES, finished_row, our_names
+from wavefeed.corpus.formats.without_audio import may_lack_audio, names_audio, row_without_audio
 from wavefeed.corpus.parsing import delimited
+from wavefeed.corpus.parsing.conversations import MESSAGES
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.errors import argument
 from wavefeed.media.held import Held
@@ -21,6 +23,7 @@ _TEXT_COLUMNS = ("id", "speaker", "text")
 _READ_COLUMNS = (*_TEXT_COLUMNS, "path", "start", "end", "duration", "split", "track", "stem", CHANNEL_COLUMN)
 _PIECE_COLUMNS = ("control_changes", "pedals", "tempo_map")  # They are part of the notes.
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_NO_AUDIO = f"has no notes, and no audio or column such as {ALIASES['path'][2]}. Name it in `columns`."
 _NO_ALIAS = " "  # No name has a space, so with one at its end it matches nothing.
 
 
@@ -44,9 +47,12 @@ class Fields:
         self.holder = holders[0] if holders else None
         names = {field.name: _name_of(source, field, is_file=field.name in files) for field in schema}
         mapping = our_names(source, path, names.values())
-        if not holders and "path" not in mapping.values():
-            usual = ALIASES["path"][2]
-            raise BadMediaError(f"has no notes, and no audio or column such as {usual}. Name it in `columns`.")
+        if not holders and MESSAGES in schema.names:  # A conversation's list of audios is no path.
+            lists = {names[field.name] for field in schema if is_list(field.type)}
+            mapping = {theirs: ours for theirs, ours in mapping.items() if ours != "path" or theirs not in lists}
+        self.lacks_audio = not holders and "path" not in mapping.values()
+        if self.lacks_audio and (chosen or not may_lack_audio(schema.names, any(map(is_list, schema.types)))):
+            raise BadMediaError(_NO_AUDIO)
         is_notes = self.holder == "notes"
         left_out = {self.holder, *(_PIECE_COLUMNS if is_notes else ())}
         left_out |= {name for name in files if pa.types.is_struct(schema.field(name).type)}  # Other audio.
@@ -60,7 +66,10 @@ class Fields:
         """The values of each of the table's `count` rows, under our names."""
         columns = {ours: self._values(table, name, ours) for name, ours in zip(self.plain, self._renamed, strict=True)}
         for row in range(count):
-            yield {name: values[row] for name, values in columns.items()}
+            record = {name: values[row] for name, values in columns.items()}
+            if self.lacks_audio and row == 0 and names_audio(each for name, each in record.items() if name != "id"):
+                raise BadMediaError(_NO_AUDIO)
+            yield record
 
     def _values(self, table: pa.Table, name: str, ours: str) -> list[Any]:
         column = table[name]
@@ -99,7 +108,10 @@ def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[
         cells = ((values, row) for values in arrays for row in range(len(values)))
     for line, (record, cell) in enumerate(zip(fields.records(part.table, len(part.table)), cells, strict=True), 1):
         held = cell and Held(cell[0], cell[1], first + line - 1, (part.table, line - 1))
-        if held is None or (named := held.named_path()):
+        if fields.lacks_audio:
+            name = record.get("id") or "/".join([*split.values(), str(first + line - 1)])
+            row = row_without_audio(path, line, record | {"id": name})
+        elif held is None or (named := held.named_path()):
             row = finished_row(source, path, line, record | ({"path": named} if held else {}))
         else:
             name = record.get("id") or "/".join([*split.values(), Path(held.path() or str(held.number)).stem])

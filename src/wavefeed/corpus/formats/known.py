@@ -1,6 +1,7 @@
 """The known layouts."""
 
 from wavefeed.corpus.formats.commonvoice import CommonVoice
+from wavefeed.corpus.formats.conversations import Conversations
 from wavefeed.corpus.formats.exported import ExportedFeatures
 from wavefeed.corpus.formats.fairseq import Fairseq
 from wavefeed.corpus.formats.filelist import Filelist, LJSpeech
@@ -24,6 +25,7 @@ from wavefeed.corpus.formats.textgrids import TextGrids
 from wavefeed.corpus.formats.transcribed import LibriSpeech, LibriTTS, Sidecars, Vctk
 from wavefeed.corpus.formats.transcripts import Transcripts
 from wavefeed.corpus.formats.webdataset import WebDataset
+from wavefeed.corpus.formats.without_audio import WithoutAudio
 from wavefeed.corpus.parsing.layout import Layout
 
 # From the most general to the most particular: the last that recognises a path reads it, so users' layouts come first.
@@ -31,6 +33,7 @@ LAYOUTS: dict[str, Layout] = {
     layout.name: layout
     for layout in (
         AudioFolder(),
+        WithoutAudio(),
         VoxCeleb(),
         TextGrids(),
         Transcripts(),
@@ -53,6 +56,7 @@ LAYOUTS: dict[str, Layout] = {
         DeepSpeech(),
         Table(),
         NeMo(),
+        Conversations(),
         SpeechBrain(),
         Fairseq(),
         Esc50(),

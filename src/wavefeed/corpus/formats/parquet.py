@@ -12,6 +12,7 @@ import pyarrow as pa
 from wavefeed.corpus.formats.arrow_rows import Fields
 from wavefeed.corpus.formats.commonvoice import HELD_OUT_LISTS, VALIDATED
 from wavefeed.corpus.formats.table import finished_row
+from wavefeed.corpus.formats.without_audio import row_without_audio
 from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
 from wavefeed.corpus.parsing.splits import canonical_split, plain_split
@@ -21,6 +22,8 @@ from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.parquet import Cell, parquet_file
 from wavefeed.stores.tables.nested import Element, as_text
+from wavefeed.stores.tables.values import is_bulky
+from wavefeed.system.spilling import spilled
 
 _SUFFIXES = (".parquet",)
 _METADATA = "metadata.parquet"  # Describes the audio files beside it.
@@ -58,10 +61,15 @@ def _rows(source: Source, splits: dict[Path, Row]) -> Iterator[tuple[Row, Row]]:
                 yield from [] if is_spare else [({}, {"path": path, **split})]  # Enough to say that the split exists.
                 continue
             with parquet_file(path) as file:
-                for line, (cell, record) in enumerate(_records(source, path, file), 1):
+                fields = Fields(source, path, file.schema_arrow)
+                for line, (cell, record) in enumerate(_records(fields, path, file), 1):
                     parts = [_dataset_of(record), prefix, str(counts[prefix])]
                     counts[prefix] += 1
-                    if cell is None:
+                    if fields.lacks_audio:
+                        row = row_without_audio(
+                            path, line, record | {"id": record.get("id") or "/".join(filter(None, parts))}
+                        )
+                    elif cell is None:
                         row = finished_row(source, path, line, record)
                     else:
                         decoder = "note_lists" if cell.column == "notes" else None
@@ -109,11 +117,12 @@ def _count(path: Path) -> int:
         return int(file.metadata.num_rows)
 
 
-def _records(source: Source, path: Path, file: Any) -> Iterator[tuple[Cell | None, Row]]:
+def _records(fields: Fields, path: Path, file: Any) -> Iterator[tuple[Cell | None, Row]]:
     """Each row's plain values under our names, and where its notes or its audio are if the file holds them."""
-    fields = Fields(source, path, file.schema_arrow)
     for group in range(file.num_row_groups):
-        records = fields.records(file.read_row_group(group, fields.plain), file.metadata.row_group(group).num_rows)
+        table = file.read_row_group(group, fields.plain)
+        table = spilled([table], table.schema) if any(map(is_bulky, table.columns)) else table
+        records = fields.records(table, file.metadata.row_group(group).num_rows)
         for row, record in enumerate(records):
             yield (Cell(path.absolute(), group, row, fields.holder) if fields.holder else None), record
 

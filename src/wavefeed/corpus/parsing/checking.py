@@ -11,13 +11,17 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Integers
 from wavefeed.corpus.parsing.embedded_times import refuse_uncut_clips
 from wavefeed.corpus.parsing.layout import Source
-from wavefeed.corpus.parsing.listing import Listing
+from wavefeed.corpus.parsing.listing import NO_AUDIO, Listing
 from wavefeed.corpus.parsing.walking import Spellings
+from wavefeed.errors import WavefeedError
+from wavefeed.media import npy
 from wavefeed.stores.entries import PART, Entries, Infos
 from wavefeed.stores.files import FileStore
 from wavefeed.stores.held import HeldStore
+from wavefeed.stores.no_audio import NoAudio
 from wavefeed.stores.probing import Prober, Requests, probed_uncached
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of
+from wavefeed.stores.store import Store
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.stores.tables.values import (
     Values,
@@ -37,11 +41,30 @@ _OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
 _IMPOSSIBLE_CHANNEL = np.iinfo(np.int32).max
 
 
-def checked(source: Source, listing: Listing) -> tuple[pa.Table, FileStore]:
+def checked(source: Source, listing: Listing) -> tuple[pa.Table, Store]:
     """The table and the store of the good clips. The others are reported in their order."""
+    if lacks_audio(listing):
+        if len(set(decoders := _hint(listing, "_decoder") or [])) > 1:
+            path = listing.places["path"][decoders.index(NO_AUDIO)]
+            raise WavefeedError(f"{path}: has no audio, but other tables beside it do. Open them apart, and add them.")
+        core = [listing.places["id"], listing.places["path"], *np.zeros((3, len(listing)), np.int64)]
+        columns = {
+            f"source_{name}" if name in CORE_COLUMNS else name: typed(each) for name, each in listing.columns.items()
+        }
+        return pa.table(dict(zip(CORE_COLUMNS, core, strict=True)) | columns), NoAudio()
     prober = Prober(source.path)
     table, entries, headers = fitted(source, *_probed(source, prober, listing))
     return table, FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
+
+
+def lacks_audio(listing: Listing) -> bool:
+    """Arrays that cannot be features are frames, which `with_frames` reads."""
+    if not len(listing):
+        return False
+    if NO_AUDIO in (_hint(listing, "_decoder") or ()):
+        return True
+    path = listing.places["path"][0].as_py()
+    return path.endswith(".npy") and npy.is_other_array(path)
 
 
 def checked_in_memory(source: Source, listing: Listing) -> tuple[pa.Table, HeldStore]:

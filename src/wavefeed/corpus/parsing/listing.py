@@ -35,6 +35,8 @@ from wavefeed.stores.tables.values import (
 # As `Window`. A start of NaN means the whole file, which any end must then fit. An end of NaN is the file's own.
 WINDOW = np.dtype([("start_seconds", "f8"), ("end_seconds", "f8"), ("rounded", "?"), ("in_samples", "?")])
 
+NO_AUDIO = "none"  # The `_decoder` of a row that has no audio.
+
 _NO_WINDOW = (math.nan, math.nan, False, False)
 _HINTS = ("_content", "_decoder", "_any_suffix")
 _NO_COLUMNS = ("id", "path", "_origin", "_window", *_HINTS)

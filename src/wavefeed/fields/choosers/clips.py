@@ -14,13 +14,13 @@ from wavefeed.engine.job import Job
 from wavefeed.engine.spread import Spread
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.fields.catalogue import Catalogue
-from wavefeed.fields.choosers.crops import AroundEvents, Crops, Slides, WithinEvents
+from wavefeed.fields.choosers.crops import AroundEvents, Crops, Slides, WithinEvents, on_grid, shared_rate
 from wavefeed.fields.choosers.drawing import RowDrawer
 from wavefeed.fields.choosers.loudness import Tried, margins, until_loud
 from wavefeed.fields.choosers.options import AudioOptions
 from wavefeed.fields.field import Site
 from wavefeed.fields.sound import Part, Picks, Read, sound_at
-from wavefeed.fields.sources import Decoding, Source, features_are_no_audio, own_rate
+from wavefeed.fields.sources import Decoding, Source, features_are_no_audio, own_rate, refuse_rows_without_audio
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.windows import Cuts, Windows, at_most
 
@@ -69,7 +69,8 @@ class ClipRead(Read):
         holds_features = clips.column("rate")[0] == 0
         if holds_features and (options.seconds or options.input_rate or options.trim_db):
             raise features_are_no_audio("Remove seconds, input_rate and trim_db.")
-        rate = options.rate or graph.rate or own_rate(self._examples.whole) or own_rate(clips)
+        whole = self._examples.whole
+        rate = options.rate or graph.rate or (not whole.lacks_audio().all() and own_rate(whole)) or own_rate(clips)
         channels = tuple(options.channels) if isinstance(options.channels, list) else options.channels
         if self._is_room and channels == 1:
             channels = (0,)
@@ -105,11 +106,20 @@ class ClipRead(Read):
             self._drawer.refuse_lonely(anchors)
         if self.options.mixup:
             self._refuse_lone_example()
+        if self.options.least_db is not None:
+            refuse_rows_without_audio(self.catalogue.clips)
         if self.options.min_lufs is not None:
             Loudness()._prepare(int(self.rate))
 
     def pickable_rows(self) -> Integers:
         return self._listed[1].rows if self.options.column else np.flatnonzero(self._is_usable)
+
+    def by_example(self, by_clip: Any) -> Any:
+        if not self.options.column:
+            return super().by_example(by_clip)
+        _, rows, counts = self._listed[1]
+        own = np.broadcast_to(by_clip, len(self.source.lengths))[rows]
+        return own if counts is None else np.diff(np.append(0, own.cumsum())[np.append(0, counts.counts.cumsum())])
 
     def usable_lengths(self) -> Integers:
         return self.source.lengths if self.is_own else self.source.lengths * self._is_usable
@@ -201,7 +211,16 @@ class ClipRead(Read):
         else:
             steps = spare_steps // 2 * (self.options.crop == "center")
         counts = at_most(stop - first, count)
-        return Cuts(picks.rows, np.minimum(earliest + steps * self._crop_step, stop - counts), counts)
+        starts = np.minimum(earliest + steps * self._crop_step, stop - counts)
+        if self._grid:
+            starts = on_grid(starts, np.minimum(earliest, starts), np.minimum(latest, stop - counts), self._grid)
+        return Cuts(picks.rows, starts, counts)
+
+    @cached_property
+    def _grid(self) -> float | None:
+        """The samples between the moments at which a frame of each array in time begins."""
+        rates = self._graph.grids.get(self.field)
+        return self.rate / shared_rate(rates) if rates else None
 
     def _loud(self, job: Job, picks: Picks, count: int | None) -> Part:
         source, buffers, least_db = self.source, job.buffers.of(self.key), self.options.least_db or 0.0

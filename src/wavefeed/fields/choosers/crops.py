@@ -1,5 +1,8 @@
 """Where in its clip a crop may lie."""
 
+import math
+from collections.abc import Collection
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -109,6 +112,20 @@ class WithinEvents(_Marked):
         sample = (dice.uniform("region") * self._marked_lengths[rows]).astype(np.int64)
         regions, _ = self._samples.locate(self._samples.firsts(self._events.firsts(rows)) + sample)
         return _anywhere_in(self._starts[regions], self._ends[regions], size)
+
+
+def shared_rate(rates: Collection[float]) -> float:
+    """How often a second frames of all these rates begin together. If that is under once, the lowest rate."""
+    fractions = [Fraction(rate).limit_denominator(1 << 16) for rate in rates]
+    shared = math.gcd(*(each.numerator for each in fractions)) / math.lcm(*(each.denominator for each in fractions))
+    return shared if shared >= 1 and len(rates) > 1 else min(rates)
+
+
+def on_grid(starts: Integers, earliest: Integers, latest: Integers, step: float) -> Integers:
+    """The nearest multiple of `step` samples within the bounds. Where there is none, the start stays."""
+    lowest, highest = np.ceil((earliest - 0.499) / step), np.floor((latest + 0.499) / step)
+    nearest = np.rint(np.minimum(np.maximum(np.rint(starts / step), lowest), highest) * step)
+    return np.where(lowest <= highest, nearest, starts).astype(np.int64)
 
 
 def _anywhere_in(first: Integers, stop: Integers, size: int | None) -> Bounds:

@@ -14,6 +14,7 @@ from wavefeed.dsp.jit import kernel
 from wavefeed.errors import WavefeedError
 
 SLICE_ROWS = 1 << 16
+_RUN_BYTES = 16 << 20
 
 
 class Column:
@@ -107,6 +108,14 @@ class Column:
 def row_slices(count: int) -> Iterator[Integers]:
     """At least one, so that no rows still have their types."""
     return (np.arange(first, min(first + SLICE_ROWS, count)) for first in range(0, max(1, count), SLICE_ROWS))
+
+
+def reordered(table: pa.Table, places: Integers) -> Iterator[pa.Table]:
+    """The rows at these places, a few at a time. −1 gives nulls."""
+    columns = [Column(each, None) for each in table.columns]
+    for rows in np.array_split(places, min(table.nbytes // _RUN_BYTES + 1, len(places))):
+        among = pa.array(np.cumsum(rows >= 0) - 1, mask=rows < 0)
+        yield pa.table([column.take(rows[rows >= 0]).take(among) for column in columns], schema=table.schema)
 
 
 def string_bytes(strings: pa.Array) -> tuple[NDArray[np.uint8], Integers]:

@@ -26,6 +26,9 @@ def gathered(elements: list[Element | None]) -> "pa.ChunkedArray | list[Any]":
         for _, group in itertools.groupby(elements, lambda each: id(each and each.column)):
             run = list(group)
             rows = pa.array([each.row for each in run if each], pa.int64())
+            if run[0] and len(run) == len(run[0].column):  # It may be mapped.
+                parts.append(pa.table({"values": run[0].column}))
+                continue
             parts.append(pa.table({"values": run[0].column.take(rows) if run[0] else pa.nulls(len(run))}))
         return pa.concat_tables(parts, promote_options="permissive")[0]
     except pa.ArrowException:

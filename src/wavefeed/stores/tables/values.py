@@ -15,6 +15,7 @@ from wavefeed.stores.tables.tables import unique_ids
 
 Values: TypeAlias = "pa.ChunkedArray | list[Any]"
 
+_BULKY_BYTES = 4 << 20
 WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # What `str.strip` removes.
 
 
@@ -47,7 +48,18 @@ def filled(values: Values) -> Flags:
 def kept(values: Values, wanted: Flags) -> Values:
     if wanted.all():
         return values
-    return [values[row] for row in np.flatnonzero(wanted)] if isinstance(values, list) else values.filter(wanted)
+    if isinstance(values, list):
+        return [values[row] for row in np.flatnonzero(wanted)]
+    if not is_bulky(values):
+        return values.filter(wanted)
+    parts = np.split(wanted, np.cumsum([len(chunk) for chunk in values.chunks])[:-1])
+    chunks = [chunk if own.all() else chunk.filter(own) for chunk, own in zip(values.chunks, parts, strict=True)]
+    return pa.chunked_array(chunks, values.type)
+
+
+def is_bulky(values: pa.ChunkedArray) -> bool:
+    """Such as codes. They may be mapped, so they are not copied."""
+    return bool(pa.types.is_nested(values.type) and values.nbytes > _BULKY_BYTES)
 
 
 def repeated(value: Any, count: int) -> pa.ChunkedArray:
@@ -87,6 +99,8 @@ def typed(values: Values) -> pa.ChunkedArray:
             return texts(values)
     if values.null_count == len(values) and not pa.types.is_nested(values.type):
         return pa.chunked_array([pa.nulls(len(values))])
+    if is_bulky(values):
+        return values
     return pa.table([values], ["values"]).combine_chunks()[0]  # Batches take their rows quicker from one chunk.
 
 

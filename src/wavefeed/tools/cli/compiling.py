@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from wavefeed.errors import WavefeedError
+from wavefeed.system.progress import progress_bar
 from wavefeed.tools.cli import options
-from wavefeed.tools.cli.output import progress_bar, show
+from wavefeed.tools.cli.output import show
 
 _RECIPE_BATCHES = 20  # An effect with a low probability is not in every batch.
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from wavefeed.errors import WavefeedError
+from wavefeed.system.progress import progress_bar
 from wavefeed.tools.cli import options
-from wavefeed.tools.cli.output import progress_bar, show
+from wavefeed.tools.cli.output import show
 
 _FOR_ANY_SOURCE = ("file_format", "engine", "ray_address")
 _FORMAT_HELP = "npy for features, wav or flac for audio, parquet or mid for notes. By default what suits the source."

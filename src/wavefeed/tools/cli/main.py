@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
+from wavefeed.system.progress import progress_bar
 from wavefeed.tools.cli import options
 from wavefeed.tools.cli.command import Command
 from wavefeed.tools.cli.compiling import compile_ahead
 from wavefeed.tools.cli.exporting import export
-from wavefeed.tools.cli.output import progress_bar, refuse_foreign_page, show
+from wavefeed.tools.cli.mapping import map_corpus
+from wavefeed.tools.cli.output import refuse_foreign_page, show
 from wavefeed.tools.cli.previewing import preview
 from wavefeed.tools.cli.scanning import scan
 from wavefeed.tools.cli.separation import evaluate, index, separate
@@ -111,6 +113,7 @@ def run(
 
 for command in (scan, preview, export, index, separate, evaluate):
     app.command(cls=Command)(command)
+app.command("map", cls=Command)(map_corpus)
 app.command("compile", cls=Command)(compile_ahead)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.loader.loader import Loader, feed_of
-from wavefeed.tools.cli.output import progress_bar
+from wavefeed.system.progress import progress_bar
 
 
 def measure(loader: Loader, batches: int | None) -> dict[str, Any]:

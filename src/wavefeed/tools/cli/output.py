@@ -1,24 +1,10 @@
-"""Progress on a terminal, and results as text or JSON."""
+"""Results as text or JSON."""
 
-import contextlib
 import json
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import Progress
-
 from wavefeed.errors import WavefeedError, printable
-
-
-@contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of (done, total). It draws only on a terminal."""
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show(result: dict[str, Any], lines: list[str], as_json: bool) -> None:

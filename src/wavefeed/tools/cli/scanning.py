@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from wavefeed.errors import WavefeedError
+from wavefeed.system.progress import progress_bar
 from wavefeed.tools.cli import options
-from wavefeed.tools.cli.output import aligned, progress_bar, show
+from wavefeed.tools.cli.output import aligned, show
 
 _BAR_WIDTH = 40
 _TEXT_HELP = "The cleaner to check the alphabet after; none to skip."

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from wavefeed.errors import WavefeedError
+from wavefeed.system.progress import progress_bar
 from wavefeed.tools.cli import options
-from wavefeed.tools.cli.output import aligned, progress_bar, show
+from wavefeed.tools.cli.output import aligned, show
 
 _METRIC_HELP = (
     "sdr (the default), si_sdr, si_sdri, global_sdr, framewise_sdr, bss_eval, or a function of (reference, estimate, "

@@ -11,6 +11,7 @@ from wavefeed.corpus.recordings import SOURCE_ID, with_source_recordings
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.packing import Progress
 from wavefeed.stores.tables.events import event_columns
+from wavefeed.stores.tables.frames import frame_names
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.system.engines import Engine
 from wavefeed.system.files import PARTIAL_SUFFIX
@@ -46,7 +47,7 @@ def kept_columns(clips: Clips, cropped: bool) -> pa.Table:
     A segment's times get the prefix `source_`, or they would cut the new file. `source_id` names the first original.
     """
     table = with_source_recordings(clips).table
-    stale = {*CORE_COLUMNS[1:], "duration", "wav_filesize", CHANNEL_COLUMN, *event_columns(table)}
+    stale = {*CORE_COLUMNS[1:], "duration", "wav_filesize", CHANNEL_COLUMN, *event_columns(table), *frame_names(table)}
     stale |= {*ALIASES["text"], "raw_text"} if cropped else set()
     times = {*ALIASES["start"], *ALIASES["end"]}
     columns = {

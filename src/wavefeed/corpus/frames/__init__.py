@@ -1,0 +1,1 @@
+"""Arrays in time for each row: codes, latents, F0, cluster labels."""

@@ -1,0 +1,1 @@
+"""Running a function over a corpus, and keeping what it gives."""
