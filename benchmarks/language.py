@@ -44,7 +44,7 @@ def run(workload: Workload) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     tokenizer.add_tokens([_AUDIO], special_tokens=True)
     talks, manifest = _talks(workload)
-    mel = wf.Audio(column="messages").features("whisper")
+    mel = wf.Audio(column="messages", seconds=30).features("whisper")
     fields = {"mel": mel, "input_ids": chat(tokenizer, mel, stride=2)}
     peer = functools.partial(_collated, talks, tokenizer, transformers.WhisperFeatureExtractor())
     rows.append(_timed("Conversations, by 8", wf.Examples(manifest, fields), 8, 8, peer))

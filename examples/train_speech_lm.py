@@ -44,7 +44,7 @@ def loader_of(corpus: wf.Corpus, tokenizer: Any, max_seconds: float, effects: Se
     question = {"role": "user", "content": f"{AUDIO} What is said?"}
     answers = ({"role": "assistant", "content": text.capitalize()} for text in corpus.table["text"].to_pylist())
     talks = corpus.with_column("messages", [[question, answer] for answer in answers])
-    mel = wf.Audio(max_seconds=max_seconds).apply(effects).features("whisper")
+    mel = wf.Audio(seconds=30, max_seconds=max_seconds).apply(effects).features("whisper")
     task = wf.Examples(talks, {"mel": mel, "input_ids": chat(tokenizer, mel, stride=2 * POOLED)})
     return wf.Loader(task, batch_tokens=400, batch_size=2, shuffle=bool(effects))
 

@@ -18,7 +18,7 @@ MOST: dict[str, float] = {
     "seconds": 6 * 3600,
     "hop_seconds": 10**12,
     **dict.fromkeys(("n_fft", "hop"), 1 << 17),
-    "mels": 2048,
+    **dict.fromkeys(("mels", "cqt", "bins_per_octave", "stack"), 2048),
     **dict.fromkeys(("layers", "views", "threads"), 1024),
     **dict.fromkeys(
         ("rolls", "frames_per_step", "group_size", "lanes", "world_size", "time_bins", "oversample"), 1 << 20

@@ -98,7 +98,8 @@ def test_each_effect(device, pack, songs, noise_folder, spec):
 @pytest.mark.parametrize("normalize", [None, "utterance", "corpus"])
 @pytest.mark.parametrize("seconds", [None, 0.4])
 def test_each_preset(device, clips, preset, normalize, seconds):
-    features = wf.Features.preset(preset, normalize=normalize)
+    own_band = {"rate": 22050} if preset == "vocos" else {}  # Above the clips' band, it would show only rounding.
+    features = wf.Features.preset(preset, normalize=normalize, mean=None, std=None, **own_band)
     task = wf.Speech(clips, features=features, text=None, seconds=seconds, frames_per_step=7, feature_pad=-3)
     assert "features" in compare(task, device, 1e-3)
 

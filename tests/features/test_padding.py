@@ -35,10 +35,13 @@ def assert_close(found, expected):
 def test_padding_is_the_features_of_silence(corpus, kind, place):
     task = wf.Speech(corpus, features=KINDS[kind], frames_per_step=4)
     features, padding = task.features, last_frames(whole_batch(task, **place))
-    if features.normalize == "utterance":
-        plain = wf.Features(**vars(features) | {"normalize": None})
+    if features.normalize in ("utterance", "mean", "nemo", "seamless"):
+        plain = wf.Features(**vars(features) | {"normalize": None, "stack": 1})
         own = [plain(corpus.audio(row)) for row in range(2)]
-        expected = [(plain(np.zeros(2000, np.float32))[:, 0] - each.mean(1)) / each.std(1) for each in own]
+        deviations = [each.std(1, ddof=int(features.normalize != "utterance")) for each in own]
+        scaled = zip(own, [1, 1] if features.normalize == "mean" else deviations, strict=True)
+        silence = plain(np.zeros(2000, np.float32))[:, 0]
+        expected = [np.tile((silence - each.mean(1)) / deviation, features.stack) for each, deviation in scaled]
     else:
         expected = [features(np.zeros(2000, np.float32))[:, 0]] * 2
     assert_close(padding, expected)

@@ -10,6 +10,7 @@ from helpers import bits, noise, refused, tone, whole_batch, write_corpus
 
 import wavefeed as wf
 from wavefeed.features.presets import PRESETS
+from wavefeed.features.settings import BY_CLIP
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def test_linear_and_htk_match_librosa(ljspeech):
 @pytest.mark.parametrize(("preset", "mels"), [("whisper", 80), ("whisper128", 128)])
 def test_whisper_matches_transformers(tmp_path, librispeech, preset, mels):
     corpus = librispeech + write_corpus(tmp_path, [170, 479_900, 480_000], rate=16000)
-    batch = whole_batch(wf.Speech(corpus, features=preset, text=None))
+    batch = whole_batch(wf.Speech(corpus, features=preset, text=None, seconds=30))
     clips = [corpus.audio(row)[0] for row in range(len(corpus))]
     expected = transformers.WhisperFeatureExtractor(feature_size=mels)(clips, sampling_rate=16000)["input_features"]
     np.testing.assert_allclose(batch["features"], expected, rtol=0, atol=2e-4)
@@ -66,7 +67,7 @@ def test_whisper_tiny_transcribes_our_batches_as_its_own(librispeech):
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
     clips = [librispeech.audio(row)[0] for row in range(len(librispeech))]
     theirs = processor(clips, sampling_rate=16000, return_tensors="pt")["input_features"]
-    ours = whole_batch(wf.Speech(librispeech, features="whisper", text=None), device="cpu")["features"]
+    ours = whole_batch(wf.Speech(librispeech, collate=processor), device="cpu")["input_features"]
     texts = [
         processor.batch_decode(model.generate(features, language="en", task="transcribe"), skip_special_tokens=True)
         for features in (ours, theirs)
@@ -75,7 +76,9 @@ def test_whisper_tiny_transcribes_our_batches_as_its_own(librispeech):
     assert "there would be stew for dinner" in " ".join(texts[0])
 
 
-@pytest.mark.parametrize("overrides", [{}, {"n_fft": 1031, "normalize": "utterance"}], ids=["kernel", "library"])
+@pytest.mark.parametrize(
+    "overrides", [{}, {"n_fft": 1031, "normalize": "utterance", "mean": None, "std": None}], ids=["kernel", "library"]
+)
 @pytest.mark.parametrize("preset", PRESETS)
 def test_kernel_library_and_tensors_agree_at_any_length(preset, overrides):
     features = wf.Features.preset(preset, **overrides)
@@ -96,6 +99,8 @@ def test_kernel_library_and_tensors_agree_at_any_length(preset, overrides):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_fill_gives_the_features_of_the_zero_filled_clip(tmp_path, preset, overrides):
     features = wf.Features.preset(preset, **overrides)
+    if features.normalize in BY_CLIP:  # These steps leave the fill out, as their models do.
+        features = wf.Features.preset(preset, **overrides, normalize=None, preemphasis_over="frame")
     corpus = write_corpus(tmp_path, [1, 2000, features.rate - 50, features.rate], rate=features.rate)
     batch = whole_batch(wf.Speech(corpus, features=features, seconds=1, audio=True))
     np.testing.assert_allclose(batch["features"], [features(audio) for audio in batch["audio"]], rtol=0, atol=1e-4)
@@ -140,7 +145,7 @@ def test_empty_filters_are_reported(caplog):
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
 def test_autocast_changes_neither_a_tensors_features_nor_their_gradient(preset, half):
-    features = wf.Features.preset(preset, normalize="utterance")
+    features = wf.Features.preset(preset, normalize="utterance", mean=None, std=None)
     audio = torch.tensor(np.pad(noise((2, 3000)), ((0, 0), (0, 2000))), requires_grad=True)
     with torch.inference_mode():  # As in a validation that comes first.
         expected = features(audio.detach())

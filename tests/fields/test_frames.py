@@ -259,3 +259,11 @@ def test_a_budget_of_tokens_for_notes(shared, options, oversample):
     assert sum(len(batch["tokens"]) for batch in batches) == len(task) > 2 * len(batches)
     notes = sum(batch["note_lengths"].sum() if options else batch["pitch"].size for batch in batches)
     assert sum(batch["token_lengths"].sum() for batch in batches) >= 4 * notes
+
+
+def test_scan_reads_frames_without_audio(command, tmp_path):
+    arrays = codes_for(75)
+    without_audio("pack", [*arrays, arrays[0]], tmp_path)
+    found = command("scan", "pack")
+    assert [each["kind"] for each in found["problems"]] == ["duplicate_audio"]
+    assert found["hours"] * 3600 == pytest.approx(sum(SECONDS) + SECONDS[0], abs=0.05)

@@ -57,7 +57,8 @@ def deadly(corpus, name, deaths, marks):
 
     class Deadly(FileStore):
         def part(self, slots):
-            return Deadly(**{key[1:]: value for key, value in vars(super().part(slots)).items()})
+            own = super().part(slots)
+            return Deadly(own._entries, own._infos, own._cache, own._stamps)
 
         def read(self, slot, *arguments):
             samples = super().read(slot, *arguments)

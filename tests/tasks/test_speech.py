@@ -248,7 +248,7 @@ def test_classes_must_have_an_order(clips, classes):
 
 def test_fixed_lengths_keep_the_other_promises(tmp_path):
     write_corpus(tmp_path, [90, 8000], ["a", "b" * 59], 16000)
-    assert wf.Speech(tmp_path, features="whisper").left_out == {"shorter than a frame": 1}
+    assert wf.Speech(tmp_path, features="whisper", seconds=30).left_out == {"shorter than a frame": 1}
     with refused("c1", "would not match its text"):
         wf.Speech(tmp_path, features="deepspeech", augment="tempo", seconds=0.6)
     with refused("can take 9.29 s"):

@@ -69,7 +69,7 @@ def opened(tmp_path):
 
 
 def task_of(corpus, tokenizer, effects=(), **options):
-    heard = wf.Audio(column="messages").apply(effects).features("whisper")
+    heard = wf.Audio(column="messages", seconds=30).apply(effects).features("whisper")
     return wf.Examples(corpus, {"input_features": heard, "input_ids": chat(tokenizer, heard, stride=2)}, **options)
 
 

@@ -78,7 +78,8 @@ def _shown(clips: Clips) -> list[str]:
 
 
 def _durations(clips: Clips) -> Reals:
-    """In seconds, of the rows that hold audio."""
+    """In seconds, of the rows that hold audio or frames."""
+    clips = clips.timed if frame_names(clips.stored) else clips
     frames, rates = clips.integers("frames"), clips.integers("rate")
     return np.asarray(frames[rates > 0] / rates[rates > 0])
 

@@ -10,6 +10,14 @@ from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.vector import LANES, Value, advanced, floats_at, load, multiply_add, splat, store
 
 
+class Logarithm(NamedTuple):
+    """`gain` × log(max(x + `guard`, `floor`)). A floor of 0 means that none is taken."""
+
+    floor: float
+    guard: float = 0.0
+    gain: float = 1.0
+
+
 class FilterBank(NamedTuple):
     """Filters in groups of four, summed side by side so that no addition waits for the one before.
 
@@ -21,7 +29,7 @@ class FilterBank(NamedTuple):
     weights: Floats
     bins: int  # No filter reaches this bin.
     filters: int
-    floor: float  # Of the logarithm; 0 for none.
+    log: Logarithm
     cosines: Floats  # The cosine transform: coefficients (padded to a multiple of 4) × filters. Empty for none.
 
     def spectrum_size(self, bins: int) -> int:
@@ -29,7 +37,7 @@ class FilterBank(NamedTuple):
         return (bins + self.first_bins.size + len(self.cosines)) * LANES
 
     @classmethod
-    def of(cls, filters: Floats, floor: float, cosines: Floats) -> "FilterBank":
+    def of(cls, filters: Floats, log: Logarithm, cosines: Floats) -> "FilterBank":
         fours = np.pad(filters, ((0, -len(filters) % 4), (0, 0))).reshape(-1, 4, filters.shape[1])
         used = fours != 0
         ends = np.where(used.any(axis=2), filters.shape[1] - used[..., ::-1].argmax(axis=2), 0)
@@ -41,7 +49,13 @@ class FilterBank(NamedTuple):
         ]
         cosines = np.pad(cosines, ((0, -len(cosines) % 4), (0, 0)))
         bounds, bins = np.concatenate([[0], np.cumsum(widths)]), max(1, int(ends.max()))
-        return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), bins, len(filters), floor, cosines)
+        return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), bins, len(filters), log, cosines)
+
+
+@subroutine
+def _logarithm(values: Value, log: Logarithm) -> Value:
+    guarded = vector.maximum(splat(log.floor), vector.add(values, splat(log.guard)))
+    return vector.multiply(vector.logarithm(guarded), splat(log.gain))
 
 
 @subroutine
@@ -74,14 +88,14 @@ def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, f
             d = multiply_add(splat(weight[3]), load(source, firsts[3] * LANES), d)
         for index, total in enumerate((a, b, c, d)):
             store(sums, (4 * four + index) * LANES, vector.multiply(total, scale))
-    needs_logarithm = bank.floor > 0
+    needs_logarithm = bank.log.floor > 0
     if len(bank.cosines):
         for index in range(0, bank.filters * LANES if needs_logarithm else 0, LANES):
-            store(sums, index, vector.logarithm(vector.maximum(splat(bank.floor), load(sums, index))))
+            store(sums, index, _logarithm(load(sums, index), bank.log))
         needs_logarithm = False
         sums = _transformed(sums, bank.cosines, advanced(sums, bank.first_bins.size * LANES))
     for line in range(len(out)):
         values = load(sums, line * LANES)
         if needs_logarithm:  # Here, its arithmetic overlaps the slow stores.
-            values = vector.logarithm(vector.maximum(splat(bank.floor), values))
+            values = _logarithm(values, bank.log)
         vector.store_first(floats_at(out.ctypes.data), line * out.shape[1] + frame, values, count)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.rows import Rows
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
+from wavefeed.features.layout import stacked
+from wavefeed.features.of_transformers import settings_of_extractor
 from wavefeed.features.presets import preset_settings
 from wavefeed.features.settings import Settings
 from wavefeed.system.extras import is_tensor
@@ -40,20 +43,42 @@ class Features(Settings):
     def preset(cls, name: str, **overrides: Any) -> "Features":
         """The features that a known model expects, with any setting overridden.
 
-        At another `rate`, the frames of `kaldi`, `deepspeech` and `whisper` keep their milliseconds.
+        At another `rate`, the frames of presets for recognisers keep their milliseconds.
         """
         for option in overrides:
             checks.choice("feature option", option, [field.name for field in dataclasses.fields(cls)])
         return cls(**preset_settings(name, overrides))
 
+    @classmethod
+    def from_transformers(cls, extractor: Any) -> "Features":
+        """The features of a Transformers feature extractor or processor, as bins × frames and without its padding.
+
+        An extractor or a setting that we cannot match is refused.
+        """
+        return cls(**settings_of_extractor(extractor))
+
+    @classmethod
+    def from_function(cls, function: Callable[[Any], Any], *, rate: int, hop: int) -> "Features":
+        """Any function from a clip's mono samples to bins × frames, so that rolls and frames can line up with it.
+
+        It gets NumPy arrays, on all of a loader's threads at once. It is first called on silence, to see how it frames.
+        """
+        if not callable(function):
+            raise WavefeedError(f"from_function needs a function first, not {function!r:.80}.")
+        unsized = cls(function=function, rate=rate, hop=hop, log=None)
+        return dataclasses.replace(unsized, mels=len(extractor_of(unsized).silent_frame))
+
     def __call__(self, audio: Any) -> Any:
         """Mono samples at `rate` to bins × frames. A tensor (… × samples) gives a tensor, differentiably."""
+        if self.function:
+            return self.function(audio)
         if is_tensor(audio):
             return self.from_spectrogram(self.spectrogram(audio))
-        return _finite(extractor_of(self).of_clip(self._mono(audio)))
+        return self._laid_out(_finite(extractor_of(self).of_clip(self._mono(audio))))
 
     def spectrogram(self, audio: Any) -> Any:
-        """Mono samples to power, (1 + n_fft // 2) × frames."""
+        """Mono samples to power, (1 + n_fft // 2) × frames, or `cqt` × frames."""
+        self._refuse_function()
         if is_tensor(audio):
             from wavefeed.features.on_device import power_of_tensor
 
@@ -62,6 +87,7 @@ class Features(Settings):
 
     def from_spectrogram(self, power: Any) -> Any:
         """Power, as `spectrogram` gives it, to features."""
+        self._refuse_function()
         extractor = extractor_of(self)
         shape = tuple(np.shape(power))
         if shape[-2:-1] != (extractor.bins,) or (len(shape) > 2 and not is_tensor(power)):
@@ -69,11 +95,19 @@ class Features(Settings):
         if is_tensor(power):
             from wavefeed.features.on_device import features_of_tensor
 
-            return features_of_tensor(extractor, power)
+            return self._laid_out(features_of_tensor(extractor, power))
         values = checks.finite_floats("The spectrogram", power)
         if (values < 0).any():
             raise WavefeedError("The spectrogram has negative values. Give power, not decibels or logarithms.")
-        return extractor.filtered(Rows.single(values, self.rate / self.hop)).row(0)
+        return self._laid_out(extractor.filtered(Rows.single(values, self.rate / self.hop)).row(0))
+
+    def _laid_out(self, values: Any) -> Any:
+        values = stacked(values, self.stack)
+        return values.swapaxes(-1, -2) if self.time_first else values
+
+    def _refuse_function(self) -> None:
+        if self.function:
+            raise WavefeedError("Features from a function have no spectrogram. Call them on the audio.")
 
     def _mono(self, audio: Any) -> Rows:
         samples = checks.floats("Audio", audio)

@@ -14,7 +14,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp import vector
 from wavefeed.dsp.fft import Split, first_pass, second_pass
 from wavefeed.dsp.filter_bank import FilterBank, filter_block
-from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.dsp.jit import subroutine
 from wavefeed.dsp.row_kernels import row_kernel, this_row
 from wavefeed.dsp.vector import LANES, LINE, Value, add, advanced, floats_at, load, multiply_add, splat, store
 from wavefeed.features.framing import Framing
@@ -35,6 +35,8 @@ class Phasing(NamedTuple):
     twiddles: Floats
     conditioned: bool  # Whether frames change before the window, and so have to be copied.
     preemphasis: float
+    clip_preemphasis: float
+    reflects: bool
     mean_share: float  # Of a frame's sum, to be taken from each sample.
 
     @classmethod
@@ -57,6 +59,8 @@ class Phasing(NamedTuple):
             twiddles=split.twiddles(),
             conditioned=conditioned,
             preemphasis=framing.preemphasis,
+            clip_preemphasis=framing.clip_preemphasis,
+            reflects=framing.reflects,
             mean_share=framing.remove_dc / span,
         )
 
@@ -84,8 +88,13 @@ def _extend(clip: Value, length: int, extent: int, phasing: Phasing, start: int,
     """Copy `count` samples from `start` of the clip, zero-filled to `extent` and reflected as far as frames reach."""
     for index in range(count):
         edge[index] = 0.0
-    for index in range(max(0, -start), min(count, length - start)):
-        edge[index] = clip[start + index]
+    share, source = np.float32(phasing.clip_preemphasis), advanced(clip, start)
+    if 0 <= -start < count and length:
+        edge[-start] = clip[0]
+    for index in range(max(0, 1 - start), min(count, length - start)):
+        edge[index] = source[index] - share * source[index - 1]
+    if not phasing.reflects:
+        return
     period = max(1, 2 * extent if phasing.repeats_edge else 2 * extent - 2)
     for first, last in ((start, 0), (extent, extent + phasing.span)):
         for position in range(max(first, start), min(last, start + count)):
@@ -94,7 +103,7 @@ def _extend(clip: Value, length: int, extent: int, phasing: Phasing, start: int,
                 folded %= period
             folded = min(folded, period - phasing.repeats_edge - folded)
             if folded < length:
-                edge[position - start] = clip[folded]
+                edge[position - start] = clip[folded] - share * clip[folded - 1] if folded else clip[0]
 
 
 @subroutine
@@ -109,7 +118,7 @@ def _add_phases(
     start = block * LANES * phasing.hop - phasing.margin
     count = (LANES - 1) * phasing.hop + phasing.phase_count
     source = advanced(clip, start)
-    if start < 0 or start + count > length:
+    if start < 0 or start + count > length or phasing.clip_preemphasis:
         _extend(clip, length, extent, phasing, start, count, edge)
         source = edge
     for phase in range(0, phasing.phase_count, LANES):
@@ -203,7 +212,7 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
 
     # The compile cache knows a closure by this name alone.
     analyse.__qualname__ = f"analyse_{split.first}x{split.second}_{bins}_{epsilon.hex()}_{magnitude}_{filtered}"
-    return kernel(analyse)
+    return row_kernel(analyse)
 
 
 @row_kernel

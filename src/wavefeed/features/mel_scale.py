@@ -15,20 +15,26 @@ _MELS_PER_NEPER = 27 / math.log(6.4)
 _HTK_BREAK_HZ = 700.0
 
 
-def mel_filters(scale: str, rate: int, n_fft: int, mels: int, fmin_hz: float, fmax_hz: float) -> Floats:
-    """Mels × bins. Slaney's triangles have unit area; the others peak at 1. The last two are straight in mel."""
+def mel_filters(
+    scale: str, rate: int, n_fft: int, mels: int, fmin_hz: float, fmax_hz: float, unit_area: bool | None = None
+) -> Floats:
+    """Mels × bins. By default Slaney's triangles have unit area, and others peak at 1."""
     bins_hz = np.arange(n_fft // 2 + 1, dtype=np.float64) * rate / n_fft
     if scale == "slaney":
         points = np.linspace(_slaney_mel(fmin_hz), _slaney_mel(fmax_hz), mels + 2)
         above_knee_hz = _KNEE_HZ * np.exp((points - _KNEE_MEL) / _MELS_PER_NEPER)
         points_hz = np.where(points < _KNEE_MEL, points * _KNEE_HZ / _KNEE_MEL, above_knee_hz)
-        return np.asarray(_triangles(points_hz, bins_hz) * 2 / (points_hz[2:] - points_hz[:-2])[:, None], np.float32)
-    points = np.linspace(math.log1p(fmin_hz / _HTK_BREAK_HZ), math.log1p(fmax_hz / _HTK_BREAK_HZ), mels + 2)
-    if scale == "htk":
-        return np.asarray(_triangles(_HTK_BREAK_HZ * np.expm1(points), bins_hz), np.float32)
-    filters = _triangles(points, np.log1p(bins_hz / _HTK_BREAK_HZ))
+    else:
+        points = np.linspace(math.log1p(fmin_hz / _HTK_BREAK_HZ), math.log1p(fmax_hz / _HTK_BREAK_HZ), mels + 2)
+        points_hz = _HTK_BREAK_HZ * np.expm1(points)
+    is_straight_in_hz = scale in ("slaney", "htk")
+    filters = (
+        _triangles(points_hz, bins_hz) if is_straight_in_hz else _triangles(points, np.log1p(bins_hz / _HTK_BREAK_HZ))
+    )
     if scale == "tensorflow":
         filters[:, : int(1.5 + fmin_hz * n_fft / rate)] = 0
+    if scale == "slaney" if unit_area is None else unit_area:
+        filters = filters * 2 / (points_hz[2:] - points_hz[:-2])[:, None]
     return np.asarray(filters, np.float32)
 
 

@@ -20,16 +20,20 @@ def silence_of(features: Settings, rows: Rows) -> Any:
     It differs from row to row with Whisper's scaling and with `normalize="utterance"`. Rows that no extractor has
     just made, such as stored ones, must be on the host.
     """
-    if not features.depends_on_clip and (features.normalize is None or features.mean is not None):
+    if not features.depends_on_clip and (features.normalize in (None, "peak") or features.mean is not None):
         frame = extractor_of(features).silent_frame
-        return float(frame[0]) if len(set(frame.tolist())) == 1 else np.tile(frame, (len(rows.lengths), 1))
+        runs = rows.values.shape[1] // len(frame)  # Stored features may be stacked.
+        return float(frame[0]) if len(set(frame.tolist())) == 1 else np.tile(frame, (len(rows.lengths), runs))
     if isinstance(rows, FeatureRows):
         return rows.silence
     stored = list(map(rows.computed().row, range(len(rows.lengths))))
     if features.normalize:  # The statistics were not stored, so each bin's lowest value is the nearest to silence.
         return np.stack([row.min(axis=1) for row in stored])
     peaks = np.array([row.max() for row in stored], np.float32)
-    return np.maximum(extractor_of(features).silent_frame, peaks[:, None] - np.float32(WHISPER_RANGE * WHISPER_SCALE))
+    return np.maximum(
+        np.tile(extractor_of(features).silent_frame, features.stack),
+        peaks[:, None] - np.float32(WHISPER_RANGE * WHISPER_SCALE),
+    )
 
 
 def filled_with(rows: Rows, silence: Any) -> Rows:

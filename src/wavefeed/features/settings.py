@@ -1,7 +1,8 @@
 """The settings of a feature extractor, checked."""
 
 import dataclasses
-from collections.abc import Sequence
+import numbers
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,14 @@ from wavefeed.errors import OptionError
 from wavefeed.features.framing import FRAMINGS, WINDOW_TYPES
 from wavefeed.features.mel_scale import MEL_SCALES
 
+# Normalising by each bin's own mean. Then by a deviation from its squares: their count less the first number, with the
+# second added to the variance and the third to its root, and at least the fourth.
+BY_CLIP = {
+    "utterance": (0, 0.0, 0.0, 1e-3),  # A constant bin varies by rounding alone, which must not be blown up.
+    "nemo": (1, 0.0, 1e-5, 0.0),
+    "seamless": (1, 1e-7, 0.0, 0.0),
+    "mean": None,
+}
 _ALWAYS_STORED = ("rate", "n_fft", "hop", "window", "mels", "fmin", "fmax")
 
 
@@ -33,23 +42,43 @@ class Settings:
     floor: float = 1e-5
     mfcc: int | None = None
     normalize: str | None = None
-    mean: Sequence[float] | None = None
-    std: Sequence[float] | None = None
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
+    scale: float = 1.0
+    dither: float = 0.0
+    symmetric: bool = False
+    preemphasis_over: str = "frame"
+    unit_area: bool | None = None
+    guard: float = 0.0
+    cqt: int | None = None
+    bins_per_octave: int = 12
+    chroma: bool = False
+    stack: int = 1
+    time_first: bool = False
+    function: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         self._check_frames()
         self._check_filters()
+        self._check_constant_q()
         self._check_normalisation()
+        if self.function and (self.log or self.normalize or self.cqt or self.mfcc):
+            raise OptionError("function", "gives finished features. Use Features.from_function, and no other steps.")
 
     @property
     def bins(self) -> int:
         """How many values a frame has."""
-        return self.mfcc or self.mels or self.n_fft // 2 + 1
+        return self._lines * self.stack
+
+    @property
+    def _lines(self) -> int:
+        """The same, before frames are stacked."""
+        return self.mfcc or self.mels or (12 if self.chroma else self.cqt) or self.n_fft // 2 + 1
 
     @property
     def depends_on_clip(self) -> bool:
         """Whether a frame is scaled by the rest of its clip."""
-        return self.log == "whisper" or self.normalize == "utterance"
+        return self.log == "whisper" or self.normalize in BY_CLIP
 
     def _check_frames(self) -> None:
         n_fft = checks.whole("n_fft", self.n_fft, 2)
@@ -58,7 +87,13 @@ class Settings:
             raise OptionError(f"window={window}", f"is longer than n_fft={n_fft}. Shorten it, or raise n_fft.")
         checks.choice("framing", self.framing, FRAMINGS)
         checks.choice("window_type", self.window_type, WINDOW_TYPES)
+        checks.choice("preemphasis_over", self.preemphasis_over, ("frame", "clip"))
         vars(self).update(
+            scale=checks.number("scale", self.scale, 1e-6, 1e6),
+            dither=checks.number("dither", self.dither, 0, 1e6),
+            symmetric=checks.flag("symmetric", self.symmetric),
+            stack=checks.whole("stack", self.stack),
+            time_first=checks.flag("time_first", self.time_first),
             rate=checks.whole("rate", self.rate),
             n_fft=n_fft,
             hop=checks.whole("hop", self.hop),
@@ -82,24 +117,45 @@ class Settings:
             raise OptionError("power", f"must be 1 for magnitudes or 2 for their squares, not {self.power}.")
         checks.choice("mel_scale", self.mel_scale, MEL_SCALES)
         if self.log is not None:
-            checks.choice("log", self.log, ("natural", "whisper"))
+            checks.choice("log", self.log, ("natural", "whisper", "decibels", "log1p"))
         if mfcc and (mfcc > (mels or 0) or self.log != "natural"):
             raise OptionError(f"mfcc={mfcc}", 'needs at least as many mels, and log="natural".')
+        if self.unit_area is not None:
+            checks.flag("unit_area", self.unit_area)
         floor = checks.number("floor", self.floor, 1e-30, 1e30)
+        vars(self)["guard"] = checks.number("guard", self.guard, 0, 1e30)
         vars(self).update(mels=mels, mfcc=mfcc, fmin=fmin, fmax=fmax, power=int(self.power), floor=floor)
+
+    def _check_constant_q(self) -> None:
+        cqt, per_octave = checks.optional_whole("cqt", self.cqt), checks.whole("bins_per_octave", self.bins_per_octave)
+        if checks.flag("chroma", self.chroma) and (not cqt or per_octave % 12):
+            raise OptionError(
+                "chroma", 'needs cqt, with a multiple of 12 bins_per_octave. Start from the preset "chroma".'
+            )
+        if cqt and (self.mels or not self.fmin or self.framing != "librosa" or self.preemphasis or self.remove_dc):
+            raise OptionError(
+                f"cqt={cqt}",
+                'needs fmin and framing="librosa", and no mels, preemphasis or remove_dc. Start from the preset "cqt".',
+            )
+        vars(self).update(cqt=cqt, bins_per_octave=per_octave)
 
     def _check_normalisation(self) -> None:
         if self.normalize is not None:
-            checks.choice("normalize", self.normalize, ("utterance", "corpus"))
+            checks.choice("normalize", self.normalize, (*BY_CLIP, "corpus", "peak"))
+        if self.normalize == "peak" and self.log:
+            raise OptionError('normalize="peak"', "divides magnitudes. Set log=None.")
         if self.mean is None and self.std is None:
             return
-        if self.normalize == "utterance":
-            raise OptionError('normalize="utterance"', "measures each clip. Leave it out, or leave out mean and std.")
+        if self.normalize not in (None, "corpus"):
+            raise OptionError(
+                f'normalize="{self.normalize}"', "measures each clip. Leave it out, or leave out mean and std."
+            )
         vars(self)["normalize"] = "corpus"
         for name, lowest in (("mean", -1e30), ("std", 0)):
             values = getattr(self, name)
-            if not hasattr(values, "__len__") or len(values) != self.bins:
-                raise OptionError(name, f"must be a list of {self.bins} numbers, one for each bin.")
+            values = [values] * self._lines if isinstance(values, numbers.Real) else values
+            if not hasattr(values, "__len__") or len(values) != self._lines:
+                raise OptionError(name, f"must be a number, or a list of {self._lines} numbers, one for each bin.")
             vars(self)[name] = tuple(checks.number(f"Each {name}", value, lowest) for value in values)
 
 
@@ -107,7 +163,11 @@ def settings_of(features: Settings) -> dict[str, Any]:
     """Plain data, for files and fingerprints. Settings that were added later are left out at their defaults."""
     values = ((field, getattr(features, field.name)) for field in dataclasses.fields(features))
     return {
-        field.name: list(value) if isinstance(value, tuple) else value
+        field.name: list(value)
+        if isinstance(value, tuple)
+        else checks.qualified_name(value)
+        if callable(value)
+        else value
         for field, value in values
         if field.name in _ALWAYS_STORED or value != field.default
     }

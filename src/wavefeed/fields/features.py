@@ -1,6 +1,7 @@
 """Features of an `Audio`, or those that a corpus has stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -8,17 +9,18 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.resampler_rows import resampled_length
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import Chain, Specs, Step
+from wavefeed.effects.pointwise import Add
 from wavefeed.engine.host import suit_device
-from wavefeed.engine.job import Job
+from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.signal import Signal
 from wavefeed.engine.time_map import Origin
-from wavefeed.errors import OptionError, WavefeedError
+from wavefeed.errors import OptionError
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features, as_features
 from wavefeed.features.framing import Framing, framing_of
+from wavefeed.features.layout import stacked, time_first
 from wavefeed.features.padding import filled_with, silence_of
-from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
 from wavefeed.fields.field import Field, Site
 from wavefeed.fields.framed import Framed
@@ -28,14 +30,20 @@ from wavefeed.fields.tokens import Tokens
 from wavefeed.sampling.windows import at_most
 from wavefeed.stores.reader import ClipReader
 
+_DITHER_OCCURRENCE = 1 << 20  # Keeps its draws apart from those of the user's own `add`.
+
 
 class FeatureFrames(Framed):
+    """Its values have time last, whatever the batch has."""
+
     def __init__(self, site: Site, audio: Field, choice: str | Features, specs: Specs, fits: Field | None) -> None:
         super().__init__(site, audio)
         self._given = as_features(choice)
         domains, why_not = ["spectrogram", "features"], "these are features. Give it to apply"
         if self._is_stored:
             domains, why_not = ["features"], "the corpus holds finished features"
+        elif self._given.function:
+            domains, why_not = ["features"], "a function gives finished features"
         self._chain = site.graph.catalogue.for_any(self.field, lambda: Chain(specs, domains, why_not))
         self.chains = [self._chain]
         self.identity = "features", settings_of(self._given), self._chain.fingerprint()
@@ -57,7 +65,10 @@ class FeatureFrames(Framed):
 
     @cached_property
     def framing(self) -> Framing | None:  # type: ignore[override]
-        return None if self._is_stored else framing_of(self._given)
+        if self._is_stored:
+            return None
+        framing = extractor_of(self._given).framing if self._given.function else framing_of(self._given)
+        return (framing.before_silence() if self._is_before_silence else framing).stacked(self._stack)
 
     @property
     def rate(self) -> float:
@@ -65,9 +76,7 @@ class FeatureFrames(Framed):
 
     @cached_property
     def size(self) -> int | None:
-        """Whisper takes 30 s, whatever they hold."""
         seconds = self.sound.field._seconds or (self.sound.size or 0) / self.sound.rate
-        seconds = seconds or (WHISPER_SECONDS if self.framing and self._given.framing == "whisper" else 0)
         return max(1, round(seconds * self.rate)) if seconds else None
 
     def limits(self) -> dict[str, Any]:
@@ -82,17 +91,12 @@ class FeatureFrames(Framed):
     def prepare(self) -> None:
         self._chain.prepare(int(self.rate), self.sound.channels)
         super().prepare()
-        if self.size and not self.sound.size and (longest := self.sound.longest().max()) > self.size * self._slowness:
-            raise WavefeedError(
-                f"Whisper's features hold {WHISPER_SECONDS} s, but the audio can last {longest / self.sound.rate:.2f} "
-                "s. Give the Audio max_seconds= to leave long clips out, or seconds= to crop them."
-            )
         if self.padding.packed and self.sound.channels > 1 and not self._is_stored:
             raise OptionError("packed", "features need one channel. Set channels=1.")
         self.features  # noqa: B018
 
     def runs_on_device(self) -> bool:
-        return not self._resamples and suit_device(self._chain.steps(), self.rate)
+        return not (self._resamples or self._given.function) and suit_device(self._steps, self.rate)
 
     def longest_seconds(self) -> Reals:
         samples, hop = self._most_samples(), self.framing.hop if self.framing else 1
@@ -106,36 +110,72 @@ class FeatureFrames(Framed):
         return job.once(self._made)[0].origins
 
     def values(self, job: Job) -> dict[str, Any]:
-        return job.once(self._made)[1]
+        arrays = job.once(self._made)[1]
+        return arrays | {"": stacked(arrays[""], self._stack)}
+
+    def batch(self, job: Job, key: str) -> Batch:
+        if job.request.plain or not self._given.time_first:
+            return super().batch(job, key)
+        arrays = job.once(self._made)[1]
+        *others, bins, frames = arrays[""].shape
+        values = time_first(arrays[""], job.buffers).reshape(*others, frames // self._stack, bins * self._stack)
+        return {key + suffix: each for suffix, each in (arrays | {"": values}).items()}
 
     def _made(self, job: Job) -> tuple[Signal, dict[str, Any]]:
-        signal = self.sound.signal(job, self, self._chain.steps(), is_changed=self._is_stored)
+        """The arrays are not stacked yet, but their lengths are."""
+        signal = self.sound.signal(job, self, self._steps, is_changed=self._is_stored or bool(self._given.dither))
         has_channels = not (self._is_stored or (self.sound.read.is_mono and self.sound.channels == 1))
+        signal.may_upload &= not self._given.function
         if self._resamples:
             signal.resampled(int(self.rate), self.size)
+        signal.effects("signal")
         if has_channels:
             signal.channels_as_rows()
         if self._tokens is not None:
             counts = np.append(job.once(self._tokens.values)["_lengths"], 0)  # For the spare row of empty lists.
             signal.token_counts = counts[np.arange(len(signal.rows.lengths)) // signal.spread.channels // self._views]
+            signal.token_counts *= self._stack
         if not self._is_stored:
-            signal.features(extractor_of(self.features), self.size)
+            signal.features(extractor_of(self.features, before_silence=self._is_before_silence), self.size)
         if self.padding.packed:
-            lengths = signal.effects("features").rows.lengths
+            lengths = self._in_whole_runs(signal.effects("features")) // self._stack
             return signal, self._with_counts(signal, packed_keys(signal.packed(), lengths))
         self._pad(signal)
         rows = signal.rows_as_channels().rows if has_channels else signal.rows
-        return signal, signal.spread.shaped({"": rows.values, "_lengths": rows.lengths.copy()})
+        return signal, signal.spread.shaped({"": rows.values, "_lengths": rows.lengths // self._stack})
 
     def _pad(self, signal: Signal) -> None:
         """Silence is taken before the effects on features, and may differ by bin and by row."""
         fill = silence_of(self.features, signal.rows) if self.padding.value is None else float(self.padding.value)
-        lengths = signal.effects("features").rows.lengths
-        width = self.padding.width(self._frames(self.size) if self.size else int(lengths.max()))
+        lengths = self._in_whole_runs(signal.effects("features")) // self._stack
+        width = self.padding.width(self._frames(self.size) if self.size else int(lengths.max())) * self._stack
         if isinstance(fill, float):
             signal.padded(width, fill)
         else:
             signal.rows = filled_with(signal.padded(width, 0.0).rows, fill)
+
+    def _in_whole_runs(self, signal: Signal) -> Integers:
+        """The rows lose the frames that fill no stacked one. Gives their lengths."""
+        if self._stack > 1:
+            rows = signal.rows
+            signal.rows = replace(rows, lengths=rows.lengths // self._stack * self._stack, tails=0)
+        return signal.rows.lengths
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        if self._is_stored or not self._given.dither:
+            return self._chain.steps()
+        dither = Add(stddev=self._given.dither / self._given.scale, domain="signal")  # type: ignore[arg-type]
+        return [Step(dither, _DITHER_OCCURRENCE), *self._chain.steps()]
+
+    @property
+    def _is_before_silence(self) -> bool:
+        """Whisper was trained on clips that silence follows, and Transformers counts every frame that starts in one."""
+        return self._given.framing == "whisper"
+
+    @property
+    def _stack(self) -> int:
+        return 1 if self._is_stored else self._given.stack
 
     @cached_property
     def _is_stored(self) -> bool:

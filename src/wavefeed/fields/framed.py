@@ -92,4 +92,5 @@ class Framed(Output):
             return packed
         clips = int(counts.sum())
         lengths, offsets = packed["_lengths"][:clips], packed["_offsets"][: clips + 1]
-        return {"": packed[""][..., : offsets[-1]], "_lengths": lengths, "_offsets": offsets, "_counts": counts.copy()}
+        values = packed[""] if clips else packed[""][..., :0]  # Without any clip, it has a spare row.
+        return {"": values, "_lengths": lengths, "_offsets": offsets, "_counts": counts.copy()}

@@ -142,7 +142,7 @@ def _stored_features(clips: Clips, features: Features | None) -> Source:
             f"{clips.column('path')[wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
             "Save arrays as bins × frames, or give the Features that made them."
         )
-    return Source(ClipReader(clips, 0, mono=False), features.bins, features.rate / features.hop)
+    return Source(ClipReader(clips, 0, mono=False), features.bins, features.rate / (features.hop * features.stack))
 
 
 def _channel_count(reader: ClipReader, choice: int | tuple[int, ...] | None) -> int:

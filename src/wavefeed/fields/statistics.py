@@ -22,11 +22,11 @@ _ROWS_PER_JOB = 32
 
 def with_corpus_statistics(features: Features, reader: ClipReader) -> Features:
     """`features` with the `mean` and `std` of these clips, whole and not augmented."""
-    plain, threads = dataclasses.replace(features, normalize=None), usable_cores()
+    plain, threads = dataclasses.replace(features, normalize=None, stack=1, time_first=False), usable_cores()
 
     def sums_of(first: int) -> Reals:
         """The count of frames, their sum, and the sum of their squares."""
-        sums = np.zeros((3, features.bins))
+        sums = np.zeros((3, plain.bins))
         for row, length in enumerate(reader.lengths[first : first + _ROWS_PER_JOB].tolist(), first):
             with contextlib.suppress(BadRowsError):  # The loader will raise or skip, as it was told to.
                 frames = plain(fit_channels(as_float(reader.window(row, 0, length)), 1)).astype(float)
@@ -48,7 +48,7 @@ def as_exported(features: Features, clips: Clips) -> Features:
         if features.normalize == "corpus" and features.mean is None:
             features = dataclasses.replace(features, mean=stored.get("mean"), std=stored.get("std"))
         wanted = settings_of(features)
-        unused = () if features.mels else ("fmin", "fmax")
+        unused = ("time_first", *(() if features.mels or features.cqt else ("fmin", "fmax")))
         names = [name for name in stored | wanted if name not in unused]
         if differing := [name for name in names if stored.get(name) != wanted.get(name)]:
             differences = ", ".join(f"{name}={stored.get(name)!s:.40}" for name in differing)

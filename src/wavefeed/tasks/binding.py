@@ -99,7 +99,7 @@ class Binding:
         for key, field in self.fields.items():
             with self._blaming(key):
                 lineage = field._lineage() if isinstance(field, Field) else ()
-                found += [as_features(each._arguments[1]) for each in lineage if each._kind is FeatureFrames]
+                found += [as_features(each._arguments[1]) for each in lineage if issubclass(each._kind, FeatureFrames)]
         return max(found, key=lambda features: features.rate, default=None)
 
     def _rates(self, catalogue: Catalogue) -> list[int | None]:

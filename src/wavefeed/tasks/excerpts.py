@@ -22,7 +22,7 @@ from wavefeed.tasks import presets
 from wavefeed.tasks.binding import Binding
 from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.presets import ColumnChoice, EventChoice, RollChoice
-from wavefeed.tasks.released import ExcerptRead, scoped
+from wavefeed.tasks.released import ExcerptRead, PresetFeatures, scoped
 
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", "start_time", "features", "feature_lengths"}
 
@@ -96,7 +96,7 @@ class Excerpts(Examples):
         chain = presets.clip_chain(catalogue.clips, augment, features, rate)
 
         clip = Audio(
-            seconds=presets.clip_seconds(catalogue.clips, seconds, features),
+            seconds=seconds,
             hop_seconds=hop_seconds,
             crop=crop,
             pad=pad,
@@ -110,7 +110,9 @@ class Excerpts(Examples):
         audio = scoped(scoped(clip, Scope(), ExcerptRead).apply(chain.steps(*WAVEFORM_DOMAINS)))
         fields: dict[str, Field] = {"audio": audio, "start_time": audio.start_time()}
         if features is not None:
-            fields["features"] = scoped(audio.features(features, chain.steps("spectrogram", "features")))
+            fields["features"] = scoped(
+                audio.features(features, chain.steps("spectrogram", "features")), chooser=PresetFeatures
+            )
         fields |= self._timed.fields(audio, fields.get("features", audio), has_frames=features is not None)
         presets.refuse_taken(classes, fields, "Copy the column to another name first.")
         fields |= {name: audio.labels(name, names) for name, names in classes.items()}

@@ -10,6 +10,7 @@ import pyarrow as pa
 from wavefeed import checks
 from wavefeed.arrays import Integers
 from wavefeed.corpus.formats.exported import read_settings, settings_files
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features, as_features
@@ -35,6 +36,7 @@ TACOTRON2_KEYS = {
 }
 
 _MODEL_RATE = 16000  # Of Whisper and of wav2vec 2.0.
+_WHISPER_SECONDS = 30.0
 _WHISPER_MOST_LABELS = 448
 _WHISPER_STARTS = (50257, 50258)  # <|startoftranscript|> of the English models, and of the multilingual ones.
 
@@ -46,10 +48,15 @@ class ModelFormat:
     text: Any
     attention_mask: bool | None
     normalize: bool | None
+    extractor: Any = None
+    feature_pad: float | None = None
+    audio_pad: float | None = None
+    channels: int = 1
 
+    crop: ClassVar[str | None] = None  # Where a clip that is longer than its `seconds` is cut, if not as usual.
+    has_channel_axis: ClassVar[bool] = False
     keys: ClassVar[tuple[str, ...]] = ()  # Those that it adds.
     token_pad: ClassVar[int] = 0
-    feature_pad: ClassVar[float | None] = None
     has_gate: ClassVar[bool] = False
     is_packed: ClassVar[bool] = False
     longest_first: ClassVar[str | None] = None
@@ -57,7 +64,7 @@ class ModelFormat:
     def __post_init__(self) -> None:
         if self.attention_mask is not None:
             self.attention_mask = checks.flag("attention_mask", self.attention_mask)
-            if not isinstance(self, _Transformers):
+            if not isinstance(self, ModelInputs):
                 raise OptionError("attention_mask", 'goes with collate="whisper" or "wav2vec2". Others have lengths.')
         if self.normalize is not None:
             self.normalize = checks.flag("normalize", self.normalize)
@@ -73,6 +80,10 @@ class ModelFormat:
     def rate(self) -> int | None:
         return None
 
+    def seconds(self) -> float | None:
+        """What the model takes, whatever a clip holds."""
+        return None
+
     def most_tokens(self, clips: Clips) -> int | None:
         return None
 
@@ -80,7 +91,7 @@ class ModelFormat:
         """Those that `formatted` needs beyond the usual ones, or in their place."""
         return {}
 
-    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+    def formatted(self, batch: Batch, token_padding: Padding, buffers: Buffers) -> Batch:
         return batch
 
 
@@ -90,16 +101,19 @@ class Packed(ModelFormat):
 
 
 class Tacotron2(ModelFormat):
-    feature_pad = 0.0
     has_gate = True
     longest_first = "tokens"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.feature_pad = 0.0
 
     def fields(self, said: Audio) -> dict[str, Field]:
         if self.text is None:
             raise OptionError('collate="tacotron2"', "needs transcripts. Remove it, or text=None.")
         return {"filenames": said.column("path")}
 
-    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+    def formatted(self, batch: Batch, token_padding: Padding, buffers: Buffers) -> Batch:
         """Without features, the waveform takes their place as one bin."""
         if "features" not in batch:
             batch["features"] = batch.pop("audio")[:, None]
@@ -107,26 +121,29 @@ class Tacotron2(ModelFormat):
         return {theirs: batch.pop(ours) for theirs, ours in TACOTRON2_KEYS.items()} | batch
 
 
-class _Transformers(ModelFormat):
+class ModelInputs(ModelFormat):
+    """Those of a model of Transformers. Its `keys` are those of the values, of their mask and of the labels."""
+
     token_pad = IGNORED_LABEL
+    mask_type: ClassVar[Any] = np.int32
 
     def _refuse_own_alphabet(self, name: str, other_remedy: str = "") -> None:
         if self.text is not None and not callable(self.text):
             remedy = f"Give its tokenizer as text={other_remedy}. For no labels, set text=None."
             raise OptionError(f'collate="{name}"', f"needs the model's own ids as labels. {remedy}")
 
-    def _inputs(self, batch: Batch, values: Any, mask_lengths: Integers) -> Batch:
+    def _inputs(self, batch: Batch, values: Any, mask_lengths: Integers, width: int) -> Batch:
         """Transformers' keys in place of ours. The mask is 1 for each row's first `mask_lengths` steps."""
         inputs = {self.keys[0]: values}
         if self.attention_mask:
-            inputs["attention_mask"] = (np.arange(values.shape[-1]) < mask_lengths[:, None]).astype(np.int32)
+            inputs[self.keys[1]] = (np.arange(width) < mask_lengths[:, None]).astype(self.mask_type)
         if "tokens" in batch:
             inputs["labels"] = batch.pop("tokens")
             del batch["token_lengths"]
         return inputs | batch
 
 
-class Whisper(_Transformers):
+class Whisper(ModelInputs):
     keys = ("input_features", "attention_mask", "labels")
 
     def features(self, clips: Clips, choice: str | Features | None) -> Features | None:
@@ -137,8 +154,13 @@ class Whisper(_Transformers):
             raise OptionError('collate="whisper"', "needs audio, but the corpus holds finished features.")
         self._refuse_own_alphabet("whisper")
         self.attention_mask = self.attention_mask is not False
-        self._hop = features.hop
+        if features.time_first or features.stack > 1:
+            raise OptionError('collate="whisper"', "has its own layout. Remove time_first and stack.")
+        self._features = features
         return features
+
+    def seconds(self) -> float:
+        return _WHISPER_SECONDS
 
     def most_tokens(self, clips: Clips) -> int:
         """One more than its labels, if the tokenizer adds the start token."""
@@ -150,13 +172,14 @@ class Whisper(_Transformers):
     def fields(self, said: Audio) -> dict[str, Field]:
         return {"attention_mask": said.duration()}
 
-    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
+    def formatted(self, batch: Batch, token_padding: Padding, buffers: Buffers) -> Batch:
         if "tokens" in batch:
             batch["tokens"] = self._without_start(batch["tokens"], token_padding)
-        samples = np.rint(batch.pop("attention_mask") * _MODEL_RATE).astype(np.int64)
-        frames = -(-samples // self._hop)  # Its processor also counts the frame in which a clip ends.
+        samples = np.rint(batch.pop("attention_mask") * self._features.rate).astype(np.int64)
+        frames = -(-samples // self._features.hop)  # Its processor also counts the frame in which a clip ends.
         del batch["feature_lengths"]
-        return self._inputs(batch, batch.pop("features"), frames)
+        features = batch.pop("features")
+        return self._inputs(batch, features, frames, features.shape[-1])
 
     @cached_property
     def _start_ids(self) -> tuple[int, ...]:
@@ -172,7 +195,7 @@ class Whisper(_Transformers):
         return labels[:, :-1].copy() if has_start.all() and not padding.fixed else labels
 
 
-class Wav2Vec2(_Transformers):
+class Wav2Vec2(ModelInputs):
     keys = ("input_values", "attention_mask", "labels")
 
     def features(self, clips: Clips, choice: str | Features | None) -> None:
@@ -192,8 +215,9 @@ class Wav2Vec2(_Transformers):
     def fields(self, said: Audio) -> dict[str, Field]:
         return {"audio": said.normalize()} if self.normalize else {}
 
-    def formatted(self, batch: Batch, token_padding: Padding) -> Batch:
-        return self._inputs(batch, batch.pop("audio"), batch.pop("audio_lengths"))
+    def formatted(self, batch: Batch, token_padding: Padding, buffers: Buffers) -> Batch:
+        audio = batch.pop("audio")
+        return self._inputs(batch, audio, batch.pop("audio_lengths"), audio.shape[-1])
 
     def _tokenizer_gives_mask(self) -> bool:
         """Either guess would harm half of the models."""

@@ -10,7 +10,6 @@ from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.features.features import Features
-from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.features.settings import settings_of
 from wavefeed.fields.audio import Audio
 from wavefeed.fields.choosers.clips import ClipRead
@@ -119,6 +118,8 @@ def clip_chain(clips: Clips, augment: Specs, features: Features | None, rate: in
             f"differs from the features' {features.rate} Hz. Leave it out, and set the rate of the "
             f"features: Features(rate={rate}), or Features.preset(name, rate={rate}).",
         )
+    if features.function and not holds_features(clips):
+        return Chain(augment, [*WAVEFORM_DOMAINS, "features"], "a function gives finished features").suited_to(clips)
     if holds_features(clips):
         return Chain(augment, ["features"], "the corpus holds finished features")
     return Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "audio has no notes").suited_to(clips)
@@ -126,12 +127,6 @@ def clip_chain(clips: Clips, augment: Specs, features: Features | None, rate: in
 
 def holds_features(clips: Clips) -> bool:
     return clips.column("rate").distinct() == [0]
-
-
-def clip_seconds(clips: Clips, seconds: float | None, features: Features | None) -> float | None:
-    """Whisper's features take 30 s."""
-    is_whisper = features is not None and features.framing == "whisper" and not holds_features(clips)
-    return WHISPER_SECONDS if seconds is None and is_whisper else seconds
 
 
 def clip_fingerprint(task: Examples, features: Features | None, chain: Chain, columns: ColumnChoice) -> dict[str, Any]:

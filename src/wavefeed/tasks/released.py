@@ -10,19 +10,28 @@ from wavefeed.engine.spread import Scope
 from wavefeed.errors import OptionError
 from wavefeed.fields.choosers.clips import ClipRead
 from wavefeed.fields.choosers.options import AudioOptions
-from wavefeed.fields.field import Field, Site
-from wavefeed.fields.sound import Picks, Read
+from wavefeed.fields.features import FeatureFrames
+from wavefeed.fields.field import Field, Node, Site
+from wavefeed.fields.sound import Picks
 from wavefeed.sampling.keys import Dice
 
 AnyField = TypeVar("AnyField", bound=Field)
 
 
-def scoped(field: AnyField, scope: Scope = Scope(), chooser: type[Read] | None = None, *arguments: Any) -> AnyField:  # noqa: B008
-    """A field that has just been made, with this scope. A new `Audio` can be given another chooser."""
+def scoped(field: AnyField, scope: Scope = Scope(), chooser: type[Node] | None = None, *arguments: Any) -> AnyField:  # noqa: B008
+    """A field that has just been made, with this scope. It can be given another chooser or kind."""
     field._scope = scope
     if chooser is not None:
         field._kind, field._arguments = chooser, (*field._arguments, *arguments)
     return field
+
+
+class PresetFeatures(FeatureFrames):
+    """With `seconds`, Whisper's lengths count whole hops only."""
+
+    @property
+    def _is_before_silence(self) -> bool:
+        return super()._is_before_silence and not self.size
 
 
 class ExcerptRead(ClipRead):

@@ -14,6 +14,7 @@ from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.spread import Scope
 from wavefeed.errors import OptionError
 from wavefeed.features.features import Features, as_features
+from wavefeed.features.of_transformers import extractor_name
 from wavefeed.features.settings import settings_of
 from wavefeed.fields.audio import Audio
 from wavefeed.fields.catalogue import Catalogue
@@ -25,9 +26,10 @@ from wavefeed.limits import MOST_FLOAT32
 from wavefeed.tasks import presets
 from wavefeed.tasks.binding import Binding
 from wavefeed.tasks.examples import Examples
-from wavefeed.tasks.model_formats import AUTO, FORMATS, TACOTRON2_KEYS
+from wavefeed.tasks.extractor_formats import DEFAULT_TEXT, format_of
+from wavefeed.tasks.model_formats import AUTO, TACOTRON2_KEYS, Wav2Vec2
 from wavefeed.tasks.presets import ColumnChoice, EventChoice, RollChoice
-from wavefeed.tasks.released import UtteranceRead, scoped
+from wavefeed.tasks.released import PresetFeatures, UtteranceRead, scoped
 
 _KEYS = {"ids", "repeat", "audio", "audio_lengths", *TACOTRON2_KEYS, *TACOTRON2_KEYS.values()}
 _RENAMED = {f"{key}s{end}": key + end for key in ("feature", "token") for end in ("_lengths", "_offsets")}
@@ -59,6 +61,7 @@ class Speech(Examples):
         feature_pad: The padding of the features: by default the features of silence, or 0 with `tacotron2`.
         collate: `tacotron2` gives that project's keys, with rows sorted by token count. `whisper` and `wav2vec2` give
             those models' inputs, and choose their features and rate. `packed` lays rows end to end, without padding.
+            A Transformers feature extractor or processor gives its own keys, features, padding and mask.
         normalize: With `wav2vec2`, whether each waveform gets mean 0 and variance 1. By default it does, unless a
             processor in `text` says otherwise.
         attention_mask: Whether a model's format has one. By default `whisper` does, and `wav2vec2` follows the
@@ -84,7 +87,7 @@ class Speech(Examples):
         features: str | Features | None = AUTO,
         rate: int | None = None,
         input_rate: int | None = None,
-        text: TextChoice | None = "english_cleaners",
+        text: TextChoice | None = DEFAULT_TEXT,
         lossy_text: bool = False,
         augment: Specs = (),
         seconds: float | None = None,
@@ -98,7 +101,7 @@ class Speech(Examples):
         fixed_size: bool = False,
         token_pad: int | None = None,
         feature_pad: float | None = None,
-        collate: str = "default",
+        collate: Any = "default",
         gate: bool = False,
         columns: ColumnChoice = (),
         normalize: bool | None = None,
@@ -110,7 +113,8 @@ class Speech(Examples):
         roll_rate: float | None = None,
         text_from: str | None = None,
     ) -> None:
-        model = FORMATS[checks.choice("collate", collate, FORMATS)](text, attention_mask, normalize)
+        model = format_of(collate, text, attention_mask, normalize)
+        text = model.text
         audio, fixed_size = checks.flag("audio", audio), checks.flag("fixed_size", fixed_size)
         max_frames = checks.optional_whole("max_frames", max_frames)
         max_tokens = checks.optional_whole("max_tokens", max_tokens)
@@ -124,7 +128,10 @@ class Speech(Examples):
         clips = catalogue.clips
         features = model.features(clips, features)
         chain = presets.clip_chain(clips, augment, features, rate)
-        seconds = presets.clip_seconds(clips, seconds, features)
+        if seconds is None and (seconds := model.seconds()) and crop == "random":
+            crop = model.crop or crop
+        if features and features.time_first and self._has_gate:
+            raise OptionError("gate", "and Tacotron 2's format have time last. Remove time_first.")
         if presets.holds_features(clips) and (features is None or audio or extra_features):
             raise features_are_no_audio("Remove features=None, audio and extra_features.")
         rate = features.rate if features else checks.optional_whole("rate", rate) or model.rate() or own_rate(clips)
@@ -142,19 +149,20 @@ class Speech(Examples):
             raise OptionError("max_tokens", "needs transcripts. Remove it, or text=None.")
         if fixed_size and not ((max_frames or seconds) and (max_tokens or text is None)):
             raise OptionError("fixed_size", "needs the sizes. Give max_frames (or seconds), and max_tokens with text.")
-        if extras and (fixed_size or collate == "wav2vec2"):
+        if extras and (fixed_size or isinstance(model, Wav2Vec2)):
             raise OptionError("extra_features", "needs a corpus of audio, and no fixed_size or wav2vec2 format.")
 
         clip = Audio(
             seconds=seconds,
             crop=crop,
+            channels=model.channels,
             trim_db=trim_db,
             input_rate=input_rate,
             min_seconds=min_seconds,
             max_seconds=max_seconds,
             between=text_from,
         )
-        scoped(clip, Scope(), UtteranceRead, features.hop if features else 1)
+        scoped(clip, Scope(), UtteranceRead, features.hop * features.stack if features else 1)
         said = scoped(clip.apply(chain.steps(*WAVEFORM_DOMAINS)))
         fields: dict[str, Field] = {}
         if text is not None:
@@ -164,7 +172,9 @@ class Speech(Examples):
         fields |= {name: said.features(extra) for name, extra in extras.items()}
         if features is not None:
             later_steps = chain.steps("spectrogram", "features")
-            fields["features"] = scoped(said.features(features, later_steps, fits=fields.get("tokens")))
+            fields["features"] = scoped(
+                said.features(features, later_steps, fits=fields.get("tokens")), chooser=PresetFeatures
+            )
         fields |= model.fields(said)
         main = "audio" if features is None else "features"
         fields |= self._timed.fields(said, fields[main], has_frames=features is not None)
@@ -172,14 +182,16 @@ class Speech(Examples):
             fields["start_time"] = said.start_time()
         self._columns = presets.column_fields(said, columns, taken)
 
-        fill = model.feature_pad if feature_pad is None else feature_pad
+        fill = model.feature_pad = model.feature_pad if feature_pad is None else feature_pad
         padding = Padding(multiple=frames_per_step, packed=model.is_packed)
         paddings = dict.fromkeys(extras, replace(padding, value=0.0 if fill == 0 else None))
         is_fixed = fixed_size and max_frames is not None
-        paddings[main] = replace(padding, value=fill if features else None, most=max_frames, fixed=is_fixed)
+        paddings[main] = replace(padding, value=fill if features else model.audio_pad, most=max_frames, fixed=is_fixed)
         self._audio_width = None
         if features and audio:
-            self._audio_width = paddings[main].width(0) * features.hop if is_fixed and not seconds else None
+            self._audio_width = (
+                paddings[main].width(0) * features.hop * features.stack if is_fixed and not seconds else None
+            )
             paddings["audio"] = replace(padding, multiple=self._audio_width or 1)
         if text is not None:
             paddings["tokens"] = Padding(
@@ -199,7 +211,7 @@ class Speech(Examples):
             "max_tokens": max_tokens,
             "frames_per_step": frames_per_step > 1 and frames_per_step,
             "token_pad": token_pad,
-            "collate": collate != "default" and collate,
+            "collate": extractor_name(model.extractor) if model.extractor else collate != "default" and collate,
         }
         self._described = {
             "task": "speech",
@@ -215,7 +227,7 @@ class Speech(Examples):
     def _formatted(self, batch: Batch, job: Job) -> Batch:
         ending = {key: batch.pop(key) for key in ("ids", "repeat", *self._columns)}
         batch = {_RENAMED.get(key, key): values for key, values in self._timed.renamed(batch).items()}
-        if "audio" in batch:
+        if "audio" in batch and not self._format.has_channel_axis:
             batch["audio"] = batch["audio"][..., 0, : self._audio_width]
         if self._audio_width:
             batch["audio_lengths"] = np.minimum(batch["audio_lengths"], self._audio_width)
@@ -224,7 +236,9 @@ class Speech(Examples):
             batch["gate"] = (np.arange(batch[values].shape[-1]) >= batch[lengths][:, None] - 1).astype(np.float32)
         if "token_offsets" in batch:
             batch = presets.last(batch, "token_offsets")
-        return self._format.formatted(batch, self._binding.paddings.get("tokens", DEFAULT_PADDING)) | ending
+        return (
+            self._format.formatted(batch, self._binding.paddings.get("tokens", DEFAULT_PADDING), job.buffers) | ending
+        )
 
 
 def _checked_extras(choice: Any, rate: int, taken: Collection[str]) -> dict[str, Features]:

@@ -110,7 +110,7 @@ def test_bad_rows_are_named_or_skipped():
     with refused("table in memory:1", "missing.wav", "does not exist"):
         wf.Corpus.open(pa.table({"path": ["missing.wav"]}))
     with refused("no audio or column"):
-        wf.Corpus.open(pa.table({"text": TEXTS}))
+        wf.Corpus.open(pa.table({"clip": ["a.wav"], "text": TEXTS[:1]}))
 
 
 @pytest.mark.parametrize("make", [pa.table, pd.DataFrame])

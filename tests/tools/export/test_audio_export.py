@@ -109,7 +109,7 @@ def test_stale_times_and_empty_clips_do_not_spoil_a_copy(command, tmp_path):
 def test_exported_features_keep_ids_statistics_and_text(command, tmp_path):
     corpus = wf.Corpus.open(write_corpus(tmp_path / "in", [9000, 31 * 16000], rate=16000))
     result = command("export", "in", "short", "--features", "whisper")
-    assert (result["skipped"], wf.Corpus.open("short").table["text"]) == (1, corpus.table["text"][:1])
+    assert (result["skipped"], wf.Corpus.open("short").table["text"]) == (0, corpus.table["text"])
     corpus.with_column("id", ["a:0", "a:1"]).pack("pack")
     Path("run.yaml").write_text("corpus: pack\nspeech: {features: {preset: kaldi, normalize: corpus}}")
     command("export", "run.yaml", "out")

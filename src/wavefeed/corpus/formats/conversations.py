@@ -73,7 +73,7 @@ def _in_one_form(source: Source, manifest: Path, record: Row) -> Row:
     paths = [path or next(others) for path in named]
     if not all(isinstance(path, str) and path and "://" not in path for path in paths):
         raise ValueError("has audio that is no path on this machine. Save it as a file, and name that.")
-    return record | {MESSAGES: messages, AUDIOS: [_located(source, manifest, path) for path in paths]}
+    return record | {MESSAGES: messages, AUDIOS: [_located(source, manifest, str(path)) for path in paths]}
 
 
 def _located(source: Source, manifest: Path, written: str) -> str:

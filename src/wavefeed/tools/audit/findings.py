@@ -55,7 +55,7 @@ class Inspector:
         for row, (each, frames) in enumerate(zip(heard, self._column("frames"), strict=True)):
             if isinstance(each, Problem):
                 yield unreadable(each, row)
-            elif frames == 0:
+            elif frames == 0 and self._clips.source(row)[0].has_audio:
                 yield self._found("error", "empty_audio", row, "has no samples. Remove it.")
             elif each.peak < _SILENT_PEAK:
                 yield self._found("warning", "silent", row, "is silent throughout. Check the recording.")

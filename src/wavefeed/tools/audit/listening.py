@@ -9,6 +9,7 @@ from wavefeed.errors import Problem
 from wavefeed.media.decode import as_float
 from wavefeed.stores.cancelling import is_cancelled, mono_and_channel_energy
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.packed_frames import contents_of
 from wavefeed.stores.store import BadRowsError
 
 _SAMPLES_AT_ONCE = 1 << 25
@@ -31,6 +32,10 @@ def listen(clips: Clips, row: int) -> Heard | Problem:
     (store, slot), hashed, peak, clipped = clips.source(row), hashlib.sha256(), 0.0, 0
     levels = np.zeros(2)
     try:
+        frames_by_name = contents_of(clips, row)
+        if not store.has_audio:
+            hashed.update(repr(frames_by_name or row).encode())
+            return Heard(hashed.digest())
         if channels == 0:
             piece = store.piece(slot)
             hashed.update(np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]).data)

@@ -7,9 +7,9 @@ from wavefeed.effects.chain import Chain, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.engine.spread import Scope
 from wavefeed.errors import WavefeedError
-from wavefeed.features.presets import WHISPER_SECONDS
 from wavefeed.fields.audio import Audio
 from wavefeed.fields.catalogue import Catalogue
+from wavefeed.fields.sources import refuse_rows_without_audio
 from wavefeed.tasks.binding import OWN_RATE, Binding
 from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.released import scoped
@@ -27,11 +27,11 @@ class _WholeClips(Examples):
 def tasks_for_corpus(corpus: Corpus, features: str | None, specs: Specs, rate: int | None) -> list[Examples]:
     """Without features, each clip keeps its channels and, unless one is given, its rate."""
     if features:
-        most = WHISPER_SECONDS if features.startswith("whisper") else None  # Those features would crop a longer clip.
-        return [Speech(corpus, features=features, rate=rate, text=None, augment=specs, max_seconds=most)]
+        return [Speech(corpus, features=features, rate=rate, text=None, augment=specs)]
     clips, chain = clips_of(corpus), Chain(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
     if not len(clips):
         raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
+    refuse_rows_without_audio(clips)
     channels = clips.integers("channels")
     parts = (Catalogue(clips).select(np.flatnonzero(channels == count)) for count in np.unique(channels))
     return [_WholeClips(part, chain, rate) for part in parts]

@@ -30,6 +30,8 @@ class FeatureList:
     """Tacotron's kind of list. It is removed first and written last, so that an unfinished export cannot be opened."""
 
     def __init__(self, folder: Path, features: Features, columns: pa.Table) -> None:
+        if features.function:
+            raise WavefeedError("An export cannot say what a function computed. Keep its outputs with Corpus.map.")
         self._folder, self._features = folder, features
         self._listed = [name for name in ("text", "speaker") if name in columns.column_names]
 

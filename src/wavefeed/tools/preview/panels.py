@@ -11,6 +11,7 @@ from wavefeed.engine.job import Batch
 from wavefeed.errors import WavefeedError
 from wavefeed.features.extractor import extractor_of
 from wavefeed.features.features import Features
+from wavefeed.features.wavelets import centres_hz
 from wavefeed.fields.events import Events, Following, event_records
 from wavefeed.fields.features import FeatureFrames
 from wavefeed.fields.field import Field, Output
@@ -129,17 +130,18 @@ def _sound(label: str, output: Framed, values: Floats, samples: Floats | None, o
     picture = shown.mean(axis=0) if shown.ndim == 3 else shown
     if not picture.shape[1]:
         picture = np.zeros((len(picture), 1), np.float32)
-    if output.features.log is None and output.features.normalize is None:
+    if not (output.features.log or output.features.normalize or output.features.function):
         picture = np.log(np.maximum(picture, 1e-5))
     heard = None if samples is None else samples[:, : _MOST_SECONDS * rate]
     return Sound(label, seconds, heard, rate, picture, output.features, overlay)
 
 
 def _bin_labels(features: Features) -> list[str]:
-    """The frequency at which each bin peaks. Cepstra have none, so they are numbered."""
-    if features.mfcc:
-        return list(map(str, range(features.mfcc)))
+    """The frequency at which each bin peaks. Bins that have none are numbered."""
+    if features.mfcc or features.function or features.chroma:
+        return list(map(str, range(features.bins)))
     peaks_hz = extractor_of(features).filters.argmax(axis=1) * features.rate / features.n_fft
+    peaks_hz = np.tile(centres_hz(features) if features.cqt else peaks_hz, features.stack)
     return [f"{hz / 1000:.1f} kHz" if hz >= 1000 else f"{hz:.0f} Hz" for hz in peaks_hz]
 
 
