@@ -11,7 +11,7 @@ from benchmarks.workload import Workload
 
 BENCHMARKS = (
     "recogniser", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages", "models",
-    "mel", "speech", "startup", "presets", "extractors", "effects", "excerpts", "rolls", "stems", "checking",
+    "mel", "speech", "startup", "presets", "extractors", "remote", "effects", "excerpts", "rolls", "stems", "checking",
     "mastering", "stretching", "scores", "notes", "opening", "manifests", "scale", "gpu",
 )  # fmt: skip
 

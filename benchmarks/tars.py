@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -22,7 +23,7 @@ CLIPS, SHARD_CLIPS, BATCH_CLIPS = 512, 128, 32
 
 
 def run(workload: Workload) -> None:
-    shar, tars = _written(workload)
+    shar, tars = written(workload)
     audio_seconds = sum(wf.Corpus.open(tars).table["frames"].to_pylist()) / RATE_HZ
 
     def ours(place: object) -> None:
@@ -31,11 +32,11 @@ def run(workload: Workload) -> None:
             pass
 
     def by_lhotse() -> None:
-        _featurise(cut.load_audio()[0] for cut in lhotse.CutSet.from_shar(in_dir=shar, shuffle_shards=True))
+        featurise(cut.load_audio()[0] for cut in lhotse.CutSet.from_shar(in_dir=shar, shuffle_shards=True))
 
     def by_webdataset() -> None:
         samples = webdataset.WebDataset(tars, shardshuffle=CLIPS // SHARD_CLIPS)
-        _featurise(soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")[0] for sample in samples)
+        featurise(soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")[0] for sample in samples)
 
     with cores(1):
         seconds = median_seconds(
@@ -53,9 +54,9 @@ def run(workload: Workload) -> None:
     print_table(["Workload", "Against", "wavefeed, ×RT", "Peer, ×RT", "Ratio"], rows)
 
 
-def _written(workload: Workload) -> tuple[Path, str]:
+def written(workload: Workload) -> tuple[Path, str]:
     """The same clips, written by each peer."""
-    (shar := workload.folder / "tars" / "shar").mkdir(parents=True)
+    (shar := Path(tempfile.mkdtemp(dir=workload.folder), "shar")).mkdir()
     clips = wf.Corpus.open(workload.data / "ljspeech").pack(shar.parent / "clips.pack", rate=RATE_HZ)
     with (
         SharWriter(shar, {"recording": "flac"}, SHARD_CLIPS) as shar_writer,
@@ -72,7 +73,7 @@ def _written(workload: Workload) -> tuple[Path, str]:
     return shar, f"{shar.parent}/clips-{{0..{CLIPS // SHARD_CLIPS - 1}}}.tar"
 
 
-def _featurise(clips: Iterable[np.ndarray]) -> None:
+def featurise(clips: Iterable[np.ndarray]) -> None:
     """Kaldi's sizes, without its DC removal and pre-emphasis. Clip by clip, so that no padding is transformed."""
     window = torch.hann_window(400, periodic=False) ** 0.85
     filters = get_mel_banks(80, 512, RATE_HZ, 20, 0)[0]

@@ -71,6 +71,7 @@ def targets(folder):
     found["copied shard"] = found["int16 shard"][0], copied
 
     wf.index_tars(tars := write_webdataset(folder / "tars", [[300, 500, 400]]))
+    next(tars.glob("*.wavefeed-table")).unlink()  # Or no index would be read.
     found["tar index"] = next(tars.glob("*.wavefeed-index")), lambda: on_a_new_host(tars)
     everything(tars), everything(folder / "source")
     for name, pattern, place in [("tar table", "table.ipc", tars), ("header cache", "*.arrow", folder / "source")]:

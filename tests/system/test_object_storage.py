@@ -20,7 +20,6 @@ from werkzeug.serving import make_server
 
 import wavefeed as wf
 from wavefeed.stores import packing
-from wavefeed.system import remote
 from wavefeed.system.files import locked
 
 pytestmark = pytest.mark.slow
@@ -29,12 +28,14 @@ pytestmark = pytest.mark.slow
 class Server:
     def __init__(self):
         self.moto, self.fetches, self.faults = DomainDispatcherApplication(create_backend_app), Counter(), []
+        self.whole_fetches = Counter()
 
     def __call__(self, environ, start_response):
         body = b"".join(self.moto(environ, start_response))
         fault, is_shard = None, "/shard-" in environ["PATH_INFO"] or environ["PATH_INFO"].endswith(".tar")
         if environ["REQUEST_METHOD"] == "GET" and is_shard and b"NoSuchKey" not in body:
             self.fetches[environ["PATH_INFO"]] += 1
+            self.whole_fetches[environ["PATH_INFO"]] += environ.get("HTTP_RANGE", "bytes=0-").startswith("bytes=0-")
             fault = self.faults.pop(0) if self.faults else None
         if fault == "drop":
             yield body[: len(body) // 2]
@@ -58,7 +59,7 @@ def s3():
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             patch.setenv(name, "testing")
         patch.setattr(packing, "_SHARD_BYTES", 24000)
-        patch.setattr(remote, "_PAUSES_SECONDS", (0, 0))
+        patch.setenv("WAVEFEED_OUTAGE_SECONDS", "2")
         fsspec.filesystem("s3").mkdir("bucket")
         yield server
     listening.shutdown()
@@ -78,6 +79,7 @@ def local(s3, tmp_path_factory):
 def cache(s3, local, tmp_path, monkeypatch):
     monkeypatch.setenv("WAVEFEED_CACHE", str(tmp_path / "cache"))
     s3.fetches.clear()
+    s3.whole_fetches.clear()
     s3.faults.clear()
     return tmp_path / "cache/wavefeed-shards"
 
@@ -112,6 +114,7 @@ def test_a_quarter_cache_fetches_each_shard_at_most_twice_an_epoch(local, s3, ca
     orders = []
     for _ in range(2):
         s3.fetches.clear()
+        s3.whole_fetches.clear()
         orders.append([])
         for batch, expected in zip(ours, theirs, strict=True):
             assert bits(batch) == bits(expected)
@@ -246,12 +249,14 @@ def tars(s3, tmp_path_factory):
     fsspec.filesystem("s3").pipe({f"bucket/tars/{file.name}": file.read_bytes() for file in folder.iterdir()})
     wf.index_tars(TARS)
     s3.fetches.clear()
+    s3.whole_fetches.clear()
     return folder
 
 
 def as_new_host(s3, cache):
     shutil.rmtree(cache.parent, ignore_errors=True)
     s3.fetches.clear()
+    s3.whole_fetches.clear()
 
 
 @pytest.mark.parametrize("kind", ["tars", "pack"])
@@ -264,7 +269,8 @@ def test_each_of_four_ranks_fetches_its_quarter_of_one_stream(s3, cache, tars, l
         loader = loader_of(url, shuffle="shards", lanes=4, rank=rank, world_size=4)
         assert not s3.fetches
         assert list(map(bits, loader)) == stream[rank::4]
-        fetched = sum(sizes[Path(name).name] * count for name, count in s3.fetches.items())
+        fetched = sum(sizes[Path(name).name] for name in s3.fetches)
+        assert max(s3.whole_fetches.values(), default=0) <= 1
         assert 0 < fetched <= 1.2 * sum(sizes.values()) / 4
 
 
@@ -279,7 +285,8 @@ def test_a_resume_fetches_only_the_tars_that_are_left(s3, cache, tars):
     assert list(map(bits, resumed)) == list(map(bits, rest))
     needed = {int(name[1:].partition("c")[0]) for batch in rest for name in batch["ids"]}
     assert len(needed) < 4
-    assert s3.fetches == {f"/bucket/tars/part-{number:02}.tar": 1 for number in needed}
+    assert s3.fetches.keys() == {f"/bucket/tars/part-{number:02}.tar" for number in needed}
+    assert max(s3.whole_fetches.values(), default=0) <= 1
 
 
 def test_tars_without_a_stored_index_are_fetched_once(s3, tars):

@@ -153,7 +153,7 @@ def test_tars_are_indexed_as_by_threads(cluster, tmp_path):
         index.unlink()
     shutil.rmtree(Path(os.environ["WAVEFEED_CACHE"], "tars"), ignore_errors=True)
     wf.index_tars(folder)
-    assert len(by_ray) == 6
+    assert len(by_ray) == 7
     assert files(folder) == by_ray
 
 

@@ -124,6 +124,8 @@ def test_nemo_s_part_of_a_file_and_splits_that_share_none(opened):
 def test_faults_name_their_line(opened, tokenizer):
     with refused("talks.jsonl:2", "marks 2", "lists 1"):
         opened(PLAIN, FORMS["ultravox"] | {"audios": ["a.wav"]})
+    with refused("talks.jsonl:1", "asistant"):
+        opened({"messages": [{"role": "asistant", "content": "Hi"}]})
     with refused("talks.jsonl:1", "c.wav"):
         opened(FORMS["ultravox"] | {"audios": ["a.wav", "c.wav"]})
     assert len(opened(PLAIN, {"messages": [{"role": "user", "content": [{"type": "image"}]}]}, on_error="skip")) == 1

@@ -16,8 +16,8 @@ from wavefeed.arrays import Flags, Floats
 from wavefeed.corpus import in_memory
 from wavefeed.corpus.events.index import EventIndex, clip_seconds
 from wavefeed.corpus.events.marks import Reading
-from wavefeed.corpus.events.matching import Matched, matched, refuse_lost_events
-from wavefeed.corpus.events.reading import annotations_in
+from wavefeed.corpus.events.matching import Matched, refuse_lost_events
+from wavefeed.corpus.events.remembering import remembered_match
 from wavefeed.corpus.frames.adding import with_frames
 from wavefeed.corpus.opening import log_skipped, opened
 from wavefeed.corpus.parsing.layout import Source
@@ -39,7 +39,7 @@ from wavefeed.stores.tables.events import event_names, is_events
 from wavefeed.stores.tables.tags import Tags, is_list
 from wavefeed.stores.tables.values import Values, repeated, texts
 from wavefeed.system.engines import Engine
-from wavefeed.system.places import PathLike, as_path, pack_folder
+from wavefeed.system.places import PathLike, as_path, is_url, pack_folder
 
 CorpusLike: TypeAlias = "Corpus | PathLike | Sequence[Corpus | PathLike]"
 
@@ -72,7 +72,7 @@ class Corpus:
     ) -> "Corpus":
         """Open a folder, a manifest, an audio or MIDI file, a pack, tars, `hf://owner/dataset`, or a list.
 
-        A pack or tars may lie at a URL, and tars may be named by a pattern: `s3://bucket/train-{000..511}.tar`.
+        Packs, tars, Parquet and manifests may lie at a URL, and tars may be a pattern: `s3://bucket/train-{000..511}.tar`.
         In place of a path it takes a pyarrow table, a pandas or Polars frame, or a Hugging Face dataset.
 
         Args:
@@ -91,19 +91,16 @@ class Corpus:
         layouts: list[Any] = list(layout) if isinstance(layout, list | tuple) else [layout] * len(paths)
         if not paths or len(layouts) != len(paths):
             raise WavefeedError(f"Got {len(paths)} paths and {len(layouts)} layouts. Give one layout, or one per path.")
-        if not isinstance(columns, Mapping | None):
-            raise OptionError(
-                "columns", f'must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.'
-            )
+        columns = _checked_columns(columns)
         try:
             "".encode(encoding)
         except (LookupError, TypeError) as error:
             raise OptionError("encoding", f'{encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".', "Unknown") from error
         wanted = wanted_splits(split)
-        root = None if audio_root is None else as_path(audio_root)
+        root = None if audio_root is None else Path(audio_root) if is_url(audio_root) else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))
         source_at = functools.partial(
-            Source, splits=wanted, columns=columns or {}, audio_root=root, encoding=encoding, on_error=on_error
+            Source, splits=wanted, columns=columns, audio_root=root, encoding=encoding, on_error=on_error
         )
         pedal_threshold(sustain)
         beside = Reading(sustain=sustain) if checks.flag("events", events) else None
@@ -189,6 +186,7 @@ class Corpus:
         source: PathLike | Any,
         *,
         tier: str | None = None,
+        columns: Mapping[str, int | str] | None = None,
         sustain: bool | int = True,
         unit_seconds: float = 1.0,
         times: str = "recording",
@@ -198,8 +196,9 @@ class Corpus:
         """The corpus with labels in time under this name. docs/events.md lists the formats.
 
         Args:
-            source: A file, a folder, or a table with `id`, `start`, `end` and `label`.
-            tier: A TextGrid's tier, a table's column of labels, or MIDI's `beats`. By default the one called `name`.
+            source: A file, a folder, a pattern such as `labels/*.pv`, or a table with `id`, `start`, `end` and `label`.
+            columns: Those names, `duration` and any names for numbers, mapped to the files' names or field numbers.
+            tier: A tier, a JAMS namespace, a column of labels, or MIDI's `beats`. By default the one called `name`.
             sustain: For MIDI, as in `notes`.
             unit_seconds: How long a unit of the times is, as 0.001 is for milliseconds.
             times: Whether they count from the start of the `recording`, or of the `row` that the id names.
@@ -209,7 +208,7 @@ class Corpus:
             checks.number("unit_seconds", unit_seconds, 1e-12),
             checks.choice("times", times, ("recording", "row")),
         )
-        reading = Reading(name, tier, sustain, unit_seconds, encoding, times)
+        reading = Reading(name, tier, sustain, unit_seconds, encoding, times, _checked_columns(columns))
         checks.choice("unmatched", unmatched, ("raise", "ignore"))
         corpus, found = with_matched_events(self, name, source, reading)
         if unmatched == "raise":
@@ -395,6 +394,12 @@ def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
     return pack
 
 
+def _checked_columns(columns: Any) -> Mapping[str, int | str]:
+    if not isinstance(columns, Mapping | None):
+        raise OptionError("columns", f'must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.')
+    return dict(columns or {})
+
+
 def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], beside: Reading | None) -> Corpus:
     clips, problems, source, has_all_splits = opened(place, layout, source_at, beside)
     corpus = Corpus(clips, problems, source.on_error)
@@ -409,7 +414,7 @@ def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading
         or name in set(corpus._clips.names) - set(event_names(corpus._clips.stored))
     ):
         raise WavefeedError(f"Events need a name that no other kind of column has, not {name!r}.")
-    found = matched(corpus._clips, name, annotations_in(source, reading), reading.times)
+    found = remembered_match(corpus._clips, name, source, reading)
     return corpus._with(found.clips), found
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from wavefeed.corpus.formats.arrow_rows import Part, rows_of
 from wavefeed.corpus.manifests import selected
+from wavefeed.corpus.parsing.at_urls import with_plain_urls
 from wavefeed.corpus.parsing.checking import checked, checked_in_memory
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.listing import Listing
@@ -31,8 +32,8 @@ def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
         rows = [row for part in _parts(given) for row in rows_of(source, NAME, part)]
     except (BadMediaError, pa.ArrowException) as error:
         raise WavefeedError(f"{NAME}: {error}") from error
-    listing = Listing.of_rows(rows)
-    listing = selected(source, listing, by_files=not listing.hints)
+    listing = with_plain_urls(Listing.of_rows(rows))
+    listing = selected(source, listing, by_files="_content" not in listing.hints)
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
 
 

@@ -1,10 +1,6 @@
 """From a layout's rows to a table of probed files."""
 
-import contextlib
 import dataclasses
-import gc
-import os
-from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +8,7 @@ import pyarrow.compute as pc
 from wavefeed import checks
 from wavefeed.arrays import Flags
 from wavefeed.corpus.formats.known import LAYOUTS
+from wavefeed.corpus.parsing.at_urls import with_plain_urls
 from wavefeed.corpus.parsing.checking import checked, lacks_audio
 from wavefeed.corpus.parsing.exported_columns import with_exported_columns
 from wavefeed.corpus.parsing.held_out import with_splits_of_files
@@ -23,10 +20,12 @@ from wavefeed.corpus.parsing.records import HALF_CHARACTER, has_half_characters
 from wavefeed.corpus.parsing.selecting import rows_in_splits
 from wavefeed.corpus.parsing.split_columns import with_column_of_splits, with_splits
 from wavefeed.corpus.parsing.splits import canonical_split
+from wavefeed.corpus.parsing.walking import shared_folder
 from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.stores.store import Store
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 from wavefeed.stores.tables.values import Values, by_chunk, coded, kept, numbered_repeats, present, repeated, texts
+from wavefeed.system.collecting import collector_paused
 
 _PLAIN_FOLDERS = ("folder", "midi", "sidecars", "transcripts", "textgrids")
 _WITH_MANIFESTS = (
@@ -35,25 +34,13 @@ _WITH_MANIFESTS = (
 )
 
 
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause garbage collection, which would take a third of the time, though rows hold no reference cycles."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, Store]:
     if layout_name is None:
         layout, source = _recognise(source)
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
-    listing = with_exported_columns(source, Listing.of_rows(layout.rows(source)))
+    listing = with_exported_columns(source, with_plain_urls(Listing.of_rows(layout.rows(source))))
     source.read_as["layout"] = layout.name
     is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported" and not lacks_audio(listing)
     wanted = selected(source, listing, by_files=is_ours)
@@ -128,7 +115,7 @@ def _ids(places: pa.Table) -> pa.ChunkedArray:
     if ids.null_count:
         # Named from the folder that the files share, ids stay the same when the corpus moves.
         first_and_last = pc.min_max(kept(paths, ~present(ids))).as_py().values()
-        shared = len(os.path.commonpath([path.rpartition("/")[0] or "/" for path in first_and_last]).rstrip("/")) + 1
+        shared = len(shared_folder(list(first_and_last)))
         from_paths = by_chunk(lambda some: without_suffixes(pc.utf8_replace_slice(some, 0, shared, "")), paths)
         ids = from_paths if ids.null_count == len(ids) else pc.coalesce(ids, from_paths)
     return numbered_repeats(ids)

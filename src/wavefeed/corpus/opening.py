@@ -9,16 +9,19 @@ import pyarrow as pa
 from wavefeed.corpus import in_memory
 from wavefeed.corpus.events.marks import Reading
 from wavefeed.corpus.events.sidecars import with_sidecars
+from wavefeed.corpus.formats.parquet import remote_places
 from wavefeed.corpus.manifests import open_files
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.recordings import with_source_ids
+from wavefeed.corpus.remote_manifest import MANIFEST_SUFFIXES, open_manifest_at_url
 from wavefeed.corpus.tar_table import open_tars, tar_layout
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.files import FileStore
 from wavefeed.stores.known import CONTAINERS
 from wavefeed.stores.store import Store
-from wavefeed.system.places import as_path, hub_folder, is_hub_name, is_url
+from wavefeed.system.hub import hub_place, is_hub_name
+from wavefeed.system.places import as_path, is_url, signed
 
 
 class Opened(NamedTuple):
@@ -37,16 +40,20 @@ def opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], 
             raise OptionError("layout", "says how files are arranged, but this is a table in memory. Leave it out.")
         source = source_at(in_memory.NAME)
         return _from_layout(source, *in_memory.open_table(source, place), beside)
-    place = hub_folder(place) if is_hub_name(place) else place
+    if is_hub_name(place):
+        place = hub_place(place)
+    with signed(place) as address:
+        return _at(address, layout, source_at, beside)
+
+
+def _at(place: Any, layout: str | None, source_at: Callable[[Path], Source], beside: Reading | None) -> Opened:
     source = source_at(Path(place) if is_url(place) else as_path(place))
     try:
         if source.finder.is_on_disk:
             source.path.stat()
             layout = layout or next((name for name, each in CONTAINERS.items() if each.recognises(source.path)), None)
-        if layout not in CONTAINERS and (tarred := tar_layout(source, layout)):
-            return _from_layout(source, *open_tars(source, tarred), beside)
-        if layout not in CONTAINERS and not is_url(place):
-            return _from_layout(source, *open_files(source, layout), beside)
+        if layout not in CONTAINERS and (found := _by_layout(source, layout)):
+            return _from_layout(source, *found, beside)
         name = source.read_as["layout"] = layout if layout in CONTAINERS else "pack"
         source.refuse_columns(f"a {name}")
         table, store, problems = CONTAINERS[name].opened(place)
@@ -54,6 +61,22 @@ def opened(place: Any, layout: str | None, source_at: Callable[[Path], Source], 
         remedy = "Check the path; a Hub dataset is written hf://owner/name."
         raise WavefeedError(f"{error.filename}: cannot be opened ({error.strerror}). {remedy}") from error
     return Opened(Clips(table, [store]), problems, source, has_all_splits=True)
+
+
+def _by_layout(source: Source, layout: str | None) -> tuple[pa.Table, Store] | None:
+    """None for a URL that can only be a pack's."""
+    is_remote = is_url(source.path)
+    # On the Hub, tars beside Parquet files are usually what those were made from.
+    prefers_parquet = layout == "parquet" or (not layout and str(source.path).startswith("hf:"))
+    if is_remote and (prefers_parquet or source.path.suffix.lower() == ".parquet") and remote_places(source):
+        return open_files(source, "parquet")
+    if tarred := tar_layout(source, layout):
+        return open_tars(source, tarred)
+    if not is_remote:
+        return open_files(source, layout)
+    if source.path.suffix.lower() in MANIFEST_SUFFIXES:
+        return open_manifest_at_url(source, layout)
+    return open_files(source, "parquet") if remote_places(source) else None
 
 
 def _from_layout(source: Source, table: pa.Table, store: Store, beside: Reading | None) -> Opened:

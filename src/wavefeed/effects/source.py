@@ -37,7 +37,7 @@ class SourceEffect(Effect):
             self._refuse_several_splits(corpus)
         if not clips_of(corpus).integers("rate").all():
             raise WavefeedError("The source lists features or notes. Give it audio.")
-        if clips_of(corpus).overflows_cache():
+        if clips_of(corpus).overflows_cache(with_optional=True):
             warn("An effect's source is larger than the cache, so it will be fetched again and again. Copy it to disk.")
         return corpus
 

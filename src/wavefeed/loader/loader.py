@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import os
+import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -22,6 +23,7 @@ from wavefeed.loader.state import States
 from wavefeed.loader.stream import Feed, Made, Stream
 from wavefeed.loader.weighting import Weighting
 from wavefeed.sampling.keys import seeded, takes_rng
+from wavefeed.stores.shards import Download
 from wavefeed.system.forking import delaying_forks
 from wavefeed.system.launchers import is_dataloader_worker
 from wavefeed.system.threads import ordered_map
@@ -139,8 +141,9 @@ class Loader:
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         fingerprint = task._described | planning.fingerprint() | length
         self._states = States(planning.unplanned(), plan, epoch_batches, fingerprint, planning.order_options())
-        if planning.shuffle is True and task._clips.overflows_cache():
+        if planning.shuffle is True and task._clips.overflows_cache(with_optional=False):
             warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
+        self._reads_only_ranges = planning.shuffle is True and task._clips.overflows_cache(with_optional=True)
         self._is_a_workers_own = is_dataloader_worker() and rank is not None
         self._position = Position(epoch_batches, is_shuffled=bool(planning.shuffle))
 
@@ -244,11 +247,20 @@ class Loader:
                         break
 
     def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
+        has_begun = threading.Event()
         if self._feed.stream.task._is_remote:
-            wanted = reading_ahead(wanted, lambda turn: self._feed.stream.downloads(turn.batch))
+            wanted = reading_ahead(wanted, self._downloads, has_begun)
         with contextlib.closing(wanted):
             finish = functools.partial(self._finished, place)
-            yield from ordered_map(finish, wanted, threads=self._feed.threads, ahead=self._ahead)
+            with contextlib.closing(ordered_map(finish, wanted, threads=self._feed.threads, ahead=self._ahead)) as made:
+                for each in made:
+                    yield each
+                    has_begun.set()
+
+    def _downloads(self, turn: Turn) -> list[Download]:
+        """Whole tars that the cache would drop before they are read again are not worth fetching."""
+        downloads = self._feed.stream.downloads(turn.batch)
+        return [each for each in downloads if not (each.is_optional and self._reads_only_ranges)]
 
     def _finished(self, place: placement.Placement, wanted: Turn) -> Made:
         with delaying_forks(), place.working() as receive:

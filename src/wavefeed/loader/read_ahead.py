@@ -14,26 +14,33 @@ Item = TypeVar("Item")
 _HORIZON_STEPS = 512
 _LOOKS_PER_STEP = 4  # The view widens gradually, so that the first batch is not kept waiting.
 _CONNECTIONS = 4
+_WAIT_SECONDS = 0.05
 
 
-def reading_ahead(steps: Iterable[Item], needs: Callable[[Item], list[Download]]) -> Generator[Item, None, None]:
+def reading_ahead(
+    steps: Iterable[Item], needs: Callable[[Item], list[Download]], has_begun: threading.Event
+) -> Generator[Item, None, None]:
     """The same steps. What the coming ones need is fetched meanwhile, as long as it fits in half of the cache.
 
+    Optional downloads wait until training `has_begun`, so that they do not delay the first batch.
     A failure here is dropped: the batch that needs the shard tries again, and raises in its turn.
     """
     unseen = ((step, needs(step)) for step in steps)
     window: deque[tuple[Item, list[Download]]] = deque()
     users: Counter[str] = Counter()
     room_bytes, stopped = cache.limit_bytes() // 2, threading.Event()
-    following = next(unseen, None)
+    following, is_over = next(unseen, None), threading.Event()
 
     def fetch(download: Download, needed: list[str]) -> None:
+        while download.is_optional and not has_begun.wait(_WAIT_SECONDS):
+            if is_over.is_set():
+                return
         if not cache.touch(download.sha256):
             for sha256 in needed:  # So that room is made by dropping others.
                 cache.touch(sha256)
-            download.run(stopped.is_set)
+            download.run((is_over if download.is_optional else stopped).is_set)
 
-    with thread_pool(_CONNECTIONS) as pool:
+    with thread_pool(_CONNECTIONS) as pool, thread_pool(_CONNECTIONS) as optional_pool:
         try:
             while following or window:
                 for _ in range(_LOOKS_PER_STEP):
@@ -46,7 +53,7 @@ def reading_ahead(steps: Iterable[Item], needs: Callable[[Item], list[Download]]
                     room_bytes -= new_bytes
                     users.update(each.sha256 for each in following[1])
                     for download in new if room_bytes >= 0 else ():
-                        pool.submit(fetch, download, list(users))
+                        (optional_pool if download.is_optional else pool).submit(fetch, download, list(users))
                     window.append(following)
                     following = next(unseen, None)
                 step, downloads = window.popleft()
@@ -59,3 +66,5 @@ def reading_ahead(steps: Iterable[Item], needs: Callable[[Item], list[Download]]
         except BaseException:
             stopped.set()
             raise
+        finally:
+            is_over.set()  # The last batches may still need the other downloads.

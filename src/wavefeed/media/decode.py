@@ -76,6 +76,10 @@ def _plainly(file: BinaryIO) -> MediaInfo | None:
         found: MediaInfo | None = _module("packets.mp3").probe(file)
     elif head.startswith(b"OggS"):
         found = _module("packets.ogg").probe(file)
+    elif head[4:8] == b"ftyp":
+        found = _module("packets.lengths").of_mp4(file)
+    elif head.startswith(b"\x1a\x45\xdf\xa3"):
+        found = _module("packets.lengths").of_webm(file)
     else:
         found = plain_headers.parsed(file, head)
     return found

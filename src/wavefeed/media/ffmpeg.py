@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Floats
 from wavefeed.media.info import BadMediaError, MediaInfo
+from wavefeed.media.packets.mp4_boxes import AAC_SAMPLES
 from wavefeed.media.sources import Media, SideBySide, opened
 
 # Without both lists, a playlist under an audio file's name would make FFmpeg read other files.
@@ -38,7 +39,8 @@ def probe(media: Media) -> MediaInfo:
             if stream.start_time and frames + 2 * stream.codec_context.frame_size < declared:  # Only tags give a start.
                 raise BadMediaError.damaged(f"cut short at {frames} of {declared} samples")
         else:
-            frames, gaps = length_and_gaps(stream)
+            length = _length_by_table(stream)
+            frames, gaps = (length, {}) if length else length_and_gaps(stream)
             if sum(gaps.values()) > _MOST_GAP_SECONDS * stream.rate:
                 raise BadMediaError.gaps(gaps, stream.rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
             if container_format == "caf" and stream.codec_context.name.startswith("pcm") and frames < stream.frames:
@@ -53,7 +55,23 @@ def length_and_gaps(stream: Any) -> tuple[int, dict[int, int]]:
 
     Live recordings stamp some packets late, and then catch up. So only lateness that stays to the end counts.
     """
-    pieces = [(frame.pts, frame.samples) for frame in _frames(stream)]
+    return _with_gaps(stream, [(frame.pts, frame.samples) for frame in _frames(stream)])
+
+
+def _length_by_table(stream: Any) -> int | None:
+    """What decoding would give, for AAC in MP4 whose delay only FFmpeg can tell."""
+    context, entries = stream.codec_context, stream.index_entries
+    if not stream.container.format.name.startswith("mov") or (context.name, context.profile) != ("aac", "LC"):
+        return None
+    if len(entries) < 2 or len(entries) != stream.frames or stream.time_base * stream.rate != 1:
+        return None
+    first, last = entries[0], entries[len(entries) - 1]
+    is_even = last.timestamp - first.timestamp == AAC_SAMPLES * (len(entries) - 1)
+    is_whole = last.pos + last.size <= stream.container.size and not last.is_discard
+    return len(entries) * AAC_SAMPLES + first.timestamp if is_even and is_whole and first.timestamp <= 0 else None
+
+
+def _with_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple[int, dict[int, int]]:
     stamps, counts = np.array(pieces, np.float64).reshape(-1, 2).T
     length, firsts = int(counts.sum()), np.cumsum(counts) - counts
     late = stamps * float(stream.time_base * stream.rate) - firsts

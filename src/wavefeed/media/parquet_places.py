@@ -19,6 +19,7 @@ from wavefeed.dsp.bits import SLACK_BYTES
 from wavefeed.dsp.foreign import as_int
 from wavefeed.dsp.jit import kernel
 from wavefeed.media.parquet import parquet_file
+from wavefeed.media.remote import first_byte
 from wavefeed.media.snappy import BLOCK_BYTES, inflate
 
 # But for the row group's number, these are fields of a REQUEST. The size is 0 for a value that was not found.
@@ -26,9 +27,10 @@ _FIELDS = ("group", "offset", "size", "crc32", "checked_bytes", "snappy_bytes", 
 PLACE = np.dtype([(name, np.int64) for name in _FIELDS])
 
 # The numbers of fields in a page's header, and in its part for data pages of version 2.
-_SIZE, _STORED_SIZE, _VERSION_2 = 2, 3, 8
+_SIZE, _STORED_SIZE, _VERSION_1, _VERSION_2 = 2, 3, 5, 8
 _DEFINITION_BYTES, _REPETITION_BYTES, _IS_COMPRESSED = 5, 6, 7
 _TRUE, _FALSE, _WHOLE_NUMBERS, _BINARY, _STRUCT = 1, 2, (4, 5, 6), 8, 12  # Thrift's compact types.
+_MOST_BLOCK_BYTES = BLOCK_BYTES * 7 // 6 + 32  # What Snappy makes of a block at worst.
 _LENGTH_BYTES = 4  # Usually all that lies between two values.
 
 
@@ -48,18 +50,70 @@ class _Page(NamedTuple):
 
 def places_in(path: Path, column: str) -> NDArray[np.void]:
     """A PLACE for each row. The column holds bytes, or a struct with `bytes`."""
-    places = [np.zeros(0, PLACE)]
     with parquet_file(path) as file, path.open("rb") as raw:
-        for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            places.append(np.full(group.num_rows, np.array((number, 0, 0, 0, 0, 0, 0), PLACE)))
-            for chunk in map(group.column, range(group.num_columns)):
-                is_wanted = chunk.path_in_schema in (column, f"{column}.bytes") and chunk.physical_type == "BYTE_ARRAY"
-                if is_wanted and chunk.compression in ("UNCOMPRESSED", "SNAPPY"):
-                    values = file.read_row_group(number, [chunk.path_in_schema], use_threads=False).flatten()[0]
-                    for row, place in _found(values, _pages(raw, chunk)):
-                        places[-1][row] = number, *place
-    return np.concatenate(places)
+        groups = [places_in_group(file, raw, number, column) for number in range(file.num_row_groups)]
+    return np.concatenate([np.zeros(0, PLACE), *groups])
+
+
+def places_in_group(file: Any, raw: Any, number: int, column: str) -> NDArray[np.void]:
+    """The same for one row group, given the file both as a ParquetFile and as bytes."""
+    group = file.metadata.row_group(number)
+    places = np.full(group.num_rows, np.array((number, 0, 0, 0, 0, 0, 0), PLACE))
+    if (chunk := _chunk_of_bytes(group, column)) and chunk.compression in ("UNCOMPRESSED", "SNAPPY"):
+        values = file.read_row_group(number, [chunk.path_in_schema], use_threads=False).flatten()[0]
+        for row, place in _found(values, _pages(raw, chunk)):
+            places[row] = number, *place
+    return places
+
+
+def first_value(file: Any, raw: BinaryIO, number: int, column: str) -> bytes | None:
+    """That of a row group, for which little more than itself is read. None unless it lies there plainly."""
+    if (chunk := _chunk_of_bytes(file.metadata.row_group(number), column)) is None:
+        return None
+    raw.seek(first_byte(chunk))
+    header = _struct(raw)
+    details = header.get(_VERSION_2, {})
+    raw.read(details.get(_DEFINITION_BYTES, 0) + details.get(_REPETITION_BYTES, 0))
+    codec = chunk.compression if details.get(_IS_COMPRESSED, True) else "UNCOMPRESSED"
+    if codec not in ("UNCOMPRESSED", "SNAPPY", "ZSTD", "GZIP") or _SIZE not in header:
+        return None
+    if codec == "SNAPPY":
+        page: Any = _SnappyPage(raw)
+    else:
+        page = raw if codec == "UNCOMPRESSED" else pa.CompressedInputStream(raw, codec)
+
+    def sized() -> bytes:
+        size = int.from_bytes(page.read(_LENGTH_BYTES), "little")
+        return bytes(page.read(size)) if size <= header[_SIZE] else b""
+
+    leaf = next(each for each in file.schema if each.path == chunk.path_in_schema)
+    if _VERSION_1 in header and leaf.max_definition_level:
+        sized()  # Which values are null.
+    return sized() or None
+
+
+class _SnappyPage:
+    """It inflates only as many blocks as are read."""
+
+    def __init__(self, raw: BinaryIO) -> None:
+        self._raw, self._left, self._stored, self._content = raw, _number(raw), b"", b""
+
+    def read(self, size: int) -> bytes:
+        while len(self._content) < size and self._left:
+            self._stored += self._raw.read(_MOST_BLOCK_BYTES - len(self._stored))
+            block, ends = np.empty(min(self._left, BLOCK_BYTES), np.uint8), np.zeros(2, np.int64)
+            if not _inflate_blocks(np.frombuffer(self._stored + bytes(SLACK_BYTES), np.uint8), block, ends):
+                break
+            self._stored, self._left = self._stored[ends[1] :], self._left - len(block)
+            self._content += block.tobytes()
+        wanted, self._content = self._content[:size], self._content[size:]
+        return wanted
+
+
+def _chunk_of_bytes(group: Any, column: str) -> Any:
+    chunks = map(group.column, range(group.num_columns))
+    names = column, f"{column}.bytes"
+    return next((each for each in chunks if each.path_in_schema in names and each.physical_type == "BYTE_ARRAY"), None)
 
 
 def _found(values: pa.ChunkedArray, pages: Iterator[_Page]) -> Iterator[tuple[int, tuple[int, ...]]]:
@@ -81,7 +135,7 @@ def _found(values: pa.ChunkedArray, pages: Iterator[_Page]) -> Iterator[tuple[in
 
 def _pages(file: BinaryIO, chunk: Any) -> Iterator[_Page]:
     """Up to the first that is not understood."""
-    start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+    start = first_byte(chunk)
     file.seek(start)
     stored = io.BytesIO(file.read(chunk.total_compressed_size))
     while (header := _struct(stored)) and min(header.get(_SIZE, -1), header.get(_STORED_SIZE, -1)) >= 0:

@@ -104,11 +104,13 @@ def _inflate(request: Value) -> bool:
     size, needed = request.size, request.skipped_bytes + request.size
     source, target = take(request, request.snappy_bytes), take(request, needed + BLOCK_BYTES)
     request.size = request.snappy_bytes
+    request.held_bytes = request.size if request.memory else 0
     is_read = target != 0 and read(request, 0, request.snappy_bytes, source)
     request.size = size
     if not is_read or inflate(source, request.snappy_bytes, target, needed + BLOCK_BYTES)[1] < needed:
         return False
     request.held, request.held_bytes = target + request.skipped_bytes, size
+    request.memory = 0
     return True
 
 

@@ -180,11 +180,11 @@ class Clips:
     def is_remote(self) -> bool:
         return any(store.is_remote for store in self.stores)
 
-    def overflows_cache(self) -> bool:
+    def overflows_cache(self, *, with_optional: bool) -> bool:
         if not self.is_remote:
             return False
-        sizes = {each.sha256: each.size_bytes for rows in row_slices(len(self)) for each in self.downloads(rows)}
-        return sum(sizes.values()) > cache.limit_bytes()
+        found = {each.sha256: each for rows in row_slices(len(self)) for each in self.downloads(rows)}.values()
+        return sum(each.size_bytes for each in found if with_optional or not each.is_optional) > cache.limit_bytes()
 
     def downloads(self, rows: Integers) -> list[Download]:
         found = (store.downloads(slots) for store, _, slots in self.by_source(rows))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import decode, probe, read_piece
 from wavefeed.media.info import BadMediaError, ChangedMediaError, MediaInfo
@@ -66,6 +67,12 @@ class FileStore(Store):
     def info(self, slot: int) -> MediaInfo:
         return self._infos[slot]
 
+    def recording_seconds(self, slots: Integers) -> Reals:
+        if not isinstance(self._entries, Entries) or not isinstance(self._infos, Infos):
+            return super().recording_seconds(slots)
+        headers = self._infos.headers[slots]
+        return np.where(self._entries.parts["is_part"][slots], headers["frames"] / headers["rate"].clip(1), 0)
+
     def piece(self, slot: int) -> Piece:
         return self._decoded(slot, self._entries[slot], read_piece)
 
@@ -114,4 +121,6 @@ class FileStore(Store):
 
 def unreachable(entry: Entry, error: OSError) -> WavefeedError:
     # Never skipped: a failing disk would make batches depend on the moment at which they were read.
-    return WavefeedError(str(entry.problem(f"cannot be read now ({error.strerror}). Restore the file or its disk.")))
+    return WavefeedError(
+        str(entry.problem(f"cannot be read now ({error.strerror or 'it is gone'}). Restore the file or its disk."))
+    )

@@ -28,7 +28,7 @@ def insides_of(contents: list[Any]) -> dict[str, NDArray[Any]]:
     places, streams = np.zeros(len(contents), PLACE), np.zeros(len(contents), np.int32)
     cells: dict[tuple[Path, str], list[tuple[int, int, int]]] = defaultdict(list)
     for slot, content in enumerate(contents):
-        if isinstance(content, Cell) and content.column != "notes":
+        if isinstance(content, Cell) and isinstance(content.path, Path) and content.column != "notes":
             cells[content.path, content.column].append((slot, content.group, content.row))
         elif isinstance(content, Embedded):
             places["offset"][slot], places["size"][slot] = content.offset, content.size

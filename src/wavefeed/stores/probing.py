@@ -1,9 +1,11 @@
 """Reading the headers of many files, once."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,12 +19,16 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.errors import WavefeedError, argument
 from wavefeed.media import plain_headers
 from wavefeed.media.decode import probe, within_limits
+from wavefeed.media.held import Held
 from wavefeed.media.info import DECODERS, BadMediaError, MediaInfo
+from wavefeed.media.remote import RemoteFile
 from wavefeed.stores.entries import HEADER
 from wavefeed.stores.stamps import NO_FILE, each_of, stamp_of_folders, stamps_of
 from wavefeed.stores.tables.values import flags, present, texts
-from wavefeed.system.files import atomic_write, cache_folder
+from wavefeed.system.files import atomic_write, cache_folder, locked
 from wavefeed.system.folders import mapped_file
+from wavefeed.system.progress import progress_bar
+from wavefeed.system.ranges import RangedFile
 from wavefeed.system.sealed import read_sealed, write_sealed
 from wavefeed.system.threads import ordered_map, usable_cores
 
@@ -30,6 +36,9 @@ _FILES_PER_JOB = 64
 _MOST_ANSWERS_PER_JOB = 8192
 _MANY_FILES = 100_000  # Asking for more stamps than this takes longer than the rest of an opening.
 _MOST_SPLITS = 16
+_REMOTE_THREADS = 32
+_REMOTE_FILES_PER_JOB = 4
+_SAVING_SECONDS = 30
 _CACHE_VERSION = 2  # Raise it whenever a decoder would give other figures.
 _NOTE = np.dtype([*HEADER.descr, ("stamp", "i8")])
 _FIELDS = _NOTE.names or ()
@@ -46,6 +55,10 @@ class Requests(NamedTuple):
 
     def inside(self, number: int) -> tuple[Any, Any]:
         return self.contents[number] if self.contents else None, self.decoders[number] if self.decoders else None
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.contents) and not pc.all(pc.starts_with(self.paths, "/")).as_py()
 
     def keys(self) -> pa.ChunkedArray:
         """Text that is equal for equal requests."""
@@ -81,9 +94,7 @@ class Prober:
         self.cache = HeaderCache.of(corpus)
         self._folder_stamps: list[str] = []  # To be written, once the headers are.
         self._known = _notes(texts([]), np.empty(0, _NOTE))
-        with contextlib.suppress(OSError, ValueError):  # A lost cache costs only time.
-            known = read_sealed(mapped_file(self.cache.headers))
-            self._known = known if known.schema == self._known.schema else self._known
+        self._load()
 
     def stamps(self, paths: pa.ChunkedArray) -> Integers:
         """Many files keep their noted stamps while their folders keep theirs. `FileStore` checks each as it reads."""
@@ -102,34 +113,58 @@ class Prober:
 
     def probed(self, requests: Requests, stamps: Integers, *, past_faults: bool) -> tuple[NDArray[Any], dict[int, str]]:
         """Each request's header and stamp, and by their numbers what is wrong with those that have none."""
-        keys = requests.keys()
-        faults: dict[int, str] = {}
-        noted, headers = self._notes_on(keys), np.zeros(len(keys), _NOTE)
-        for name in _FIELDS:
-            headers[name] = noted[name].fill_null(0)
-        is_known = flags(pc.equal(noted["stamp"], stamps))
-        headers["stamp"] = stamps
-        is_new, threads = np.zeros(len(keys), bool), usable_cores()
-        # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
-        jobs = _quickly_answered(requests, stamps, ~is_known)
-        results = ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads)
-        with contextlib.closing(results):
-            for job in results:
+        keys, faults = requests.keys(), dict[int, str]()
+        headers, is_known, is_stale = self._recalled(keys, stamps)
+        with contextlib.ExitStack() as held:
+            if (~is_known & (stamps != NO_FILE)).sum() > 1:
+                with contextlib.suppress(WavefeedError):  # The ranks of a host wait for the first, and take its notes.
+                    held.enter_context(locked(self.cache.headers.parent, f".{self.cache.headers.stem}"))
+                self._load()
+                headers, is_known, is_stale = self._recalled(keys, stamps)
+            is_good, saved_at = is_known.copy(), time.monotonic()
+
+            def save() -> None:
+                with contextlib.suppress(WavefeedError):  # The cache cannot be written.
+                    if is_stale or (is_good != is_known).any():
+                        self._save(_notes(keys, headers), is_good)
+
+            held.callback(save)  # After Ctrl-C too.
+            progress = held.enter_context(progress_bar("Reading headers", is_wanted=not is_known.all()))
+            # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
+            jobs, threads, done = _quickly_answered(requests, stamps, ~is_known), usable_cores(), int(is_known.sum())
+            threads = _REMOTE_THREADS if requests.is_remote else threads
+            results = ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads)
+            for job in held.enter_context(contextlib.closing(results)):
                 faults |= {number: cause for number, cause in job if isinstance(cause, str)}
                 found = {number: info for number, info in job if isinstance(info, MediaInfo)}
                 headers[list(found)] = [
                     (*info[:3], DECODERS.index(info.decoder), stamps[number]) for number, info in found.items()
                 ]
-                is_new[list(found)] = True
+                is_good[list(found)] = True
+                progress(done := done + len(job), len(keys))
                 if faults and not past_faults:
                     break
-        with contextlib.suppress(WavefeedError):  # The cache cannot be written.
-            if (is_new | (present(noted["stamp"]) & ~is_known)).any():
-                self._save(_notes(keys, headers), is_known | is_new)
-            if self._folder_stamps:
-                with atomic_write(self.cache.folders, durable=False) as out:
-                    out.write("\n".join(self._folder_stamps).encode())
+                if time.monotonic() - saved_at > _SAVING_SECONDS:
+                    save()
+                    saved_at = time.monotonic()
+        if self._folder_stamps:
+            with contextlib.suppress(WavefeedError), atomic_write(self.cache.folders, durable=False) as out:
+                out.write("\n".join(self._folder_stamps).encode())
         return headers, faults
+
+    def _load(self) -> None:
+        with contextlib.suppress(OSError, ValueError):  # A lost cache costs only time.
+            known = read_sealed(mapped_file(self.cache.headers))
+            self._known = known if known.schema == self._known.schema else self._known
+
+    def _recalled(self, keys: pa.ChunkedArray, stamps: Integers) -> tuple[NDArray[Any], Flags, bool]:
+        """The headers as noted, which of them still hold, and whether any does not."""
+        noted, headers = self._notes_on(keys), np.zeros(len(keys), _NOTE)
+        for name in _FIELDS:
+            headers[name] = noted[name].fill_null(0)
+        is_known = flags(pc.equal(noted["stamp"], stamps))
+        headers["stamp"] = stamps
+        return headers, is_known, bool((present(noted["stamp"]) & ~is_known).any())
 
     def _notes_on(self, keys: pa.ChunkedArray) -> pa.Table:
         notes, known = self._known.drop_columns("key"), self._known["key"]
@@ -167,6 +202,7 @@ def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> It
     """Jobs, in which all that needs no decoder has its answer already."""
     job: list[_Answer] = []
     unanswered = 0
+    most_unanswered = _REMOTE_FILES_PER_JOB if isinstance(requests.inside(0)[0], RemoteFile) else _FILES_PER_JOB
     paths = requests.paths if wanted.all() else requests.paths.filter(wanted)
     for number, path in zip(map(int, np.flatnonzero(wanted)), each_of(paths), strict=True):
         answer: MediaInfo | str | None = None
@@ -179,7 +215,7 @@ def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> It
             answer = _cause(error)
         job.append((number, answer))
         unanswered += answer is None
-        if unanswered == _FILES_PER_JOB or len(job) == _MOST_ANSWERS_PER_JOB:
+        if unanswered == most_unanswered or len(job) == _MOST_ANSWERS_PER_JOB:
             yield job
             job, unanswered = [], 0
     if job:
@@ -193,6 +229,10 @@ def _completed(requests: Requests, job: list[_Answer]) -> list[_Answer]:
 def _decoders_answer(requests: Requests, number: int) -> MediaInfo | str:
     content, decoder = requests.inside(number)
     try:
+        if isinstance(content, RemoteFile):  # The decoders' callbacks would turn an outage into a damaged file.
+            if info := plain_headers.probe(functools.partial(RangedFile, content.file)):  # type: ignore[arg-type]
+                return within_limits(info)
+            content = Held([content().read()], 0, 0)
         return within_limits(probe(content or requests.paths[number].as_py(), decoder))
     except (OSError, BadMediaError) as error:
         return _cause(error)

@@ -15,8 +15,8 @@ from wavefeed.stores.clips import Clips
 from wavefeed.stores.held import IN_MEMORY
 from wavefeed.stores.pack_payloads import Payload, shape_of
 from wavefeed.stores.packed_frames import contents_of
+from wavefeed.system.clients import UnreachableError
 from wavefeed.system.folders import Folder
-from wavefeed.system.remote import UnreachableError
 
 _COMPARED_CLIPS = 8
 _COMPARED_SECONDS = 10

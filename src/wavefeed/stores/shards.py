@@ -33,11 +33,15 @@ _SLOW_TO_HASH_BYTES = 64 << 20
 
 
 class Download(NamedTuple):
-    """A shard that is worth fetching before it is read. `run` takes a function that says when to give up."""
+    """A shard that is worth fetching before it is read. `run` takes a function that says when to give up.
+
+    It `is_optional` if its clips can be fetched without it.
+    """
 
     sha256: str
     size_bytes: int
     run: Callable[[Callable[[], bool]], object]
+    is_optional: bool = False
 
 
 class _Opened(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wavefeed.arrays import Floats, Integers
+from wavefeed.arrays import Floats, Integers, Reals
 from wavefeed.dsp.spans import Spans
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.media.info import MediaInfo
@@ -64,6 +64,14 @@ class Store(ABC):
     def info(self, slot: int) -> MediaInfo:
         """What the file holds, for a slot that has an entry."""
         raise NotImplementedError
+
+    def recording_seconds(self, slots: Integers) -> Reals:
+        """Of the files that these clips are parts of. It is 0 for a whole file, and NaN for a clip that has none."""
+        seconds = np.full(len(slots), np.nan)
+        for place, slot in enumerate(slots.tolist()):
+            if entry := self.entry(slot):
+                seconds[place] = self.info(slot).frames / self.info(slot).rate if entry.is_part else 0
+        return seconds
 
     def encoded(self, slot: int) -> EncodedClip | None:
         """The audio files that the clip is decoded from, if there are any. It reads nothing."""

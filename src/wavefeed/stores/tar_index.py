@@ -18,6 +18,7 @@ from wavefeed.media.decode import AUDIO_SUFFIXES, probe, within_limits
 from wavefeed.media.info import BadMediaError, Decoder
 from wavefeed.media.sources import Embedded
 from wavefeed.system import cache
+from wavefeed.system.clients import DeniedError
 from wavefeed.system.files import cache_folder
 from wavefeed.system.finding import Located
 from wavefeed.system.folders import Listed
@@ -111,7 +112,7 @@ def _stored(tar: Located) -> TarIndex | None:
     assert tar.status is not None
     try:
         index = _parsed(f"{tar}{INDEX_SUFFIX}", tar.folder.read(tar.name + INDEX_SUFFIX))
-    except FileNotFoundError:
+    except (FileNotFoundError, DeniedError):
         return None
     listed = Listed(tar.name, index.header["sha256"], index.header["bytes"])
     is_suspect = index.header["stamp"] != tar.status.stamp and _is_checked(tar, index)  # Or just copied.

@@ -44,6 +44,11 @@ def touch(sha256: str) -> bool:
     return _touched(cache_folder() / _SHARDS / sha256)
 
 
+def held(file: Listed) -> pa.Buffer | None:
+    """The file, if it has arrived."""
+    return _cached(_path(file), file.bytes)
+
+
 def forget(file: Listed) -> None:
     _path(file).unlink(missing_ok=True)
 

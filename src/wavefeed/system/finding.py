@@ -1,15 +1,20 @@
 """The files that a path, a URL or a brace pattern names, and those beside them."""
 
+import contextlib
 import functools
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from wavefeed.errors import WavefeedError
+from wavefeed.system.clients import DeniedError
 from wavefeed.system.folders import Folder, Status
 from wavefeed.system.places import is_url, pack_folder
 from wavefeed.system.remote import RemoteFolder
+from wavefeed.system.threads import ordered_map
 
+_ASKERS = 32
 _BRACES = re.compile(r"\{.*(\.\.|,).*\}")
 _SPELT_BRACES = re.compile(r"_OP_((?:(?!_OP_)[^/])*?)_CL_")  # NeMo spells braces so, to keep them from the shell.
 
@@ -35,11 +40,24 @@ def is_pattern(path: Path) -> bool:
     return bool(_BRACES.search(_with_braces(path))) and not path.exists()
 
 
+def files_at(places: list[tuple[Folder, str]]) -> list[Located]:
+    """Files on object storage, by folder and name. A folder that has several of them is listed, if it can be."""
+    counts = Counter(folder for folder, _ in places)
+    folders = [folder for folder, count in counts.items() if count > 1]
+    listings = ordered_map(lambda folder: folder.statuses(), folders, threads=_ASKERS, ahead=_ASKERS)
+    listed = dict(zip(folders, listings, strict=True))
+    unlisted = [(folder, name) for folder, name in places if name not in listed.get(folder, ())]
+    statuses = ordered_map(lambda place: place[0].status(place[1]), unlisted, threads=_ASKERS, ahead=_ASKERS)
+    asked = dict(zip(unlisted, statuses, strict=True))
+    return [Located(folder, name, listed.get(folder, {}).get(name) or asked[folder, name]) for folder, name in places]
+
+
 class Finder:
     """Lists each folder once."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._folders = path, dict[Folder, dict[str, Status]]()
+        self._unlisted: dict[str, Status | None] = {}
         self.is_on_disk = not is_url(path) and not is_pattern(path)
 
     @functools.cached_property
@@ -65,7 +83,26 @@ class Finder:
         parent, _, name = place.rpartition("/")
         folder = pack_folder(parent or "/")
         listed = None if folder.is_local else self._statuses(folder).get(name)  # One request serves a thousand files.
-        return Located(folder, name, listed or folder.status(name))
+        if listed is None and place not in self._unlisted:
+            self._unlisted[place] = folder.status(name)
+        return Located(folder, name, listed or self._unlisted[place])
+
+    def files(self, places: list[str]) -> list[Located]:
+        """Where a store cannot be listed, it is asked about many at once."""
+        first = self.file(places[0])
+        if not first.folder.is_local and places[0] in self._unlisted:
+            new = {place: pack_folder(place.rpartition("/")[0]) for place in places if place not in self._unlisted}
+            statuses = ordered_map(
+                lambda place: new[place].status(place.rpartition("/")[2]), new, threads=_ASKERS, ahead=_ASKERS
+            )
+            self._unlisted.update(zip(new, statuses, strict=True))
+        return list(map(self.file, places))
+
+    def optional(self, place: str) -> list[Located]:
+        """The file, if it is there and may be read."""
+        with contextlib.suppress(DeniedError):
+            return [file] if (file := self.file(place)).status else []
+        return []
 
     @functools.cached_property
     def remote_names(self) -> list[str]:

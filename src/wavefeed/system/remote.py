@@ -3,43 +3,54 @@
 import contextlib
 import functools
 import hashlib
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 
-from wavefeed.errors import WavefeedError
 from wavefeed.system import cache
-from wavefeed.system.extras import require
+from wavefeed.system.clients import CONNECTIONS, DeniedError, client_of, retried
 from wavefeed.system.folders import Folder, Listed, Status
+from wavefeed.system.threads import ordered_map
 
 Result = TypeVar("Result")
 
 _CHUNK_BYTES = 16 << 20  # What a dropped connection costs, and what a download holds in memory.
-_PAUSES_SECONDS = (0.1, 0.5, 2.0, 8.0)
 _DOWNLOADS = 3
-_STAMP_KEYS = ("ETag", "etag", "mtime", "LastModified", "Last-Modified", "created")  # Each store has its own.
+_STAMP_KEYS = (
+    "ETag",
+    "etag",
+    "mtime",
+    "LastModified",
+    "Last-Modified",
+    "blob_id",
+    "created",
+)
 
 
 class ChecksumError(OSError):
     """The store holds other bytes than were expected."""
 
 
-class UnreachableError(WavefeedError):
-    """The store gives no answer, so nothing is known of what it holds."""
-
-
 @dataclass(frozen=True)
 class RemoteFolder(Folder):
-    """An object appears whole or not at all, so nothing here is renamed or locked."""
+    """An object appears whole or not at all, so nothing here is renamed or locked.
 
+    Attributes:
+        query: What follows `?` in each URL, such as a signature. It is in no message and no file.
+    """
+
+    query: str = field(default="", repr=False)
     is_local = False
+
+    @property
+    def root(self) -> "RemoteFolder":
+        """The bucket or the host."""
+        return RemoteFolder("/".join(self.location.split("/")[:3]), self.query)
 
     def sizes(self) -> dict[str, int]:
         try:
@@ -50,8 +61,8 @@ class RemoteFolder(Folder):
 
     def statuses(self) -> dict[str, Status]:
         try:
-            entries = self._call("ls", "", detail=True)
-        except FileNotFoundError:
+            entries = [] if self.query else self._call("ls", "", detail=True)
+        except (FileNotFoundError, DeniedError):  # Its files may be readable all the same.
             return {}
         named = {entry["name"].rpartition("/")[2]: _status(entry) for entry in entries}
         return {name: status for name, status in named.items() if name and status}
@@ -64,15 +75,31 @@ class RemoteFolder(Folder):
 
     def walk(self) -> list[str]:
         """The paths of the files at any depth, sorted."""
-        root = _system(self.location)[1].rstrip("/")
+        root = client_of(self.location)[1].rstrip("/")
         return sorted(path.removeprefix(f"{root}/") for path in self._call("find", ""))
 
     def read(self, name: str, most_bytes: int | None = None) -> bytes:
-        return bytes(self._call("cat_file", name, end=most_bytes)) if most_bytes != 0 else b""
+        return bytes(self._call("cat_file", name, end=most_bytes))[:most_bytes] if most_bytes != 0 else b""
+
+    def ranges(self, wanted: list[tuple[str, int, int]]) -> list[bytes]:
+        """For each name, offset and size, those bytes. They are asked for together."""
+        system, names, starts, sizes = client_of(self.location, self.query)[0], *zip(*wanted, strict=True)
+        if not system.async_impl:
+            threads = min(len(wanted) - 1, CONNECTIONS)
+            return list(ordered_map(lambda each: self._range(*each), wanted, threads=threads, ahead=threads))
+        by_name = {name: client_of(self.place(name), self.query)[1] for name in set(names)}
+        ends = [start + size for start, size in zip(starts, sizes, strict=True)]
+        paths = [by_name[name] for name in names]
+        answers = system.cat_ranges(paths, list(starts), ends, on_error="return", batch_size=CONNECTIONS)
+        return [_cut(answer, *each[1:]) or self._range(*each) for answer, each in zip(answers, wanted, strict=True)]
 
     def chunks(self, name: str, size_bytes: int) -> Iterator[bytes]:
         for start in range(0, size_bytes, _CHUNK_BYTES):
-            yield self._call("cat_file", name, start=start, end=min(start + _CHUNK_BYTES, size_bytes))
+            chunk = self._call("cat_file", name, start=start, end=min(start + _CHUNK_BYTES, size_bytes))
+            if len(chunk) == size_bytes:  # The server may know no ranges.
+                yield chunk[start:]
+                return
+            yield chunk
 
     def mapped(self, file: Listed, cancelled: Callable[[], bool] = bool) -> pa.Buffer:
         return cache.mapped(file, functools.partial(self._download, file, cancelled), cancelled)
@@ -121,21 +148,15 @@ class RemoteFolder(Folder):
         return self._retried(name, lambda system, path: getattr(system, method)(path, *arguments, **options))
 
     def _retried(self, name: str, action: Callable[[Any, str], Result], *, missing_ok: bool = True) -> Result:
-        system, path = _system(self.place(name))
-        pauses = list(_PAUSES_SECONDS)
-        while True:
-            try:
-                return action(system, path)
-            except Exception as error:  # Each store's client has its own errors for a lost connection.
-                if isinstance(error, FileNotFoundError) and missing_ok:
-                    raise
-                no_credentials = getattr(sys.modules.get("botocore.exceptions"), "NoCredentialsError", PermissionError)
-                if isinstance(error, (FileNotFoundError, PermissionError, no_credentials)) or not pauses:
-                    raise UnreachableError(
-                        f"{self.place(name)}: cannot be reached ({type(error).__name__}: {error}). "
-                        "Check the bucket's name, your credentials and the connection."
-                    ) from error
-            time.sleep(pauses.pop(0))
+        return retried(self.place(name), self.query, action, missing_ok=missing_ok)
+
+    def _range(self, name: str, start: int, size_bytes: int) -> bytes:
+        def fetched(system: Any, path: str) -> bytes:
+            if (content := _cut(system.cat_file(path, start=start, end=start + size_bytes), start, size_bytes)) is None:
+                raise OSError("it sent too few bytes")
+            return content
+
+        return self._retried(name, fetched)
 
 
 def _status(entry: dict[str, Any]) -> Status | None:
@@ -144,16 +165,9 @@ def _status(entry: dict[str, Any]) -> Status | None:
     return Status(entry["size"], str(next(filter(None, map(entry.get, _STAMP_KEYS)), "")))
 
 
-def _system(url: str) -> tuple[Any, str]:
-    """fsspec keeps its clients, so this is cheap."""
-    import fsspec
-
-    if url.startswith(("s3://", "s3a://")):
-        require("s3fs", "s3", url.rpartition("/")[0])
-    try:
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise WavefeedError(
-            f"{url}: cannot be opened ({error}). Check the URL, or install fsspec's package."
-        ) from error
-    return system, path
+def _cut(answer: Any, start: int, size_bytes: int) -> bytes | None:
+    """A web server that knows no ranges sends the whole file. None for a failure."""
+    if not isinstance(answer, bytes):
+        return None
+    content = answer[start : start + size_bytes] if len(answer) > size_bytes else answer
+    return content if len(content) == size_bytes else None

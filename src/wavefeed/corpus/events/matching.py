@@ -1,24 +1,22 @@
 """Giving each row the events that lie within it."""
 
-import functools
 import math
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wavefeed.corpus.events.finding import RowFinder, Rule
+from wavefeed.arrays import Flags, Integers, Reals
+from wavefeed.corpus.events.finding import Pairs, Rule, rows_named
 from wavefeed.corpus.events.index import clip_seconds
-from wavefeed.corpus.events.marks import Annotation, bad
+from wavefeed.corpus.events.marks import NO_CHANNEL, Annotations
 from wavefeed.corpus.events.reading import TEXTGRID_SUFFIX
 from wavefeed.errors import BadFileError, Problem, WavefeedError
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.stores.clips import Clips
-from wavefeed.stores.tables.events import as_column, file_column, overlapping
+from wavefeed.stores.tables.events import file_column, within_rows
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 
 LATE_SECONDS = 0.05  # Aligners round their last event's end up, but by less than this.
@@ -48,65 +46,70 @@ class Matched(NamedTuple):
 
 
 class Places:
-    """Where rows lie in their recordings."""
+    """Where rows lie in their recordings.
 
-    def __init__(self, clips: Clips) -> None:
-        self._clips = clips
+    Attributes:
+        recording_seconds: Infinite where only a part of the recording is at hand.
+    """
+
+    def __init__(self, clips: Clips, times: str = "recording") -> None:
         if clips.holds_notes().any():
             raise WavefeedError("Events belong to audio, but the corpus holds notes.")
         self.seconds = clip_seconds(clips)
-        self.starts = [_number(each) or 0.0 for each in self.values("start")]
-        self.channels = self.values(CHANNEL_COLUMN)
-
-    def values(self, name: str) -> list[Any]:
-        return _values(self._clips, name)
-
-    def recording_seconds(self, row: int) -> float:
-        """Infinite where only a part of it is at hand."""
-        store, slot = self._clips.source(row)
-        if (entry := store.entry(slot)) is not None and entry.is_part:
-            return store.info(slot).frames / store.info(slot).rate
-        return math.inf if "start" in self._clips.names and entry is None else self.starts[row] + self.seconds[row]
-
-    def check(self, annotation: Annotation, rule: Rule, rows: list[int]) -> None:
-        """Refuse events that would land in the wrong place of their rows."""
-        name, line = repr(annotation.recording), annotation.line(0)
-        if rule == Rule.RECORDING and "start" not in self._clips.names and np.ptp(self.seconds[rows]) > _SLACK_SECONDS:
-            cause = f"the rows of {name} are parts of it, but the corpus does not say where they start"
-            raise bad(annotation.file, line, f'{cause}. Use the rows\' ids with times="row", or the uncut corpus.')
-        starts, ends = (annotation.events.field(each).to_numpy() for each in ("start", "end"))
-        if rule == Rule.ID and len(starts) and (starts[0] + ends[0]) / 2 < self.starts[rows[0]]:
-            cause = f"the events of {name} begin before that row, which starts at {self.starts[rows[0]]:g} s"
-            if ends.max() <= self.seconds[rows[0]] + _SLACK_SECONDS:
-                raise bad(annotation.file, line, f'{cause}. If times count from the row\'s start, set times="row".')
+        self.starts = np.nan_to_num(_numbers(clips, "start")) * (times != "row")
+        whole = np.empty(len(clips))
+        for store, places, slots in clips.by_source(np.arange(len(clips))):
+            whole[places] = store.recording_seconds(slots)
+        is_part = np.isnan(whole) & ("start" in clips.names)
+        self.recording_seconds = np.where(whole > 0, whole, np.where(is_part, math.inf, self.starts + self.seconds))
 
 
-def matched(clips: Clips, name: str, annotations: Sequence[Annotation], times: str = "recording") -> Matched:
-    places, strays, beyond = Places(clips), list[Problem](), list[Problem]()
-    if times == "row":
-        places.starts = [0.0] * len(clips)
-    finder, claims = RowFinder(places.values, by_id_alone=times == "row"), defaultdict[int, list[Any]](list)
+def matched(clips: Clips, name: str, annotations: Annotations, times: str = "recording") -> Matched:
+    places, by_id_alone = Places(clips, times), times == "row"
+    rules, pairs = rows_named(clips, annotations, by_id_alone=by_id_alone)
+    is_stray = (rules == 0) & (annotations.counts > 0)
+    if is_stray.any() and clips.picks is not None:
+        is_stray &= rows_named(replace(clips, picks=None), annotations, by_id_alone=by_id_alone, refuses=False)[0] == 0
+    strays = [
+        annotations.problem(number, f"has the id {annotations.recording(number)!r}, which matches no row.")
+        for number in np.flatnonzero(is_stray).tolist()
+    ]
+    if "start" in clips.names:
+        _refuse_times_from_rows(annotations, places, pairs.kept(rules[pairs.numbers] == Rule.ID))
+    else:
+        _refuse_unplaced_parts(annotations, places, pairs.kept(rules[pairs.numbers] == Rule.RECORDING))
+    beyond = late_events(annotations, np.append(places.recording_seconds, math.inf)[pairs.firsts(len(annotations))])
+    # In a telephone call, each side has its own labels.
+    theirs, ours = np.asarray(annotations.heads["channel"])[pairs.numbers], _numbers(clips, CHANNEL_COLUMN)[pairs.rows]
+    pairs = _surest(annotations, rules, pairs.kept((theirs == NO_CHANNEL) | np.isnan(ours) | (theirs == ours)))
+    rows_without = np.flatnonzero(np.bincount(pairs.rows, minlength=len(clips)) == 0).tolist()
+    files = annotations.heads["file"].unique().to_pylist()
+    is_file_each = len(annotations) > 1 and all(file.lower().endswith(_FILE_EACH) for file in files)
+    has_events = bool(annotations.counts[pairs.numbers].any())
+    with_events = attached(clips, name, places, annotations, pairs, np.zeros(len(clips), bool))
+    return Matched(with_events, strays, beyond, rows_without, has_events, is_file_each)
 
-    @functools.cache
-    def unfiltered() -> RowFinder:
-        return RowFinder(functools.partial(_values, replace(clips, picks=None)), by_id_alone=times == "row")
 
-    for each in annotations:
-        rule, rows = finder.rows_named(each)
-        if not rows:
-            if len(each.events) and not (clips.picks is not None and _names_a_row(unfiltered(), each)):
-                strays.append(Problem(each.file, each.line(0), f"has the id {each.recording!r}, which matches no row."))
-            continue
-        places.check(each, rule, rows)
-        beyond += late_events(each, places.recording_seconds(rows[0]))
-        for row in rows:  # In a telephone call, each side has its own labels.
-            if each.channel is None or _number(places.channels[row]) in (None, each.channel):
-                claims[row].append((rule, each))
-    by_row = [_best(claims.get(row, [])) for row in range(len(clips))]
-    rows_without = [row for row in range(len(clips)) if row not in claims]
-    has_events = any(len(each.events) for own in by_row for each in own)
-    is_file_each = len(annotations) > 1 and all(each.file.lower().endswith(_FILE_EACH) for each in annotations)
-    return Matched(attached(clips, name, places, by_row), strays, beyond, rows_without, has_events, is_file_each)
+def _refuse_unplaced_parts(annotations: Annotations, places: Places, pairs: Pairs) -> None:
+    first_seconds = places.seconds[pairs.firsts(len(annotations))[pairs.numbers]]
+    for number in pairs.numbers[np.abs(places.seconds[pairs.rows] - first_seconds) > _SLACK_SECONDS][:1].tolist():
+        name = annotations.recording(number)
+        cause = f"the rows of {name!r} are parts of it, but the corpus does not say where they start"
+        remedy = 'Use the rows\' ids with times="row", or the uncut corpus.'
+        raise BadFileError(annotations.problem(number, f"{cause}. {remedy}"))
+
+
+def _refuse_times_from_rows(annotations: Annotations, places: Places, pairs: Pairs) -> None:
+    numbers, rows = pairs.kept(annotations.counts[pairs.numbers] > 0)
+    firsts = annotations.events.take(annotations.bounds[numbers])
+    is_early = (np.asarray(firsts.field("start")) + np.asarray(firsts.field("end"))) / 2 < places.starts[rows]
+    would_fit = annotations.last_ends[numbers] <= places.seconds[rows] + _SLACK_SECONDS
+    for place in np.flatnonzero(is_early & would_fit)[:1].tolist():
+        number, start = numbers[place], places.starts[rows[place]]
+        cause = f"the events of {annotations.recording(number)!r} begin before that row, which starts at {start:g} s"
+        raise BadFileError(
+            annotations.problem(number, f'{cause}. If times count from the row\'s start, set times="row".')
+        )
 
 
 def refuse_lost_events(found: Matched, name: str) -> None:
@@ -133,69 +136,61 @@ def refuse_lost_events(found: Matched, name: str) -> None:
         )
 
 
-def _values(clips: Clips, name: str) -> list[Any]:
-    return list(clips.column(name).chunked().to_pylist()) if name in clips.names else [None] * len(clips)
-
-
-def _names_a_row(finder: RowFinder, annotation: Annotation) -> bool:
-    try:
-        return bool(finder.rows_named(annotation)[1])
-    except BadFileError:  # It fits several.
-        return True
-
-
-def _best(claims: list[tuple[Rule, Annotation]]) -> list[Annotation]:
+def _surest(annotations: Annotations, rules: Integers, pairs: Pairs) -> Pairs:
     """An id that only ends with a row's gives way to one that names it better."""
-    if sure := [each for rule, each in claims if rule != Rule.ENDS_WITH_ID]:
-        return sure
-    if len(ids := sorted({str(each.recording) for _, each in claims})) > 1:
-        raise bad(claims[-1][1].file, None, f"the ids {ids[0]!r} and {ids[1]!r} fit one row. Use the corpus's ids.")
-    return [each for _, each in claims]
+    is_weak = rules[pairs.numbers] == Rule.ENDS_WITH_ID
+    is_kept = ~is_weak | ~np.isin(pairs.rows, pairs.rows[~is_weak])
+    named: dict[int, str] = {}
+    for number, row in np.transpose(pairs.kept(is_weak & is_kept)).tolist():
+        if (known := named.setdefault(row, annotations.recording(number))) != annotations.recording(number):
+            ids = sorted([known, annotations.recording(number)])
+            cause = f"the ids {ids[0]!r} and {ids[1]!r} fit one row. Use the corpus's ids."
+            raise BadFileError(replace(annotations.problem(number, cause), line=None))
+    return pairs.kept(is_kept)
 
 
-def attached(clips: Clips, name: str, places: Places, by_row: Sequence[Sequence[Annotation] | None]) -> Clips:
-    """A row with None has no value. One that ends its recording keeps any later events, for a scan to find."""
-    prepared: dict[tuple[int, ...], tuple[pa.StructArray, Any]] = {}
-    rows: list[Any] = []
-    for row, own in enumerate(by_row):
-        if own is None:
-            rows.append(None)
-            continue
-        if (key := tuple(map(id, own))) not in prepared:
-            events = _merged(own)
-            prepared[key] = events, np.maximum.accumulate(events.field("end").to_numpy())
-        start, seconds = places.starts[row], places.seconds[row]
-        is_last = start + seconds >= places.recording_seconds(row) - 1e-3
-        rows.append(overlapping(*prepared[key], start, math.inf if is_last else seconds))
-    try:
-        column = as_column(rows)
-    except pa.ArrowException as error:
-        raise WavefeedError(f"The events {name!r} have a value of two kinds ({error}). Give it one type.") from error
-    files = pa.array([own[0].file if own else None for own in by_row], pa.string())
+def attached(
+    clips: Clips, name: str, places: Places, annotations: Annotations, pairs: Pairs, is_absent: Flags
+) -> Clips:
+    """A row that `is_absent` has no value. One that ends its recording keeps any later events, for a scan to find."""
+    firsts = Pairs(pairs.rows, pairs.numbers).firsts(len(clips))
+    spans = np.where(firsts[:, None] < 0, 0, annotations.bounds[firsts[:, None] + (0, 1)])
+    by_row: dict[int, tuple[int, ...]] = {}
+    for number, row in np.transpose(pairs.kept(np.bincount(pairs.rows)[pairs.rows] > 1)).tolist():
+        by_row[row] = (*by_row.get(row, ()), number)
+    events, merged, total = [annotations.events], {}, len(annotations.events)
+    for row, numbers in by_row.items():
+        if numbers not in merged:
+            events.append(pa.concat_arrays(map(annotations.events_of, numbers)).sort(by="start"))
+            merged[numbers] = total, total + len(events[-1])
+            total += len(events[-1])
+        spans[row] = merged[numbers]
+    ends = places.starts + places.seconds
+    ends[ends >= places.recording_seconds - 1e-3] = math.inf
+    column = within_rows(pa.concat_arrays(events), spans, places.starts, ends, is_absent)
+    files = annotations.heads["file"].take(pa.array(firsts, mask=firsts < 0)).combine_chunks()
     return clips.with_column(name, column).with_column(file_column(name), files)
 
 
-def late_events(annotation: Annotation, seconds: float) -> list[Problem]:
-    """Raises if they are so late that their times cannot be seconds."""
-    starts, ends = (annotation.events.field(name).to_numpy() for name in ("start", "end"))
-    if not len(ends) or ends.max() <= seconds + LATE_SECONDS:
-        return []
-    line, cause = (
-        annotation.line(ends.argmax()),
-        f"an event ends at {ends.max():g}, but its audio lasts {seconds:.2f} s.",
-    )
-    is_suspect = starts[0] > seconds or not np.concatenate([starts % 1, ends % 1]).any()
-    if not annotation.is_in_seconds and ends.max() > (2 if is_suspect else _MOST_OVERSHOOT) * seconds + _SLACK_SECONDS:
-        remedy = "The times look like milliseconds or samples. Give their unit, as in unit_seconds=0.001."
-        raise bad(annotation.file, line, f"{cause} {remedy}")
-    return [Problem(annotation.file, line, cause)]
+def late_events(annotations: Annotations, seconds: Reals) -> list[Problem]:
+    """Given how long each one's recording is. Raises if they are so late that their times cannot be seconds."""
+    problems = []
+    for number in np.flatnonzero(annotations.last_ends > seconds + LATE_SECONDS).tolist():
+        starts, ends = (annotations.events_of(number).field(name).to_numpy() for name in ("start", "end"))
+        cause = f"an event ends at {ends.max():g}, but its audio lasts {seconds[number]:.2f} s."
+        is_suspect = starts[0] > seconds[number] or not np.concatenate([starts % 1, ends % 1]).any()
+        limit = (2 if is_suspect else _MOST_OVERSHOOT) * seconds[number] + _SLACK_SECONDS
+        if ends.max() > limit and not annotations.heads["is_in_seconds"][number].as_py():
+            remedy = "The times look like milliseconds or samples. Give their unit, as in unit_seconds=0.001."
+            raise BadFileError(annotations.problem(number, f"{cause} {remedy}", ends.argmax()))
+        problems.append(annotations.problem(number, cause, ends.argmax()))
+    return problems
 
 
-def _merged(annotations: Sequence[Annotation]) -> pa.StructArray:
-    if len(annotations) == 1:
-        return annotations[0].events
-    return as_column([each.events for each in annotations]).values.sort(by="start")
-
-
-def _number(value: Any) -> float | None:
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+def _numbers(clips: Clips, name: str) -> Reals:
+    """NaN where a row has no finite number in that column."""
+    kind = clips.column(name).type if name in clips.names else pa.null()
+    if not pa.types.is_integer(kind) and not pa.types.is_floating(kind):
+        return np.full(len(clips), np.nan)
+    values = np.asarray(clips.column(name).chunked(), np.float64)
+    return np.where(np.isfinite(values), values, np.nan)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from wavefeed.corpus.events.marks import Annotation, Reading
+from wavefeed.corpus.events.finding import Pairs
+from wavefeed.corpus.events.marks import Annotations, Reading
 from wavefeed.corpus.events.matching import Places, attached, late_events, matched
 from wavefeed.corpus.events.reading import annotations_in, tiers_of
 from wavefeed.corpus.formats.exported import is_export
@@ -35,26 +36,30 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
     faults: list[BadFileError] = []
 
     @functools.cache
-    def tiers_beside(audio: str, seconds: float) -> dict[str, Annotation]:
-        tiers: dict[str, Annotation] = {}
+    def tiers_beside(audio: str, seconds: float) -> dict[str, Annotations]:
+        tiers: dict[str, Annotations] = {}
         for file in _beside(audio):
             try:
                 is_slakh_stem = file.parent != Path(audio).parent  # Too few of its song's notes to judge the tempo by.
                 own = tiers_of(file, reading, trusts_tempo=is_slakh_stem or file.name == "all_src.mid")
                 for each in own.values():
-                    late_events(each, seconds)
+                    late_events(each, np.array([seconds]))
                 tiers |= own
             except BadFileError as error:
                 faults.append(error)
         return tiers
 
     places = Places(clips)
-    by_row = [tiers_beside(path, places.recording_seconds(row)) for row, path in enumerate(places.values("path"))]
+    by_row = list(map(tiers_beside, paths.chunked().to_pylist(), places.recording_seconds.tolist()))
     if faults:
         warn("%d file(s) of events beside the audio cannot be read. The first: %s", len(faults), faults[0])
     for tier in dict.fromkeys(tier for tiers in by_row for tier in tiers):
-        name = free_name(tier, clips.names)
-        clips = attached(clips, name, places, [[tiers[tier]] if tier in tiers else None for tiers in by_row])
+        rows = [row for row, tiers in enumerate(by_row) if tier in tiers]
+        distinct = {id(by_row[row][tier]): by_row[row][tier] for row in rows}
+        numbers = {key: number for number, key in enumerate(distinct)}
+        pairs = Pairs(np.array([numbers[id(by_row[row][tier])] for row in rows]), np.array(rows))
+        annotations, is_absent = Annotations.joined(list(distinct.values())), ~np.isin(np.arange(len(clips)), rows)
+        clips = attached(clips, free_name(tier, clips.names), places, annotations, pairs, is_absent)
     return clips
 
 

@@ -16,7 +16,7 @@ from wavefeed.corpus.parsing import json_lines, pipes
 from wavefeed.corpus.parsing.layout import Layout, Row, Source, Window
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.errors import Problem, WavefeedError
-from wavefeed.stores.tables.events import events_of, free_name, overlapping
+from wavefeed.stores.tables.events import events_of, free_name, within_rows
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 from wavefeed.stores.tables.values import grouped, repeated, texts
 
@@ -189,4 +189,4 @@ def _alignment(items: list[Any], start: float, seconds: float, cut_start: float)
 
     first = max((start, start - cut_start), key=inside)
     events = events_of(starts - first, starts + durations - first, [str(each[0]) for each in fields])
-    return overlapping(events, np.maximum.accumulate(events.field("end").to_numpy()), 0, seconds)
+    return within_rows(events, np.array([[0, len(events)]]), np.zeros(1), np.array([float(seconds)]), [False]).values

@@ -2,21 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from wavefeed.corpus.formats.members import Members, columns_of, lay
 from wavefeed.corpus.formats.tarred import (
     TarFiles,
     TarLayout,
-    indexed,
     named_files,
     named_tars,
     names_a_folder,
     records,
     split_named_by,
 )
-from wavefeed.corpus.formats.webdataset import NAME_COLUMNS, columns_of
-from wavefeed.corpus.parsing import delimited, json_lines
+from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.layout import Row, Source, Window
 from wavefeed.errors import Problem, WavefeedError
 from wavefeed.system.finding import Located
@@ -28,6 +26,9 @@ _NUMBER = re.compile(r"(\d+)\.(?:tar|jsonl?)$")
 _REPEAT = re.compile(r"-sub\d+(?=(\.\w+)?$)")  # Marks a further line for a member that the tar holds once.
 _HEAD_BYTES = 1 << 16
 _MOST_CANDIDATES = 8
+_BLOCK_LINES = 8192
+
+_Line = tuple[int, str, str | None, float | None, Window, Row]  # Its member, file, split, offset, window and values.
 
 
 class NeMoTars(TarLayout):
@@ -45,17 +46,15 @@ class NeMoTars(TarLayout):
                 tars = [tar for tar in tars if _number(tar) in numbers]
         return TarFiles(tars if manifests else [], manifests)
 
-    def rows(self, source: Source) -> list[Row]:
+    def collect(self, source: Source, members: Members) -> None:
         tars, manifests = self.files(source)
         wants_all = names_a_folder(source) or not named_tars(source)
-        rows: list[Row] = []
         for home in dict.fromkeys(map(_home, tars)):
             own = [tar for tar in tars if _home(tar) == home]
             if listing := [manifest for manifest in manifests if _home(manifest) == home]:
-                rows += _rows(source, own, listing, wants_all=wants_all)
+                _collect(source, members, own, listing, wants_all=wants_all)
             else:
                 source.report(Problem(home, None, f"has tars, but no manifest. Restore its {_USUAL_NAME}."))
-        return delimited.with_numbers(rows, but=NAME_COLUMNS)
 
 
 def _home(file: Located) -> str:
@@ -68,6 +67,8 @@ def _number(file: Located) -> int | None:
 
 def _manifests_in(source: Source, home: str) -> list[Located]:
     files = [file for file in source.finder.files_in(home) if file.name.endswith(_ENDINGS)]
+    if not source.finder.files_in(home):  # It cannot be listed.
+        files = source.finder.optional(f"{home}/{_USUAL_NAME}")
     files = [file for file in files if file.name == _USUAL_NAME] or files[:_MOST_CANDIDATES]
     if len(found := [file for file in files if _lists_members(source, file)]) > 1:
         raise WavefeedError(f"{home}: holds several manifests ({', '.join(file.name for file in found)}). Open one.")
@@ -83,20 +84,24 @@ def _lists_members(source: Source, manifest: Located) -> bool:
     return manifest.name == _USUAL_NAME or {"audio_filepath", "shard_id"} <= first.keys()
 
 
-def _rows(source: Source, tars: list[Located], manifests: list[Located], *, wants_all: bool) -> Iterator[Row]:
+def _collect(
+    source: Source, members: Members, tars: list[Located], manifests: list[Located], *, wants_all: bool
+) -> None:
     """Unless it `wants_all`, the lines of other shards are left out: a pattern may name just a few."""
     splits = {_number(tar): split_named_by(source, tar) for tar in tars}
     if len(splits) < len(tars):
         raise WavefeedError(f"{tars[0].folder}: has tars whose names end in no number, or in the same. Rename them.")
     shards = {
-        _number(tar): {each["name"].removeprefix("./"): each for each in own} for tar, own in indexed(source, tars)
+        _number(own.tar): dict(zip((name.removeprefix("./") for name in own.names), own.numbers, strict=True))
+        for own in members.read(tars)
     }
-    shard_of = {name: number for number, members in shards.items() for name in members}
+    shard_of = {name: number for number, own in shards.items() for name in own}
     unlisted = set(shards)
     for manifest in manifests:
         if (lines := records(source, manifest)) is None:
             unlisted.discard(_number(manifest))  # One problem is enough for a shard.
             continue
+        block: list[_Line] = []
         for line, record in lines:
             if record is None or record.get("_skipme"):
                 continue
@@ -110,13 +115,15 @@ def _rows(source: Source, tars: list[Located], manifests: list[Located], *, want
                 if shard not in shards:
                     place = "none of the tars" if shard is None else f"shard {shard}, whose tar is missing"
                     raise ValueError(f"lies in {place}. Restore it")
-                if (member := shards[shard].get(name, {})).get("crc32") is None:
+                if (member := shards[shard].get(name, -1)) < 0:
                     raise ValueError(f"is no audio file in the tar of shard {shard}. Correct the name")
-                row = _row(source, manifest, record)
+                block.append((member, written, splits[shard].get("split"), *_times(record), record))
             except (ValueError, TypeError) as error:
                 source.report(Problem(str(manifest), line, f"{written} {error}."))
-            else:
-                yield splits[shard] | row | {"id": row.get("id") or written.rsplit(".", 1)[0], "_content": member}
+            if len(block) == _BLOCK_LINES:
+                _add(source, members, manifest, block)
+                block = []
+        _add(source, members, manifest, block)
     _report_unlisted(source, [tar for tar in tars if _number(tar) in unlisted], manifests)
 
 
@@ -137,15 +144,25 @@ def _shard(written: Any) -> int:
         raise ValueError(f"has the shard_id {written!r}. Write its tar's number") from None
 
 
-def _row(source: Source, manifest: Located, record: Row) -> Row:
+def _times(record: Row) -> tuple[float | None, Window]:
     offset, duration = record.pop("offset", None), record.get("duration")
     try:
         start = float(offset or 0)
         if not math.isfinite(start + float(duration or 0)):
             raise ValueError
-        window = Window(start, start + float(duration) if duration else None, rounded=not start)
+        window = Window(start, start + float(duration) if duration else math.nan, not start)
     except (ValueError, TypeError, OverflowError):
         raise ValueError("has a time that is no number. Write seconds with a point, as in 1.5") from None
-    return (
-        columns_of(source, str(manifest), record) | {"_window": window} | ({} if offset is None else {"start": start})
-    )
+    return None if offset is None else start, window
+
+
+def _add(source: Source, members: Members, manifest: Located, block: list[_Line]) -> None:
+    if not block:
+        return
+    numbers, files, splits, starts, windows, records = map(list, zip(*block, strict=True))
+    columns: dict[str, list[Any]] = {}
+    for name, values in (("split", splits), *columns_of(source, str(manifest), records).items(), ("start", starts)):
+        lay(columns, name, values, range(len(block)), len(block))
+    given = columns.get("id") or [None] * len(block)
+    columns["id"] = [own or file.rsplit(".", 1)[0] for own, file in zip(given, files, strict=True)]
+    members.add(numbers, columns, windows)

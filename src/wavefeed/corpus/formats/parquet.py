@@ -1,5 +1,6 @@
 """Hugging Face datasets in Parquet: pieces as `notes` and `source`, or audio that is embedded or named."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -21,12 +22,18 @@ from wavefeed.errors import Problem
 from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.parquet import Cell, parquet_file
+from wavefeed.media.remote import RemoteParquet
 from wavefeed.stores.tables.nested import Element, as_text
 from wavefeed.stores.tables.values import is_bulky
+from wavefeed.system.finding import files_at
+from wavefeed.system.folders import Folder
+from wavefeed.system.places import is_url, pack_folder
 from wavefeed.system.spilling import spilled
+from wavefeed.system.threads import ordered_map
 
 _SUFFIXES = (".parquet",)
 _METADATA = "metadata.parquet"  # Describes the audio files beside it.
+_FETCHING_THREADS = 16
 _SHARD = re.compile(r"[-_.]?\d+(?:-of-\d+.*)?$")
 _COMMON_VOICE_LISTS = (VALIDATED, "invalidated", "other", "reported")
 
@@ -40,29 +47,62 @@ class Parquet(Layout):
         return not source.first_audio and str(first_file(source.path, {*_SUFFIXES, *MIDI_SUFFIXES})).endswith(_SUFFIXES)
 
     def rows(self, source: Source) -> Iterator[Row]:
-        splits = _splits(source, [path for path, _ in files_in(source.path, _SUFFIXES)])
+        files: dict[Path, Any] = {}
+        if is_url(source.path):
+            files = {Path(str(file)): RemoteParquet(file) for file in files_at(remote_places(source))}
+            source = replace(source, path=source.finder.root)
+        else:
+            files = {path: path.absolute() for path, _ in files_in(source.path, _SUFFIXES)}
+        splits = _splits(source, list(files))
         if VALIDATED not in source.splits:
-            return (row for _, row in _rows(source, splits))
-        return _with_validated(source, splits)
+            return (row for _, row in _rows(source, files, splits))
+        return _with_validated(source, files, splits)
 
 
-def _rows(source: Source, splits: dict[Path, Row]) -> Iterator[tuple[Row, Row]]:
+def remote_places(source: Source) -> list[tuple[Folder, str]]:
+    """The folders and names of the Parquet files that a URL names: one, a pattern or a folder."""
+    urls = source.finder.places
+    if not urls[0].lower().endswith(_SUFFIXES):
+        names = [] if len(urls) > 1 else source.finder.remote_names
+        urls = [f"{urls[0]}/{name}" for name in names if name.lower().endswith(_SUFFIXES)]
+    return [(pack_folder(url.rpartition("/")[0]), url.rpartition("/")[2]) for url in urls]
+
+
+def _rows(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Iterator[tuple[Row, Row]]:
     """Each record, and the row that it gives."""
     counts: Counter[str | None] = Counter()
     names = {split.get("split") for split in splits.values()}
     is_common_voice = "train" in names and (names & {VALIDATED, "invalidated"} or {"other", "test"} <= names)
-    for path, split in splits.items():
+
+    def is_spare(path: Path) -> bool:
+        return bool(is_common_voice and splits[path].get("split") in _COMMON_VOICE_LISTS and not source.names_a_split)
+
+    def is_wanted(path: Path) -> bool:
+        name = splits[path].get("split")
+        return not is_spare(path) and (not name or path.name == _METADATA or source.may_want(name))
+
+    def fetched(path: Path) -> dict[int, bytes] | None:
+        """The columns of the corpus's table. A bad file is reported in its turn."""
+        with contextlib.suppress(BadMediaError, pa.ArrowException):
+            if isinstance(file := files[path], RemoteParquet) and is_wanted(path):
+                return file.fetched(Fields(source, path, file.opened().schema_arrow).plain)
+        return None
+
+    threads = _FETCHING_THREADS if is_url(source.path) else 0
+    for (path, split), parts_ahead in zip(
+        splits.items(), ordered_map(fetched, splits, threads=threads, ahead=threads), strict=True
+    ):
         name, prefix = split.get("split"), plain_split(path.relative_to(source.path).as_posix())
-        is_spare = is_common_voice and name in _COMMON_VOICE_LISTS and not source.names_a_split
-        is_unwanted = name and path.name != _METADATA and not source.may_want(name)
         try:
-            if is_spare or is_unwanted:
-                counts[prefix] += _count(path) if prefix != name else 0  # Later rows keep their numbers.
-                yield from [] if is_spare else [({}, {"path": path, **split})]  # Enough to say that the split exists.
+            if not is_wanted(path):
+                counts[prefix] += _count(files[path]) if prefix != name else 0  # Later rows keep their numbers.
+                yield from (
+                    [] if is_spare(path) else [({}, {"path": path, **split})]
+                )  # Enough to say that the split exists.
                 continue
-            with parquet_file(path) as file:
+            with parquet_file(files[path], parts_ahead) as file:
                 fields = Fields(source, path, file.schema_arrow)
-                for line, (cell, record) in enumerate(_records(fields, path, file), 1):
+                for line, (cell, record) in enumerate(_records(fields, files[path], file), 1):
                     parts = [_dataset_of(record), prefix, str(counts[prefix])]
                     counts[prefix] += 1
                     if fields.lacks_audio:
@@ -77,12 +117,12 @@ def _rows(source: Source, splits: dict[Path, Row]) -> Iterator[tuple[Row, Row]]:
                         row = record | {"id": record.get("id") or "/".join(filter(None, parts))} | place
                     yield from [(record, split | row)] if row else []
         except (BadMediaError, pa.ArrowException) as error:
-            source.report(Problem(str(path), None, str(error)))
+            source.report(Problem(str(files[path]), None, str(error)))
 
 
-def _with_validated(source: Source, splits: dict[Path, Row]) -> Iterator[Row]:
+def _with_validated(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Iterator[Row]:
     """As in Common Voice's own lists: it loses the held-out clips that were not asked for, and no clip comes twice."""
-    found = _rows(replace(source, splits=(*source.splits, *HELD_OUT_LISTS)), splits)
+    found = _rows(replace(source, splits=(*source.splits, *HELD_OUT_LISTS)), files, splits)
     clips = [(_clip_of(record), canonical_split(str(row.get("split"))), row) for record, row in found]
     held_out = {clip for clip, split, _ in clips if clip and split in HELD_OUT_LISTS and not source.may_want(split)}
     validated = {clip for clip, split, _ in clips if clip and split == VALIDATED}
@@ -112,19 +152,19 @@ def _splits(source: Source, files: list[Path]) -> dict[Path, Row]:
     return splits
 
 
-def _count(path: Path) -> int:
+def _count(path: Path | RemoteParquet) -> int:
     with parquet_file(path) as file:
         return int(file.metadata.num_rows)
 
 
-def _records(fields: Fields, path: Path, file: Any) -> Iterator[tuple[Cell | None, Row]]:
+def _records(fields: Fields, path: Path | RemoteParquet, file: Any) -> Iterator[tuple[Cell | None, Row]]:
     """Each row's plain values under our names, and where its notes or its audio are if the file holds them."""
     for group in range(file.num_row_groups):
         table = file.read_row_group(group, fields.plain)
         table = spilled([table], table.schema) if any(map(is_bulky, table.columns)) else table
         records = fields.records(table, file.metadata.row_group(group).num_rows)
         for row, record in enumerate(records):
-            yield (Cell(path.absolute(), group, row, fields.holder) if fields.holder else None), record
+            yield (Cell(path, group, row, fields.holder) if fields.holder else None), record
 
 
 def _dataset_of(record: Row) -> str:

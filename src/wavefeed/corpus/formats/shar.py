@@ -3,17 +3,19 @@
 import math
 import re
 from collections.abc import Iterator
+from typing import Any
 
+from wavefeed.corpus.formats.members import Members
 from wavefeed.corpus.formats.tarred import (
     TarFiles,
     TarLayout,
-    indexed,
     named_files,
     names_a_folder,
     records,
     split_named_by,
 )
 from wavefeed.corpus.parsing.layout import Row, Source, Window
+from wavefeed.corpus.parsing.records import keys_of
 from wavefeed.errors import Problem
 from wavefeed.system.finding import Located
 
@@ -23,6 +25,7 @@ _LABELS = ("id", "text", "speaker", "language", "gender")
 
 class Shar(TarLayout):
     name = "shar"
+    finds_numbers = False
 
     def files(self, source: Source) -> TarFiles:
         named = named_files(source)
@@ -36,30 +39,32 @@ class Shar(TarLayout):
         is_shar = any(tar.status for tar in tars) and any(manifest.status for manifest in cuts)
         return TarFiles(tars, cuts) if is_shar else TarFiles([], [])
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def collect(self, source: Source, members: Members) -> None:
         source.refuse_columns("in Lhotse's format")
         manifests = dict(zip(*self.files(source), strict=True))
-        for tar, members in indexed(source, list(manifests)):
-            if (cuts := records(source, manifests[tar])) is not None:
-                split = split_named_by(source, tar)
-                audio = members[::2]  # Each is followed by its recording's manifest.
-                yield from (split | row for row in _rows(source, tar, manifests[tar], list(cuts), audio))
+        for own in members.read(list(manifests)):
+            if (cuts := records(source, manifests[own.tar])) is not None:
+                split = split_named_by(source, own.tar)
+                audio = list(zip(own.names, own.numbers, strict=True))[::2]  # Each is followed by its recording.
+                rows = [split | row for row in _rows(source, own.tar, manifests[own.tar], list(cuts), audio)]
+                columns: dict[str, Any] = {name: [row.get(name) for row in rows] for name in keys_of(rows, own.tar)}
+                members.add(columns.pop("_content", []), columns, columns.pop("_window", None))
 
 
 def _rows(
-    source: Source, tar: Located, manifest: Located, cuts: list[tuple[int, Row | None]], audio: list[Row]
+    source: Source, tar: Located, manifest: Located, cuts: list[tuple[int, Row | None]], audio: list[tuple[str, int]]
 ) -> Iterator[Row]:
     """As in Lhotse, the cuts and the audio are paired by their order."""
     if len(cuts) != len(audio):
         cause = f"has {len(cuts)} cuts, but {tar.name} has {len(audio)}. Write the shard again."
         source.report(Problem(str(manifest), None, cause))
         return
-    for (line, cut), member in zip(cuts, audio, strict=True):
+    for (line, cut), (name, member) in zip(cuts, audio, strict=True):
         if cut is None:
             continue
         try:
-            if member["name"].rpartition(".")[0] != cut["id"] or member["crc32"] is None:
-                cause = f"cut {cut['id']!r} has no audio: {tar.name} has {member['name']} in its place."
+            if name.rpartition(".")[0] != cut["id"] or member < 0:
+                cause = f"cut {cut['id']!r} has no audio: {tar.name} has {name} in its place."
                 source.report(Problem(str(manifest), line, f"{cause} Write the shard again.", str(cut["id"])))
                 continue
             rows = [_row(cut, each) for each in cut.get("supervisions") or [{"id": cut["id"]}]]

@@ -2,25 +2,25 @@
 
 import dataclasses
 import gzip
+import re
 import zlib
 from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from wavefeed.corpus.formats.members import Members
 from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
+from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.corpus.parsing.walking import first_file, places_in
-from wavefeed.errors import BadFileError, Problem, argument
-from wavefeed.stores.tar_index import TarIndex, index_of
+from wavefeed.errors import Problem, argument
 from wavefeed.system.finding import Located, is_pattern
-from wavefeed.system.folders import Listed
-from wavefeed.system.threads import ordered_map, usable_cores
 
 TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")  # The compressed ones are there to be refused by name.
 
 _MANIFEST_ENDINGS = (".json", ".jsonl", ".jsonl.gz")
-_FEWEST_THREADS = 8  # Indexing mostly waits for the disk or the network.
+_LINE = re.compile(r"[^\n]*\n?")
 
 
 class TarFiles(NamedTuple):
@@ -31,7 +31,17 @@ class TarFiles(NamedTuple):
 
 
 class TarLayout(Layout):
-    """A row has its audio member as `_content`, and no path. `source.path` may be a URL or a pattern."""
+    """Its rows are members of tars, which have no paths. `source.path` may be a URL or a pattern."""
+
+    finds_numbers = True  # In columns of text.
+
+    @abstractmethod
+    def collect(self, source: Source, members: Members) -> None:
+        """Add its rows to the members that it reads."""
+
+    def rows(self, source: Source) -> Listing:
+        self.collect(source, members := Members(source))
+        return members.listing(finds_numbers=self.finds_numbers)
 
     @abstractmethod
     def files(self, source: Source) -> TarFiles:
@@ -47,7 +57,7 @@ def named_files(source: Source) -> list[Located]:
     if finder.root.is_dir() and not is_pattern(source.path):
         inner = places_in(finder.root, TAR_ENDINGS)[1] if first_file(finder.root, TAR_ENDINGS) else []
     elif finder.is_on_disk or is_pattern(source.path) or place.lower().endswith((*TAR_ENDINGS, *_MANIFEST_ENDINGS)):
-        return list(map(finder.file, finder.places))
+        return finder.files(finder.places)
     else:
         inner = [name for name in finder.remote_names if name.lower().endswith(TAR_ENDINGS)]
     return [finder.file(f"{place}/{name}") for name in inner]
@@ -61,26 +71,6 @@ def named_tars(source: Source) -> list[Located]:
 
 def names_a_folder(source: Source) -> bool:
     return str(named_files(source)[0]) != source.finder.places[0]
-
-
-def indexed(source: Source, tars: list[Located]) -> Iterator[tuple[Located, list[Row]]]:
-    """Each sound tar with its members, as rows of its index that also say which `tar` that is."""
-
-    def attempt(tar: Located) -> TarIndex | Problem:
-        try:
-            return index_of(tar)
-        except BadFileError as error:
-            problem: Problem = error.args[0]
-            return problem
-
-    threads = max(_FEWEST_THREADS, usable_cores())
-    for tar, index in zip(tars, ordered_map(attempt, tars, threads=threads, ahead=threads), strict=True):
-        if isinstance(index, Problem):
-            source.report(index)
-            continue
-        own = tar.folder, Listed(tar.name, index.header["sha256"], index.header["bytes"])
-        members = index.members.to_pylist()
-        yield tar, [each | {"tar": own, "name": each["name"].decode(errors="surrogateescape")} for each in members]
 
 
 def split_named_by(source: Source, tar: Located) -> Row:
@@ -104,8 +94,8 @@ def records(source: Source, manifest: Located) -> Iterator[tuple[int, Row | None
 
 
 def _objects(source: Source, manifest: Located, text: str) -> Iterator[tuple[int, Row | None]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
+    for number, found in enumerate(_LINE.finditer(text), 1):
+        if (line := found[0]) and not line.isspace():
             if (record := json_lines.parsed(line)) is None:
                 source.report(Problem(str(manifest), number, "is not a JSON object. Write one on each line."))
             yield number, record

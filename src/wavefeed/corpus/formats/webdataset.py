@@ -1,21 +1,18 @@
 """WebDataset: tar files in which the members that share a name up to its first dot make one clip."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
-from wavefeed.corpus.formats.table import our_names
-from wavefeed.corpus.formats.tarred import TarFiles, TarLayout, indexed, named_files, named_tars, split_named_by
-from wavefeed.corpus.parsing import delimited, json_lines
+from wavefeed.corpus.formats.members import InTar, Members, columns_of, lay
+from wavefeed.corpus.formats.tarred import TarFiles, TarLayout, named_files, named_tars, split_named_by
+from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.errors import Problem, argument
 from wavefeed.media.decode import AUDIO_SUFFIXES
-from wavefeed.stores.tables.nested import as_text
 from wavefeed.stores.tar_index import MOST_TEXT_BYTES
 
-NAME_COLUMNS = {"id", "text", "speaker", "split"}  # They stay text, even if they hold only digits.
-
-_TEXT_MEMBERS = {"txt": "text", "text": "text", "lab": "text", "cls": "label", "json": "json"}
-_AUDIO_ENDINGS = tuple(AUDIO_SUFFIXES)
+_AUDIO, _JSON = "audio", "json"
+_KINDS = {"txt": "text", "text": "text", "lab": "text", "cls": "label", "json": _JSON}
+_KINDS |= {suffix[1:]: _AUDIO for suffix in AUDIO_SUFFIXES}
 
 
 class WebDataset(TarLayout):
@@ -27,52 +24,65 @@ class WebDataset(TarLayout):
     def recognises(self, source: Source) -> bool:
         return super().recognises(source) and bool(named_tars(source))
 
-    def rows(self, source: Source) -> list[Row]:
-        rows = []
-        for tar, members in indexed(source, self.files(source).tars):
-            split = split_named_by(source, tar)
-            rows += [split | row for row in _rows(source, str(tar), members)]
-        return delimited.with_numbers(rows, but=NAME_COLUMNS)
+    def collect(self, source: Source, members: Members) -> None:
+        for own in members.read(self.files(source).tars):
+            keys, numbers, values = _clips(source, own)
+            columns = {name: [value] * len(keys) for name, value in split_named_by(source, own.tar).items()}
+            described = columns_of(source, str(own.tar), [each or {} for each in values.pop(_JSON, ())])
+            for name, column in (*described.items(), *values.items()):
+                lay(columns, name, column, range(len(keys)), len(keys))
+            members.add(numbers, columns | {"id": keys})
 
 
-def _rows(source: Source, tar: str, members: list[Row]) -> Iterator[Row]:
-    groups: dict[str, list[Row]] = {}
-    for member in members:
-        folder, slash, name = member["name"].removeprefix("./").rpartition("/")
-        if not name.startswith("."):
-            groups.setdefault(folder + slash + name.partition(".")[0], []).append(member)
-    for key, group in groups.items():
-        audio = [member for member in group if member["name"].lower().endswith(_AUDIO_ENDINGS)]
-        try:
-            if len(audio) != 1:
-                raise ValueError(f"has {len(audio)} audio files. Give each name one.")
-            row = _described(source, tar, group)
-        except ValueError as error:
-            source.report(Problem(tar, None, f"clip {key} {error}", key))
-            continue
-        yield row | {"id": key, "_content": audio[0]}
-
-
-def _described(source: Source, tar: str, group: list[Row]) -> Row:
-    row: Row = {}
-    for member in group:
-        if column := _TEXT_MEMBERS.get(member["name"].rpartition(".")[2].lower()):
-            if member["content"] is None:
-                raise ValueError(f"has over {MOST_TEXT_BYTES >> 20} MB in {member['name']}. Shorten it.")
+def _clips(source: Source, own: InTar) -> tuple[list[str], list[int], dict[str, list[Any]]]:
+    """The good clips' names, their audio members, and by kind the values of their other members."""
+    places: dict[str, int] = {}
+    by_kind: dict[str, tuple[list[int], list[int]]] = {}  # The clips, and their members.
+    for member, name in enumerate(own.names):
+        base = name.rfind("/") + 1
+        if (dot := name.find(".", base)) != base:
+            place = places.setdefault((name[:dot] if dot > 0 else name).removeprefix("./"), len(places))
+            if dot > 0 and (kind := _KINDS.get(name[name.rfind(".") + 1 :].lower())):
+                clips, members = by_kind.get(kind) or by_kind.setdefault(kind, ([], []))
+                clips.append(place)
+                members.append(member)
+    numbers, counts = [-1] * len(places), [0] * len(places)
+    for place, member in zip(*by_kind.pop(_AUDIO, ((), ())), strict=True):
+        numbers[place] = own.numbers[member]
+        counts[place] += 1
+    faults = {at: f"has {count} audio files. Give each name one." for at, count in enumerate(counts) if count != 1}
+    values: dict[str, list[Any]] = {kind: [None] * len(places) for kind in by_kind}
+    contents = own.index["content"].to_pylist()
+    for kind, (clips, members) in by_kind.items():
+        for place, member in zip(clips, members, strict=True):
             try:
-                row[column] = member["content"].decode(source.encoding).strip()
-            except UnicodeError as error:
-                raise ValueError(f"has text that is not {source.encoding}. Give {argument('encoding')}.") from error
-    if (record := json_lines.parsed(row.pop("json", "{}"))) is None:
+                values[kind][place] = _value(source, kind, own.names[member], contents[member])
+            except ValueError as error:
+                faults.setdefault(place, str(error))
+    keys = list(places)
+    for place in sorted(faults):
+        source.report(Problem(str(own.tar), None, f"clip {keys[place]} {faults[place]}", keys[place]))
+
+    def good(column: list[Any]) -> list[Any]:
+        return [each for place, each in enumerate(column) if place not in faults] if faults else column
+
+    return good(keys), good(numbers), {kind: good(column) for kind, column in values.items()}
+
+
+def _value(source: Source, kind: str, name: str, content: bytes | None) -> str | Row:
+    if content is None:
+        raise ValueError(f"has over {MOST_TEXT_BYTES >> 20} MB in {name}. Shorten it.")
+    try:
+        # Python has no quick path for the name utf-8-sig.
+        text = (
+            content.decode().removeprefix("\ufeff")
+            if source.encoding == "utf-8-sig"
+            else content.decode(source.encoding)
+        )
+    except UnicodeError as error:
+        raise ValueError(f"has text that is not {source.encoding}. Give {argument('encoding')}.") from error
+    if kind != _JSON:
+        return text.strip()
+    if (record := json_lines.parsed(text.strip())) is None:
         raise ValueError("has a .json member that is no JSON object. Mend it.")
-    return columns_of(source, tar, record) | row
-
-
-def columns_of(source: Source, place: str, record: Row) -> Row:
-    """A JSON object's values, with the text, the speaker and what `columns` maps under our names."""
-    record = delimited.under_column_names(record)
-    mapping = our_names(source, Path(place), record) if record else {}
-    names = {theirs: ours for theirs, ours in mapping.items() if ours in ("text", "speaker", *source.columns)}
-    given = {name: value for name, value in record.items() if value is not None}
-    row = {names.get(name, name): value for name, value in given.items()}
-    return row | {name: as_text(row[name]) for name in NAME_COLUMNS & set(names.values()) if name in row}
+    return record

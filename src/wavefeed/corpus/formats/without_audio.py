@@ -36,7 +36,7 @@ class WithoutAudio(Layout):
             return
         header = _header(source)
         if header:
-            records = delimited.records(source, source.path, header, header.names[:1])
+            records = delimited.records(source, source.path, header, header.names[:2])
             records.reject(source, source.path)
         else:
             records = json_lines.records(source, source.path, _TEXTS)

@@ -9,13 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags, Integers
+from wavefeed.corpus.parsing.at_urls import are_remote, inferred_headers, with_remote_files
 from wavefeed.corpus.parsing.embedded_times import refuse_uncut_clips
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.listing import NO_AUDIO, Listing
 from wavefeed.corpus.parsing.walking import Spellings
 from wavefeed.errors import WavefeedError
 from wavefeed.media import npy
+from wavefeed.media.remote import RemoteFile
 from wavefeed.stores.entries import PART, Entries, Infos
+from wavefeed.stores.fetched import FetchedStore
 from wavefeed.stores.files import FileStore
 from wavefeed.stores.held import HeldStore
 from wavefeed.stores.no_audio import NoAudio
@@ -53,8 +56,19 @@ def checked(source: Source, listing: Listing) -> tuple[pa.Table, Store]:
         }
         return pa.table(dict(zip(CORE_COLUMNS, core, strict=True)) | columns), NoAudio()
     prober = Prober(source.path)
+    if are_remote(listing).any():
+        return _checked_at_urls(source, prober, with_remote_files(listing))
     table, entries, headers = fitted(source, *_probed(source, prober, listing))
     return table, FileStore(entries, Infos(headers), prober.cache, headers["stamp"])
+
+
+def _checked_at_urls(source: Source, prober: Prober, listing: Listing) -> tuple[pa.Table, Store]:
+    inferred = inferred_headers(listing)
+    if inferred is None:
+        table, entries, headers = fitted(source, *_probed(source, prober, listing))
+    else:
+        table, entries, headers = fitted(source, listing, np.arange(len(listing)), inferred, {})
+    return table, FetchedStore(entries, Infos(headers), is_inferred=inferred is not None)
 
 
 def lacks_audio(listing: Listing) -> bool:
@@ -64,7 +78,7 @@ def lacks_audio(listing: Listing) -> bool:
     if NO_AUDIO in (_hint(listing, "_decoder") or ()):
         return True
     path = listing.places["path"][0].as_py()
-    return path.endswith(".npy") and npy.is_other_array(path)
+    return path.startswith("/") and path.endswith(".npy") and npy.is_other_array(path)
 
 
 def checked_in_memory(source: Source, listing: Listing) -> tuple[pa.Table, HeldStore]:
@@ -130,6 +144,9 @@ def _probed(
     files, is_first = grouped(Requests(paths, _hint(listing, "_content"), _hint(listing, "_decoder")).keys())
     distinct = replace(listing, columns={}).kept(is_first)
     stamps = prober.stamps(distinct.places["path"])
+    for number in np.flatnonzero(are_remote(distinct)).tolist():  # Their keys have their stamps.
+        content = value_at(distinct.hints["_content"], number)
+        stamps[number] = NO_FILE if isinstance(content, RemoteFile) and not content.file.status else 1
     respelt = _respelt(source, distinct, stamps)
     stamps[list(respelt)] = list(map(stamp_of, respelt.values()))
     if respelt:

@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 MESSAGES, AUDIOS, AUDIO_MARK = "messages", "audios", "<|audio|>"
 MESSAGE_KEYS, AUDIO_KEYS = (MESSAGES, "conversations", "conversation"), (AUDIOS, "audio")
 
-_ROLES = {"human": "user", "gpt": "assistant", "agent": "assistant"}
+_ROLES = {"human": "user", "gpt": "assistant", "agent": "assistant", "model": "assistant"}
+_KNOWN_ROLES = (
+    "system",
+    "developer",
+    "user",
+    "assistant",
+    "tool",
+    "function",
+    "function_call",
+    "observation",
+    "ipython",
+)
 _PATH_KEYS = ("audio", "audio_url", "path", "url", "value", "audio_filepath")
 _TAG = re.compile(r"<audio>(?:([^<>]+)</audio>)?|<\|audio\|>")
 _NEMO_TYPES = ("text", "audio")
@@ -31,11 +42,13 @@ def conversation_of(turns: Any) -> Conversation:
     messages: list[dict[str, str]] = []
     paths: list[str | None] = []
     for number, turn in enumerate(turns, 1):
-        role = str(turn.get("role") or turn.get("from") or "").lower()
+        role = str(turn.get("role") or turn.get("from") or "").strip().lower()
         role, is_nemo = _ROLES.get(role, role), turn.get("type") in _NEMO_TYPES
         content = turn.get("value") if turn.get("content") is None else turn["content"]
         if not role or not isinstance(content, str | list):
             raise ValueError(f"has no role or no content in message {number}. Add them.")
+        if role not in _KNOWN_ROLES:  # A misspelt assistant would silently get no labels.
+            raise ValueError(f"has the role {role!r:.40} in message {number}. Write user, assistant or system.")
         parts = [turn] if is_nemo else content if isinstance(content, list) else [{"type": "text", "text": content}]
         text = "".join(_texts(parts, paths, number))
         if is_nemo and messages and messages[-1]["role"] == role:  # NeMo writes each part as a turn.

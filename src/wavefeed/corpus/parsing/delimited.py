@@ -25,7 +25,7 @@ from wavefeed.stores.tables.values import WHITESPACE, Values, filled, flags, lis
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
 _MOST_REREADINGS = 10  # After each quote that is never closed, the lines that it ran over are read again.
-_OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix")  # A row's private keys.
+_OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix", "_member")  # A row's private keys.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
 _COMMA_DECIMAL = re.compile(_DECIMAL.pattern.replace(r"\.", ","))

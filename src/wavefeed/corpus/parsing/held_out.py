@@ -11,6 +11,7 @@ from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.corpus.parsing.split_columns import CLASS_COLUMNS, families_of, has_splits, with_splits
 from wavefeed.corpus.parsing.split_lists import splits_by_lists
+from wavefeed.corpus.parsing.walking import shared_folder
 from wavefeed.stores.tables.values import Values, by_chunk, coded, flags, listed, texts
 
 
@@ -39,7 +40,7 @@ def _piece(paths: pa.ChunkedArray, place: int) -> pa.ChunkedArray:
 def _by_folders(source: Source, listing: Listing) -> Values:
     codes, folders = coded(_piece(listing.places["path"], 0))
     folders = [os.path.normpath(folder or "/") for folder in folders]
-    shared = os.path.commonpath(folders)
+    shared = shared_folder([f"{folder}/" for folder in folders]).rstrip("/")
     inner = [folder[len(shared) :].lstrip("/") for folder in folders]
     if _are_classes({folder.partition("/")[0] for folder in inner}, listing):
         return []

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+from urllib.parse import quote
 
 from wavefeed.corpus.parsing.splits import ALL, may_be_in_split, split_family, splits_of_manifests
 from wavefeed.corpus.parsing.tree import Place, Tree
@@ -20,6 +21,7 @@ from wavefeed.corpus.parsing.walking import children, first_file
 from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
 from wavefeed.system.finding import Finder
+from wavefeed.system.places import is_url
 
 Row = dict[str, Any]
 
@@ -207,6 +209,9 @@ class Source:
 
         Toolkits write paths from their own root: if the first files lie under a folder above, they start there.
         """
+        if is_url(written.strip()):
+            address, mark, query = written.strip().partition("?" if written.strip().startswith("http") else "\0")
+            return Path(address + mark + quote(query, safe=""))  # pathlib would change the slashes of a signature.
         path = re.sub(ROOT_VARIABLE, "", written.strip().replace("\\", "/"))
         path = f"{Path.home()}{path[1:]}" if path.startswith("~/") else path
         if self.audio_root or path.startswith("/"):

@@ -31,6 +31,7 @@ from wavefeed.stores.tables.values import (
     texts,
     typed,
 )
+from wavefeed.system.places import is_url
 
 # As `Window`. A start of NaN means the whole file, which any end must then fit. An end of NaN is the file's own.
 WINDOW = np.dtype([("start_seconds", "f8"), ("end_seconds", "f8"), ("rounded", "?"), ("in_samples", "?")])
@@ -177,4 +178,4 @@ def _column(values: list[Any]) -> Values:
 
 def _absolute(paths: Iterable[object]) -> list[str]:
     here = os.getcwd().rstrip("/")  # noqa: PTH109  # Plain text is several times quicker than pathlib.
-    return [path if path.startswith("/") else f"{here}/{path}" for path in map(str, paths)]
+    return [path if path.startswith("/") or is_url(path) else f"{here}/{path}" for path in map(str, paths)]

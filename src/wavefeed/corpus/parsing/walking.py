@@ -24,6 +24,12 @@ def folder_of(place: str) -> str:
     return place.rpartition("/")[0]
 
 
+def shared_folder(paths: list[str]) -> str:
+    """What these paths or URLs start with, up to and with a slash."""
+    start = os.path.commonprefix(paths)  # noqa: RUF071  # `commonpath` would drop one of a URL's two slashes.
+    return start[: start.rfind("/") + 1]
+
+
 def places_in(path: Path, endings: Collection[str]) -> tuple[Path, list[str]]:
     """The same files, as a folder and paths within it."""
     root, places = (path, sorted(_walk(str(path), "", tuple(endings)))) if path.is_dir() else (path.parent, [path.name])

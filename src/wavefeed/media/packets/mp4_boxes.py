@@ -13,11 +13,14 @@ from wavefeed.media.request import WAITING, hold, is_worth_holding
 AAC_SAMPLES = 1024
 
 _MOOV, _MVEX, _TRAK, _EDTS, _ELST = map(int.from_bytes, (b"moov", b"mvex", b"trak", b"edts", b"elst"))
+_MVHD = int.from_bytes(b"mvhd")
 _MDIA, _MDHD, _MINF, _STBL = map(int.from_bytes, (b"mdia", b"mdhd", b"minf", b"stbl"))
 _STSD, _MP4A, _ESDS = map(int.from_bytes, (b"stsd", b"mp4a", b"esds"))
 _STTS, _CTTS, _STSC, _STSZ, _STCO = map(int.from_bytes, (b"stts", b"ctts", b"stsc", b"stsz", b"stco"))
 _APPLES_DELAY = int.from_bytes(b"iTunSMPB", "little")
 _LOW_COMPLEXITY, _NO_EXTENSION = 2, 0x56E500
+_RATES = (96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000, 7350, 0, 0, 0)
+_MOST_CORE_RATE = 24000  # Up to this rate, only its packets may show that a file is HE-AAC.
 
 Box = tuple[int, int]  # The addresses of its content's start and end. Zeros for one that is missing.
 
@@ -112,6 +115,52 @@ def _fill(tables: Box, file_bytes: int, packets: Packets) -> bool:
             packets[number].start = number * AAC_SAMPLES
         end = place
     return number == len(packets) - 1 and _field(sizes, 1) == 0
+
+
+@subroutine
+def _end_of_packets(tables: Box) -> int:
+    """The offset behind the last chunk, or −1."""
+    sizes, runs, chunks = _inside(tables, _STSZ, 0), _inside(tables, _STSC, 0), _inside(tables, _STCO, 0)
+    count, in_last_chunk = _field(sizes, 2), _field(runs, 3 * _field(runs, 1))
+    if _field(sizes, 1) != 0 or not 0 < in_last_chunk <= count or _field(sizes, 2 + count) < 0:
+        return -1
+    end = _field(chunks, 1 + _field(chunks, 1))
+    for number in range(count - in_last_chunk, count):
+        end += _field(sizes, 3 + number)
+    return end if _field(chunks, 1 + _field(chunks, 1)) > 0 else -1
+
+
+@subroutine
+def aac_length(movie: Box, file_bytes: int) -> tuple[int, int, int]:
+    """The rate, channels and frames of the first track, or zeros unless it is plain and whole."""
+    track = _inside(movie, _TRAK, 0)
+    media = _inside(track, _MDIA, 0)
+    tables, header = _inside(_inside(media, _MINF, 0), _STBL, 0), _inside(media, _MDHD, 0)
+    setup, count = _setup(tables), _field(_inside(tables, _STSZ, 0), 2)
+    if (
+        not setup[0]
+        or not _is_even(tables)
+        or _inside(movie, _MVEX, 0)[0]
+        or not 0 < _end_of_packets(tables) <= file_bytes
+    ):
+        return 0, 0, 0
+    rate, channels = _RATES[unsigned(setup[0], 5, 4)], unsigned(setup[0], 9, 4)
+    may_be_doubled = rate <= _MOST_CORE_RATE and setup[1] - setup[0] == 2
+    if may_be_doubled or not 1 <= channels <= 2 or _field(header, 0) != 0 or not 0 < _field(header, 3) == rate:
+        return 0, 0, 0
+    times = _inside(tables, _STTS, 0)
+    last_samples = _field(times, 1 + 2 * _field(times, 1))
+    timed = (count - 1) * AAC_SAMPLES + last_samples
+    delay, frames = _delay(movie, track, rate), min(_field(header, 4), timed)
+    if delay < 0 or count < 3 or _field(times, 2) + _field(times, 1) - 1 != count or last_samples > AAC_SAMPLES:
+        return 0, 0, 0
+    edits, clock = _inside(_inside(track, _EDTS, 0), _ELST, 0), _inside(movie, _MVHD, 0)
+    if edits[0]:
+        ticks = _field(clock, 3)
+        if _field(clock, 0) != 0 or ticks <= 0:
+            return 0, 0, 0
+        frames = min(frames, (2 * _field(edits, 2) * rate + ticks) // (2 * ticks))
+    return rate, channels, min(frames, count * AAC_SAMPLES - delay)
 
 
 @entry_point

@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wavefeed.arrays import Integers, Reals
+from wavefeed.dsp.jit import kernel, subroutine
+from wavefeed.sampling.windows import Windows
 from wavefeed.stores.tables.tables import CORE_COLUMNS
 
 LINE_FIELD = "line"  # Of the file that the event was read from. The column `<name>_file` names that file.
@@ -67,11 +70,49 @@ def as_column(rows: Sequence[pa.StructArray | None]) -> pa.ListArray:
     return pa.ListArray.from_arrays(offsets, joined.combine_chunks(), mask=absent)
 
 
-def overlapping(events: pa.StructArray, reach: Any, first_seconds: float, seconds: float) -> pa.StructArray:
-    """Those in a part of a recording, with times from its start. `reach` is the running maximum of their ends."""
-    starts, end_seconds = events.field("start").to_numpy(), first_seconds + seconds
-    first = int(reach.searchsorted(first_seconds))
-    some = events[first : max(first, int(starts.searchsorted(end_seconds)))]
-    start, end = (some.field(name).to_numpy() - first_seconds for name in ("start", "end"))
-    fields = dict(zip(some.type.names, some.flatten(), strict=True)) | {"start": start, "end": end}
-    return pa.StructArray.from_arrays(fields.values(), list(fields)).filter((end > 1e-9) | (start >= 0))
+def within_rows(events: pa.StructArray, spans: Integers, starts: Reals, ends: Reals, is_absent: Any) -> pa.ListArray:
+    """For each row, those of its span of the events that overlap it, with times from its start. Spans are sorted."""
+    begun, ended = (events.field(name).to_numpy() for name in ("start", "end"))
+    firsts, stops = spans[:, 0].copy(), spans[:, 1].copy()
+    _narrow(begun.copy(), ended.copy(), np.lexsort((stops, firsts)), starts, ends, firsts, stops, np.empty(len(events)))
+    counts = Windows(stops - firsts)
+    rows, steps = counts.locate(np.arange(counts.total))
+    numbers = firsts[rows] + steps
+    is_heard = (ended[numbers] - starts[rows] > 1e-9) | (begun[numbers] >= starts[rows])
+    rows, numbers = rows[is_heard], numbers[is_heard]
+    fields = dict(zip(events.type.names, events.take(numbers).flatten(), strict=True))
+    fields |= {"start": begun[numbers] - starts[rows], "end": ended[numbers] - starts[rows]}
+    offsets = np.append(0, np.bincount(rows, minlength=len(spans)).cumsum()).astype(np.int32)
+    values = pa.StructArray.from_arrays(fields.values(), list(fields))
+    return pa.ListArray.from_arrays(offsets, values, mask=pa.array(is_absent, pa.bool_()))
+
+
+@kernel
+def _narrow(
+    begun: Reals,
+    ended: Reals,
+    order: Integers,
+    starts: Reals,
+    ends: Reals,
+    firsts: Integers,
+    stops: Integers,
+    reach: Reals,
+) -> None:
+    """Each row's span to the events that may overlap it. In `order`, the rows that share a span come together."""
+    known = -1, -1
+    for row in order:
+        first, stop = firsts[row], stops[row]
+        for number in range(first, stop if known != (first, stop) else first):
+            reach[number] = max(ended[number], reach[number - 1]) if number > first else ended[number]
+        known = first, stop
+        firsts[row] = first + _count_below(reach[first:stop], starts[row])
+        stops[row] = max(firsts[row], first + _count_below(begun[first:stop], ends[row]))
+
+
+@subroutine
+def _count_below(ascending: Reals, value: float) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low

@@ -31,7 +31,7 @@ def event_findings(corpus: Corpus, sources: Mapping[str, str]) -> Iterator[Findi
                 yield Finding("warning", "no_events", Problem(path, None, f"clip {clip} has no {name}.", clip), row)
                 continue
             last = own.start + int(np.argmax(index.end[own]))
-            left_seconds = places.recording_seconds(row) - places.starts[row]
+            left_seconds = places.recording_seconds[row] - places.starts[row]
             if index.end[last] > max(left_seconds, seconds[row]) + LATE_SECONDS:
                 cause = f"lasts {seconds[row]:.2f} s, but has {name} up to {index.end[last]:.2f} s."
                 yield Finding("warning", "events_beyond", index.problem(row, last, cause), row)
