@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    "recogniser", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages", "models",
+    "recogniser", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages", "models", "ranks",
     "mel", "speech", "startup", "presets", "extractors", "remote", "effects", "excerpts", "rolls", "stems", "checking",
     "mastering", "stretching", "scores", "notes", "opening", "manifests", "scale", "gpu",
 )  # fmt: skip

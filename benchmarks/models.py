@@ -60,14 +60,17 @@ def _whisper(workload: Workload) -> None:
     )
 
 
-def _packing(workload: Workload) -> None:
+def like_librispeech(workload: Workload) -> wf.Corpus:
     """Parts of one file. As in LibriSpeech's training sets, three quarters last 11 to 17 s, and the rest less."""
     random, file = np.random.default_rng(0), workload.folder / "seventeen seconds.wav"
     soundfile.write(file, random.uniform(-0.5, 0.5, 17 * RATE_HZ), RATE_HZ)
     long, short = random.triangular(11, 15, 17, PACKED_CLIPS), random.uniform(1.4, 12, PACKED_CLIPS)
     ends = np.where(random.random(PACKED_CLIPS) < 0.75, long, short)
-    corpus = wf.Corpus.open(pa.table({"path": [str(file)] * PACKED_CLIPS, "start": 0 * ends, "end": ends}))
-    rows = []
+    return wf.Corpus.open(pa.table({"path": [str(file)] * PACKED_CLIPS, "start": 0 * ends, "end": ends}))
+
+
+def _packing(workload: Workload) -> None:
+    corpus, rows = like_librispeech(workload), []
     for budget in PACKED_BATCH_SECONDS:
         shares = []
         for collate in ("packed", "default"):

@@ -76,7 +76,7 @@ def lightning_trainer(package, **options):
     return importlib.import_module(package).Trainer(accelerator="cpu", devices=ranks, **quiet, **options)
 
 
-def lightning(corpus, folder, stop=None, accumulate=1, saving="step", package="lightning.pytorch", **options):
+def lightning(corpus, folder, stop=None, accumulate=1, saving="step", package="lightning.pytorch", size=2, **options):
     """Trains up to optimiser step `stop`, from the checkpoint in `folder` if there is one."""
     pl, file = importlib.import_module(package), folder / "last.ckpt"
 
@@ -104,7 +104,8 @@ def lightning(corpus, folder, stop=None, accumulate=1, saving="step", package="l
     options |= {"accumulate_grad_batches": accumulate, "callbacks": [Saving()], "enable_checkpointing": False}
     trainer, module = lightning_trainer(package, max_epochs=EPOCHS, **options), lightning_module(package)
     try:
-        trainer.fit(module, loader_of(corpus), validation_loader(corpus), ckpt_path=file if file.exists() else None)
+        loaders = loader_of(corpus, batch_size=size), validation_loader(corpus)
+        trainer.fit(module, *loaders, ckpt_path=file if file.exists() else None)
     except InterruptedError:
         trainer.strategy.barrier()
     return module.model
@@ -121,25 +122,26 @@ def transformers_trainer(folder, model=None, callbacks=None, compute_metrics=Non
     return Trainer(model or Model(), arguments, None, *datasets, callbacks=callbacks, compute_metrics=compute_metrics)
 
 
-def transformers(corpus, folder, stop=None, accumulate=1, **options):
+def transformers(corpus, folder, stop=None, accumulate=1, size=2, **options):
     class Stopping(importlib.import_module("transformers").TrainerCallback):
         def on_step_end(self, args, state, control, **_):
             control.should_training_stop |= state.global_step == stop
 
-    options |= {"gradient_accumulation_steps": accumulate, "datasets": (loader_of(corpus), None)}
+    options |= {"gradient_accumulation_steps": accumulate, "datasets": (loader_of(corpus, batch_size=size), None)}
     trainer = transformers_trainer(folder, model := Model(), [Stopping()], **options)
     trainer.train(resume_from_checkpoint=any(folder.glob("checkpoint-*")))
     trainer.accelerator.wait_for_everyone()
     return model
 
 
-def accelerate(corpus, folder, stop=None, accumulate=1):
+def accelerate(corpus, folder, stop=None, accumulate=1, size=2):
     from accelerate import Accelerator
 
     from wavefeed.accelerate import prepare
 
     accelerator, plain = Accelerator(cpu=True, gradient_accumulation_steps=accumulate), Model()
-    model, optimizer, loader = prepare(accelerator, plain, torch.optim.Adam(plain.parameters(), 0.1), loader_of(corpus))
+    optimizer, loader = torch.optim.Adam(plain.parameters(), 0.1), loader_of(corpus, batch_size=size)
+    model, optimizer, loader = prepare(accelerator, plain, optimizer, loader)
     if folder.exists():
         accelerator.load_state(folder)
     accelerator.wait_for_everyone()
@@ -205,6 +207,7 @@ if __name__ == "__main__":
             "whole": broken_run(train, corpus, out / f"{name} whole", ()),
             "broken": broken_run(train, corpus, out / f"{name} broken", (4, 6, 8)),
             "to finish alone": train(corpus, out / f"{name} to finish alone", 5).seen,
+            "in threes": train(corpus, out / f"{name} begun in twos", size=3).seen,
             "finished": train(corpus, out / f"{name} begun alone").seen,
         }
     (out / f"{torch.distributed.get_rank()}.json").write_text(json.dumps(results))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from wavefeed.errors import WavefeedError
 from wavefeed.loader.loader import Loader, feed_of, position_of, state_at
-from wavefeed.loader.position import Place
 from wavefeed.system.extras import require
 
 if not TYPE_CHECKING:
@@ -18,12 +17,15 @@ from wavefeed.trainers.tensors import as_tensors
 
 __all__ = ["PreparedLoader", "prepare"]
 
+_DEEPSPEED_BATCH_SIZE = "train_micro_batch_size_per_gpu"
+
 
 def prepare(accelerator: Any, *objects: Any) -> Any:
     """As `accelerator.prepare`, which passes over our loaders. Here each becomes a `PreparedLoader`.
 
     `accelerator.save_state` and `load_state` then cover their positions.
     """
+    _tell_deepspeed(accelerator, [each for each in objects if isinstance(each, Loader)])
     prepared = accelerator.prepare(*objects)
     results = [
         PreparedLoader(each, accelerator) if isinstance(each, Loader) else each
@@ -31,6 +33,13 @@ def prepare(accelerator: Any, *objects: Any) -> Any:
     ]
     accelerator.register_for_checkpointing(*(each for each in results if isinstance(each, PreparedLoader)))
     return results[0] if len(objects) == 1 else tuple(results)
+
+
+def _tell_deepspeed(accelerator: Any, loaders: list[Loader]) -> None:
+    """Accelerate takes an `auto` batch size only from a DataLoader. DeepSpeed just counts samples with it."""
+    plugin = getattr(accelerator.state, "deepspeed_plugin", None)
+    if loaders and plugin is not None and plugin.is_auto(_DEEPSPEED_BATCH_SIZE):
+        plugin.deepspeed_config[_DEEPSPEED_BATCH_SIZE] = loaders[0].batch_sampler.batch_size
 
 
 class PreparedLoader:
@@ -57,7 +66,7 @@ class PreparedLoader:
             for batch in self.loader:
                 self._is_looping = True
                 self.end_of_dataloader = position_of(self.loader).place.cursor == 0
-                yield send_to_device(as_tensors(batch), self._accelerator.device)
+                yield send_to_device(as_tensors(batch, self._accelerator.device), self._accelerator.device)
         finally:
             self._is_looping = False
             gradients._remove_dataloader(self)
@@ -71,7 +80,7 @@ class PreparedLoader:
         ]
         is_for_validation = shuffled and not position_of(self.loader).is_shuffled
         if is_for_validation and not self._is_looping:
-            return state_at(self.loader, Place(self.loader.epoch, 0))
+            return state_at(self.loader, position_of(self.loader).start_of(self.loader.epoch))
         return self.loader.state_dict()
 
     def __getattr__(self, name: str) -> Any:

@@ -12,6 +12,7 @@ from wavefeed.errors import WavefeedError
 from wavefeed.fields.chat import IGNORED_LABEL, Chat
 from wavefeed.fields.field import Field
 from wavefeed.loader.loader import Loader, feed_of, skip_steps, steps_taken
+from wavefeed.loader.waiting import Waiting
 from wavefeed.system.extras import is_tensor, require
 from wavefeed.system.files import atomic_write
 
@@ -90,6 +91,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     evaluated_ids: list[str]
     _evaluated: "_ModelInputs | None" = None
+    _logged_waiting: Waiting | None = None
     _extra_steps = 0  # How many more a run of whole epochs takes, because it began on another number of ranks.
 
     def get_train_dataloader(self) -> Any:
@@ -109,6 +111,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         return super().create_scheduler(num_training_steps + self._extra_steps, optimizer)
+
+    def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
+        if "loss" in logs and isinstance(self.train_dataset, Loader):
+            earlier, self._logged_waiting = self._logged_waiting, self.train_dataset.waiting
+            logs = logs | self._logged_waiting.metrics_since(earlier)
+        super().log(logs, *arguments, **options)
 
     def evaluation_loop(self, dataloader: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(dataloader, _ModelInputs):

@@ -1,6 +1,7 @@
 """A state is refused for what changes the order of examples, and for nothing else."""
 
 import json
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -44,7 +45,6 @@ HARMLESS = [
 ]
 REORDERING = [
     ("by size", {}, {"seed": 4}),
-    ("by size", {}, {"batch_size": 4}),
     ("by size", {}, {"shuffle": False}),
     ("by size", {}, {"batches_per_epoch": 5}),
     ("by size", {"max_seconds": 0.4}, {}),
@@ -55,7 +55,6 @@ REORDERING = [
     ("by seconds", {"seconds": 1, "text": None}, {}),
     ("by seconds", {"fixed_size": True, "max_frames": 100, "max_tokens": 50}, {}),
     ("groups of effects", {"augment": "time_stretch"}, {}),
-    ("weighted", {}, {"temperature": None, "weights": {0: 1, 1: 1, 2: 1, 3: 5}}),
     ("by tokens", {"text": lambda text: [1] * (len(text) // 2)}, {}),
     ("grouped", {}, {"group_size": 1}),
     ("windows", {"hop_seconds": 0.1}, {}),
@@ -112,6 +111,23 @@ def test_a_change_of_the_order_is_refused(programs, name, of_task, of_loader):
             loader.load_state_dict(stored["state"])
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("by size", {"batch_size": 4}), ("by seconds", {"batch_seconds": 1.5}), ("notes", {"batch_size": 2})],
+)
+def test_released_states_resume_with_smaller_or_larger_batches(programs, name, options):
+    for stored in stored_by_all(programs, name):
+        loader = loader_of(programs[name], **options)
+        loader.load_state_dict(stored["state"])
+        assert sorted(chain(*ids(loader))) == sorted(chain(*stored["rest"]))
+
+
+def test_a_stored_state_of_version_2_resumes_after_its_change_of_size(programs):
+    stored, loader = json.loads((FIXTURES / "state-v2.json").read_text()), loader_of(programs["by size"], batch_size=4)
+    loader.load_state_dict(stored["state"])
+    assert ids(loader) == stored["rest"]
+
+
 def test_the_place_storage_and_rate_of_the_corpus_may_change(clips, pack, tmp_path, caplog):
     def loader(corpus):
         return wf.Loader(wf.Speech(corpus, features=None), batch_size=4)
@@ -150,7 +166,7 @@ def test_a_damaged_state_is_refused_and_moves_nothing(programs):
         (state | {"epoch": 2}, "epoch 2 and cursor 0 do not match"),
         (state | {"cursor": 7, "checksum": None}, "beyond the epoch"),
         (state | {"order": "0" * 16}, "the options look the same"),
-        (state | {"version": 2}, "Upgrade"),
+        (state | {"version": 3}, "Upgrade"),
         ({"step": 3}, "state_dict()"),
     ]:
         with refused(cause):

@@ -109,8 +109,8 @@ def test_a_mix_resumes_exactly_with_other_threads_and_ranks(corpora, shuffle):
         resumed = loader(threads=2, rank=rank, world_size=2)
         resumed.load_state_dict(state)
         assert [bits(batch) for batch in resumed if not batch["repeat"].any()] == expected[rank::2]
-    with refused("temperature was 3.0 and is now 2.0"):
-        loader(temperature=2).load_state_dict(state)
+    with refused("seed was 0 and is now 2"):
+        loader(seed=2).load_state_dict(state)
 
 
 def test_a_bad_clip_is_skipped_wherever_it_comes_up(tmp_path):

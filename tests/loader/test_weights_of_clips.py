@@ -46,10 +46,14 @@ def test_oversampling_fills_batches_from_a_few_clips(task):
     assert [len({row.tobytes() for row in batch["audio"]}) for batch in loader] == [32] * 3
 
 
-def test_a_state_is_refused_with_other_weights(task):
-    state = wf.Loader(task, batch_size=4, weights="quality").state_dict()
-    with refused("another order"):
-        wf.Loader(task, batch_size=4, oversample=2).load_state_dict(state)
+def test_a_state_goes_on_with_other_weights(task):
+    first, second = wf.Loader(task, batch_size=4, weights="quality"), wf.Loader(task, batch_size=4)
+    given = next(iter(first))["ids"]
+    second.load_state_dict(first.state_dict())
+    rest = [name for batch in second for name in batch["ids"]]
+    assert sorted(rest) == sorted(
+        {name for batch in wf.Loader(task, batch_size=4) for name in batch["ids"]} - set(given)
+    )
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def written(path, codec, samples, rate=RATE, **container_options):
     with av.open(path, "w", format="ogg", container_options=container_options) as container:
         layout = LAYOUTS[len(samples)]
         stream = container.add_stream({"opus": "libopus"}.get(codec, codec), rate, layout=layout)
-        frame = av.AudioFrame.from_ndarray(samples, "fltp", layout)
+        frame = av.AudioFrame.from_ndarray(samples.T.reshape(1, -1).copy(), "flt", layout)
         frame.rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return path
@@ -72,14 +72,15 @@ def bare(packet):
 def by_ffmpeg(path):
     """With libopus for Opus, from which FFmpeg's own decoder differs by more than rounding."""
     with av.open(path) as container:
-        stream, to_floats = container.streams.audio[0], av.AudioResampler("fltp")
+        stream, to_floats = container.streams.audio[0], av.AudioResampler("flt")  # PyAV 17 crashes on 8 planes.
         decoder = stream.codec_context
         if decoder.name == "opus" and container.format.name == "ogg":
             decoder = av.CodecContext.create("libopus", "r")
-            decoder.extradata, decoder.layout = stream.codec_context.extradata, stream.layout
+            decoder.extradata, decoder.layout = stream.codec_context.extradata, stream.codec_context.layout
             decoder.options = {"request_sample_fmt": "flt"}
         frames = [frame for packet in container.demux(stream) for frame in decoder.decode(packet)]
-        return np.hstack([to_floats.resample(frame)[0].to_ndarray() for frame in frames])
+        samples = np.hstack([to_floats.resample(frame)[0].to_ndarray() for frame in frames])
+        return samples.reshape(-1, frames[0].layout.nb_channels).T
 
 
 def assert_reads_as(place, expected, rate=RATE):

@@ -62,6 +62,30 @@ def test_lightning_resumes_from_any_kind_of_checkpoint(thirteen, tmp_path_factor
     assert legs[-1] == expected[len(expected) - len(legs[-1]) :]
 
 
+def by_epoch(batches):
+    """Each row is known by one of its samples, which has the noise of its epoch."""
+    rows = list(itertools.chain(*batches))
+    return [sorted(rows[first : first + 13]) for first in range(0, len(rows), 13)]
+
+
+@pytest.mark.parametrize("train", TRAINERS)
+@settings(max_examples=10)
+@given(
+    stops=stops_up_to(8), sizes=st.lists(st.integers(1, 4), min_size=4, max_size=4), accumulate=st.sampled_from([1, 2])
+)
+def test_with_other_batch_sizes_each_epoch_has_each_clip_once(
+    train, thirteen, tmp_path_factory, stops, sizes, accumulate
+):
+    folder = tmp_path_factory.mktemp("run") / "checkpoints"
+    stops = [stop for stop in stops if stop * accumulate < 10]
+    legs = [
+        train(thirteen, folder, stop, accumulate, size=size).seen
+        for stop, size in zip([*stops, None], sizes, strict=False)
+    ]
+    for seen, expected in zip(by_epoch(itertools.chain(*legs)), by_epoch(stream(thirteen)), strict=True):
+        assert seen == pytest.approx(expected)
+
+
 def test_transformers_resumes_from_a_checkpoint_of_the_model_alone(thirteen, tmp_path):
     legs, _ = runs.broken_run(runs.transformers, thirteen, tmp_path, (3, 9), save_only_model=True)
     assert list(itertools.chain(*legs)) == stream(thirteen)
@@ -71,6 +95,8 @@ def test_transformers_resumes_from_a_checkpoint_of_the_model_alone(thirteen, tmp
 def two_ranks(thirteen, tmp_path_factory):
     out = tmp_path_factory.mktemp("ranks")
     begun = {train.__name__: train(thirteen, out / f"{train.__name__} begun alone", 10).seen for train in TRAINERS}
+    for train in TRAINERS:
+        train(thirteen, out / f"{train.__name__} begun in twos", 10)
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address, runs.__file__]
@@ -105,6 +131,18 @@ def test_no_batch_is_lost_or_repeated_when_the_ranks_change_in_mid_epoch(two_ran
     assert begun[name] + finished == stream(thirteen)
     together = without_fillers(*(rank[name]["to finish alone"] for rank in results))
     assert together + train(thirteen, out / f"{name} to finish alone").seen == stream(thirteen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("train", TRAINERS)
+def test_ranks_and_batch_size_may_change_together(two_ranks, thirteen, train):
+    first, second = (rank[train.__name__]["in threes"] for rank in two_ranks[2])
+    steps = list(itertools.chain(*zip(first, second, strict=True)))
+    # The seven clips that were left are three batches and a filler. The last epoch is five and a filler.
+    batches = [*two_ranks[1][train.__name__], *steps[:3], *steps[4:9]]
+    assert len(steps) == 10
+    for seen, expected in zip(by_epoch(batches), by_epoch(stream(thirteen)), strict=True):
+        assert seen == pytest.approx(expected)
 
 
 @pytest.mark.slow

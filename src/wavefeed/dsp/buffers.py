@@ -19,13 +19,20 @@ class Buffers:
 
     def __init__(self, spares: int = 0) -> None:
         self._spares = spares
-        self._idle: dict[str, deque[memoryview]] = defaultdict(lambda: deque(maxlen=spares))
+        self._idle: dict[str, deque[memoryview]] = defaultdict(lambda: deque(maxlen=self._spares))
         self._watchers: dict[int, object] = {}
         self._by_user: dict[str, Buffers] = {}
 
     def of(self, user: str) -> "Buffers":
         """A pool of its own for one of several users, which would otherwise run out of spares together."""
         return self._by_user.get(user) or self._by_user.setdefault(user, Buffers(self._spares))
+
+    def keep(self, spares: int) -> None:
+        """Change that number."""
+        if spares != self._spares:
+            self._spares = spares
+            self._idle.clear()
+            self._by_user.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffers, (self._spares,)

@@ -21,6 +21,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, gather_shorts, summed
 
 _STREAMS = 4
+_NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 _NO_BATCHES = (str, type, types.ModuleType, types.FunctionType, types.MethodType)  # Code refers to the whole program.
 
 
@@ -35,7 +36,16 @@ def put(values: Any, device: Any, dtype: Any = None) -> Any:
     tensor = torch.from_numpy(np.require(values, dtype, ("C", "W")))
     if device.type == "cpu":  # `to` would give up the GIL for nothing.
         return tensor
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type != "cuda":
+        return storable(tensor, device).to(device)
+    staged = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+    np.copyto(staged.numpy(), tensor.numpy())  # PyTorch's copy would start a team of threads from each of ours.
+    return staged.to(device, non_blocking=True)
+
+
+def storable(tensor: Any, device: Any) -> Any:
+    """Apple's GPUs have no 64-bit floats."""
+    return tensor.to(_NARROWER.get(tensor.dtype, tensor.dtype)) if device.type == "mps" else tensor
 
 
 def resident(values: Any, device: Any) -> Any:

@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, compiler_lock, serialize
+from numba.core import caching, compiler, compiler_lock, registry, serialize
 from numba.core.dispatcher import Dispatcher
 
 from wavefeed.errors import WavefeedError, warn
@@ -105,7 +105,7 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
         context.refresh()
         if (code := _Entry(self._name, signature, context, self._source).read()) is not None:
             return compiler.CompileResult._rebuild(context, *pickle.loads(code))
-        _announce_compiling(context)
+        starts_cold()
         logging.getLogger("wavefeed").debug("Compiling %s", self._name)
         return None
 
@@ -166,11 +166,13 @@ def _shared_source_digest() -> bytes:
 
 
 @functools.cache
-def _announce_compiling(context: Any) -> None:
-    """An empty entry tells other ranks and later runs that it has been said."""
-    if (said := _Entry("announcement", None, context, _shared_source_digest())).read() is None:
+def starts_cold() -> bool:
+    """Whether this process is the first to need kernels here. An empty entry tells other ranks and later runs."""
+    said = _Entry("announcement", None, registry.cpu_target.target_context, _shared_source_digest())
+    if is_first := said.read() is None:
         said.write(b"")
         warn(
             "wavefeed is compiling its kernels for this processor, each when it is first needed. That takes some "
             "seconds; later runs reuse them. `wavefeed compile` does it ahead."
         )
+    return is_first

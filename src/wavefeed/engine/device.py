@@ -15,6 +15,7 @@ from wavefeed.engine.host import MIXTURE, Host, Mixed, Summand
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.on_device import extractor_on
 from wavefeed.system.extras import is_tensor
+from wavefeed.system.gate import wait_for_room
 
 
 class Device(Host):
@@ -23,6 +24,7 @@ class Device(Host):
 
     def uploaded(self, signal: Any, outline: Rows, width: int = 0) -> Rows:
         """Stored spans are summed into rows like `outline`, and at least `width` wide."""
+        wait_for_room()
         if isinstance(signal, Rows):
             if is_tensor(signal.values):
                 return signal

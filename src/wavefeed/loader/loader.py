@@ -5,7 +5,9 @@ import copy
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -13,7 +15,8 @@ from wavefeed import checks
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError, Problem, WavefeedError, warn
-from wavefeed.loader import placement
+from wavefeed.loader import placement, second_compiler
+from wavefeed.loader.detours import Planned
 from wavefeed.loader.grouping import Grouping
 from wavefeed.loader.placement import Turn
 from wavefeed.loader.planning import Planning
@@ -21,15 +24,19 @@ from wavefeed.loader.position import Place, Position
 from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.state import States
 from wavefeed.loader.stream import Feed, Made, Stream
+from wavefeed.loader.waiting import Waiting
 from wavefeed.loader.weighting import Weighting
 from wavefeed.sampling.keys import seeded, takes_rng
 from wavefeed.stores.shards import Download
 from wavefeed.system.forking import delaying_forks
+from wavefeed.system.gate import Gate
 from wavefeed.system.launchers import is_dataloader_worker
 from wavefeed.system.threads import ordered_map
 from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.own_tasks import as_examples
 from wavefeed.tasks.task import Task
+
+_MOST_ON_DEVICE = 2  # Batches that wait there, beside the one that training has.
 
 
 class _NoDatasetError(WavefeedError, AttributeError):
@@ -48,6 +55,8 @@ class Loader:
         batch_seconds: The most that rows × longest row may come to. Examples are then bucketed by length.
             With `collate="packed"` it bounds the sum of the rows.
         batch_tokens: The most that rows × longest transcript may come to.
+        quadratic_seconds: A row of s seconds takes s + s²/`quadratic_seconds` of `batch_seconds`, as in attention.
+        bucket_run: Each run of that many batches comes from one bucket, so that the ranks of a step get like lengths.
         seed: Decides the order and every value drawn.
         epochs: How many epochs the clock takes to run its course. It does not end iteration.
         clock: Where schedules start and end, from 0 to 1; one number fixes the clock.
@@ -55,7 +64,7 @@ class Loader:
         shuffle: With False, every pass over the data has the same order and the same augmentation. `shards`
             shuffles a few shards at a time, which suits remote storage.
         drop_last: Drop a pass's one short batch, or with `shards` each block's.
-        threads: Threads that make batches; 0 works in the calling thread. By default one a core, memory allowing.
+        threads: Threads that make batches; 0 works in the calling thread. By default this rank's cores.
         rank: This process's number. By default from `torch.distributed`, or from the launcher's variables.
         world_size: How many processes share the batches. By default found likewise.
         device: None gives NumPy arrays; `cpu` or `cuda` gives PyTorch tensors there.
@@ -83,6 +92,8 @@ class Loader:
         batch_size: int | None = None,
         batch_seconds: float | None = None,
         batch_tokens: int | None = None,
+        quadratic_seconds: float | None = None,
+        bucket_run: int | None = None,
         seed: int = 0,
         epochs: int | None = None,
         clock: float | tuple[float, float] = (0.0, 1.0),
@@ -115,9 +126,22 @@ class Loader:
         self._compute = checks.choice("compute", compute, ("auto", "host", "device"))
         if compute == "device" and device is None:
             raise OptionError('compute="device"', 'needs one. Give device="cuda".')
-        mixing = Weighting(weights, temperature, weigh_by, shares_of, oversample), Grouping(group_by, group_size)
-        sizes = batch_size, batch_seconds, batch_tokens
-        planning = Planning(as_examples(task), seed, *sizes, shuffle, drop_last, block_shards, lanes, *mixing)
+        planning = Planning(
+            task=as_examples(task),
+            seed=seed,
+            batch_size=batch_size,
+            batch_seconds=batch_seconds,
+            batch_tokens=batch_tokens,
+            quadratic_seconds=quadratic_seconds,
+            bucket_run=bucket_run,
+            batches_per_epoch=batches_per_epoch,
+            shuffle=shuffle,
+            drop_last=drop_last,
+            block_shards=block_shards,
+            lanes=lanes,
+            weighting=Weighting(weights, temperature, weigh_by, shares_of, oversample),
+            grouping=Grouping(group_by, group_size),
+        )
         seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, planning.task)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
@@ -128,19 +152,17 @@ class Loader:
             placement.rank_and_world(rank, world_size)
         self._device, self._transform, self._seeds_transform = device, transform, takes_rng(transform)
 
-        plan, task = planning.plan(), planning.task
-        epoch_batches = checks.optional_whole("batches_per_epoch", batches_per_epoch) or plan.batches_per_pass
-        threads = placement.default_threads(planning.most_batch_seconds) if threads is None else threads
-        self._ahead = threads + 2
-        clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=self._ahead + 2)
+        second_compiler.start_if_cold(planning.task)
+        planned = Planned(planning)
+        plan, task, epoch_batches = planned.plan, planned.task, planned.epoch_batches
+        clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=4)
         most_skipped = max_skipped if skipping else None
         stream = Stream(
             task, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens, planning.neighbours
         )
-        self._feed = Feed(stream, epoch_batches, threads, rank, world_size)
+        self._feed = Feed(stream, epoch_batches, threads, planned.planning.most_batch_seconds, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
-        fingerprint = task._described | planning.fingerprint() | length
-        self._states = States(planning.unplanned(), plan, epoch_batches, fingerprint, planning.order_options())
+        self._states = States(planned, task._described | planned.fingerprint | length)
         if planning.shuffle is True and task._clips.overflows_cache(with_optional=False):
             warn('The corpus is larger than the cache, so shards are fetched again and again. Set shuffle="shards".')
         self._reads_only_ranges = planning.shuffle is True and task._clips.overflows_cache(with_optional=True)
@@ -196,14 +218,20 @@ class Loader:
         """The examples that this rank has skipped so far."""
         return list(self._feed.problems)
 
+    @property
+    def waiting(self) -> Waiting:
+        """How long loops have waited for batches: its `seconds`, their `share` of the time, and the `slowest_stage`."""
+        return Waiting(self._feed.waited_seconds, self._feed.loop_seconds, dict(self._feed.tally.stage_seconds))
+
     def batch(self, k: int) -> Any:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
         place = placement.Placement(self._device, self._compute)
-        return self._handed_out(self._finished(place, Turn(checks.whole("k", k, 0), False)))
+        stream = self._stream_at(self._position.place)
+        return self._handed_out(self._finished(stream, place, Turn(checks.whole("k", k, 0), False)))
 
     def explain(self, k: int) -> list[dict[str, Any]]:
         """For each row of batch k: its `id`, where it was read, and every value that was drawn."""
-        return self._feed.stream.make(checks.whole("k", k, 0), explain=True).explanation or []
+        return self._stream_at(self._position.place).make(checks.whole("k", k, 0), explain=True).explanation or []
 
     def set_epoch(self, epoch: int) -> None:
         """Have the next loop begin at the start of this epoch, or at a state from it that has just been loaded."""
@@ -214,7 +242,7 @@ class Loader:
         return self._states.saved(self._position.place)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a saved position. Anything may have changed that leaves the order of examples as it was."""
+        """Go on from a saved position. After a change of batch sizes or weights, the examples not yet given follow."""
         self._position.load(self._states.restored(state_dict))
 
     def _set_trainers_epoch(self, epoch: int) -> None:
@@ -229,9 +257,15 @@ class Loader:
         while True:
             epoch, cursors, process = loop.place.epoch, range(loop.place.cursor, total, world_size), os.getpid()
             wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
-            with contextlib.closing(self._made(place, wanted)) as ready:
+            with contextlib.closing(self._made(self._stream_at(loop.place), place, wanted)) as ready:
+                latest = time.perf_counter()
                 for cursor in cursors:
+                    asked = time.perf_counter()
                     batch = self._handed_out(next(ready))
+                    now = time.perf_counter()
+                    self._feed.waited_seconds += now - asked
+                    self._feed.loop_seconds += now - latest
+                    latest = now
                     position.step(loop, world_size)
                     if is_last := cursor == cursors[-1]:
                         ready.close()  # Trainers that know our length never ask for more.
@@ -246,29 +280,43 @@ class Loader:
                     if os.getpid() != process:  # A forked child goes on with threads of its own.
                         break
 
-    def _made(self, place: placement.Placement, wanted: Generator[Turn, None, None]) -> Generator[Made, None, None]:
-        has_begun = threading.Event()
-        if self._feed.stream.task._is_remote:
-            wanted = reading_ahead(wanted, self._downloads, has_begun)
-        with contextlib.closing(wanted):
-            finish = functools.partial(self._finished, place)
-            with contextlib.closing(ordered_map(finish, wanted, threads=self._feed.threads, ahead=self._ahead)) as made:
-                for each in made:
-                    yield each
-                    has_begun.set()
+    def _stream_at(self, place: Place) -> Stream:
+        return replace(self._feed.stream, plan=place.detour.plan) if place.detour else self._feed.stream
 
-    def _downloads(self, turn: Turn) -> list[Download]:
+    def _made(
+        self, stream: Stream, place: placement.Placement, wanted: Generator[Turn, None, None]
+    ) -> Generator[Made, None, None]:
+        has_begun, threads = threading.Event(), self._feed.threads
+        ahead = threads + 2
+        stream.buffers.keep(ahead + 2)
+        if stream.task._is_remote:
+            wanted = reading_ahead(wanted, functools.partial(self._downloads, stream), has_begun)
+        gate = Gate(_MOST_ON_DEVICE if place.has_own_memory else ahead + 1)
+
+        def finish(numbered: tuple[int, Turn]) -> Made:
+            with gate.job(numbered[0]):
+                return self._finished(stream, place, numbered[1])
+
+        made = ordered_map(finish, enumerate(wanted), threads=threads, ahead=ahead, on_end=gate.close)
+        with contextlib.closing(wanted), contextlib.closing(made):
+            for each in made:
+                gate.note_taken()
+                yield each
+                has_begun.set()
+
+    def _downloads(self, stream: Stream, turn: Turn) -> list[Download]:
         """Whole tars that the cache would drop before they are read again are not worth fetching."""
-        downloads = self._feed.stream.downloads(turn.batch)
-        return [each for each in downloads if not (each.is_optional and self._reads_only_ranges)]
+        return [each for each in stream.downloads(turn.batch) if not (each.is_optional and self._reads_only_ranges)]
 
-    def _finished(self, place: placement.Placement, wanted: Turn) -> Made:
+    def _finished(self, stream: Stream, place: placement.Placement, wanted: Turn) -> Made:
         with delaying_forks(), place.working() as receive:
             with place.computing():
-                made = self._feed.stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
+                made = stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
             made.batch, made.receive = place.handed_over(made.batch), receive
             if self._transform is not None:
+                started = time.perf_counter()
                 made.batch = seeded(self._transform, made.key if self._seeds_transform else None)(made.batch)
+                made.tally.stage_seconds["transform"] += time.perf_counter() - started
         return made
 
     def _handed_out(self, made: Made) -> Batch:
@@ -300,7 +348,7 @@ def steps_taken(loader: Loader) -> int:
 def skip_steps(loader: Loader, epoch: int, steps: int) -> None:
     """Go to where each rank has taken this many steps of an epoch."""
     cursor = steps * loader._feed.rank_and_world()[1]
-    loader._position.load(Place(epoch, cursor))
+    loader._position.load(loader._position.start_of(epoch)._replace(cursor=cursor))
 
 
 def state_at(loader: Loader, place: Place) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wavefeed.engine.job import Batch
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.system.extras import is_tensor, torch_device
-from wavefeed.system.launchers import found_rank, variable
-from wavefeed.system.threads import usable_cores
+from wavefeed.system.gate import wait_for_room
+from wavefeed.system.hosts import share_of_host
+from wavefeed.system.launchers import found_rank
 
 _THREADS_AT_ANY_BATCH_SIZE = 8
 _MEMORY_SHARE = 0.25
@@ -53,10 +54,9 @@ class Turn(NamedTuple):
         return cls.at(epoch, own * world_size + rank, epoch_batches)
 
 
-def default_threads(batch_seconds: Callable[[], float]) -> int:
+def default_threads(batch_seconds: Callable[[], float], local_ranks: int | None) -> int:
     """One for each of this rank's cores, as far as their batches fit in its share of the memory."""
-    ranks = variable("LOCAL_WORLD_SIZE") or 1
-    cores = max(1, usable_cores() // ranks)
+    ranks, cores = share_of_host(local_ranks)
     if cores <= _THREADS_AT_ANY_BATCH_SIZE:
         return cores
     fitting = _memory_bytes() * _MEMORY_SHARE / ranks / max(1, batch_seconds() * _BYTES_PER_BATCH_SECOND)
@@ -78,6 +78,9 @@ class Placement:
     def __init__(self, device: Any, compute: str) -> None:
         self._target = None if device is None else torch_device(device)
         self.compute_device = self._target if compute == "device" else None
+        if self.compute_device is not None and self.compute_device.type == "mps":
+            raise OptionError('compute="device"', "needs 64-bit floats, which mps lacks. Leave it out.")
+        self.has_own_memory = self._target is not None and self._target.type != "cpu"
         self.working: Callable[[], AbstractContextManager[Callable[[Any], None] | None]] = nullcontext
         if self._target is not None:
             from wavefeed.dsp.gpu import side_streams
@@ -96,6 +99,8 @@ class Placement:
         if self._target is None:
             return batch
         from wavefeed.dsp.gpu import put
+
+        wait_for_room()
 
         def placed(value: Any) -> Any:
             if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":

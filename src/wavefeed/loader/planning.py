@@ -4,6 +4,7 @@ import copy
 import functools
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,9 +21,13 @@ from wavefeed.sampling.groups import GroupedPlan
 from wavefeed.sampling.lanes import DealtPlan, StripedPlan
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.packing import packed
-from wavefeed.sampling.plan import Plan
+from wavefeed.sampling.plan import Plan, Runs
 from wavefeed.sampling.windows import Windows
 from wavefeed.tasks.examples import Examples
+
+_SIZES = ("batch_size", "batch_seconds", "batch_tokens", "quadratic_seconds", "bucket_run")
+_WEIGHTING = ("weights", "temperature", "weigh_by", "shares_of", "oversample")
+BATCH_OPTIONS = (*_SIZES, *_WEIGHTING)  # They may change in the middle of a pass.
 
 _FEWEST_REMIXED_TRACKS = 4
 
@@ -46,6 +51,9 @@ class Planning:
     lanes: int | None
     weighting: Weighting
     grouping: Grouping
+    quadratic_seconds: float | None = None
+    bucket_run: int | None = None
+    batches_per_epoch: int | None = None
     longest_seconds: Reals | None = None
 
     def __post_init__(self) -> None:
@@ -55,6 +63,16 @@ class Planning:
         self.batch_tokens = checks.optional_whole("batch_tokens", self.batch_tokens)
         self.block_shards = checks.optional_whole("block_shards", self.block_shards)
         self.lanes = checks.optional_whole("lanes", self.lanes)
+        self.quadratic_seconds = checks.optional_number("quadratic_seconds", self.quadratic_seconds, 1e-3)
+        self.bucket_run = checks.optional_whole("bucket_run", self.bucket_run)
+        self.bucket_run = None if self.bucket_run == 1 else self.bucket_run
+        self.batches_per_epoch = checks.optional_whole("batches_per_epoch", self.batches_per_epoch)
+        if self.quadratic_seconds and self.batch_seconds is None:
+            raise OptionError("quadratic_seconds", "says what a clip costs of batch_seconds. Give that too.")
+        if self.bucket_run and self.batch_seconds is None and self.batch_tokens is None:
+            raise OptionError("bucket_run", "needs buckets by length. Give batch_seconds or batch_tokens.")
+        if self.bucket_run and (self.lanes or self.grouping):
+            raise OptionError("bucket_run", "does not go with lanes or group_by, which order the batches. Remove one.")
         if not isinstance(self.shuffle, bool | np.bool_) and self.shuffle != "shards":
             raise OptionError("shuffle", f'must be true, false or "shards", not {self.shuffle!r}.')
         self.shuffle = "shards" if self.shuffle == "shards" else bool(self.shuffle)
@@ -73,19 +91,25 @@ class Planning:
     def fingerprint(self) -> dict[str, Any]:
         """After planning, since the order also rests on which clips share a weight or a shard."""
         always = ("seed", "batch_size", "batch_seconds", "shuffle", "drop_last")
-        optional = {name: getattr(self, name) for name in ("batch_tokens", "block_shards", "lanes")}
+        others = ("batch_tokens", "quadratic_seconds", "bucket_run", "block_shards", "lanes")
+        optional = {name: getattr(self, name) for name in others}
         optional |= vars(self.weighting) | vars(self.grouping) | self._digests
         given = {name: value for name, value in optional.items() if value is not None}
         return {name: getattr(self, name) for name in always} | given
 
     def order_options(self) -> dict[str, Any]:
         """The same, less the limits on a batch. Those count only through the buckets that they lead to."""
-        limits = ("batch_size", "batch_seconds", "batch_tokens", "token counts")
+        limits = ("batch_size", "batch_seconds", "batch_tokens", "quadratic_seconds", "token counts")
         return {name: value for name, value in self.fingerprint().items() if name not in limits}
 
     def unplanned(self) -> "Planning":
         """A copy without the arrays that planning has cached."""
         return replace(self)
+
+    def with_batch_options(self, options: Mapping[str, Any]) -> "Planning":
+        """An unplanned copy with these BATCH_OPTIONS, and without those that are missing."""
+        weighting = Weighting(*map(options.get, _WEIGHTING))
+        return replace(self, weighting=weighting, **{name: options.get(name) for name in _SIZES})  # type: ignore[arg-type]
 
     def plan(self) -> Plan:
         """For remixing, this also replaces `task` by a copy that holds an order for each stem."""
@@ -102,9 +126,9 @@ class Planning:
             kind = StripedPlan if in_order else DealtPlan
             plan: Plan = kind(blocks, count, seed=self.seed, drop_last=self.drop_last, lanes=self.lanes)
         else:
-            plan = Plan(
-                blocks, count, seed=self.seed, shuffle=bool(self.shuffle), drop_last=self.drop_last, in_order=in_order
-            )
+            runs = Runs(self.bucket_run or 1, across_passes=self.batches_per_epoch is not None)
+            order = {"shuffle": bool(self.shuffle), "drop_last": self.drop_last, "in_order": in_order}
+            plan = Plan(blocks, count, seed=self.seed, runs=runs, **order)
         if any(bucket.rows % multiple for bucket in plan.buckets):
             raise WavefeedError(f"The conditional targets take turns, so batch_size must be a multiple of {multiple}.")
         if plan.batches_per_pass == 0:
@@ -169,6 +193,8 @@ class Planning:
         if self.batch_seconds is None:
             return None
         seconds = self._longest_seconds()
+        if self.quadratic_seconds:
+            seconds = seconds + seconds**2 / self.quadratic_seconds
         if seconds.max() > self.batch_seconds:
             raise WavefeedError(
                 f"{self.task._numbering.describe(int(seconds.argmax()))}: can take {seconds.max():.2f} s, more than "
@@ -197,12 +223,14 @@ class Planning:
                 return [Bucket.of(block, windows, min(int(1 / shares.of_batch.max() + 1e-9), rows))]
             if self.task._packs_tokens() and block.rates is None:
                 return packed(block.units, shares.of_batch, 1, self.batch_size)
-            return by_two_lengths(block, shares, self.batch_size, self.drop_last)
+            return by_two_lengths(block, shares, self.batch_size, self.drop_last, self.bucket_run or 1)
         if seconds is not None and self.batch_seconds is not None:
             if self.task._is_packed() and block.rates is None:
                 return packed(block.units, seconds, self.batch_seconds, self.batch_size)
             if len(seconds) == len(self.task):
-                return by_length(block, seconds, self.batch_seconds, self.batch_size, self.drop_last)
+                return by_length(
+                    block, seconds, self.batch_seconds, self.batch_size, self.drop_last, self.bucket_run or 1
+                )
             rows = min(int(self.batch_seconds / seconds[0] + 1e-9), rows)
         return [Bucket(len(self.task), rows) if block.units is None else Bucket.of(block, windows, rows)]
 

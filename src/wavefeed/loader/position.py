@@ -1,14 +1,29 @@
 """Where a loader stands, and where the next loop over it begins."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wavefeed.errors import WavefeedError
+from wavefeed.sampling.rest import ResumedPlan
+
+
+class Detour(NamedTuple):
+    """How the stream goes on after the batch options changed in the middle of a pass.
+
+    Attributes:
+        legs: As plain data, the options that this pass had before, and how many batches each gave.
+        outlasts_epoch: Whether passes run on across epochs, so that all later batches have moved.
+    """
+
+    plan: ResumedPlan
+    legs: list[dict[str, Any]]
+    outlasts_epoch: bool
 
 
 class Place(NamedTuple):
     epoch: int
     cursor: int  # How many of the epoch's batches all ranks together have taken.
+    detour: Detour | None = None
 
 
 _BEGINNING = Place(0, 0)
@@ -45,11 +60,16 @@ class Position:
         """Trainers set the epoch after they load a state, so that must not undo it."""
         if self._loaded and self._loaded.epoch != epoch:
             self._loaded = None
-        start = self._loaded or Place(epoch, 0)
+        start = self._loaded or self.start_of(epoch)
         if epoch != self.place.epoch:
             self._move(start)
         self._next_start = start
         self._has_peeked = False
+
+    def start_of(self, epoch: int) -> Place:
+        detour = self.place.detour
+        is_on_detour = detour and detour.outlasts_epoch and epoch * self.epoch_batches >= detour.plan.first
+        return Place(epoch, 0, detour if is_on_detour else None)
 
     def forget_peek(self) -> None:
         if self._has_peeked and self._next_start:
@@ -69,7 +89,8 @@ class Position:
             self._count(loop)
         self._has_peeked = loop.steps == 1
         self._stepping_loop = loop.number
-        self.place = loop.place = Place(epoch, cursor) if cursor < self.epoch_batches else Place(epoch + 1, 0)
+        is_within = cursor < self.epoch_batches
+        self.place = loop.place = loop.place._replace(cursor=cursor) if is_within else self.start_of(epoch + 1)
 
     def has_left(self, loop: "Loop") -> bool:
         """Whether the position was moved since the loop's last step. It raises if other loops have got in its way."""
@@ -93,12 +114,12 @@ class Position:
     def _start(self, world_size: int) -> Place:
         if self._next_start:
             return self._next_start
-        epoch, cursor = self.place
+        epoch, cursor, _ = self.place
         if not self.is_shuffled:
-            return Place(epoch, 0)
+            return self.start_of(epoch)
         # A loop of a set length, as in zip(short, long), would be cut short by the epoch's end.
         steps_left = len(range(cursor, self.epoch_batches, world_size))
-        return Place(epoch + 1, 0) if cursor and steps_left < self._loop_steps else self.place
+        return self.start_of(epoch + 1) if cursor and steps_left < self._loop_steps else self.place
 
     def _count(self, loop: "Loop") -> None:
         self._next_start = self._loaded = None

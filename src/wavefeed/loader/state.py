@@ -1,75 +1,75 @@
 """A loader's position as plain data."""
 
 import copy
-import functools
+import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from wavefeed import checks
 from wavefeed.errors import WavefeedError, warn
+from wavefeed.loader.detours import OtherOrderError, Planned, after_change, retraced
 from wavefeed.loader.early_states import gives_same_order
-from wavefeed.loader.order_digest import order_digest
-from wavefeed.loader.planning import Planning
+from wavefeed.loader.planning import BATCH_OPTIONS
 from wavefeed.loader.position import Place
-from wavefeed.sampling.plan import Plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KEYS = ("version", "epoch", "cursor", "fingerprint")
+_OF_BATCH_OPTIONS = (*BATCH_OPTIONS, "token counts", "weighted groups")
 
 
-@dataclass
 class States:
-    """Writes and reads the states of one loader. A state fits any loader that has the same order of examples.
+    """Writes and reads the states of one loader. A state fits any that differs at most in its batch options.
 
     Attributes:
         fingerprint: All that shapes the batches, from which messages tell what has changed.
-        order_options: The options by which the plan goes through its buckets.
     """
 
-    planning: Planning
-    plan: Plan
-    epoch_batches: int
-    fingerprint: dict[str, Any]
-    order_options: dict[str, Any]
+    def __init__(self, planned: Planned, fingerprint: dict[str, Any]) -> None:
+        self._planned, self.fingerprint = planned, fingerprint
 
     def saved(self, place: Place) -> dict[str, Any]:
-        return {
-            "version": FORMAT_VERSION,
-            "epoch": place.epoch,
-            "cursor": place.cursor,
-            "checksum": _checksum(place),
-            "order": self._order,
-            "fingerprint": copy.deepcopy(self.fingerprint),
-        }
+        state: dict[str, Any] = {"version": FORMAT_VERSION, "epoch": place.epoch, "cursor": place.cursor}
+        if place.detour:
+            plan, legs, _ = place.detour
+            state["detour"] = {"pass": plan.data_pass, "first": plan.first, "count": plan.count, "legs": legs}
+        return copy.deepcopy(
+            state | {"checksum": _checksum(state), "order": self._planned.order, "fingerprint": self.fingerprint}
+        )
 
     def restored(self, state: Any) -> Place:
-        place = _place_of(state)
+        place, own = _place_of(state), self._planned
         changes = _changes(state["fingerprint"], self.fingerprint)
-        if "order" in state:
-            fits = state["order"] == self._order
-        else:
-            fits = gives_same_order(state["fingerprint"], self.fingerprint, self.planning, self.plan)
-        if not fits:
+        try:
+            writer = own if self._has_written(own, state) else own.with_options(state["fingerprint"])
+            if writer is not own and not self._has_written(writer, state):
+                raise OtherOrderError
+            if place.cursor >= writer.epoch_batches:
+                raise WavefeedError(
+                    f"The state's cursor {place.cursor} lies beyond the epoch. Pass what state_dict() returned."
+                )
+            if writer is own:
+                resumed = retraced(own, place, state.get("detour"))
+            else:
+                resumed = after_change(own, writer, place, state.get("detour"))
+        except OtherOrderError:
             raise WavefeedError(
                 "The state is from another loader, whose examples came in another order: "
                 f"{changes or 'the options look the same, so the examples or their lengths have changed'}. Restore "
                 f"what decides the examples and their lengths, or start an epoch afresh with set_epoch({place.epoch})."
-            )
-        if place.cursor >= self.epoch_batches:
-            raise WavefeedError(
-                f"The state's cursor {place.cursor} lies beyond the epoch. Pass what state_dict() returned."
-            )
+            ) from None
         if changes:
-            warn("Resuming with the same order of examples, but %s.", changes)
-        return place
+            how = "the same order of examples, but" if writer is own else "the examples that were not yet given, as"
+            warn("Resuming with %s %s.", how, changes)
+        return resumed
 
-    @functools.cached_property
-    def _order(self) -> str:
-        options = self.order_options | {"epoch_batches": self.epoch_batches}
-        return order_digest(self.planning.task, self.plan, options)
+    def _has_written(self, planned: Planned, state: Mapping[str, Any]) -> bool:
+        """Whether a loader with this plan has the state's order."""
+        if "order" in state:
+            return bool(state["order"] == planned.order)
+        others = {name: value for name, value in self.fingerprint.items() if name not in _OF_BATCH_OPTIONS}
+        return gives_same_order(state["fingerprint"], others | planned.fingerprint, planned.planning, planned.plan)
 
 
 def _place_of(state: Any) -> Place:
@@ -80,13 +80,14 @@ def _place_of(state: Any) -> Place:
         )
     if not isinstance(state, Mapping) or not set(_KEYS) <= set(state) or not isinstance(state["fingerprint"], Mapping):
         raise WavefeedError(f"A loader state has the keys {', '.join(_KEYS)}. Pass what Loader.state_dict() returned.")
-    place = Place(*(checks.whole(f"The state's {name}", state[name], 0) for name in Place._fields))
-    if state.get("checksum") not in (None, _checksum(place)):  # The first release wrote none.
+    epoch, cursor = (checks.whole(f"The state's {name}", state[name], 0) for name in ("epoch", "cursor"))
+    needs_checksum = state.get("checksum") is not None or "detour" in state  # The first release wrote none.
+    if needs_checksum and state.get("checksum") != _checksum({**state, "epoch": epoch, "cursor": cursor}):
         raise WavefeedError(
-            f"The state's epoch {place.epoch} and cursor {place.cursor} do not match its checksum, so it is damaged "
-            'or was edited. Load an earlier checkpoint, or remove the key "checksum" if you meant that position.'
+            f"The state's epoch {epoch} and cursor {cursor} do not match its checksum, so it is damaged or was edited. "
+            'Load an earlier checkpoint, or remove the keys "checksum" and "detour" if you meant that position.'
         )
-    return place
+    return Place(epoch, cursor)
 
 
 def _changes(stored: Mapping[str, Any], own: Mapping[str, Any]) -> str:
@@ -97,6 +98,8 @@ def _changes(stored: Mapping[str, Any], own: Mapping[str, Any]) -> str:
     )
 
 
-def _checksum(place: Place) -> str:
+def _checksum(state: Mapping[str, Any]) -> str:
     """The rest of a state is compared with the loader's own."""
-    return f"{zlib.crc32(f'{place.epoch} {place.cursor}'.encode()):08x}"
+    detour = json.dumps(state["detour"], sort_keys=True, default=str) if "detour" in state else ""
+    position = f"{state['epoch']} {state['cursor']}{detour}"
+    return f"{zlib.crc32(position.encode()):08x}"

@@ -11,7 +11,7 @@ from wavefeed.arrays import Flags, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.engine.job import BadExamplesError, Batch, Job, NotFiniteError, Request, Tally
 from wavefeed.errors import Problem, WavefeedError, warn
-from wavefeed.loader.placement import rank_and_world
+from wavefeed.loader.placement import default_threads, rank_and_world
 from wavefeed.sampling.buckets import Neighbours
 from wavefeed.sampling.keys import Dice, key_of
 from wavefeed.sampling.plan import Plan, Slot
@@ -122,9 +122,13 @@ class Feed:
 
     stream: Stream
     epoch_batches: int
-    threads: int
+    given_threads: int | None
+    batch_seconds: Callable[[], float]  # The most that a batch holds.
     rank: int | None
     world_size: int | None
+    local_ranks: int | None = None  # On this host, if a trainer has told.
+    waited_seconds: float = 0.0
+    loop_seconds: float = 0.0
     problems: dict[Problem, None] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     cycles: int = 1  # Its epochs in one of Lightning's, which goes round a short loader beside a longer one.
@@ -132,6 +136,13 @@ class Feed:
     gives_fillers: bool = True  # Lightning's `predict` needs none, and would return them as results.
     latest_repeat: Any = None  # The `repeat` of the batch that was handed out last.
     convert: Callable[[Any], Any] | None = None  # What a trainer wants done to each batch, after any `transform`.
+
+    @property
+    def threads(self) -> int:
+        """By default it is decided anew for each loop, since trainers start their other ranks late."""
+        if self.given_threads is not None:
+            return self.given_threads
+        return default_threads(self.batch_seconds, self.local_ranks)
 
     def rank_and_world(self) -> tuple[int, int]:
         return rank_and_world(self.rank, self.world_size)

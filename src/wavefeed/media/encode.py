@@ -32,7 +32,7 @@ def opus_file(samples: Floats, rate: int, bitrate: int, *, speech_mode: bool) ->
     # Without bitexact, and always with libsndfile, the stream gets a random serial number.
     with av.open(file, "w", format="ogg", container_options={"fflags": "+bitexact"}) as container:
         stream: Any = container.add_stream("libopus", rate, layout=layout, format="flt", bit_rate=bitrate)
-        stream.options = {"application": "audio" if speech_mode else "lowdelay"}
+        stream.codec_context.options = {"application": "audio" if speech_mode else "lowdelay"}
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples.T).reshape(1, -1), "flt", layout)
         frame.rate = rate
         frame.pts = 0

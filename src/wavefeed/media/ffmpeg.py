@@ -21,6 +21,8 @@ _ONE_FILE_ONLY = {
     "protocol_whitelist": "none",
     "format_whitelist": "wav,w64,flac,mp3,ogg,mov,matroska,aac,aiff,nistsphere,caf,au",
 }
+# Before version 19, PyAV raises for a tag that is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 _LEAST_GAP_SECONDS = 0.015  # Less than a usual packet, and more than timestamps are rounded by.
 _HARMLESS_SECONDS = 0.025  # In all: one packet, which recorders drop in files that are otherwise sound.
 _MOST_GAP_SECONDS = 600  # In all. A damaged timestamp could ask for days of silence.
@@ -28,8 +30,8 @@ _MOST_GAP_SECONDS = 600  # In all. A damaged timestamp could ask for days of sil
 
 def probe(media: Media) -> MediaInfo:
     with audio_stream(media) as stream:
-        container_format = stream.container.format.name
-        declared = round((stream.duration or 0) * stream.time_base * stream.rate)
+        container_format, rate = stream.container.format.name, stream.codec_context.rate
+        declared = round((stream.duration or 0) * stream.time_base * rate)
         gaps: dict[int, int] = {}
         if isinstance(media, SideBySide) and declared and _is_even(stream):  # Decoding MUSDB18 would take minutes.
             if (frames := min(_count_frames(stream), declared)) + 2 * stream.codec_context.frame_size < declared:
@@ -41,13 +43,13 @@ def probe(media: Media) -> MediaInfo:
         else:
             length = _length_by_table(stream)
             frames, gaps = (length, {}) if length else length_and_gaps(stream)
-            if sum(gaps.values()) > _MOST_GAP_SECONDS * stream.rate:
-                raise BadMediaError.gaps(gaps, stream.rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
+            if sum(gaps.values()) > _MOST_GAP_SECONDS * rate:
+                raise BadMediaError.gaps(gaps, rate, f" The limit for filling them is {_MOST_GAP_SECONDS} s.")
             if container_format == "caf" and stream.codec_context.name.startswith("pcm") and frames < stream.frames:
                 raise BadMediaError.damaged(f"cut short at {frames} of {stream.frames} samples")
             if container_format.startswith("mov") and declared:  # The decoder leaves AAC's end padding in.
                 frames = min(frames, declared)
-        return MediaInfo(stream.rate, stream.channels, frames, "gapped" if gaps else "ffmpeg")
+        return MediaInfo(rate, stream.codec_context.channels, frames, "gapped" if gaps else "ffmpeg")
 
 
 def length_and_gaps(stream: Any) -> tuple[int, dict[int, int]]:
@@ -63,7 +65,7 @@ def _length_by_table(stream: Any) -> int | None:
     context, entries = stream.codec_context, stream.index_entries
     if not stream.container.format.name.startswith("mov") or (context.name, context.profile) != ("aac", "LC"):
         return None
-    if len(entries) < 2 or len(entries) != stream.frames or stream.time_base * stream.rate != 1:
+    if len(entries) < 2 or len(entries) != stream.frames or stream.time_base * context.rate != 1:
         return None
     first, last = entries[0], entries[len(entries) - 1]
     is_even = last.timestamp - first.timestamp == AAC_SAMPLES * (len(entries) - 1)
@@ -74,15 +76,16 @@ def _length_by_table(stream: Any) -> int | None:
 def _with_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple[int, dict[int, int]]:
     stamps, counts = np.array(pieces, np.float64).reshape(-1, 2).T
     length, firsts = int(counts.sum()), np.cumsum(counts) - counts
-    late = stamps * float(stream.time_base * stream.rate) - firsts
+    rate = stream.codec_context.rate
+    late = stamps * float(stream.time_base * rate) - firsts
     if len(late) < 2 or np.isnan(late).any():
         return length, {}
     jitter = -np.diff(late).min()
     steps = np.diff(np.minimum.accumulate(late[::-1])[::-1])
-    after = np.flatnonzero(steps > max(_LEAST_GAP_SECONDS * stream.rate, 2 * jitter))
+    after = np.flatnonzero(steps > max(_LEAST_GAP_SECONDS * rate, 2 * jitter))
     gaps = {int(firsts[piece + 1]): round(steps[piece]) for piece in after}
     lost = sum(gaps.values())
-    return (length + lost, gaps) if lost > _HARMLESS_SECONDS * stream.rate else (length, {})
+    return (length + lost, gaps) if lost > _HARMLESS_SECONDS * rate else (length, {})
 
 
 def _is_even(stream: Any) -> bool:
@@ -126,9 +129,9 @@ def first_packet(stream: Any) -> tuple[Any, int]:
 def audio_stream(media: Media) -> Iterator[Any]:
     with opened(media) as file:
         try:
-            with av.open(file, "r", container_options=_ONE_FILE_ONLY, metadata_errors="ignore") as container:
+            with av.open(file, "r", container_options=_ONE_FILE_ONLY, **_ANY_TAGS) as container:
                 streams = container.streams.audio[int(media.name) if isinstance(media, SideBySide) else 0 :]
-                if not streams or streams[0].codec_context is None or not streams[0].rate:
+                if not streams or streams[0].codec_context is None or not streams[0].codec_context.rate:
                     raise BadMediaError.damaged("an audio stream is missing, or cannot be decoded")
                 yield streams[0]
         except av.FFmpegError as error:
@@ -165,6 +168,7 @@ def _count_frames(stream: Any) -> int:
     ticks = skipped = 0
     for packet in _packets(stream):
         ticks += packet.duration
-        skipped += sum(_skipped(packet))
-    total: int = round(ticks * stream.time_base * stream.rate)
+        at_start, at_end = _skipped(packet)
+        skipped += at_start + at_end * (stream.container.format.name == "mp3")  # MP4's last duration is net of it.
+    total: int = round(ticks * stream.time_base * stream.codec_context.rate)
     return max(0, total - skipped)

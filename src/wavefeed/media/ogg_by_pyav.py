@@ -17,7 +17,7 @@ from wavefeed.media.sources import Media
 def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) -> NDArray[Any]:
     """FFmpeg decodes Opus only at 48 kHz, so that is resampled."""
     with ffmpeg.audio_stream(media) as stream:
-        name, rate = stream.codec_context.name, stream.rate
+        name, rate = stream.codec_context.name, stream.codec_context.rate
     codec = "libopus" if "opus" in name else name
     if codec not in CODECS or can_decode(codec):
         raise BadMediaError.damaged("a packet of its audio cannot be decoded")

@@ -123,25 +123,25 @@ class Shares(NamedTuple):
     tokens_per_second: Reals
 
 
-def by_two_lengths(block: Block, shares: Shares, max_rows: int | None, drop_last: bool) -> list[Bucket]:
+def by_two_lengths(block: Block, shares: Shares, max_rows: int | None, drop_last: bool, run: int = 1) -> list[Bucket]:
     """Buckets of like share, divided by pace of speech, so that neither audio nor text needs much padding."""
     buckets = []
-    for bucket in by_length(block, shares.of_batch, 1, max_rows, drop_last):
+    for bucket in by_length(block, shares.of_batch, 1, max_rows, drop_last, run):
         batches = bucket.size // bucket.rows
-        parts = min(_MOST_PARTS, batches // _FEWEST_BATCHES_IN_PART)
+        parts = min(_MOST_PARTS, batches // max(run, _FEWEST_BATCHES_IN_PART))
         if parts < 2 or bucket.blend or bucket.units is None:
             buckets.append(bucket)
             continue
         units = bucket.units[np.argsort(shares.tokens_per_second[bucket.units], kind="stable")]
-        bounds = np.arange(1, parts) * batches // parts * bucket.rows
+        bounds = np.arange(1, parts) * (batches // run) // parts * run * bucket.rows
         buckets += [Bucket(len(part), bucket.rows, part) for part in np.split(units, bounds)]
     return buckets
 
 
 def by_length(
-    block: Block, seconds: Reals, budget_seconds: float, max_rows: int | None, drop_last: bool
+    block: Block, seconds: Reals, budget_seconds: float, max_rows: int | None, drop_last: bool, run: int = 1
 ) -> list[Bucket]:
-    """Buckets from the longest example down, all but the last a whole number of batches. Each unit is one example."""
+    """Buckets from the longest example down, all but the last whole runs of batches. Each unit is one example."""
     negated = -(seconds if block.units is None else seconds[block.units])
     order = np.argsort(negated, kind="stable")
     negated.sort()
@@ -161,7 +161,8 @@ def by_length(
             break
         end = int(negated.searchsorted(longest * _SHORTEST_SHARE, "right"))
         similar = (end if ends is None else round(ends[end - 1])) - place
-        bounds.append(min(total, place + fitting * max(_FEWEST_BATCHES, -(-similar // fitting))))
+        runs = -(-max(_FEWEST_BATCHES, -(-similar // fitting)) // run)
+        bounds.append(min(total, place + fitting * run * runs))
         rows.append(fitting)
     buckets = []
     for (start, end), count in zip(itertools.pairwise(bounds), rows, strict=True):

@@ -54,6 +54,18 @@ class GroupedPlan(Plan):
         )
         self._passes: dict[int, tuple[Integers, Windows]] = {}
 
+    @property
+    def group_size(self) -> int:
+        return self._groups.size
+
+    def values_of(self, uses: Integers) -> Integers:
+        bucket, examples = self.buckets[0], uses % self._examples
+        units = bucket.windows[0].locate(examples)[0] if bucket.windows else examples
+        ranks = np.zeros(self._groups.units.max() + 1, np.int64)
+        places = np.arange(len(self._groups.units))
+        ranks[self._groups.units] = bucket.windows[1].firsts(places) if bucket.windows else places
+        return self._values.locate(ranks[units])[0]
+
     def uses(self, slot: Slot) -> Integers:
         return self._uses_of(slot.data_pass, *self._members(slot))
 

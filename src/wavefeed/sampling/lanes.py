@@ -36,7 +36,7 @@ class DealtPlan(Plan):
         self, blocks: Sequence[Sequence[Bucket]], examples: int, *, seed: int, drop_last: bool, lanes: int
     ) -> None:
         super().__init__(blocks, examples, seed=seed, shuffle=True, drop_last=drop_last)
-        self._lanes, self._drop_last = lanes, drop_last
+        self._lanes = lanes
         self._sizes = np.array([bucket.size for bucket in self.buckets])
         self._block_buckets = np.split(np.arange(len(self.buckets)), np.cumsum(list(map(len, blocks[:-1])), dtype=int))
         self._largest_first = np.argsort(-self._blocks.counts, kind="stable")
@@ -80,7 +80,7 @@ class DealtPlan(Plan):
         buckets = np.concatenate(shuffled)
         counts = self._batches.counts[buckets]
         room = np.cumsum(self._sizes[buckets] - counts)  # A batch needs at least one example.
-        if not self._drop_last and (extra := min(self._lane_batches - counts.sum(), room[-1])):
+        if not self.drop_last and (extra := min(self._lane_batches - counts.sum(), room[-1])):
             counts = counts + np.diff(room * extra // room[-1], prepend=0)
         firsts = np.cumsum([0, *map(len, shuffled[:-1])])
         return _Lane(buckets, Windows(counts), Windows(np.add.reduceat(counts, firsts)))

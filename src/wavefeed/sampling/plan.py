@@ -6,6 +6,7 @@ Stored loader states replay this plan, so for the same options it must never cha
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ class Slot:
     is_filler: bool = False  # Its examples have had their turn in this pass.
 
 
+class Runs(NamedTuple):
+    """Each run of `length` batches is from one bucket. They count from each pass's start, unless `across_passes`."""
+
+    length: int = 1
+    across_passes: bool = False
+
+
+_NO_RUNS = Runs()
+
+
 class Plan:
     """An endless stream of batches, in passes that go through the blocks. Any batch costs the same to find.
 
@@ -36,6 +47,7 @@ class Plan:
         blocks: The buckets of each block.
         shuffle: Whether passes differ.
         in_order: Leave the examples unshuffled even then, for a task that shuffles each stem itself.
+        runs: How batches that follow each other are kept in one bucket.
     """
 
     def __init__(
@@ -47,7 +59,10 @@ class Plan:
         shuffle: bool,
         drop_last: bool = False,
         in_order: bool = False,
+        runs: Runs = _NO_RUNS,
     ) -> None:
+        self.runs, self.drop_last = runs, drop_last
+        self.block_numbers = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))  # Of each bucket.
         self.buckets = [bucket for block in blocks for bucket in block]
         self._examples, self._seed, self._shuffle, self._permute = examples, seed, shuffle, shuffle and not in_order
         sizes, rows = np.array([(bucket.size, bucket.rows) for bucket in self.buckets]).T
@@ -57,12 +72,28 @@ class Plan:
 
     def slot(self, number: int) -> Slot:
         data_pass, block, position = self._place(number)
-        if self._permute:
-            key = key_of(self._seed, "batches", data_pass, *[block] * (len(self._blocks.counts) > 1))
-            position = int(permuted(key, int(self._blocks.counts[block]), np.array([position], np.int64))[0])
+        before = (number if self.runs.across_passes else number % self.batches_per_pass) - position
+        position = self.shuffled(data_pass, block, before, int(self._blocks.counts[block]), position)
         bucket, batch = map(int, self._batches.locate(position + self._blocks.firsts(block)))
         rows, size = self.buckets[bucket].rows, self.buckets[bucket].size
         return Slot(data_pass if self._shuffle else 0, bucket, batch * rows, min(rows, size - batch * rows))
+
+    def shuffled(self, data_pass: int, block: int, before: int, count: int, position: int) -> int:
+        """Which of a block's `count` batches, listed bucket by bucket, comes at this position.
+
+        Runs begin at multiples of their length, counting the batches `before` the block. The shortest examples fill
+        the places before the first whole run and after the last.
+        """
+        length = self.runs.length
+        head = min(-before % length, count)
+        whole_runs = (count - head) // length
+        run, step = divmod(position - head, length)
+        if run < 0:
+            return count - head + position
+        if self._permute and run < whole_runs:
+            key = key_of(self._seed, "batches", data_pass, *[block] * (len(self._blocks.counts) > 1))
+            run = int(permuted(key, whole_runs, np.array([run], np.int64))[0])
+        return run * length + step
 
     def uses(self, slot: Slot) -> Integers:
         return self._uses_at(slot.data_pass, slot.bucket, np.arange(slot.first, slot.first + slot.count))

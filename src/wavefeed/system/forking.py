@@ -32,14 +32,28 @@ def delaying_forks() -> Iterator[None]:
         yield
         return
     try:
-        _working.add(thread)
-        while _forking:
-            _working.discard(thread)
-            time.sleep(_POLL_SECONDS)
-            _working.add(thread)
+        _start_working(thread)
         yield
     finally:
         _working.discard(thread)
+
+
+@contextlib.contextmanager
+def allowing_forks() -> Iterator[None]:
+    """For a long wait inside a job."""
+    _working.discard(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _start_working(thread)
+
+
+def _start_working(thread: int) -> None:
+    _working.add(thread)
+    while _forking:
+        _working.discard(thread)
+        time.sleep(_POLL_SECONDS)
+        _working.add(thread)
 
 
 def never_fork_while_compiling(compiler_lock: Any) -> None:

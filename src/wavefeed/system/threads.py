@@ -2,12 +2,14 @@
 
 import contextlib
 import itertools
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 from wavefeed.system.forking import delaying_forks
@@ -15,6 +17,7 @@ from wavefeed.system.forking import delaying_forks
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_CGROUP = Path("/sys/fs/cgroup")
 _THREAD_PREFIX = "wavefeed"
 _WATCHER: ContextVar[Callable[[str], object] | None] = ContextVar("watcher", default=None)
 
@@ -35,22 +38,39 @@ def watching_work(watcher: Callable[[str], object] | None) -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, quota_cores() or cores)
+
+
+def quota_cores() -> int | None:
+    """A container may see all cores of its host, and be allowed the time of only a few."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Versions 2 and 1 of cgroups.
+        with contextlib.suppress(OSError, ValueError):  # Without a limit it reads "max" or −1.
+            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
 
 
 def ordered_map(
-    function: Callable[[Item], Result], jobs: Iterable[Item], *, threads: int, ahead: int
+    function: Callable[[Item], Result],
+    jobs: Iterable[Item],
+    *,
+    threads: int,
+    ahead: int,
+    on_end: Callable[[], object] = bool,
 ) -> Generator[Result, None, None]:
     """Results in the order of the jobs, with at most `ahead` jobs begun beyond the one last handed out.
 
     Threads start at the first `next()`, and have ended once the generator is closed, dropped or has raised.
     With no threads, each job runs in the caller when its result is asked for.
+    `on_end` runs before the threads are waited for, to release any that are held back.
     """
     if threads == 0:
         yield from map(function, jobs)
         return
     remaining = iter(jobs)
-    with thread_pool(threads) as pool:
+    with thread_pool(threads) as pool, contextlib.ExitStack() as ending:
+        ending.callback(on_end)
         pending = deque(pool.submit(function, job) for job in itertools.islice(remaining, ahead))
         while pending:
             pending[0].exception()  # Wait first, so that no more than `ahead` jobs are ever under way.

@@ -45,12 +45,13 @@ class _Hooks:
         self._converted: list[Any] = []
         self._first_epochs: list[int] | None = None  # Of each training loader. Later fits of this trainer keep them.
         self._trained_places: dict[Any, Any] = {}  # Where the latest training step left each loader.
+        self._logged_waiting: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _callback, (self._package,)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        loaders = self._converting(trainer.train_dataloader)
+        loaders = self._converting(trainer, trainer.train_dataloader)
         if self._first_epochs is None:
             self._first_epochs = [_next_epochs.get(pl_module, dict[Any, int]()).get(loader, 0) for loader in loaders]
         for loader, first_epoch in zip(loaders, self._first_epochs, strict=False):
@@ -61,27 +62,38 @@ class _Hooks:
             _ours().feed_of(loader).cycles = -(-trainer.num_training_batches // len(loader))
         _note_epoch(trainer, pl_module, loaders)  # A run that resumes in mid-epoch has no start of that epoch.
         counts = trainer.fit_loop.epoch_loop.batch_progress
+        forgets_saved_step = not hasattr(trainer.fit_loop, "update_restart_stage")  # Lightning 2.4 does.
+        if forgets_saved_step and counts.current.completed < counts.current.processed:
+            counts.increment_completed()
         if len(loaders) == 1 == len(_leaves(trainer.train_dataloader)) and counts.current.ready:
             # With another number of ranks than before the resume, the same place is another step of the epoch.
             limit = trainer.num_training_batches
             done = limit if counts.is_last_batch else min(limit - 1, _ours().steps_taken(loaders[0]))
-            counts.current.increment_by(done - counts.current.ready)
+            shift = done - counts.current.ready
+            vars(counts.current).update({name: count + shift for name, count in vars(counts.current).items()})
         self._settle(trainer, counts.current.ready)
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        loaders = self._converting(trainer.train_dataloader)  # A data module may make new ones for each epoch.
+        loaders = self._converting(trainer, trainer.train_dataloader)  # A data module may make new ones for each epoch.
         self._first_epochs = [_ours().feed_of(loader).first_epoch for loader in loaders]
         _note_epoch(trainer, pl_module, loaders)
-        self._settle(trainer, 0)
+        loop = trainer.fit_loop.epoch_loop  # Lightning 2.4 comes here when it resumes in mid-epoch, too.
+        self._settle(trainer, loop.batch_progress.current.ready if loop.restarting else 0)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         loaders = filter(_is_loader, _leaves(trainer.train_dataloader))
         self._trained_places = {loader: _ours().position_of(loader).place for loader in loaders}
         if self._settled and (batch_idx + 1) % trainer.accumulate_grad_batches == 0:
             self._settle(trainer, batch_idx + 1)
+        if self._trained_places and trainer.loggers and trainer._logger_connector.should_update_logs:
+            earlier, self._logged_waiting = self._logged_waiting, next(iter(self._trained_places)).waiting
+            is_same_loader = earlier and earlier.loop_seconds <= self._logged_waiting.loop_seconds
+            metrics = self._logged_waiting.metrics_since(earlier if is_same_loader else None)
+            for logger in trainer.loggers:
+                logger.log_metrics(metrics, trainer.fit_loop.epoch_loop._batches_that_stepped)
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
-        self._evaluating(trainer.val_dataloaders)
+        self._evaluating(trainer, trainer.val_dataloaders)
 
     def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
         for loader in filter(_is_loader, _leaves(trainer.val_dataloaders)):
@@ -89,10 +101,10 @@ class _Hooks:
                 _ours().position_of(loader).load(self._trained_places[loader])
 
     def on_test_start(self, trainer: Any, pl_module: Any) -> None:
-        self._evaluating(trainer.test_dataloaders)
+        self._evaluating(trainer, trainer.test_dataloaders)
 
     def on_predict_start(self, trainer: Any, pl_module: Any) -> None:
-        for loader in self._evaluating(trainer.predict_dataloaders):
+        for loader in self._evaluating(trainer, trainer.predict_dataloaders):
             _ours().feed_of(loader).gives_fillers = False
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
@@ -117,19 +129,21 @@ class _Hooks:
             feed.convert, feed.gives_fillers = None, True
             feed.first_epoch, feed.cycles = 0, 1
 
-    def _evaluating(self, given: Any) -> list[Any]:
+    def _evaluating(self, trainer: Any, given: Any) -> list[Any]:
         """Our loaders among those given, at the start of a pass, wherever an earlier loop has left them."""
-        loaders = self._converting(given)
+        loaders = self._converting(trainer, given)
         for loader in loaders:
             _ours().skip_steps(loader, loader.epoch, 0)
         return loaders
 
-    def _converting(self, given: Any) -> list[Any]:
+    def _converting(self, trainer: Any, given: Any) -> list[Any]:
         """Our loaders among those given, which from now until the trainer is done hand out tensors."""
         loaders = [each for each in _leaves(given) if _is_loader(each)]
         for loader in loaders:
             if (feed := _ours().feed_of(loader)).convert is None:
-                feed.convert = import_module("wavefeed.trainers.tensors").as_tensors
+                as_tensors = import_module("wavefeed.trainers.tensors").as_tensors
+                feed.convert = functools.partial(as_tensors, device=trainer.strategy.root_device)
+                feed.local_ranks = trainer.num_devices
                 self._converted.append(loader)
         return loaders
 

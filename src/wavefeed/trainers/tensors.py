@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
+from wavefeed.dsp.gpu import storable
 
-def as_tensors(batch: Any) -> Any:
-    """The batch with a tensor for each array of numbers. They share their memory."""
-    return tree_map_only(np.ndarray, _tensor, batch)
+
+def as_tensors(batch: Any, device: Any) -> Any:
+    """The batch with a tensor for each array of numbers, of a type that the device has. They share their memory."""
+    batch = tree_map_only(np.ndarray, _tensor, batch)
+    return tree_map_only(torch.Tensor, lambda each: storable(each, device), batch)
 
 
 def _tensor(values: Any) -> Any:

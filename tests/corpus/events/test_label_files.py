@@ -64,7 +64,8 @@ def test_two_numbers_that_are_no_interval_point_to_columns(events):
 
 def test_stm(tmp_path):
     write_wav(tmp_path / "a.wav", noise(80000), 8000)
-    lines = ";; note\na 1 ana 1 2.5 <o,f0,female> so <unk> it goes\na 1 gap 3 4 <o,,unknown> ignore_time_segment_in_scoring\n"
+    lines = ";; note\na 1 ana 1 2.5 <o,f0,female> so <unk> it goes\n"
+    lines += "a 1 gap 3 4 <o,,unknown> ignore_time_segment_in_scoring\n"
     write_files(tmp_path, {"a.stm": lines + "a 1 ben 5 6 <unk> yes\n"})
     corpus = wf.Corpus.open(tmp_path / "a.wav")
     labels = [corpus.with_events(name, tmp_path / "a.stm").events(0, name)["label"] for name in ("said", "speakers")]
@@ -76,11 +77,13 @@ def test_stm(tmp_path):
     [
         (
             "srt",
-            "1\r\n00:00:01,000 --> 00:00:02,500\r\n<i>Rock</i> &\r\nroll\r\n\r\n2\r\n00:00:03,000 --> 00:00:04,000\r\n12\r\n",
+            "1\r\n00:00:01,000 --> 00:00:02,500\r\n<i>Rock</i> &\r\nroll\r\n\r\n"
+            "2\r\n00:00:03,000 --> 00:00:04,000\r\n12\r\n",
         ),
         (
             "vtt",
-            "WEBVTT\n\n00:01.000 --> 00:02.500 line:0\n<v Ana>Rock &amp;\nroll\n\nNOTE hi\n\nend\n00:03.000 --> 00:04.000\n12\n",
+            "WEBVTT\n\n00:01.000 --> 00:02.500 line:0\n<v Ana>Rock &amp;\nroll\n\nNOTE hi\n\n"
+            "end\n00:03.000 --> 00:04.000\n12\n",
         ),
     ],
 )

@@ -24,7 +24,7 @@ _FUNCTIONS = (
 )
 _OPTIONS = ("ar", "ch_layout", "request_sample_fmt", "flags2")
 # Byte offsets of public fields near the start of FFmpeg's structures. They hold within a major version.
-_KNOWN_VERSIONS = {"libavcodec": 62, "libavutil": 60}
+_KNOWN_VERSIONS = {"libavcodec": (62, 63), "libavutil": (60, 61)}
 _PACKET_DATA, _PACKET_SIZE = 24, 32
 _FRAME_PLANES, _FRAME_SAMPLES, _FRAME_FORMAT = 96, 112, 116
 _PARAMETERS_SETUP, _PARAMETERS_SETUP_SIZE = 16, 24
@@ -41,7 +41,7 @@ _TRY_AGAIN, _TRY_AGAIN_ON_MACOS, _END = -11, -35, -0x20464F45
 def fields() -> dict[str, Any]:
     """The functions, the offsets of a context's options, and the `codecs`, which are 0 for an unknown FFmpeg."""
     found = addresses(*_FUNCTIONS)
-    is_known = all(av.library_versions[name][0] == major for name, major in _KNOWN_VERSIONS.items())
+    is_known = all(av.library_versions[name][0] in majors for name, majors in _KNOWN_VERSIONS.items())
     offsets = {name: _offset(name) if is_known and all(found.values()) else 0 for name in _OPTIONS}
     codecs = [_codec(name) if all(offsets.values()) else 0 for name in CODECS]
     return found | offsets | {"codecs": codecs}

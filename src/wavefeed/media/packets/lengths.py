@@ -23,17 +23,19 @@ _MOST_BOXES, _MOST_TABLE_BYTES = 16, 1 << 26
 
 
 def of_mp4(file: BinaryIO) -> MediaInfo | None:
-    file_bytes, place = file.seek(0, os.SEEK_END), 0
+    """Its boxes must fill the file, or another may be joined to it."""
+    file_bytes, place, movies = file.seek(0, os.SEEK_END), 0, []
     for _ in range(_MOST_BOXES):
         size, name = struct.unpack(">I4s", bytes_at(file, place, 8).ljust(8, b"\0"))
         if not 8 <= size <= file_bytes - place:
-            return None
-        if name == b"moov" and size <= _MOST_TABLE_BYTES:
-            found = np.zeros(3, np.int64)
-            _describe_movie(np.frombuffer(file.read(size - 8) + bytes(SLACK_BYTES), np.uint8), file_bytes, found)
-            return _info(found)
+            break
+        if name == b"moov":
+            movies.append(file.read(size - 8) if size <= _MOST_TABLE_BYTES else b"")
         place += size
-    return None
+    found = np.zeros(3, np.int64)
+    if place == file_bytes and len(movies) == 1:
+        _describe_movie(np.frombuffer(movies[0] + bytes(SLACK_BYTES), np.uint8), file_bytes, found)
+    return _info(found)
 
 
 def of_webm(file: BinaryIO) -> MediaInfo | None:

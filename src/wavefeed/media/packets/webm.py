@@ -27,7 +27,7 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
 
     with audio_stream(media) as stream:
         codec, setup = stream.codec_context.name, stream.codec_context.extradata or b""
-        rate, channels, first = stream.rate, stream.channels, first_packet(stream)[0]
+        rate, channels, first = stream.codec_context.rate, stream.codec_context.channels, first_packet(stream)[0]
         first_offset, first_size = first.pos, first.size
     if codec not in ("opus", "vorbis") or first_offset is None:
         return None
