@@ -24,7 +24,7 @@ nav:
       - guides/transcription.md
       - guides/symbolic.md
       - guides/many-machines.md
-  - Cookbook: [cookbook/scenes.md, cookbook/frames.md]
+  - Cookbook: [cookbook/corpora.md, cookbook/scenes.md, cookbook/frames.md]
   - Data: [corpora.md, scan.md, packs.md, tars.md, events.md, frames.md]
   - Tasks: [fields.md, scenes.md, conversations.md, speech.md, excerpts.md, separation.md, notes.md, features.md, augmentation.md]
   - Training: [loader.md, trainers.md, gpu.md, scale.md, recipes.md, preview.md, limits.md]

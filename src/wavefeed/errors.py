@@ -39,7 +39,9 @@ def spelt_as_flags(flags: Mapping[str, str]) -> Iterator[None]:
 def argument(name: str, value: object = ...) -> str:
     """An argument for a remedy, as the user would write it: `layout="folder"`, or to a command `--layout folder`."""
     if name not in _flags:
-        return f"{name}={'' if value is ... else json.dumps(value, ensure_ascii=False)}"
+        return f"{name}={'' if value is ... else value if value is None else json.dumps(value, ensure_ascii=False)}"
+    if isinstance(value, list):
+        value = ",".join(value)
     if isinstance(value, Mapping):
         value = ",".join(f"{key}={each}" for key, each in value.items())
     return _flags[name] if value is ... else f"{_flags[name]} {shlex.quote(str(value))}"

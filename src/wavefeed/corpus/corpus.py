@@ -1,7 +1,6 @@
 """The table of clips that everything starts from."""
 
 import copy
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,11 +18,14 @@ from wavefeed.corpus.events.marks import Reading
 from wavefeed.corpus.events.matching import Matched, refuse_lost_events
 from wavefeed.corpus.events.remembering import remembered_match
 from wavefeed.corpus.frames.adding import with_frames
+from wavefeed.corpus.joining import with_table
 from wavefeed.corpus.opening import log_skipped, opened
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.musdb_validation import with_validation_split
+from wavefeed.corpus.parsing.patterns import compiled_pattern
 from wavefeed.corpus.parsing.selecting import rows_in_splits
-from wavefeed.corpus.parsing.splits import ALL, split_family, wanted_splits
+from wavefeed.corpus.parsing.split_columns import splits_in_column
+from wavefeed.corpus.parsing.splits import ALL, AUTO, split_family, split_sources, wanted_splits
 from wavefeed.corpus.row_values import row_values
 from wavefeed.corpus.splitting import assign_parts
 from wavefeed.corpus.summary import notebook_html
@@ -61,7 +63,9 @@ class Corpus:
         path: PathLike | Sequence[PathLike] | Any,
         *,
         layout: str | Sequence[str | None] | None = None,
+        pattern: str | None = None,
         split: str | Sequence[str] | None = None,
+        split_from: PathLike | Sequence[PathLike] | None = "auto",
         columns: Mapping[str, int | str] | None = None,
         audio_root: PathLike | None = None,
         encoding: str = "utf-8-sig",
@@ -77,6 +81,8 @@ class Corpus:
 
         Args:
             layout: The layout's name, or one for each path. It is recognised if not given.
+            pattern: Takes the files whose paths fit, and columns from their parts: `{split}/{speaker}/*/{id}.wav`.
+            split_from: The column or the lists that hold the splits, `path` for words in the paths, or None.
             split: Keep only this split. `dev`, `valid` and `validation` are the same. A list merges those splits, and
                 `all` every one.
             columns: Our column names, mapped to the manifest's names or field numbers.
@@ -92,16 +98,16 @@ class Corpus:
         if not paths or len(layouts) != len(paths):
             raise WavefeedError(f"Got {len(paths)} paths and {len(layouts)} layouts. Give one layout, or one per path.")
         columns = _checked_columns(columns)
-        try:
-            "".encode(encoding)
-        except (LookupError, TypeError) as error:
-            raise OptionError("encoding", f'{encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".', "Unknown") from error
+        _check_encoding(encoding)
         wanted = wanted_splits(split)
         root = None if audio_root is None else Path(audio_root) if is_url(audio_root) else as_path(audio_root)
         checks.choice("on_error", on_error, ("raise", "skip"))
-        source_at = functools.partial(
-            Source, splits=wanted, columns=columns, audio_root=root, encoding=encoding, on_error=on_error
-        )
+        if pattern is not None:
+            compiled_pattern(pattern)
+
+        def source_at(place: Path) -> Source:
+            return Source(place, wanted, columns, root, encoding, on_error, split_sources(split_from), pattern)
+
         pedal_threshold(sustain)
         beside = Reading(sustain=sustain) if checks.flag("events", events) else None
         corpus = _joined([_opened(one, kind, source_at, beside) for one, kind in zip(paths, layouts, strict=True)])
@@ -267,11 +273,18 @@ class Corpus:
 
         where = Engine(engine, ray_address, gpus=int(str(device).startswith("cuda")))
         how = {"rate": rate, "channels": channels, "device": device, "skipping": skips_bad_clips(self)}
-        clips, problems = mapped(self._clips, function, as_path(out).absolute(), batch_seconds, where, **how)
-        log_skipped(problems)
-        corpus = self._with(clips)
-        corpus._problems = (*self._problems, *problems)
-        return corpus
+        return self._with_outputs(*mapped(self._clips, function, as_path(out).absolute(), batch_seconds, where, **how))
+
+    def measure(self, out: PathLike | None = None) -> "Corpus":
+        """The corpus with measures of each clip's sound, to filter by. They are kept in the folder `out`, if given.
+
+        The columns are `lufs`, `peak_dbfs`, `bandwidth_hz`, `dc`, `silent_share`, `clipped_share` and
+        `channel_correlation`.
+        """
+        from wavefeed.corpus.mapping.measuring import measured  # Parquet is slow to import.
+
+        folder = None if out is None else as_path(out).absolute()
+        return self._with_outputs(*measured(self._clips, folder, skipping=skips_bad_clips(self)))
 
     def filter(self, x: Any) -> "Corpus":
         """The rows for which a pyarrow expression, or a mask with a boolean for each row, is true."""
@@ -304,6 +317,26 @@ class Corpus:
         if name == "id" and (column.type != pa.string() or len(column.drop_null().unique()) != len(self)):
             raise WavefeedError("Ids must be strings, and differ from each other.")
         return self._with(self._clips.with_column(name, column))
+
+    def with_table(
+        self,
+        source: Any,
+        on: str | int | None = None,
+        columns: Mapping[str, int | str] | None = None,
+        *,
+        encoding: str = "utf-8-sig",
+    ) -> "Corpus":
+        """The corpus with the columns of a side table. Rows that it does not name get nulls.
+
+        Args:
+            source: A file, a pattern or a list of them; a table in memory; a dict by id; or a folder of JSON files.
+            on: Its column that has each row's id or file name, by default the one that names most. Or one that the
+                corpus has too, such as `speaker`.
+            columns: Our column names, mapped to its names or field numbers.
+        """
+        _check_encoding(encoding)
+        reading = Source(Path(), (), _checked_columns(columns), None, encoding, "raise")
+        return self._with(with_table(self._clips, source, on, reading))
 
     def split(
         self, shares: Mapping[str, float], by: str | None = None, seed: int = 0, *, whole_recordings: bool = True
@@ -360,6 +393,12 @@ class Corpus:
             raise WavefeedError(f"There is no row {row} in a corpus of {len(self)} clips.")
         return row % len(self)
 
+    def _with_outputs(self, clips: Clips, skipped: list[Problem]) -> "Corpus":
+        log_skipped(skipped)
+        corpus = self._with(clips)
+        corpus._problems = (*self._problems, *skipped)
+        return corpus
+
     def _with(self, clips: Clips) -> "Corpus":
         corpus = copy.copy(self)
         corpus._clips = clips
@@ -394,6 +433,13 @@ def pack_with_progress(corpus: Corpus, out: PathLike, **options: Any) -> Corpus:
     return pack
 
 
+def _check_encoding(encoding: Any) -> None:
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError) as error:
+        raise OptionError("encoding", f'{encoding!r}. Try "utf-8-sig", "cp1252" or "utf-16".', "Unknown") from error
+
+
 def _checked_columns(columns: Any) -> Mapping[str, int | str]:
     if not isinstance(columns, Mapping | None):
         raise OptionError("columns", f'must map our names to the manifest\'s, as in {{"text": 2}}, not {columns!r}.')
@@ -404,7 +450,16 @@ def _opened(place: Any, layout: str | None, source_at: Callable[[Path], Source],
     clips, problems, source, has_all_splits = opened(place, layout, source_at, beside)
     corpus = Corpus(clips, problems, source.on_error)
     corpus._read_as = ({"layout": "table"} | source.read_as,)
-    return in_split(corpus, source.splits, place=place) if has_all_splits and source.splits else corpus
+    if not has_all_splits:
+        return corpus
+    if source.pattern:
+        raise OptionError("pattern", f"finds files, but {place} holds its clips itself. Use Corpus.with_column.")
+    if not source.split_from and "split" in clips.names:
+        corpus = corpus.with_column("source_split", corpus.table["split"]).with_column("split", pa.nulls(len(clips)))
+    elif source.split_from not in (AUTO, ()):
+        name = checks.choice("column of splits", source.split_from[0], clips.names)
+        corpus = corpus.with_column("split", splits_in_column(name, clips.column(name).chunked()))
+    return in_split(corpus, source.splits, place=place) if source.splits else corpus
 
 
 def with_matched_events(corpus: Corpus, name: str, source: Any, reading: Reading) -> tuple[Corpus, Matched]:

@@ -11,17 +11,20 @@ from wavefeed.corpus.formats.known import LAYOUTS
 from wavefeed.corpus.parsing.at_urls import with_plain_urls
 from wavefeed.corpus.parsing.checking import checked, lacks_audio
 from wavefeed.corpus.parsing.exported_columns import with_exported_columns
-from wavefeed.corpus.parsing.held_out import with_splits_of_files
+from wavefeed.corpus.parsing.held_out import with_found_splits
+from wavefeed.corpus.parsing.json_beside import with_json_beside
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Source
 from wavefeed.corpus.parsing.listing import Listing, without_suffixes
 from wavefeed.corpus.parsing.musdb_validation import with_validation_split
 from wavefeed.corpus.parsing.passed_over import note_passed_over
+from wavefeed.corpus.parsing.patterns import with_pattern
 from wavefeed.corpus.parsing.records import HALF_CHARACTER, has_half_characters
 from wavefeed.corpus.parsing.selecting import rows_in_splits
-from wavefeed.corpus.parsing.split_columns import with_column_of_splits, with_splits
+from wavefeed.corpus.parsing.split_columns import with_splits
 from wavefeed.corpus.parsing.splits import canonical_split
 from wavefeed.corpus.parsing.walking import shared_folder
 from wavefeed.errors import Problem, WavefeedError, argument
+from wavefeed.stores.perturbed import perturbed
 from wavefeed.stores.store import Store
 from wavefeed.stores.tables.tables import CHANNEL_COLUMN
 from wavefeed.stores.tables.values import Values, by_chunk, coded, kept, numbered_repeats, present, repeated, texts
@@ -36,17 +39,22 @@ _WITH_MANIFESTS = (
 
 @collector_paused()
 def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, Store]:
-    if layout_name is None:
+    if layout_name is None and source.pattern and source.path.is_dir():
+        layout = LAYOUTS["folder"]
+    elif layout_name is None:
         layout, source = _recognise(source)
     else:
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
     listing = with_exported_columns(source, with_plain_urls(Listing.of_rows(layout.rows(source))))
     source.read_as["layout"] = layout.name
+    if layout.name in ("folder", "sidecars"):
+        listing = with_json_beside(source, listing)
     is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported" and not lacks_audio(listing)
     wanted = selected(source, listing, by_files=is_ours)
-    if layout_name is None and layout.name in ("folder", "table", "nemo"):
+    if layout_name is None and not source.pattern and layout.name in ("folder", "table", "nemo"):
         note_passed_over(source, listing.places)
-    return checked(source, wanted)
+    table, store = checked(source, wanted)
+    return perturbed(table, store) if layout.name == "lhotse" else (table, store)
 
 
 def selected(source: Source, listing: Listing, *, by_files: bool = False) -> Listing:
@@ -54,9 +62,9 @@ def selected(source: Source, listing: Listing, *, by_files: bool = False) -> Lis
 
     With `by_files`, the clips' paths and lists beside them may say what the splits are.
     """
-    places = listing.places.set_column(0, "id", _ids(listing.places))
-    listing = with_column_of_splits(source, dataclasses.replace(listing, places=places))
-    listing = _in_split(source, with_splits_of_files(source, listing) if by_files else listing)
+    listing = with_pattern(source, listing) if source.pattern else listing
+    listing = dataclasses.replace(listing, places=listing.places.set_column(0, "id", _ids(listing.places)))
+    listing = _in_split(source, with_found_splits(source, listing, by_files=by_files))
     if not (is_bad := has_half_characters(listing.columns, len(listing))).any():
         return listing
     for place in listing.places.filter(is_bad).to_pylist():
@@ -105,7 +113,8 @@ def _recognise(source: Source) -> tuple[Layout, Source]:
     number, line = next(source.lines(source.path), (1, ""))
     raise WavefeedError(
         f"{source.path}:{number}: {line[:60]!r} starts no known layout. A list has lines of `audio path|text`; "
-        f"a table has a header with a column such as `path`, or yours as {argument('columns', {'path': 'name'})}. "
+        f"a table has a header with a column such as `path`, or yours as {argument('columns', {'path': 'name'})}; "
+        f"without a header, give {argument('columns', {'path': 0, 'text': 1})}. "
         f"Layouts: {', '.join(LAYOUTS)}."
     )
 

@@ -31,7 +31,7 @@ from wavefeed.system.sealed import read_sealed, write_sealed
 
 TABLE_SUFFIX = ".wavefeed-table"
 
-_CACHE_VERSION = 5  # Raise it whenever a layout would give other rows.
+_CACHE_VERSION = 6  # Raise it whenever a layout would give other rows.
 _SLOTS = "_content"  # A name that no column can have.
 
 
@@ -82,7 +82,15 @@ def store_table(source: Source, layout: TarLayout) -> pa.Table:
 
 
 def _key(source: Source, layout: TarLayout, *others: object) -> str:
-    options = layout.name, source.finder.root, source.splits, source.columns, source.encoding
+    options = (
+        layout.name,
+        source.finder.root,
+        source.splits,
+        source.split_from,
+        source.pattern,
+        source.columns,
+        source.encoding,
+    )
     key = ascii((_CACHE_VERSION, options, layout.files(source), others))
     return hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
 

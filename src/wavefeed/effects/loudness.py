@@ -12,17 +12,17 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.sections import MATRIX_FLOATS, run_sections
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import advanced, floats_at
+from wavefeed.dsp.weighting import (
+    ABSOLUTE_GATE,
+    OFFSET_DB,
+    STEPS_PER_BLOCK,
+    STEPS_PER_SECOND,
+    channel_weights,
+    weighting,
+)
 from wavefeed.effects.effect import Drawn, NativeEffect
 from wavefeed.effects.ranges import Range
 from wavefeed.errors import WavefeedError
-
-# The analogue filters whose transforms at 48 kHz are the standard's coefficients.
-_SHELF_HZ, _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN = 1681.97445, 0.70717524, 1.58486470, 1.25872093
-_HIGHPASS_HZ, _HIGHPASS_Q, _HIGHPASS_GAIN = 38.1354709, 0.50032704, 1.00499490
-_OFFSET_DB = -0.691
-ABSOLUTE_GATE = 10 ** ((-70 - _OFFSET_DB) / 10)
-STEPS_PER_SECOND, STEPS_PER_BLOCK = 10, 4
-_SURROUND_WEIGHTS = {5: [1, 1, 1, 1.41, 1.41], 6: [1, 1, 1, 0, 1.41, 1.41]}
 
 # The weighting filter, the channels' weights, the samples of a step, and room for each step's power.
 _Meter = tuple[Reals, Reals, int, Reals]
@@ -41,7 +41,7 @@ class Loudness(NativeEffect):
         return rows.each(_set_loudness, self._powers(drawn), *_meter_for(rows), where=wanted)
 
     def _powers(self, drawn: Drawn) -> Reals:
-        return np.asarray(10 ** ((drawn["lufs"] - _OFFSET_DB) / 10))
+        return np.asarray(10 ** ((drawn["lufs"] - OFFSET_DB) / 10))
 
     def _prepare(self, rate: int) -> None:
         if rate < 4000:
@@ -52,23 +52,13 @@ def loudness_powers(rows: Rows) -> Reals:
     """Ten to the tenth of each row's LUFS, or 0 below the gate."""
     powers = np.zeros(len(rows.lengths))
     rows.each(_measure_loudness, powers, *_meter_for(rows), where=rows.lengths > 0).run_queue()
-    return np.asarray(powers * 10 ** (_OFFSET_DB / 10))
+    return np.asarray(powers * 10 ** (OFFSET_DB / 10))
 
 
 def _meter_for(rows: Rows) -> tuple[_Meter, Scratch]:
     width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
     meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
     return meter, Scratch(MATRIX_FLOATS + 2 * width)
-
-
-def weighting(rate: float) -> Reals:
-    shelf = math.tan(math.pi * _SHELF_HZ / rate), 1 / _SHELF_Q, _SHELF_GAIN, _SHELF_MIDDLE_GAIN / _SHELF_Q, 1
-    highpass = math.tan(math.pi * _HIGHPASS_HZ / rate), 1 / _HIGHPASS_Q, _HIGHPASS_GAIN, 0, 0
-    return np.array([shelf, highpass])
-
-
-def channel_weights(channels: int) -> Reals:
-    return np.array(_SURROUND_WEIGHTS.get(channels, [1] * channels), float)
 
 
 @subroutine

@@ -107,4 +107,4 @@ def test_a_list_of_held_out_clips_that_cannot_be_read_is_not_passed_over(tmp_pat
     (tmp_path / "test.txt").write_text("second.wav\n", "utf-16")
     with refused("test.txt", "encoding"):
         wf.Corpus.open(tmp_path)
-    assert columns(tmp_path, "split", encoding="utf-16") == [("train",), ("test",)]
+    assert columns(tmp_path, "split", encoding="utf-16", split_from="test.txt") == [("train",), ("test",)]

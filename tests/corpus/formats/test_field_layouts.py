@@ -153,7 +153,7 @@ def test_manifests_that_lhotse_writes(tmp_path):
     assert columns(tmp_path, "split", "text") == [("dev", "hi"), ("train", "hi")]
     np.testing.assert_array_equal(wf.Corpus.open(tmp_path).audio(0), recording.load_audio(1, 0.25, 0.5))
     cut = recording.to_cut()
-    lhotse.CutSet([cut.truncate(offset=0.5), cut.perturb_speed(1.1), cut.pad(2)]).to_file(tmp_path / "cuts.jsonl")
+    lhotse.CutSet([cut.truncate(offset=0.5), cut.perturb_tempo(1.1), cut.pad(2)]).to_file(tmp_path / "cuts.jsonl")
     corpus = wf.Corpus.open(tmp_path, on_error="skip")
     np.testing.assert_array_equal(corpus.audio(0), recording.load_audio(offset=0.5))
     assert ["transforms" in corpus.problems[0].cause, "mixed cut" in corpus.problems[1].cause] == [True, True]

@@ -1,5 +1,8 @@
 """Held-out data stays out, however a corpus marks it."""
 
+import json
+import re
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -35,7 +38,7 @@ TREES = {
     "eval": "train/a=train eval/b=test",
     "eval_beside_test": "training/a=train evaluation/b=eval testing/c=test",
     "held_out": "train/a=train held-out/b=test",
-    "unknown_word": "train/a=train unseen/b=unseen",
+    "unknown_word": "train/a=train unseen/b=",
     "named_test_set": "train/a=train test_unseen/b=test noise/c= rirs/d=",
     "suffix": "audio/a= audio_test/b=test noise/x/c=",
     "within_speakers": "ann/train/a=train ann/eval/b=test bob/train/a=train bob/eval/b=test",
@@ -46,25 +49,35 @@ TREES = {
 }
 
 
+UNSURE_TREES = ("irmas", "dns", "unknown_word", "named_test_set", "suffix", "dcase_with_extras", "file_names")
+
+
+def answer(path):
+    """The argument that the question about splits offers."""
+    with pytest.raises(wf.WavefeedError, match="held out.*split_from=None") as asked:
+        wf.Corpus.open(path, split="train")
+    return {"split_from": json.loads(re.search(r"split_from=(.*?)\. If not", str(asked.value))[1])}
+
+
 def write_clips(folder, names):
     for name in names:
         write_wav(folder / f"{name}.wav", noise(600))
 
 
-@pytest.mark.parametrize("tree", TREES.values(), ids=TREES)
-def test_the_splits_of_published_folders(tmp_path, tree):
-    expected = {name: split or None for name, _, split in (each.partition("=") for each in tree.split())}
+@pytest.mark.parametrize("corpus", TREES)
+def test_the_splits_of_published_folders(tmp_path, corpus):
+    expected = {name: split or None for name, _, split in (each.partition("=") for each in TREES[corpus].split())}
     write_clips(tmp_path, expected)
-    assert dict(columns(tmp_path, "id", "split")) == expected
-    with refused("several splits", 'split="all"'):
-        wf.Excerpts(tmp_path)
+    told = answer(tmp_path) if corpus in UNSURE_TREES else {}
+    assert dict(columns(tmp_path, "id", "split", **told)) == expected
+    if set(expected.values()) != {"train", None}:
+        with refused("several splits", 'split="all"'):
+            wf.Excerpts(wf.Corpus.open(tmp_path, **told))
     for split in filter(None, set(expected.values())):
-        assert {name for (name,) in columns(tmp_path, "id", split=split)} == {
-            name for name in expected if expected[name] == split
-        }
-    everything = wf.Corpus.open(tmp_path, split="all")
-    assert len(wf.Excerpts(everything)) == len(expected)
-    assert dict(columns(tmp_path, "id", "source_split", split="all")) == expected
+        found = {name for (name,) in columns(tmp_path, "id", split=split, **told)}
+        assert found == {name for name in expected if expected[name] == split}
+    assert len(wf.Excerpts(wf.Corpus.open(tmp_path, split="all"))) == len(expected)
+    assert dict(columns(tmp_path, "id", "source_split", split="all", **told)) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,17 +96,21 @@ def test_the_splits_of_published_folders(tmp_path, tree):
 @pytest.mark.parametrize("outer", ["", "train/"])
 def test_classes_that_only_sound_like_splits(tmp_path, classes, outer):
     write_clips(tmp_path, [f"{outer}{name}/a" for name in classes.split()])
-    assert columns(tmp_path, "label", "split") == [(name, outer[:-1] or None) for name in sorted(classes.split())]
+    names = sorted(classes.split())
+    if "contest" in names or "devil" in names or (outer and ("bus" in names or "protest" in names)):
+        assert columns(tmp_path, "label", "split") == [(name, outer[:-1] or None) for name in names]
+    else:
+        assert answer(tmp_path) == {"split_from": "path"}
+        assert columns(tmp_path, "label", "split", split_from=None) == [(name, None) for name in names]
 
 
 @pytest.mark.parametrize(
     "rows",
     [
         "path,dataset train/a.wav,cv train/b.wav,ljspeech",
-        "path,label train/a.wav,train car/b.wav,car",
+        "path,label train/a.wav,train train/b.wav,test",
         "path,word train/a.wav,train train/b.wav,test",
         "path,vehicle train/a.wav,train train/b.wav,bus",
-        "path,bus,car,train train/a.wav,0,1,0 train/b.wav,1,0,1",
         "path,test train/a.wav,1 train/b.wav,2",
     ],
 )
@@ -108,10 +125,10 @@ def test_columns_that_only_sound_like_splits(tmp_path, rows):
 def test_a_test_folder_among_classes_is_used_only_on_request(tmp_path, name, has_manifest):
     write_clips(tmp_path, ["ann/a", "bob/a", f"{name}/a"])
     write_texts(tmp_path, {"m.csv": f"path\nann/a.wav\nbob/a.wav\n{name}/a.wav"} if has_manifest else {})
-    with refused(name, 'split="train"', 'split="all"'):
+    with refused(name, 'split_from="path"', 'split="all"'):
         wf.Corpus.open(tmp_path)
     assert columns(tmp_path, "split", split="all") == [(None,)] * 3
-    assert columns(tmp_path, "id", split="train") == [("ann/a",), ("bob/a",)]
+    assert columns(tmp_path, "id", split="train", split_from="path") == [("ann/a",), ("bob/a",)]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +172,7 @@ def test_manifests_whose_paths_or_names_say_the_split(tmp_path, files):
         {"m.csv": "path,test\nann/a.wav,no\nbob/b.wav,yes"},
         {"m.csv": "path,test_or_train\nann/a.wav,TRAIN\nbob/b.wav,TEST"},
         {"m.jsonl": '{"path": "ann/a.wav", "group": "train"}\n{"path": "bob/b.wav", "group": "eval"}'},
+        {"m.csv": "path,bus,car,train\nann/a.wav,0,1,1\nbob/b.wav,1,0,0"},
         {"test.txt": "bob/b.wav"},
         {"test.json": '["b.wav", "lost.wav"]'},
         {"splits.json": '{"version": 1, "train": ["ann"], "eval": ["bob"]}'},
@@ -166,11 +184,13 @@ def test_manifests_whose_paths_or_names_say_the_split(tmp_path, files):
         {"ann/a.txt": "one", "bob/b.txt": "two", "testing_list.txt": "bob\\b.wav\r\n"},
     ],
 )
-def test_columns_and_lists_that_say_the_split(tmp_path, files):
+def test_columns_and_lists_that_may_say_the_split_are_asked_about(tmp_path, files):
     write_clips(tmp_path, ["ann/a", "bob/b"])
     write_texts(tmp_path, files)
-    assert [columns(tmp_path, "id", split=name) for name in ("train", "test")] == [[("ann/a",)], [("bob/b",)]]
-    assert wf.Corpus.open(tmp_path).problems == []
+    told = answer(tmp_path)
+    assert [columns(tmp_path, "id", split=name, **told) for name in ("train", "test")] == [[("ann/a",)], [("bob/b",)]]
+    assert wf.Corpus.open(tmp_path, **told).problems == []
+    assert columns(tmp_path, "split", split_from=None) == [(None,), (None,)]
 
 
 def test_a_split_also_goes_by_its_folders_or_its_manifests_name(tmp_path):

@@ -80,7 +80,7 @@ def test_a_translation_is_not_taken_for_a_second_speaker(tmp_path):
     [
         ("sph/talk1.srt", "1", True),
         ("stm/talk1.stm", "talk1 1 ann 0 1 hi", True),
-        ("sph/talk1.json", "{}", True),
+        ("tags/talk1.json", "{}", True),
         ("doc/meta/labels.csv", "clip,tag\ntalk1,dog", True),
         ("README.txt", "Listen to talk1 first.", False),
         ("doc/speakers.csv", "name,age\nann,30", False),

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.table import ALIASES, finished_row, our_names
+from wavefeed.corpus.formats.table import finished_row, our_names
 from wavefeed.corpus.formats.without_audio import may_lack_audio, names_audio, row_without_audio
 from wavefeed.corpus.parsing import delimited
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.conversations import MESSAGES
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.errors import argument

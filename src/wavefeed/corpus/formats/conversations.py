@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wavefeed.corpus.formats.table import ALIASES, splits_of_each
+from wavefeed.corpus.formats.table import splits_of_each
 from wavefeed.corpus.formats.without_audio import row_without_audio
 from wavefeed.corpus.parsing import json_lines
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.conversations import AUDIO_KEYS, AUDIOS, MESSAGE_KEYS, MESSAGES, conversation_of
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
 from wavefeed.errors import WavefeedError

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source
+from wavefeed.corpus.parsing.numbered_fields import numbered_fields
 from wavefeed.errors import WavefeedError, argument
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
@@ -17,7 +18,7 @@ _CODE = re.compile(rf"[-\d. ]*|{_LANGUAGE.pattern}|\S*[/\\]\S*|[A-Za-z_-]*\d+")
 
 
 class Filelist(Layout):
-    """Lines of `audio path|text`."""
+    """Lines of `audio path|text`, or with any separator if `columns` gives the path's field."""
 
     name = "filelist"
 
@@ -25,15 +26,19 @@ class Filelist(Layout):
         if source.path.suffix.lower() in AUDIO_SUFFIXES:
             return False
         line = source.first_line(_manifest(source))
+        if isinstance(source.columns.get("path"), int) and line:
+            return True
         return "|" in line or (source.path.is_file() and line.strip().lower().endswith(LISTED_SUFFIXES))
 
     def rows(self, source: Source) -> list[Row]:
         manifest = _manifest(source)
         lines = list(_pipe_fields(source, manifest))
+        if "path" in source.columns and "|" not in source.first_line(manifest).partition("\t")[0]:
+            lines = numbered_fields(source, manifest, max(_field_positions(source, {}).values()))
         defaults = {"path": 0, "text": 1} if any(len(fields) > 1 for _, fields in lines) else {"path": 0}
         positions = _field_positions(source, defaults)
         rows: list[Row] = []
-        usual = statistics.mode([len("|".join(fields).rstrip("|").split("|")) for _, fields in lines] or [0])
+        usual = statistics.mode([len("\n".join(fields).rstrip("\n").split("\n")) for _, fields in lines] or [0])
         for number, fields in lines:
             if any(fields[max(usual, 1 + max(positions.values())) :]):
                 source.reject(manifest, number, f"has {len(fields)} fields, but most have {usual}. Remove the extra |.")

@@ -1,5 +1,6 @@
 """A folder of audio files at any depth, or a single one. Folders within it name splits, then classes."""
 
+import re
 from collections.abc import Iterator
 
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
@@ -12,6 +13,7 @@ from wavefeed.media.decode import AUDIO_SUFFIXES
 AUDIO_FOLDERS = frozenset({"audio", "audios", "wavs", "clips", "aac", *(suffix[1:] for suffix in AUDIO_SUFFIXES)})
 # Rarer names of sound. Those that we cannot decode are bad rows, since passing over them would lose clips unnoticed.
 _SUFFIXES = AUDIO_SUFFIXES | {".ac3", ".amr", ".ape", ".dsf", ".m4b", ".mp2", ".shn", ".spx", ".tta", ".wma", ".wv"}
+_YEAR_OR_PART = re.compile(r"(?i)(19|20)\d\d(-\d\d)*|(fold|part|disc|disk|cd|batch|shard|chunk|vol|session)[-_ ]?\d+")
 
 
 class AudioFolder(Layout):
@@ -26,7 +28,8 @@ class AudioFolder(Layout):
             raise WavefeedError(f"{source.path}: is an unfinished export, with no manifest yet. Export again.")
         root, files = places_in(source.path, _SUFFIXES)
         prefix = str(root.absolute()).rstrip("/")
-        columns = _columns(source.places_of(map(folder_of, files)))
+        folders = dict.fromkeys(map(folder_of, files), Row())
+        columns = folders if source.pattern else _columns(source.places_of(folders, is_known=self.name != "folder"))
         for file in files:
             yield {"id": name_of(file), "path": f"{prefix}/{file}", **columns[folder_of(file)]}
 
@@ -45,4 +48,25 @@ def _columns(places: dict[str, Place]) -> dict[str, Row]:
         names = place.folders[shared:]
         label = next((name for name in names[:-1] if name.lower() not in AUDIO_FOLDERS), names[-1] if names else None)
         found[folder] = place.columns() | ({"label": label} if label else {})
+    labels = {row["label"] for row in found.values() if "label" in row}
+    if 2 * sum(map(_names_nothing, labels)) > len(labels):
+        return {folder: place.columns() for folder, place in places.items()}
     return found
+
+
+def speakers_of(places: dict[str, Place]) -> dict[str, Row]:
+    """With the splits. A clip's own folder is its speaker, unless other folders above it might as well be."""
+    tops = {folder.partition("/")[0] for folder in places}
+    found = {}
+    for folder, place in places.items():
+        names = [name for name in place.folders if name.lower() not in AUDIO_FOLDERS]
+        names = names[1:] if len(names) > 1 and tops == {names[0]} else names  # A folder that wraps everything.
+        if names != [folder.rpartition("/")[2]] or _YEAR_OR_PART.fullmatch(names[0]):
+            return {folder: place.columns() for folder, place in places.items()}
+        found[folder] = place.columns() | {"speaker": names[0]}
+    return found
+
+
+def _names_nothing(name: str) -> bool:
+    """Folders that only keep the files apart. Small plain numbers may be classes."""
+    return name.lower() in AUDIO_FOLDERS or bool(_YEAR_OR_PART.fullmatch(name) or re.fullmatch(r"\d{3,}|0\d", name))

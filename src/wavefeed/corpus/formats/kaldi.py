@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags
+from wavefeed.corpus.formats.transcripts import TRANSCRIPT_LISTS
 from wavefeed.corpus.parsing import pipes
 from wavefeed.corpus.parsing.delimited import seconds_in
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
@@ -56,6 +57,12 @@ def _folders(source: Source) -> list[Path]:
     return [file.parent for file in found]
 
 
+def _text_file(source: Source, folder: Path) -> Path:
+    """Some corpora call it `trans.txt`, or the like."""
+    names = [name for name in source.children(folder)[0] if TRANSCRIPT_LISTS.fullmatch(name) and name[-2:] != "sv"]
+    return folder / (names[0] if len(names) == 1 else "text")
+
+
 def _keyed(source: Source, file: Path) -> pa.Table:
     """Each line's first word as `key`, the `rest` of it, and its number as `line`."""
     blocks = [_KEYED.empty_table()]
@@ -87,7 +94,7 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
     recordings, has_segments = _keyed(source, folder / "wav.scp"), (folder / "segments").is_file()
     manifest = folder / ("segments" if has_segments else "wav.scp")
     utterances = _keyed(source, manifest) if has_segments else recordings
-    files = {"text": folder / "text", "speaker": folder / "utt2spk"}
+    files = {"text": _text_file(source, folder), "speaker": folder / "utt2spk"}
     labels = {name: _keyed(source, file) for name, file in files.items() if file.is_file()}
     source.read_as.update({"path": "wav.scp"} | {name: files[name].name for name in labels})
     source.read_as.update(dict.fromkeys(("start", "end") if has_segments else (), "segments"))

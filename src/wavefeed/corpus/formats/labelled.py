@@ -43,6 +43,7 @@ class Sheet(Layout):
             key = next((key for key in self._keys_of(Path(file).stem) if key in by_key), None)
             if key is not None:
                 found.add(key)
+                row.pop("label", None)  # The sheet has the labels.
                 yield (row if source.path.is_dir() else {"path": file}) | by_key[key]
             elif source.path.is_dir():
                 source.problems.append(Problem(file, None, f"has no row in {sheets[0].name}, and was left out."))

@@ -13,15 +13,20 @@ import pyarrow.compute as pc
 
 from wavefeed.corpus.formats import lhotse_columns
 from wavefeed.corpus.parsing import json_lines, pipes
+from wavefeed.corpus.parsing.aliases import ALIASES
+from wavefeed.corpus.parsing.delimited import column_name
 from wavefeed.corpus.parsing.layout import Layout, Row, Source, Window
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.errors import Problem, WavefeedError
+from wavefeed.stores.perturbed import SPEED_COLUMN, VOLUME_COLUMN
 from wavefeed.stores.tables.events import events_of, free_name, within_rows
-from wavefeed.stores.tables.tables import CHANNEL_COLUMN
+from wavefeed.stores.tables.tables import CHANNEL_COLUMN, CORE_COLUMNS
 from wavefeed.stores.tables.values import grouped, repeated, texts
 
 _PATTERNS = ("*.json", "*.jsonl", "*.json.gz", "*.jsonl.gz")
 _ALIGNMENTS = {"word": "words", "phone": "phones"}
+_OWN_COLUMNS = (*CORE_COLUMNS, "start", "end", "recording", CHANNEL_COLUMN, SPEED_COLUMN, VOLUME_COLUMN)
+_MOST_SPEED, _MOST_VOLUME = 10, 1000
 _OFF_GRID = 0.01234  # Keeps round times from the point where a rounding error would tip them.
 _FIELDS = {"path": "sources", "text": "text", "speaker": "speaker", "start": "start", "end": "start + duration"}
 _MARKS = {"cuts": '"supervisions"', "recordings": '"sources"', "supervisions": '"recording_id"'}
@@ -139,15 +144,16 @@ def _utterances(kind: str, record: Row, recordings: dict[str, Row]) -> list[tupl
         return [(recordings[str(name)], record, 0)]
     if "recording" not in record:
         raise _UnusableError("is a mixed cut, or one without audio. Save it as audio with Lhotse's save_audios.")
-    described = [{"channel": record.get("channel")} | each for each in record.get("supervisions", [])]
-    own = {name: record.get(name) for name in ("id", "duration", "channel")}
+    own = {name: record.get(name) for name in ("id", "duration", "channel", "custom")}
+    described = [
+        {"channel": own["channel"]} | each | {"custom": (own["custom"] or {}) | (each.get("custom") or {})}
+        for each in record.get("supervisions", [])
+    ]
     return [(record["recording"], each, record["start"]) for each in described or [own]]
 
 
 def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_seconds: float) -> Row:
-    # Resampling moves no time, and the rate is a task's to choose.
-    if names := [each["name"] for each in recording.get("transforms") or () if each["name"] != "Resample"]:
-        raise _UnusableError(f"has transforms ({', '.join(names)}). Use effects instead, or save it as audio.")
+    speed, volume = _factors(recording.get("transforms") or [])
     wanted = described.get("channel")
     wanted = [each for part in recording["sources"] for each in part["channels"]] if wanted is None else wanted
     wanted = wanted if isinstance(wanted, list) else [wanted]
@@ -159,18 +165,40 @@ def _row(source: Source, manifest: Path, recording: Row, described: Row, offset_
         raise _UnusableError(pipes.REFUSAL if parts[0]["type"] == "command" else "is not in a file. Save it as audio.")
     channel = parts[0]["channels"].index(wanted[0]) if len(wanted) < len(parts[0]["channels"]) else place[1]
     row: Row = {name: str(described[name]) for name in lhotse_columns.LABELS if described.get(name) is not None}
+    row = _custom(described) | row | ({SPEED_COLUMN: speed, VOLUME_COLUMN: volume} if (speed, volume) != (1, 1) else {})
     if "duration" in described:
         start = offset_seconds + described.get("start", 0)
         if not math.isfinite(end := start + described["duration"]):
             raise ValueError("a time is not finite")
         row |= {"recording": str(recording["id"]), "start": float(start), "end": float(end)}
-        row["_window"] = Window(start, end)
+        row["_window"] = Window(start * speed, end * speed)
         for kind, items in (described.get("alignment") or {}).items():
             with contextlib.suppress(LookupError, TypeError, ValueError):  # Only a task that wants them should fail.
                 row[free_name(_ALIGNMENTS.get(kind, kind))] = _alignment(
                     items, start, described["duration"], offset_seconds
                 )
     return row | {"path": source.locate(place[0], manifest.parent), "audio_channel": channel}
+
+
+def _factors(transforms: list[Row]) -> tuple[float, float]:
+    """Of speed and of volume. Resampling moves no time, and the rate is a task's to choose."""
+    if names := [each["name"] for each in transforms if each["name"] not in ("Resample", "Speed", "Volume")]:
+        raise _UnusableError(f"has transforms ({', '.join(names)}). Use effects instead, or save it as audio.")
+    speed, volume = (
+        math.prod(float(each["kwargs"]["factor"]) for each in transforms if each["name"] == name)
+        for name in ("Speed", "Volume")
+    )
+    if not (1 / _MOST_SPEED <= speed <= _MOST_SPEED and abs(volume) <= _MOST_VOLUME):
+        raise _UnusableError(f"is changed over {_MOST_SPEED}-fold in speed, or {_MOST_VOLUME}-fold in volume. Mend it.")
+    return float(speed), float(volume)
+
+
+def _custom(described: Row) -> Row:
+    """The plain values under `custom`, less any that would be taken for our own columns."""
+    values = {column_name(name): each for name, each in (described.get("custom") or {}).items()}
+    text = next(({"text": values[name]} for name in ALIASES["text"] if isinstance(values.get(name), str)), {})
+    plain = {name: each for name, each in values.items() if isinstance(each, str | int | float)}
+    return {name: each for name, each in plain.items() if name not in _OWN_COLUMNS} | text
 
 
 def _alignment(items: list[Any], start: float, seconds: float, cut_start: float) -> pa.StructArray:

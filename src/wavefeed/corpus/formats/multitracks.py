@@ -78,7 +78,9 @@ class MoisesDb(Layout):
         by_track: dict[Path, dict[Path, str]] = {}
         for file, name in files_in(source.path, AUDIO_SUFFIXES):
             by_track.setdefault(file.parent.parent, {})[file] = name
-        places = source.places_of(_above_track(name) for names in by_track.values() for name in names.values())
+        places = source.places_of(
+            [_above_track(name) for names in by_track.values() for name in names.values()], is_known=True
+        )
         for folder, names in by_track.items():
             try:
                 listed = _moises_files(json.loads(source.text(folder / _MOISES_FILE)), folder)

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
-from wavefeed.corpus.formats.table import ALIASES, Table, our_names
+from wavefeed.corpus.formats.table import Table, our_names
 from wavefeed.corpus.parsing import delimited
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.corpus.parsing.records import SEVERAL_FILES, Fault, Records, keys_of
 from wavefeed.errors import WavefeedError

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from wavefeed.arrays import Flags
 from wavefeed.corpus.parsing import delimited, json_lines
+from wavefeed.corpus.parsing.aliases import ALIASES
+from wavefeed.corpus.parsing.delimited import TEXT_COLUMNS
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
 from wavefeed.corpus.parsing.listing import WINDOW, Listing, located
 from wavefeed.corpus.parsing.records import (
@@ -24,25 +26,12 @@ from wavefeed.corpus.parsing.records import (
     has_half_characters,
 )
 from wavefeed.corpus.parsing.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
-from wavefeed.corpus.parsing.walking import files_in
+from wavefeed.corpus.parsing.text_files import with_text_files
+from wavefeed.corpus.parsing.walking import files_in, name_of
 from wavefeed.errors import WavefeedError, argument, suggestion
 from wavefeed.stores.tables.nested import Element
 from wavefeed.stores.tables.values import Values, amended, filled, flags, listed, present, repeated, texts
 
-# For each of our columns, the names that others give it. The first that a manifest has is taken.
-ALIASES = {
-    "path": (
-        *("wav_filename", "audio_filepath", "path", "audio_path", "file_path", "filepath", "wav_path", "audio_file"),
-        *("wav_file", "file_name", "filename", "audio", "wav", "file"),
-    ),
-    "text": ("text", "transcript", "transcription", "sentence", "normalized_text", "txt"),
-    "speaker": ("speaker", "speaker_id", "speaker_name", "spk_id", "client_id"),
-    "id": ("id", "utt_id", "utterance_id"),
-    "start": ("offset", "start", "start_time"),
-    "end": ("end", "end_time", "stop"),
-    "duration": ("duration",),
-}
-_NAMES = ("id", "path", "text", "speaker", "split", "track", "stem")
 _SUFFIXES = ("*.csv", "*.tsv", "*.jsonl", "*.json")
 _METADATA = "metadata"  # The name of Hugging Face's manifests, which may lie at any depth.
 _FAIRSEQ_TEXTS = ("src_text", "tgt_text")
@@ -74,7 +63,7 @@ class Table(Layout):
         parts = [self._listing(source, manifest, split) for manifest, split in splits.items()]
         listing, as_written = (
             Listing.joined([part[0] for part in parts]),
-            set(_NAMES).union(*(part[1] for part in parts)),
+            set(TEXT_COLUMNS).union(*(part[1] for part in parts)),
         )
         columns = listing.columns.items()
         return replace(
@@ -101,7 +90,7 @@ class Table(Layout):
         """Also gives the columns that hold a JSON null, whose text is not to be read as numbers."""
         records, mapping = self._records(source, manifest, without)
         source.read_as.update({ours: theirs for theirs, ours in mapping.items()})
-        records = _renamed(source, records, mapping)
+        records = with_text_files(source, manifest, _renamed(source, records, mapping))
         paths = records.fields.get("path", repeated(None, len(records.lines)))
         windows, has_numbers = self._windows(records, mapping)
         faults = {
@@ -121,7 +110,7 @@ class Table(Layout):
         firsts = {name: has.argmax() for name in records.fields if (has := records.has(name)).any()}
         columns = {name: repeated(value, len(records.lines)) for name, value in split.items()}
         for name in sorted(firsts, key=firsts.__getitem__):
-            values = texts(records.fields[name]) if name in _NAMES and name != "path" else records.fields[name]
+            values = texts(records.fields[name]) if name in TEXT_COLUMNS and name != "path" else records.fields[name]
             columns[name] = _overlaid(columns[name], values, records.has(name)) if name in columns else values
         columns["path"] = located(source, records.fields["path"], manifest.parent)
         with_nulls = {name for name in firsts if (records.has(name) & ~present(records.fields[name])).any()}
@@ -144,7 +133,8 @@ def splits_of_each(source: Source, manifests: list[Path]) -> dict[Path, Row]:
 def _candidates(source: Source) -> list[Path]:
     if not source.path.is_dir():
         return [source.path]
-    own = source.files(*_SUFFIXES)
+    clips = {name_of(name) for name in source.children(source.path)[0] if name.lower().endswith(LISTED_SUFFIXES)}
+    own = [file for file in source.files(*_SUFFIXES) if file.suffix != ".json" or file.stem not in clips]
     if any(_names(source, file) for file in own[:256]):
         return own
     names = (f"{_METADATA}.csv", f"{_METADATA}.jsonl", f"{_METADATA}.tsv")
@@ -224,8 +214,8 @@ def our_names(source: Source, manifest: Path, names: Iterable[str]) -> dict[str,
 
 def _records(source: Source, manifest: Path, without: Sequence[int]) -> tuple[Records, dict[str, str]]:
     if first := json_lines.first_object(source, manifest):
-        textual = {alias for ours in _NAMES for alias in ALIASES.get(ours, [ours])}
-        for written in (source.columns[ours] for ours in _NAMES if ours in source.columns):
+        textual = {alias for ours in TEXT_COLUMNS for alias in ALIASES.get(ours, [ours])}
+        for written in (source.columns[ours] for ours in TEXT_COLUMNS if ours in source.columns):
             textual |= set(
                 map(delimited.column_name, list(first)[written:][:1] if isinstance(written, int) else [written])
             )
@@ -245,7 +235,7 @@ def _records(source: Source, manifest: Path, without: Sequence[int]) -> tuple[Re
 
 
 def _may_be_decimal(name: str) -> bool:
-    return name not in (*_NAMES, *_TIMES) and not _LISTS.fullmatch(name)
+    return name not in (*TEXT_COLUMNS, *_TIMES) and not _LISTS.fullmatch(name)
 
 
 def _lack_starts(records: Records) -> Flags:
@@ -322,7 +312,7 @@ def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.voi
 def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_to_duration: bool = False) -> Row:
     """From a line's values under our names. It is empty if the line was rejected."""
     written = row.get("path")
-    row = row | {name: str(row[name]) for name in _NAMES if row.get(name) is not None}
+    row = row | {name: str(row[name]) for name in TEXT_COLUMNS if row.get(name) is not None}
     if not row.get("path"):
         source.reject(manifest, number, _NO_PATH)
         return {}

@@ -5,9 +5,8 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from wavefeed.corpus.formats.folder import AUDIO_FOLDERS
+from wavefeed.corpus.formats.folder import AUDIO_FOLDERS, speakers_of
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
-from wavefeed.corpus.parsing.tree import Place
 from wavefeed.corpus.parsing.walking import files_in, folder_of
 from wavefeed.errors import BadFileError, Problem
 from wavefeed.media.decode import AUDIO_SUFFIXES
@@ -15,6 +14,12 @@ from wavefeed.media.decode import AUDIO_SUFFIXES
 _SUBSET = re.compile(r"(?:train|dev|test)-[\w-]+")
 _TEXT_FOLDERS = ("txt", "text", "texts", "transcript", "transcripts", "transcriptions", "lab")
 _TIMED_LINE = re.compile(r"\s*[\d.]+\s+[\d.]+\s+\S")
+_TAGS = re.compile(r"[\w-]+(?:[,;|][\w -]*\w)+|(?:[\w-]+(?: [\w-]+)?[,;] ){2,}[\w-]+(?: [\w-]+)?", re.ASCII)
+_LINES_OF_DATA = (
+    re.compile(r"[\w-]+", re.ASCII),  # A tag.
+    re.compile(r"[a-z_]+ ?[:=].*"),
+    re.compile(r"[^\s,;]+(?:[\t,;]+[^\s,;]+)+|[-\d.\s]+"),
+)
 
 
 class LibriSpeech(Layout):
@@ -42,25 +47,31 @@ class _Sidecars(Layout):
     """A clip without text is listed and left out, since VCTK itself has some."""
 
     def recognises(self, source: Source) -> bool:
-        found = [any(map(Path.is_file, self._text_files(audio))) for audio in source.some_audio]
-        return any(found) and 3 * sum(found) >= len(found)
+        files = [file for audio in source.some_audio if (file := self._text_file(audio))]
+        if not files or 3 * len(files) < len(source.some_audio):
+            return False
+        heads = [[line.strip() for _, line in source.first_lines(file)] for file in files[:32]]
+        is_two_words = len(heads) == 1 and len(" ".join(heads[0]).split()) == 2
+        return is_two_words or 2 * sum(map(_are_tags_or_fields, heads)) <= len(heads)
 
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("audio with text files")
         files = files_in(source.path, AUDIO_SUFFIXES)
-        places = source.places_of(folder_of(name) for _, name in files)
+        columns = speakers_of(source.places_of(folder_of(name) for _, name in files))
         for audio, name in files:
-            file = next(filter(Path.is_file, self._text_files(audio)), None)
-            if file is None:
+            if (file := self._text_file(audio)) is None:
                 source.problems.append(Problem(str(audio), None, "has no transcript, and was left out.", name))
             elif (text := _text_of(source, file)) is not None:
-                yield {"id": name, "path": audio, "text": text} | self._columns(source, audio, places[folder_of(name)])
+                yield {"id": name, "path": audio, "text": text} | self._columns(source, audio, columns[folder_of(name)])
+
+    def _text_file(self, audio: Path) -> Path | None:
+        return next(filter(Path.is_file, self._text_files(audio)), None)
 
     @abstractmethod
     def _text_files(self, audio: Path) -> Iterable[Path]: ...
 
-    @abstractmethod
-    def _columns(self, source: Source, audio: Path, place: Place) -> Row: ...
+    def _columns(self, source: Source, audio: Path, of_folder: Row) -> Row:
+        return of_folder
 
 
 class Sidecars(_Sidecars):
@@ -72,11 +83,6 @@ class Sidecars(_Sidecars):
             for twin in (folder.with_name(name) / audio.relative_to(folder) for name in _TEXT_FOLDERS):
                 yield from (twin.with_suffix(suffix) for suffix in (".txt", ".lab"))
 
-    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
-        is_apart = not any(audio.with_suffix(suffix).exists() for suffix in (".txt", ".lab", ".TXT", ".LAB"))
-        folders = [name for name in place.folders if not (is_apart and name.lower() in AUDIO_FOLDERS)]
-        return place.columns() | ({"speaker": folders[-1]} if folders else {})
-
 
 class LibriTTS(_Sidecars):
     name = "libritts"
@@ -84,7 +90,7 @@ class LibriTTS(_Sidecars):
     def _text_files(self, audio: Path) -> Iterable[Path]:
         return [audio.with_suffix(".normalized.txt")]
 
-    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
+    def _columns(self, source: Source, audio: Path, of_folder: Row) -> Row:
         original = audio.with_suffix(".original.txt")
         raw = {"raw_text": _text_of(source, original)} if original.is_file() else {}
         return {"id": audio.stem, **raw, **_reader_of(audio, audio.stem.split("_"))}
@@ -97,7 +103,7 @@ class Vctk(_Sidecars):
         root = audio.absolute().parent.parent.parent
         return [root / "txt" / audio.parent.name / f"{audio.stem.partition('_mic')[0]}.txt"]
 
-    def _columns(self, source: Source, audio: Path, place: Place) -> Row:
+    def _columns(self, source: Source, audio: Path, of_folder: Row) -> Row:
         microphone = re.search(r"_(mic\d)$", audio.stem)
         return {"id": audio.stem, "speaker": audio.parent.name} | ({"mic": microphone[1]} if microphone else {})
 
@@ -106,6 +112,12 @@ def _reader_of(file: Path, numbers: list[str]) -> Row:
     subset = file.absolute().parent.parent.parent.name
     split = {"split": subset} if _SUBSET.fullmatch(subset) else {}
     return dict(zip(("speaker", "chapter"), numbers, strict=False)) | split
+
+
+def _are_tags_or_fields(lines: list[str]) -> bool:
+    if len(lines) == 1:
+        return bool(_TAGS.fullmatch(lines[0]))
+    return bool(lines) and any(all(map(pattern.fullmatch, lines)) for pattern in _LINES_OF_DATA)
 
 
 def _text_of(source: Source, file: Path) -> str | None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wavefeed.corpus.formats.folder import AUDIO_FOLDERS
+from wavefeed.corpus.formats.folder import speakers_of
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.corpus.parsing.walking import files_in, folder_of, name_of, places_in
 from wavefeed.errors import Problem
 from wavefeed.media.decode import AUDIO_SUFFIXES
 
-_NAMES = re.compile(
+TRANSCRIPT_LISTS = re.compile(
     r"(?:.*(?:transcri|prompts|line_index).*\.(?:txt|tsv|csv)|(?:trans|text|content)\.txt|prompts|text"
     r"|txt\.done\.data|metadata\.csv)",
     re.IGNORECASE,
@@ -21,7 +21,8 @@ _ENDINGS = (".txt", ".tsv", ".csv", ".data", "prompts", "text")
 _FESTIVAL_LINE = re.compile(r'\(\s*(\S+)\s+"(.*)"\s*\)')
 _LINE = re.compile(r"([^\t|]+?)[\t|](.*)|([^\s:]+)(?:[\s:](.*))?")
 _TIMES = re.compile(r"\d+(?:\.\d+)?\s+\d+\.\d+(?:\s|$)")
-_MLS_NAME = re.compile(r"(\d+)_\d+_\d{6}")
+_SPEAKER = re.compile(r"/(\d+)_\d+_\d{6}\.\w+$|/cmu_us_(\w+)_arctic/")  # In MLS and CMU ARCTIC.
+_GLOSSED = re.compile(r"(?:[\u4e00-\u9fff]+ [a-z]+\d\s*){2,}")  # AISHELL-3 has characters and pinyin in turns.
 
 
 class _Said(NamedTuple):
@@ -34,7 +35,7 @@ class Transcripts(Layout):
     name = "transcripts"
 
     def recognises(self, source: Source) -> bool:
-        lists = [file for file in source.some_others if _NAMES.fullmatch(file.name)][:16]
+        lists = [file for file in source.some_others if TRANSCRIPT_LISTS.fullmatch(file.name)][:16]
         if not lists or not source.first_audio or source.columns:
             return False
         stems = {name_of(place).rpartition("/")[2] for place in places_in(source.path, AUDIO_SUFFIXES)[1]}
@@ -53,25 +54,23 @@ class Transcripts(Layout):
                 name, text = _parsed(file, line)
                 said.setdefault(name, []).append(_Said(file, number, text))
         files = files_in(source.path, AUDIO_SUFFIXES)
-        places = source.places_of(folder_of(name) for _, name in files)
+        columns = speakers_of(source.places_of(folder_of(name) for _, name in files))
         for audio, name in files:
             if not (nearest := _nearest(audio, said.get(audio.stem, []))):
                 source.problems.append(Problem(str(audio), None, "has no transcript, and was left out.", name))
             elif (first := nearest[0]).text is None:
-                source.reject(first.file, first.line, "has more than a name and a text. Remove the other fields.")
+                source.reject(first.file, first.line, "has more than a name and a text. Add it with with_table.")
             elif rival := next((each for each in nearest if each.text != first.text), None):
                 cause = f"gives {audio.stem} another text than {rival.file}:{rival.line} does. Remove one."
                 source.reject(first.file, first.line, cause)
             else:
-                source.read_as["text"], place = first.file.name, places[folder_of(name)]
-                folders = [each for each in place.folders if each.lower() not in AUDIO_FOLDERS]
-                speaker = [found[1]] if (found := _MLS_NAME.fullmatch(audio.stem)) else folders[-1:]
-                row = {"id": name, "path": audio, "text": first.text, **place.columns()}
-                yield row | ({"speaker": speaker[0]} if speaker else {})
+                source.read_as["text"] = first.file.name
+                speaker = {"speaker": found[1] or found[2]} if (found := _SPEAKER.search(str(audio.absolute()))) else {}
+                yield {"id": name, "path": audio, "text": first.text} | columns[folder_of(name)] | speaker
 
 
 def _lists(source: Source) -> list[Path]:
-    return [file for file, _ in files_in(source.path, _ENDINGS) if _NAMES.fullmatch(file.name)]
+    return [file for file, _ in files_in(source.path, _ENDINGS) if TRANSCRIPT_LISTS.fullmatch(file.name)]
 
 
 def _parsed(file: Path, line: str) -> tuple[str, str | None]:
@@ -82,7 +81,7 @@ def _parsed(file: Path, line: str) -> tuple[str, str | None]:
     fields = [field.strip() for field in re.split(r"[\t|]", text) if field.strip()] or [""]
     # LJSpeech's form has the text as written, and then spelt out.
     is_normalised = len(fields) == 2 and file.name == "metadata.csv" and all(" " in field for field in fields)
-    is_text = (len(fields) == 1 or is_normalised) and not _TIMES.match(text)
+    is_text = (len(fields) == 1 or is_normalised) and not _TIMES.match(text) and not _GLOSSED.fullmatch(text)
     return name_of(name) if name.lower().endswith(LISTED_SUFFIXES) else name, fields[-1] if is_text else None
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from wavefeed.corpus.formats.table import ALIASES, our_names
+from wavefeed.corpus.formats.table import our_names
 from wavefeed.corpus.parsing import delimited, json_lines
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source
 from wavefeed.corpus.parsing.listing import NO_AUDIO
 from wavefeed.corpus.parsing.walking import first_file, places_in

@@ -46,11 +46,12 @@ class Audible(NamedTuple):
 class Work:
     """All that a worker needs beside its clips."""
 
-    function: Callable[[dict[str, Any]], Any]
+    function: Callable[..., Any]
     rate: int
     channels: int
     device: Any
     skipping: bool
+    threads: int  # That read ahead.
 
     def __call__(self, clips: Clips) -> tuple[pa.Table | None, list[Problem]]:
         return self.outputs(self.read(clips))

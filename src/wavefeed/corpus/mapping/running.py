@@ -53,13 +53,13 @@ def mapped(
     rate, channels = checks.optional_whole("rate", rate) or int(rates[0]), checks.whole("channels", channels)
     if channels > 1 and (is_other := ~np.isin(clips.integers("channels"), (1, channels))).any():
         raise WavefeedError(f"{clips.describe(int(is_other.argmax()))}: has neither 1 nor {channels} channels.")
-    work = Work(function, rate, channels, **how)
-    run = _Run(clips, work, folder, checks.number("batch_seconds", batch_seconds, 0.001), engine)
+    work = Work(function, rate, channels, threads=min(usable_cores(), _MOST_READERS), **how)
+    run = Run(clips, work, folder, checks.number("batch_seconds", batch_seconds, 0.001), engine)
     with progress_bar("Mapping") as progress:
         return run.finished(progress), run.problems
 
 
-class _Run:
+class Run:
     """Batch n is the share of rank n modulo the world size, which holds that share's lock while it works.
 
     Ranks meet only through the folder. One that has finished waits for the others, and takes over from any that died.
@@ -136,8 +136,7 @@ class _Run:
             with self._engine.map(self._work, jobs, threads=0) as results:
                 yield from results
             return
-        threads = min(usable_cores(), _MOST_READERS)
-        with Engine().map(self._work.read, map(self._clips.select, batches), threads=threads) as read:
+        with Engine().map(self._work.read, map(self._clips.select, batches), threads=self._work.threads) as read:
             yield from map(self._work.outputs, read)
 
     def _claim(self) -> None:

@@ -14,7 +14,7 @@ from wavefeed.corpus.parsing.embedded_times import refuse_uncut_clips
 from wavefeed.corpus.parsing.layout import Source
 from wavefeed.corpus.parsing.listing import NO_AUDIO, Listing
 from wavefeed.corpus.parsing.walking import Spellings
-from wavefeed.errors import WavefeedError
+from wavefeed.errors import WavefeedError, argument
 from wavefeed.media import npy
 from wavefeed.media.remote import RemoteFile
 from wavefeed.stores.entries import PART, Entries, Infos
@@ -41,6 +41,7 @@ from wavefeed.stores.tables.values import (
 
 _ROUNDING_SECONDS = 0.1
 _OVERSHOOT_SECONDS = 0.5  # As in Kaldi.
+_CHANNEL_NAMES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1, **{str(n): n for n in range(256)}}
 _IMPOSSIBLE_CHANNEL = np.iinfo(np.int32).max
 
 
@@ -93,6 +94,7 @@ def fitted(
 ) -> tuple[pa.Table, Entries, NDArray[Any]]:
     """The good clips and their headers, given each row's file by number, its header, and those numbers' faults."""
     refuse_uncut_clips(source, listing, headers)
+    _ask_about_channels(source, listing, headers)
     parts = np.zeros(len(listing), PART)
     parts["channel"] = _channels(listing.columns[CHANNEL_COLUMN]) if CHANNEL_COLUMN in listing.columns else -1
     start_seconds, end_seconds, fits = _seconds(listing.windows, headers)
@@ -176,12 +178,26 @@ def _hint(listing: Listing, name: str) -> list[Any] | None:
     return listed(listing.hints[name]) if name in listing.hints else None
 
 
+def _ask_about_channels(source: Source, listing: Listing, headers: NDArray[Any]) -> None:
+    """The column `channel` of a call picks a talker, but elsewhere it may be a radio station or a count."""
+    if "channel" not in listing.columns or CHANNEL_COLUMN in listing.columns or headers["channels"].max(initial=0) < 2:
+        return
+    picked = _channels(listing.columns["channel"])
+    if picked.max() >= 0 and (picked <= headers["channels"]).all() and (picked != headers["channels"]).any():
+        raise WavefeedError(
+            f"{source.path}: the column `channel` may pick one of each file's channels. If so, give "
+            f"{argument('columns', {CHANNEL_COLUMN: 'channel'})}; they count from 0, or are A and B. If not, give "
+            f"{argument('columns', {'source_channel': 'channel'})}."
+        )
+
+
 def _channels(values: Values) -> Integers:
     """−1 where none is picked."""
 
     def number(value: Any) -> int:
         if value in (None, ""):
             return -1
+        value = _CHANNEL_NAMES.get(value.lower(), value) if isinstance(value, str) else value
         is_whole = isinstance(value, int | float | np.integer) and 0 <= value < _IMPOSSIBLE_CHANNEL and value % 1 == 0
         return int(value) if is_whole else _IMPOSSIBLE_CHANNEL
 

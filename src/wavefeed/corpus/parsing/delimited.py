@@ -1,5 +1,6 @@
 """Tables with a header, as programs and spreadsheets save them."""
 
+import contextlib
 import csv
 import itertools
 import math
@@ -22,8 +23,11 @@ from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.stores.tables.values import WHITESPACE, Values, filled, flags, listed
 
+TEXT_COLUMNS = ("id", "path", "text", "speaker", "split", "track", "stem")  # Never read as numbers.
+
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
+_MOST_FIELD_LINES = 50  # Of a quoted field in a TSV.
 _MOST_REREADINGS = 10  # After each quote that is never closed, the lines that it ran over are read again.
 _OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix", "_member")  # A row's private keys.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -96,7 +100,7 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
         if not is_open[index]:
             continue
         try:
-            fields, count = _quoted(lines, index, header, spare) if header.quoted else (_plain(lines, index, header), 1)
+            fields, count = _quoted(lines, index, header, spare) if header.quoted else _plain(lines, index, header)
         except csv.Error as error:  # Only this line is lost: reading starts afresh at the next.
             remedy = 'Close the quote, and write a quote within quotes as "".'
             faults.append((index + 1, f"is not valid CSV ({error}). {remedy}"))
@@ -212,7 +216,7 @@ def _are_whole(lines: pa.ChunkedArray, header: Header) -> Flags:
     is_whole &= ~flags(pc.starts_with(lines, "\ufeff"))
     if header.quoted:
         return is_whole & flags(pc.less(pc.binary_length(lines), csv.field_size_limit()))
-    return is_whole & ~flags(pc.match_substring_regex(lines, '""'))
+    return is_whole & ~flags(pc.match_substring_regex(lines, f'""|(?:^|{separator})"[^"]*$'))
 
 
 def _parsed(lines: pa.StringArray, schema: pa.Schema, header: Header) -> pa.Table:
@@ -225,8 +229,15 @@ def _parsed(lines: pa.StringArray, schema: pa.Schema, header: Header) -> pa.Tabl
     return pa.table(list(map(trimmed, table.columns)), schema=schema)
 
 
-def _plain(lines: pa.ChunkedArray, index: int, header: Header) -> list[str]:
-    return list(map(_unquoted, lines[index].as_py()[:-1].split(header.separator)))
+def _plain(lines: pa.ChunkedArray, index: int, header: Header) -> tuple[list[str], int]:
+    """A quote means nothing here, unless it wraps a line break as spreadsheets write it."""
+    fields = lines[index].as_py()[:-1].split(header.separator)
+    if fields[-1].startswith('"') and fields[-1].count('"') % 2:
+        with contextlib.suppress(csv.Error):
+            whole, count = _quoted(lines, index, header, iter(range(_MOST_FIELD_LINES)))
+            if len(whole) == len(header.names) and header.separator not in "".join(whole):
+                return whole, count
+    return list(map(_unquoted, fields)), 1
 
 
 def _unquoted(field: str) -> str:

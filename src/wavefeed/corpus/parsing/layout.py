@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote
 
-from wavefeed.corpus.parsing.splits import ALL, may_be_in_split, split_family, splits_of_manifests
+from wavefeed.corpus.parsing.splits import ALL, AUTO, BY_PATH, may_be_in_split, split_question, splits_of_manifests
 from wavefeed.corpus.parsing.tree import Place, Tree
 from wavefeed.corpus.parsing.walking import children, first_file
 from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
@@ -30,6 +30,7 @@ _HEAD_BYTES = 1 << 16
 _MOST_INFLATION = 200  # Real manifests shrink by about 10.
 _BINARY_SUFFIXES = AUDIO_SUFFIXES | MIDI_SUFFIXES | {".sdb", ".h5", ".hdf5", ".parquet", ".tar"}
 _MOST_FOLDERS = 400
+_USUAL_AUDIO_FOLDERS = ("wavs", "wav", "audio", "clips")
 
 LISTED_SUFFIXES = (*AUDIO_SUFFIXES, *MIDI_SUFFIXES, ".npy")
 MOST_LINE_CHARACTERS = 10_000_000
@@ -80,9 +81,12 @@ class Source:
     audio_root: Path | None
     encoding: str
     on_error: str
+    split_from: tuple[str, ...] = AUTO
+    pattern: str | None = None
     problems: list[Problem] = field(default_factory=list)
     read_as: dict[str, str] = field(default_factory=dict)  # The `layout`, and where each of our columns came from.
     read_lists: set[Path] = field(default_factory=set)  # The lists that said which split a clip is in.
+    used_files: set[Path] = field(default_factory=set)  # Those beside the clips that gave columns.
     empty_splits: set[str] = field(default_factory=set)  # Those that exist, but may give no row.
     _roots: dict[Path, Path] = field(default_factory=dict, init=False)
     _misses: Counter[Path] = field(default_factory=Counter, init=False)
@@ -124,9 +128,15 @@ class Source:
     def names_a_split(self) -> bool:
         return bool(self.splits) and ALL not in self.splits
 
+    @property
+    def asks_about_splits(self) -> bool:
+        return self.split_from == AUTO and ALL not in self.splits and "{split}" not in (self.pattern or "")
+
     def may_want(self, split: str) -> bool:
         """False if a split need not be read."""
-        return not self.splits or any(may_be_in_split(split, wanted) for wanted in self.splits)
+        return (
+            not self.splits or self.split_from != AUTO or any(may_be_in_split(split, wanted) for wanted in self.splits)
+        )
 
     def children(self, folder: Path) -> tuple[list[str], list[str]]:
         """The names of a folder's files and of its folders. Hidden ones are passed over."""
@@ -188,16 +198,17 @@ class Source:
             found[file] = {"split": file.stem if is_asked else name} if name else {}
         return found
 
-    def places_of(self, folders: Iterable[str], root: Path | None = None) -> dict[str, Place]:
-        """What their paths say of the folders that hold the clips. They start at `root`, or else at the corpus."""
+    def places_of(
+        self, folders: Iterable[str], root: Path | None = None, *, is_known: bool = False
+    ) -> dict[str, Place]:
+        """What their paths say of the folders that hold the clips. They start at `root`, or else at the corpus.
+
+        In a layout that `is_known`, any folder with a split's name is one.
+        """
         distinct = dict.fromkeys(folders)
-        tree = Tree(distinct, self.splits)
-        held_out = [name for name in tree.classes if split_family(name.rpartition("/")[2]) != "train"]
-        if held_out and not self.splits:
-            raise WavefeedError(
-                f"{(root or self.path) / held_out[0]}: may be held out, or be one more class or speaker. Leave it out "
-                f"with {argument('split', 'train')}, or use it with {argument('split', ALL)}."
-            )
+        tree = Tree(distinct, self.splits, BY_PATH if is_known else self.split_from)
+        if tree.doubts and self.asks_about_splits:
+            raise split_question(f"{(root or self.path) / min(tree.doubts)}: this folder's name", "path")
         return {folder: tree[folder] for folder in distinct}
 
     def refuse_columns(self, what: str) -> None:
@@ -208,6 +219,7 @@ class Source:
         """A path from a manifest. A relative one starts at `audio_root` if that was given, else at `folder`.
 
         Toolkits write paths from their own root: if the first files lie under a folder above, they start there.
+        A bare file name may lie in `wavs/` or the like.
         """
         if is_url(written.strip()):
             address, mark, query = written.strip().partition("?" if written.strip().startswith("http") else "\0")
@@ -217,8 +229,8 @@ class Source:
         if self.audio_root or path.startswith("/"):
             return (self.audio_root or folder) / path
         if folder not in self._roots and self._misses[folder] < ROOT_SEARCHES:
-            above = folder.absolute().parents if "/" in path else ()
-            if root := next((each for each in (folder, *above) if os.path.isfile(each / path)), None):  # noqa: PTH113
+            others = folder.absolute().parents if "/" in path else [folder / name for name in _USUAL_AUDIO_FOLDERS]
+            if root := next((each for each in (folder, *others) if os.path.isfile(each / path)), None):  # noqa: PTH113
                 self._roots[folder] = root
             self._misses[folder] += 1
         return self.root_of(folder) / path

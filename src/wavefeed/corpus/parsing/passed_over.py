@@ -1,40 +1,69 @@
 """Saying which files no layout read, or their texts, labels and splits would be lost without a word."""
 
+import csv
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from wavefeed.corpus.parsing.clip_names import ClipNames
 from wavefeed.corpus.parsing.layout import Source
-from wavefeed.errors import Problem, argument, warn
+from wavefeed.corpus.parsing.side_tables import read_side_table
+from wavefeed.corpus.parsing.split_columns import doubtful_column, families_of
+from wavefeed.errors import Problem, WavefeedError, argument, warn
 
-_MANIFEST_PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.json", "*.jsonl", "*.parquet", "*.tar")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".lst", ".list")
 _ANNOTATION_SUFFIXES = (
     *(".stm", ".ctm", ".rttm", ".srt", ".vtt", ".trn", ".trs", ".eaf", ".cha", ".lab", ".phn", ".wrd", ".jams", ".ann"),
-    *(".parquet", ".xlsx"),
+    *(".parquet", ".xlsx", ".tar"),
 )
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xml", ".yaml", ".lst", ".list", ".scp", ".data", "")
 _MOST_READ, _MOST_NAMED = 50, 5
 
 
 def note_passed_over(source: Source, places: pa.Table) -> None:
-    """A manifest in the folder itself is a problem. Other annotations get one warning."""
+    """One warning names a table and the call that joins it, or else other annotations."""
     used = {Path(name) for chunk in places["manifest"].chunks if len(chunk) for name in chunk.dictionary.to_pylist()}
-    names = [Path(path).stem for path in places["path"][:50].to_pylist()]
-    for file in [file for file in source.files(*_MANIFEST_PATTERNS) if file not in used][:20]:
-        if file.suffix.lower() in (".csv", ".tsv", ".jsonl"):
+    if used or not source.some_others:
+        return
+    names = ClipNames(*(places[name].to_pylist() for name in ("id", "path")))
+    texts = [file for file in source.some_others if file.suffix.lower() in _TABLE_SUFFIXES]
+    for file in [file for file in texts if not names.names_a_clip(file.stem)][:_MOST_READ]:
+        if file not in source.used_files and not _is_only_a_list(source, file) and _note_table(source, file, names):
+            return
+    _warn_of_annotations(source, {path.rpartition("/")[2].partition(".")[0] for path in places["path"].to_pylist()})
+
+
+def _note_table(source: Source, file: Path, names: ClipNames) -> bool:
+    """Whether `with_table` can read it. If it also holds splits, going on without it is refused."""
+    try:
+        table = read_side_table(replace(source, columns={}, on_error="raise"), file, names.names_a_clip)
+        names.places_in(table, key := names.best_key(table.columns))
+    except (WavefeedError, ValueError, csv.Error):
+        if file.suffix.lower() in (".csv", ".tsv", ".jsonl") and file.parent == source.path:
             source.text(file)  # Raises if it is in another encoding.
-        head = _head(source, file)
-        mentions = (re.search(rf"(?<![\w ]){re.escape(name)}(\.\w+\b|[|,;\t])", head) for name in names)
-        if not used and not _is_only_a_list(source, file) and (not head or any(mentions)):
-            cause = f"may list clips, but was left out. Open it by itself, or give {argument('layout', 'folder')}."
-            source.problems.append(Problem(str(file), None, cause))
-    if not used and source.some_others:
-        _warn_of_annotations(source, {path.rpartition("/")[2].partition(".")[0] for path in places["path"].to_pylist()})
+        return False
+    columns = table.under_our_names(key, {})
+    if not columns or not (2 * names.named_count(table.columns[key]) >= min(len(table.origins), len(names), 1000)):
+        return False
+    mapping: dict[str, str | int] = {}
+    if name := None if "split" in columns else doubtful_column(columns):
+        mapping["split"] = int(name[6:]) if name.startswith("field_") else name
+    if "text" not in columns and (words := [name for name in ("field_1", "value") if name in columns]) and not mapping:
+        mapping["text"] = 1 if words[0] == "field_1" and len(columns) == 1 else words[0]
+    call = f'Corpus.open({str(source.path)!r}, layout="folder").with_table({str(file)!r}'
+    call += f", columns={mapping})" if mapping else ")"
+    cause = f"describes the clips, but was left out. Join it with {call}, or give {argument('layout', 'folder')}."
+    has_splits = len(families_of(columns.get("split", []))) > 1 or "split" in mapping
+    if has_splits and source.asks_about_splits:
+        raise WavefeedError(f"{file}: says which clips are held out. It {cause}")
+    source.problems.append(Problem(str(file), None, cause))
+    return True
 
 
 def _warn_of_annotations(source: Source, stems: set[str]) -> None:
-    known = {Path(problem.file) for problem in source.problems}
+    known = {Path(problem.file) for problem in source.problems} | source.used_files
     others = [file for file in source.some_others if file not in known and not _is_only_a_list(source, file)]
     texts = [file for file in others if file.suffix.lower() in _TEXT_SUFFIXES]
     found = [file for file in others if file.suffix.lower() in _ANNOTATION_SUFFIXES]
@@ -48,11 +77,12 @@ def _warn_of_annotations(source: Source, stems: set[str]) -> None:
     if found:
         shown = ", ".join(str(file.relative_to(source.path)) for file in found[:_MOST_NAMED])
         warn(
-            "%s: was opened as plain audio, without %s%s, which may hold transcripts or labels. Open such a file by "
-            "itself, add it as events, or give %s.",
+            "%s: was opened as plain audio, without %s%s, which may hold transcripts or labels. Add them as in "
+            '.with_events("labels", "%s"), or with with_table; or give %s.',
             source.path,
             shown,
             " and others" * (len(found) > _MOST_NAMED),
+            source.path / f"**/*{found[0].suffix}",
             argument("layout", "folder"),
         )
 

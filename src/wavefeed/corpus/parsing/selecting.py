@@ -7,14 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wavefeed.arrays import Flags
-from wavefeed.corpus.parsing.splits import ALL, chosen_splits, split_family
+from wavefeed.corpus.parsing.splits import ALL, HELD_OUT, chosen_splits, split_family
 from wavefeed.errors import WavefeedError, argument, warn
 from wavefeed.stores.tables.tables import unknown_split
 from wavefeed.stores.tables.values import Values, coded, flags, grouped, texts
 
 CONTAINER_PATH = r"(?i)\.(parquet|arrow|sdb|tar)(\?.*)?$"  # A file that holds many recordings.
-
-_HELD_OUT = ("dev", "test", "eval", "devtest")
 
 
 def rows_in_splits(
@@ -36,7 +34,7 @@ def rows_in_splits(
         chosen.update(found)
     is_chosen = np.array([name in chosen for name in names], bool)[codes]
     families = np.array([split_family(name or "train") for name in names])
-    is_training, is_held_out = is_chosen & (families == "train")[codes], np.isin(families, _HELD_OUT)[codes]
+    is_training, is_held_out = is_chosen & (families == "train")[codes], np.isin(families, HELD_OUT)[codes]
     if ALL in wanted or not is_training.any() or not is_held_out.any():
         return is_chosen
     is_shared = is_training & _are_among(is_held_out, texts(paths()), parts)

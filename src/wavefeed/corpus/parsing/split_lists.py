@@ -10,7 +10,8 @@ from wavefeed.corpus.parsing import splits
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Source
 from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.corpus.parsing.split_columns import families_of
-from wavefeed.errors import BadFileError
+from wavefeed.corpus.parsing.walking import matching_files
+from wavefeed.errors import BadFileError, OptionError, WavefeedError, suggestion
 from wavefeed.stores.tables.values import Values, listed
 
 _LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".fileids", ".scp", ".uem", ".json", "")
@@ -18,14 +19,31 @@ _MOST_LISTS = 64
 _VOXCELEB_LIST, _VOXCELEB_SPLITS = "iden_split.txt", {"1": "train", "2": "dev", "3": "test"}
 
 
-def splits_by_lists(source: Source, listing: Listing) -> Values:
-    """A clip that several lists name is held out. Those that none names are for training, unless that has a list."""
+def likely_lists(source: Source, listing: Listing) -> list[Path]:
+    """Those in the corpus's folder that are named for a split, and are no clip's own transcript."""
     files = [file for file in source.some_others if _may_be_a_list(source, file)]
+    stems = {Path(path).stem for path in listing.places["path"].to_pylist()} if files else set()
+    return [file for file in files if file.stem not in stems][:_MOST_LISTS]
+
+
+def named_lists(source: Source, listing: Listing) -> list[Path]:
+    """Those of `split_from=`: files or patterns, from the corpus's folder or the working directory."""
+    home, files = source.path if source.path.is_dir() else source.path.parent, []
+    for name in source.split_from:
+        found = matching_files(home / name) or matching_files(Path(name))
+        if not found:
+            columns = suggestion(name, ["path", *listing.columns])
+            raise OptionError("split_from", f"names {name!r}, which is no column, and no file in {home}. {columns}")
+        files += found
+    return files
+
+
+def splits_by_lists(source: Source, listing: Listing, files: list[Path]) -> Values:
+    """A clip that several lists name is held out. The others keep their split, or else are for training unless that
+    has a list."""
     if not files:
         return []
     paths = [path.rpartition(".")[0] for path in listing.places["path"].to_pylist()]
-    stems = {path.rpartition("/")[2] for path in paths}
-    files = [file for file in files if file.stem not in stems][:_MOST_LISTS]  # Not a clip's own transcript.
     named: dict[str, str] = {}
     origins: dict[str, Path] = {}
     list_names = [file.name if splits.family_in(file.name) else _folder_within(source, file) for file in files]
@@ -47,7 +65,13 @@ def splits_by_lists(source: Source, listing: Listing) -> Values:
 
     found = list(map(split_of, paths, listing.places["id"].to_pylist(), speakers))
     rest = None if "train" in families_of(list(filter(None, found))) else "train"
-    return [each or rest for each in found]
+    if not any(found) and source.split_from != splits.AUTO:
+        raise WavefeedError(
+            f"{files[0]}: gives no clip a split. List file names, ids, speakers or folders, and name the split on "
+            "each line or in the file's name, as test.txt does."
+        )
+    earlier = listed(listing.columns.get("split", [None] * len(paths)))
+    return [new or old or rest for new, old in zip(found, earlier, strict=True)]
 
 
 def _may_be_a_list(source: Source, file: Path) -> bool:
@@ -58,7 +82,7 @@ def _may_be_a_list(source: Source, file: Path) -> bool:
 
 def _folder_within(source: Source, file: Path) -> str:
     """The name of the file's folder, unless that is the corpus itself."""
-    return file.relative_to(source.path).parent.name
+    return "" if file.parent == source.path else file.parent.name
 
 
 def _entries(source: Source, file: Path, split: str | None) -> Iterator[tuple[str, str]]:
@@ -74,7 +98,7 @@ def _entries(source: Source, file: Path, split: str | None) -> Iterator[tuple[st
         fields = [field.strip(' "') for field in re.split(r"[\t,;|]", line.replace("\\", "/"))]
         words = [*fields, *fields[0].split()]
         keys = [word.rpartition(".")[0] for word in words if word.lower().endswith(LISTED_SUFFIXES)]
-        if own:
+        if own := own or next(filter(splits.is_only_a_split, words[1:]), None):
             yield from ((key.removeprefix("./"), own) for key in keys or [fields[0], *fields[0].split()[:1]] if key)
 
 

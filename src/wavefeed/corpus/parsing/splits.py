@@ -1,13 +1,16 @@
 """Which names mark a split: of folders, of manifests, of audio files, and in a column."""
 
 import functools
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence, Set
 
-from wavefeed.errors import OptionError
+from wavefeed.errors import OptionError, WavefeedError, argument
 
 ALL = "all"  # As `split=`, it takes every row and merges the splits.
+AUTO, BY_PATH = ("auto",), ("path",)  # As `split_from=`.
+HELD_OUT = ("dev", "test", "eval", "devtest")
 PLAIN_NAMES = frozenset({"train", "dev", "val", "valid", "validation", "test"})
 
 # The words for each family of splits. `eval` is the test set, unless there is another.
@@ -25,7 +28,6 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 _NEGATED = re.compile(r"(?<![a-z])no[-_]?(?:dev|test|train)", re.IGNORECASE)  # As in ESPnet's `tr_no_dev`.
 _ANY_WORD, _ANY_FILLER = "|".join(_WORDS), "|".join(sorted(_FILLERS))
 _GLUED = re.compile(rf"({_ANY_WORD})({_ANY_FILLER})|({_ANY_FILLER})({_ANY_WORD})")  # `testset`, `audiotrain`.
-_LANGUAGE_CODE = re.compile(r"[a-z]{2}(?:[-_][A-Z]{2})?")
 _PLAIN_WORD = re.compile(rf"(?<![a-z])({'|'.join(sorted(PLAIN_NAMES))})(?![a-z])")
 _SUBSET = re.compile(r"(?:train|dev|test)[-._](?:clean|other)(?:[-._]\d{3}(?!\d))?")  # LibriSpeech's.
 
@@ -47,6 +49,21 @@ def wanted_splits(given: object) -> tuple[str, ...]:
     if not names or not all(isinstance(name, str | int) for name in names):
         raise OptionError("split", f'must be a name or a list of names, such as ["train", "dev"], not {given!r}.')
     return tuple(dict.fromkeys(canonical_split(str(name)) for name in names))
+
+
+def split_sources(given: object) -> tuple[str, ...]:
+    """What `split_from=` names, and nothing for None."""
+    names = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise OptionError("split_from", f'must be a column, "path", files that list clips, or None, not {given!r}.')
+    return tuple(map(str, names))
+
+
+def split_question(subject: str, answer: str | list[str]) -> WavefeedError:
+    return WavefeedError(
+        f"{subject} may say which clips are held out. If so, open the corpus with {argument('split_from', answer)}. If "
+        f"not, give {argument('split_from', None)}, or use every clip either way with {argument('split', ALL)}."
+    )
 
 
 def split_family(name: str) -> str:
@@ -91,11 +108,6 @@ def is_only_a_split(name: str) -> bool:
     return len(words) == 1 and words[0] in _WORDS
 
 
-def ends_as_held_out(name: str) -> bool:
-    """`noisy_test` may be a split, or a class as `hearing_test` is."""
-    return any(_WORDS.get(word) in ("test", "eval") for word in _words(name)[-1:])
-
-
 def split_names(marked: Iterable[str]) -> dict[str, str]:
     """What to call the splits of these folders: by their family, unless that would lose what tells them apart."""
     families = {name: split_family(name) for name in marked}
@@ -108,25 +120,14 @@ def split_names(marked: Iterable[str]) -> dict[str, str]:
     return {name: name if is_subset[name] or (is_shared[name] and not is_bare(name)) else usual[name] for name in usual}
 
 
-def splits_among(siblings: Collection[str], *, is_asked: bool = False) -> list[str]:
-    """Those of a folder's folders whose names mark splits. With `is_asked`, the user has said that there are some."""
-    marked = {name: family for name in siblings if (family := family_in(name, abbreviated=True))}
-    spelt = {name: family for name, family in marked.items() if family_in(name)}
-    if any(_LANGUAGE_CODE.fullmatch(name) for name in siblings if name not in marked):  # `tr` beside `en` is Turkish.
-        marked = spelt
-    families = set(marked.values())
-    is_most = 2 * len(marked) > len(siblings) and bool(spelt or "train" in families)
-    if len(families) > 1 and (len(marked) == len(siblings) or len(spelt) < len(marked)) and is_most:
-        return list(marked)
-    if is_asked:
-        return list(spelt or marked)
-    # `test_tone` beside `siren` and `train_horn` is a class, but not beside a plain `train` or `train_tone`.
-    by_word = {(word, family) for name, family in spelt.items() for word in _rest(name)}
-    is_paired = len(by_word) > len(dict(by_word)) or any(map(is_only_a_split, spelt))
-    if len(set(spelt.values())) > 1 and is_paired:
-        return list(spelt)
-    twins = {_words(name) for name in siblings if name not in spelt} if spelt else set()  # `audio` for `audio_test`.
-    return [name for name in spelt if is_only_a_split(name) or _rest(name) in twins]
+def are_plain_splits(siblings: Collection[str]) -> bool:
+    """As `train` and `test`, `nsynth-train` and `nsynth-test`, or `tr`, `cv` and `tt`, with nothing beside them."""
+    if all(map(is_only_a_split, siblings)):
+        return True
+    families = {family_in(name, abbreviated=True) for name in siblings}
+    if not any(map(family_in, siblings)):
+        return families == {"train", "dev", "test"}
+    return all(map(family_in, siblings)) and len(families) > 1 and len(set(map(_rest, siblings))) == 1
 
 
 def splits_of_manifests(places: Sequence[str]) -> list[str | None]:
@@ -160,7 +161,7 @@ def _with_test(names: list[str]) -> list[str]:
 
 
 def _rest(name: str) -> tuple[str, ...]:
-    return tuple(word for word in _words(name) if word not in _WORDS)
+    return tuple(word for word in _words(name) if word not in _WORDS and word not in _FILLERS)
 
 
 @functools.lru_cache(4096)

@@ -1,5 +1,6 @@
 """Finding files in folders, and what their places say. Paths are plain text inside, since there may be millions."""
 
+import glob
 import os
 import unicodedata
 from collections.abc import Collection, Iterator
@@ -14,6 +15,12 @@ def files_in(path: Path, endings: Collection[str]) -> list[tuple[Path, str]]:
     """The files at any depth, sorted, each with its place in the folder less its suffix. A file gives itself."""
     root, places = places_in(path, endings)
     return [(root / place, name_of(place)) for place in places]
+
+
+def matching_files(pattern: Path) -> list[Path]:
+    """The file itself, or those that its `*` and `**` stand for."""
+    found = [pattern] if pattern.is_file() else map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207
+    return sorted(filter(Path.is_file, found))
 
 
 def name_of(place: str) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from wavefeed.arrays import Reals
+from wavefeed.dsp import weighting as meter
 from wavefeed.dsp.gpu import put, zeroed
 from wavefeed.dsp.rows import Rows
-from wavefeed.effects import loudness as meter
 from wavefeed.effects.effect import Drawn
 from wavefeed.effects.noise import colouring
 from wavefeed.effects.on_device.batches import changed, energies, normals, peaks, per_row, sounding

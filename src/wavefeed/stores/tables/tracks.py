@@ -171,6 +171,8 @@ def shared_value(table: pa.Table, name: str, wanted: int | None) -> int:
     values = integers(table, name)
     if not integers(table, "rate").all():
         raise WavefeedError("The corpus lists features or notes. Give it audio.")
+    if name == "channels" and wanted is None and np.isin(values, (1, values.max())).all():
+        return int(values.max())  # Mono fills every channel.
     if wanted is None and len(odd := np.flatnonzero(values != values[0])):
         raise WavefeedError(
             f"{table['path'][odd[0]]}: has {name} {values[odd[0]]}, but {table['path'][0]} has {values[0]}. "

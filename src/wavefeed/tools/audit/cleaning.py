@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from wavefeed import checks
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.corpus.formats.table import ALIASES
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.spreadsheets import GUARD_COLUMN, guarded
 from wavefeed.errors import WavefeedError
 from wavefeed.stores.tables.events import event_columns

@@ -1,5 +1,6 @@
 """The faults that a scan looks for."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -10,15 +11,16 @@ import numpy as np
 
 from wavefeed.corpus.parsing.splits import split_family
 from wavefeed.errors import Problem, argument
-from wavefeed.stores.cancelling import CANCELLING
 from wavefeed.stores.clips import Clips
+from wavefeed.stores.perturbed import SPEED_COLUMN
 from wavefeed.stores.tables.tables import integers
 from wavefeed.stores.tables.tracks import INSTRUMENT
 from wavefeed.text.text import Text, garbles_phones, look_up
-from wavefeed.tools.audit.listening import Heard
+from wavefeed.tools.audit.classes import classes_by_column, faults_of_classes
+from wavefeed.tools.audit.fingerprints import Fingerprint, copies
+from wavefeed.tools.audit.listening import Heard, band_powers_of
+from wavefeed.tools.audit.sound import faults_of_sound, is_silent
 
-_SILENT_PEAK = 1e-4  # −80 dBFS.
-_CLIPPED_SHARE = 1e-3
 _CHARACTERS_PER_SECOND = (1, 40)  # Mandarin is spoken at about 4, English at about 15.
 _MENDED = {
     "joined": ("joined", "was joined from several files, or has stray bytes. All its audio is read, in order."),
@@ -34,6 +36,7 @@ class Finding:
     kind: str
     problem: Problem
     row: int | None = None
+    twin: int | None = None  # The row that it is a copy of.
 
 
 class Inspector:
@@ -41,31 +44,32 @@ class Inspector:
         self._clips, self._table = clips, clips.table
         self._ids: list[str] = clips.table["id"].to_pylist()
         self._splits = [split and split_family(split) for split in self._column("split")]
+        self._classes = classes_by_column(self._table)
 
     def findings(self, heard: list[Heard | Problem], text: Text | None) -> Iterator[Finding]:
         yield from self._of_content(heard)
         yield from self._of_mending(heard)
-        yield from self._of_repeats(heard)
+        yield from self._of_ids()
+        yield from self._of_copies(heard)
+        yield from self._of_classes()
         yield from self._of_overlaps()
         yield from self._of_text(text)
         yield from self._of_stems()
         yield from self._of_speakers()
 
     def _of_content(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+        rates, stems = self._column("rate"), self._column("stem")
         for row, (each, frames) in enumerate(zip(heard, self._column("frames"), strict=True)):
             if isinstance(each, Problem):
                 yield unreadable(each, row)
             elif frames == 0 and self._clips.source(row)[0].has_audio:
                 yield self._found("error", "empty_audio", row, "has no samples. Remove it.")
-            elif each.peak < _SILENT_PEAK:
-                yield self._found("warning", "silent", row, "is silent throughout. Check the recording.")
-            elif each.clipped_share > _CLIPPED_SHARE:
-                yield self._found("warning", "clipped", row, f"is clipped in {each.clipped_share:.1%} of its samples.")
             elif each.unclosed_notes:
                 cause = f"has {each.unclosed_notes} note(s) that never end, and are dropped."
                 yield self._found("warning", "unclosed_notes", row, cause)
-            if isinstance(each, Heard) and each.cancels:
-                yield self._found("warning", "cancelling_channels", row, CANCELLING)
+            else:
+                faults = faults_of_sound(each, rates[row], is_stem=stems[row] is not None)
+                yield from (self._found("warning", kind, row, cause) for kind, cause in faults)
 
     def _of_mending(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
         """Once for each file, however many rows it has."""
@@ -82,21 +86,51 @@ class Inspector:
                 kind, cause = _MENDED[clip.info.decoder]
                 yield self._found("warning", kind, row, cause)
 
-    def _of_repeats(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
-        taken, firsts = set[tuple[str, str]](), dict[bytes, int]()
-        for row, (name, split, each) in enumerate(zip(self._ids, self._column("split"), heard, strict=True)):
+    def _of_ids(self) -> Iterator[Finding]:
+        taken = set[tuple[str, str]]()
+        for row, (name, split) in enumerate(zip(self._ids, self._column("split"), strict=True)):
             written = re.sub(r"#\d+$", "", name)  # Ids may start anew in each split.
             if (written, split) in taken and written != name and not self._is_part(row):
                 yield self._found("error", "duplicate_id", row, f"repeats the id {written!r}. Remove or rename one.")
             taken.add((written, split))
-            if not isinstance(each, Heard) or each.peak < _SILENT_PEAK:
-                continue
-            first = firsts.setdefault(each.digest, row)
+
+    def _of_copies(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+        tracks, speeds = self._column("track"), self._column(SPEED_COLUMN)
+        for row, first, how in self._copies(heard):
+            other = self._ids[first]
             if self._splits[row] != self._splits[first]:
-                cause = f"is in {self._splits[row]}, and as {self._ids[first]} in {self._splits[first]}. Remove one."
-                yield self._found("error", "shared_audio", row, cause)
-            elif first != row:
-                yield self._found("warning", "duplicate_audio", row, f"has the same content as {self._ids[first]}.")
+                cause = f"is in {self._splits[row]}, and{how} as {other} in {self._splits[first]}. Remove one."
+                yield self._found("error", "shared_audio", row, cause, first)
+            elif not how or ((tracks[row] is None or tracks[row] != tracks[first]) and speeds[row] is None):
+                yield self._found("warning", "duplicate_audio", row, f"has the same content{how} as {other}.", first)
+            for name, classes in self._classes.items():
+                if classes[row] != classes[first] and classes[row] and classes[first] and tracks[row] is None:
+                    own, others = ", ".join(classes[row]), ", ".join(classes[first])
+                    cause = f"has the {name} {own!r}, but its copy {other} has {others!r}. Correct one."
+                    yield self._found("warning", "conflicting_labels", row, cause, first)
+
+    def _copies(self, heard: list[Heard | Problem]) -> list[tuple[int, int, str]]:
+        """Each with the first row that has its content, and words for how they differ."""
+        firsts, exact, prints = dict[bytes, int](), dict[int, int](), [Fingerprint()] * len(heard)
+        for row, each in enumerate(heard):
+            if isinstance(each, Heard) and not is_silent(each) and (each.measures or not self._is_audio(row)):
+                if (first := firsts.setdefault(each.digest, row)) == row:
+                    prints[row] = each.fingerprint
+                else:
+                    exact[row] = first
+        seconds = integers(self._table, "frames") / integers(self._table, "rate").clip(1)
+        changed = dict(copies(prints, seconds, functools.partial(band_powers_of, self._clips)))
+        found = {row: (first, ", at another gain, rate or codec,") for row, first in changed.items()}
+        found |= {row: found.get(first, (first, "")) for row, first in exact.items()}
+        return [(row, *found[row]) for row in sorted(found)]
+
+    def _is_audio(self, row: int) -> bool:
+        return bool(self._clips.column("rate")[row])
+
+    def _of_classes(self) -> Iterator[Finding]:
+        for name, classes in self._classes.items():
+            for kind, row, cause in faults_of_classes(name, classes, self._splits):
+                yield self._found("warning", kind, row, cause)
 
     def _of_overlaps(self) -> Iterator[Finding]:
         parts = []
@@ -171,12 +205,12 @@ class Inspector:
     def _column(self, name: str) -> list[Any]:
         return list(self._table[name].to_pylist()) if name in self._table.column_names else [None] * len(self._table)
 
-    def _found(self, severity: str, kind: str, row: int, cause: str) -> Finding:
+    def _found(self, severity: str, kind: str, row: int, cause: str, twin: int | None = None) -> Finding:
         store, slot = self._clips.source(row)
         if entry := store.entry(slot):
-            return Finding(severity, kind, entry.problem(cause), row)
+            return Finding(severity, kind, entry.problem(cause), row, twin)
         path, name = self._table["path"][row].as_py(), self._ids[row]
-        return Finding(severity, kind, Problem(path, None, f"clip {name} {cause}", name), row)
+        return Finding(severity, kind, Problem(path, None, f"clip {name} {cause}", name), row, twin)
 
 
 def unreadable(problem: Problem, row: int | None = None) -> Finding:

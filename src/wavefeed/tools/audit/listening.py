@@ -5,23 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wavefeed.arrays import Floats
+from wavefeed.corpus.mapping.meter import PIECE_STEPS, Measures, Meter, step_of
+from wavefeed.dsp.buffers import Buffers
 from wavefeed.errors import Problem
 from wavefeed.media.decode import as_float
 from wavefeed.stores.cancelling import is_cancelled, mono_and_channel_energy
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.packed_frames import contents_of
 from wavefeed.stores.store import BadRowsError
+from wavefeed.tools.audit import fingerprints
 
-_SAMPLES_AT_ONCE = 1 << 25
-_FULL_SCALE = 0.99  # 8-bit audio reaches 127/128.
+_DEAD_SHARE = 1e-6  # Of the loudest channel's energy.
 
 
 class Heard(NamedTuple):
     """What decoding a clip showed. The defaults raise no finding, and stand for what notes or features lack."""
 
     digest: bytes
-    peak: float = 1.0
-    clipped_share: float = 0.0
+    measures: Measures | None = None
+    fingerprint: fingerprints.Fingerprint = fingerprints.Fingerprint()
+    dead_channel: int | None = None
     unclosed_notes: int = 0
     stray_bytes: int = 0
     cancels: bool = False
@@ -29,28 +33,45 @@ class Heard(NamedTuple):
 
 def listen(clips: Clips, row: int) -> Heard | Problem:
     rate, channels, frames = (clips.table[name][row].as_py() for name in ("rate", "channels", "frames"))
-    (store, slot), hashed, peak, clipped = clips.source(row), hashlib.sha256(), 0.0, 0
-    levels = np.zeros(2)
+    store, slot = clips.source(row)
     try:
         frames_by_name = contents_of(clips, row)
         if not store.has_audio:
-            hashed.update(repr(frames_by_name or row).encode())
-            return Heard(hashed.digest())
+            return Heard(hashlib.sha256(repr(frames_by_name or row).encode()).digest())
         if channels == 0:
             piece = store.piece(slot)
-            hashed.update(np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]).data)
-            return Heard(hashed.digest(), unclosed_notes=piece.unclosed, stray_bytes=piece.stray_bytes)
-        step = _SAMPLES_AT_ONCE // channels
-        for start in range(0, frames, step):
-            samples = np.ascontiguousarray(as_float(store.read(slot, start, min(step, frames - start))))
-            hashed.update(samples.data)
-            if channels > 1 and rate:
-                levels += mono_and_channel_energy(samples)
-            peak = max(peak, float(samples.max()), -float(samples.min()))
-            if peak >= _FULL_SCALE:  # A loud sample counts as clipped only if its neighbour has the same value.
-                clipped += int(((np.abs(samples[:, 1:]) >= _FULL_SCALE) & (samples[:, 1:] == samples[:, :-1])).sum())
+            digest = hashlib.sha256(
+                np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]).data
+            )
+            return Heard(digest.digest(), unclosed_notes=piece.unclosed, stray_bytes=piece.stray_bytes)
+        if not rate or not frames:
+            return Heard(hashlib.sha256(samples_of(clips, row, 0, frames).data if frames else b"").digest())
+        return _of_audio(clips, row, rate, channels, frames)
     except BadRowsError as error:
         return error.problems[0]
-    if not rate:
-        return Heard(hashed.digest())
-    return Heard(hashed.digest(), peak, clipped / max(1, frames * channels), cancels=is_cancelled(*levels))
+
+
+def band_powers_of(clips: Clips, row: int) -> Floats:
+    rate, frames = clips.column("rate")[row], clips.column("frames")[row]
+    return fingerprints.band_powers(samples_of(clips, row, 0, min(frames, fingerprints.SECONDS * rate)), rate)
+
+
+def samples_of(clips: Clips, row: int, start: int, count: int) -> Floats:
+    store, slot = clips.source(row)
+    return np.ascontiguousarray(as_float(store.read(slot, start, count)))
+
+
+def _of_audio(clips: Clips, row: int, rate: int, channels: int, frames: int) -> Heard:
+    hashed, meter, levels = hashlib.sha256(), Meter(rate, channels), np.zeros(2)
+    most = PIECE_STEPS * step_of(rate)
+    for start in range(0, frames, most):
+        samples = samples_of(clips, row, start, min(most, frames - start))
+        hashed.update(samples.data)
+        meter.add(samples, Buffers())
+        if channels > 1:
+            levels += mono_and_channel_energy(samples)
+        if start == 0:
+            fingerprint = fingerprints.fingerprint_of(fingerprints.band_powers(samples, rate))
+    is_dead = meter.energies < _DEAD_SHARE * meter.energies.max()
+    dead_channel = int(is_dead.argmax()) if is_dead.any() else None
+    return Heard(hashed.digest(), meter.measures(), fingerprint, dead_channel, cancels=is_cancelled(*levels))

@@ -6,9 +6,10 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wavefeed.corpus.corpus import Corpus, clips_of, read_as
+from wavefeed.corpus.mapping.meter import Measures
 from wavefeed.corpus.parsing.walking import first_file, places_in
 from wavefeed.corpus.summary import audio_seconds, first_rows, length_histogram
 from wavefeed.errors import Problem
@@ -16,18 +17,24 @@ from wavefeed.media.decode import AUDIO_SUFFIXES
 from wavefeed.stores.packing import Progress
 from wavefeed.system.threads import ordered_map, usable_cores
 from wavefeed.text.text import Text
+from wavefeed.tools.audit.classes import class_counts
 from wavefeed.tools.audit.events import event_findings
 from wavefeed.tools.audit.findings import Finding, Inspector, unreadable
-from wavefeed.tools.audit.listening import listen
+from wavefeed.tools.audit.listening import Heard, listen
 
 _HISTOGRAM_BARS = 10
 _SHOWN_ROWS = 3
 
 
+class Scanned(NamedTuple):
+    findings: list[Finding]  # Errors first.
+    measures: list[Measures | None]
+
+
 def scan(
     corpus: Corpus, folders: list[Path], text: Text | None, events: Mapping[str, str], progress: Progress
-) -> list[Finding]:
-    """Errors first. The corpus should have been opened to skip bad rows, which then are findings too.
+) -> Scanned:
+    """The corpus should have been opened to skip bad rows, which then are findings too.
 
     Audio in `folders` should be in the corpus. `events` are the sources of labels in time to check, by name.
     """
@@ -41,7 +48,8 @@ def scan(
     findings = [Finding("error", "damaged_pack", problem) for problem in damage]
     findings += [*map(unreadable, corpus.problems), *Inspector(clips).findings(heard, text)]
     findings += [*_of_folders(corpus, folders), *event_findings(corpus, events)]
-    return sorted(findings, key=lambda each: (each.severity, each.problem.file, each.problem.line or 0))
+    findings.sort(key=lambda each: (each.severity, each.problem.file, each.problem.line or 0))
+    return Scanned(findings, [each.measures if isinstance(each, Heard) else None for each in heard])
 
 
 def _of_folders(corpus: Corpus, folders: list[Path]) -> Iterator[Finding]:
@@ -71,5 +79,6 @@ def overview(corpus: Corpus) -> dict[str, Any]:
         "hours": audio_seconds(clips) / 3600,
         **{f"{name.removesuffix('s')}s": tally(name) for name in ("rate", "channels", "split", "stem")},
         "speakers": len(tally("speaker")),
+        "classes": class_counts(table),
         "lengths": length_histogram(clips, _HISTOGRAM_BARS)._asdict(),
     }

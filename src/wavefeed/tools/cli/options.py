@@ -24,6 +24,8 @@ def number(description: str, least: int | None = None) -> Any:
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 LayoutName = Annotated[str | None, text("The layout, such as folder or kaldi, if it is not recognised.")]
 SplitName = Annotated[str | None, text("Take only this split, or merge several, as in train,dev.")]
+Pattern = Annotated[str | None, text("Columns from the paths, as in '{speaker}/*/{id}.wav'.")]
+SplitFrom = Annotated[str, text("The column or the lists that hold the splits, path, or none.")]
 ColumnMapping = Annotated[str | None, text("Our columns and theirs, as in path=0,speaker=1,text=2.")]
 AudioRoot = Annotated[Path | None, path("Where the manifest's relative paths start.")]
 Encoding = Annotated[str, text("The manifest's text encoding.")]
@@ -37,8 +39,10 @@ EffectSpecs = Annotated[list[str] | None, text("An effect, as in 'gain[db=0~6]'.
 
 def corpus_options(context: typer.Context) -> dict[str, Any]:
     """The arguments of `Corpus.open` among a command's."""
-    names = ("layout", "split", "audio_root", "encoding", "on_error")
+    names = ("layout", "pattern", "split", "audio_root", "encoding", "on_error")
     options = {name: value for name, value in context.params.items() if name in names}
+    sources = context.params.get("split_from", "auto")
+    options["split_from"] = None if sources.lower() == "none" else sources.split(",")
     mapping: dict[str, int | str] = {}
     for pair in context.params["columns"].split(",") if context.params.get("columns") else ():
         ours, _, theirs = (part.strip() for part in pair.partition("="))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.table import ALIASES
+from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.recordings import SOURCE_ID, with_source_recordings
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.packing import Progress

@@ -61,15 +61,20 @@ def piano_roll(notes: Mapping[str, Any], seconds: float, lowest: int, highest: i
     return tag("svg", *lines, *bars, viewBox=box, preserveAspectRatio="none", role="img", aria_label="Piano roll")
 
 
-def histogram(lengths: Histogram) -> Element:
-    unit, edges, counts = lengths
+def histogram(values: Histogram, title: str = "Lengths", digits: int | None = None) -> Element:
+    unit, edges, counts = values
+    digits = int(unit == "s") if digits is None else digits
     bars = [
-        tag("div", style=f"height:{count / max(counts):.1%}", title=f"{low:.2f} to {high:.2f} {unit}: {count:,}")
+        tag(
+            "div",
+            style=f"height:{count / max(counts):.1%}",
+            title=f"{low:.{digits + 1}f} to {high:.{digits + 1}f} {unit}: {count:,}",
+        )
         for low, high, count in zip(edges, edges[1:], counts, strict=False)
     ]
     marks = edges[0], edges[len(edges) // 2], edges[-1]
-    ends = [tag("span", f"{edge:,.{int(unit == 's')}f} {unit}") for edge in marks]
-    caption = tag("figcaption", tag("b", "Lengths"), f" the tallest bar has {max(counts):,}")
+    ends = [tag("span", f"{edge:,.{digits}f} {unit}") for edge in marks]
+    caption = tag("figcaption", tag("b", title), f" the tallest bar has {max(counts):,}")
     return tag("figure", caption, tag("div", *bars, class_="bars"), tag("div", *ends, class_="axis"))
 
 

@@ -40,17 +40,17 @@ def checked_page(file: Path) -> Path:
     return as_path(file)
 
 
-def write_page(file: Path, sections: list[Element]) -> None:
+def write_page(file: Path, sections: list[Element], title: str = "wavefeed preview", more_policy: str = "") -> None:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY + more_policy),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("link", rel="icon", href="data:,"),
-        tag("title", "wavefeed preview"),
+        tag("title", title),
         tag("style", files(__package__).joinpath("page.css").read_text("utf-8")),
     )
-    page = tag("html", head, tag("body", tag("h1", "wavefeed preview"), *sections), lang="en")
+    page = tag("html", head, tag("body", tag("h1", title), *sections), lang="en")
     with atomic_write(file) as out:
         out.write(f"<!doctype html>\n{html_of(page)}".encode(errors="replace"))
 

@@ -134,7 +134,10 @@ class _Own:
         with self.document.blaming(*entry[0]):
             options = dict(entry[1])
             sources = options.pop("with_events", {})
+            tables = options.pop("with_table", [])
             corpus = Corpus.open(**options)
+            for each in tables:
+                corpus = corpus.with_table(**each)
             for name, each in sources.items():
                 corpus = corpus.with_events(name, **each)
             return corpus
@@ -146,7 +149,7 @@ class _Own:
 
     def _corpus_options(self, place: Place, value: Any) -> tuple[Place, dict[str, Any]]:
         given = value if isinstance(value, dict) else {"path": value}
-        options = self.document.mapping(place, given, [*_options(Corpus.open), "with_events"])
+        options = self.document.mapping(place, given, [*_options(Corpus.open), "with_events", "with_table"])
         with self.document.blaming(*place):
             paths = options.get("path")
             options["path"] = [located(path, self._folder) for path in (paths if isinstance(paths, list) else [paths])]
@@ -154,7 +157,15 @@ class _Own:
                 options["audio_root"] = located(options["audio_root"], self._folder)
         if "with_events" in options:
             options["with_events"] = self._event_sources((*place, "with_events"), options["with_events"])
+        if "with_table" in options:
+            options["with_table"] = self._listed((*place, "with_table"), options["with_table"], self._side_table)
         return place, options
+
+    def _side_table(self, place: Place, value: Any) -> dict[str, Any]:
+        given = value if isinstance(value, dict) else {"source": value}
+        options = self.document.mapping(place, given, _options(Corpus.with_table, "self"))
+        with self.document.blaming(*place):
+            return options | {"source": located(options.get("source"), self._folder)}
 
     def _event_sources(self, place: Place, value: Any) -> dict[str, dict[str, Any]]:
         if not isinstance(value, dict):
