@@ -15,6 +15,7 @@ plugins:
           options: {show_root_heading: true, show_source: false, show_bases: false, merge_init_into_class: true, filters: ["!^_"]}
 nav:
   - index.md
+  - tutorial.md
   - Guides:
       - guides/recognition.md
       - guides/synthesis.md
@@ -24,7 +25,7 @@ nav:
       - guides/transcription.md
       - guides/symbolic.md
       - guides/many-machines.md
-  - Cookbook: [cookbook/corpora.md, cookbook/scenes.md, cookbook/frames.md]
+  - Cookbook: [cookbook/index.md, cookbook/speech.md, cookbook/scenes.md, cookbook/frames.md, cookbook/music.md, cookbook/corpora.md]
   - Data: [corpora.md, scan.md, packs.md, tars.md, events.md, frames.md]
   - Tasks: [fields.md, scenes.md, conversations.md, speech.md, excerpts.md, separation.md, notes.md, features.md, augmentation.md]
   - Training: [loader.md, trainers.md, gpu.md, scale.md, recipes.md, preview.md, limits.md]

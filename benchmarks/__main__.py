@@ -10,9 +10,10 @@ from pathlib import Path
 from benchmarks.workload import Workload
 
 BENCHMARKS = (
-    "recogniser", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages", "models", "ranks",
-    "mel", "speech", "startup", "presets", "extractors", "remote", "effects", "excerpts", "rolls", "stems", "checking",
-    "mastering", "stretching", "scores", "notes", "opening", "manifests", "measuring", "scale", "gpu",
+    "recogniser", "cookbook", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages",
+    "models", "ranks", "mel", "speech", "startup", "presets", "extractors", "remote", "effects", "excerpts", "rolls",
+    "stems", "checking", "mastering", "stretching", "scores", "notes", "opening", "manifests", "measuring", "scale",
+    "gpu",
 )  # fmt: skip
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]

@@ -47,7 +47,7 @@ def open_files(source: Source, layout_name: str | None) -> tuple[pa.Table, Store
         layout = LAYOUTS[checks.choice("layout", layout_name, LAYOUTS)]
     listing = with_exported_columns(source, with_plain_urls(Listing.of_rows(layout.rows(source))))
     source.read_as["layout"] = layout.name
-    if layout.name in ("folder", "sidecars"):
+    if layout.name in ("folder", "sidecars", "without_audio"):
         listing = with_json_beside(source, listing)
     is_ours = type(layout).__module__.startswith("wavefeed.") and layout.name != "exported" and not lacks_audio(listing)
     wanted = selected(source, listing, by_files=is_ours)

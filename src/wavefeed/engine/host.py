@@ -11,7 +11,6 @@ from wavefeed.dsp.placing import Laid, balance, placed
 from wavefeed.dsp.row_kernels import Pending, Room
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
-from wavefeed.effects.chain import Step
 from wavefeed.effects.effect import Drawn, Effect, result_of
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.kernel import Masks
@@ -57,18 +56,6 @@ class Host:
 
 
 HOST = Host()
-
-
-def suit_device(steps: Sequence[Step], rate: float) -> bool:
-    from wavefeed.effects.on_device import suits_device  # It imports PyTorch.
-
-    return all(suits_device(effect, rate) for effect, _ in steps)
-
-
-def backend_for(device: Any, steps: Sequence[Step], rate: float) -> Host:
-    from wavefeed.engine.device import Device  # Likewise.
-
-    return Device(device) if suit_device(steps, rate) else HOST
 
 
 class Mixer:

@@ -14,7 +14,8 @@ from wavefeed.dsp.spans import Spans, spans_of, summed
 from wavefeed.effects.chain import Step
 from wavefeed.effects.effect import Drawn, Effect, FailedRowError, draws_of, movement_of
 from wavefeed.effects.groups import Turn
-from wavefeed.engine.host import HOST, Host, backend_for, masked_features
+from wavefeed.engine.backends import backend_for
+from wavefeed.engine.host import HOST, Host, masked_features
 from wavefeed.engine.job import Job
 from wavefeed.engine.spread import Scope, Spread
 from wavefeed.engine.time_map import Origin, TimeMap

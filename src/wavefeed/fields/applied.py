@@ -8,7 +8,7 @@ from wavefeed.arrays import Integers
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.chain import Chain, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS, draws_of
-from wavefeed.engine.host import suit_device
+from wavefeed.engine.backends import suit_device
 from wavefeed.engine.job import Job
 from wavefeed.engine.signal import Signal
 from wavefeed.fields.field import Field, Site

@@ -11,7 +11,7 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.resampler_rows import resampled_length
 from wavefeed.effects.chain import Chain, Specs, Step
 from wavefeed.effects.pointwise import Add
-from wavefeed.engine.host import suit_device
+from wavefeed.engine.backends import suit_device
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.signal import Signal
 from wavefeed.engine.time_map import Origin

@@ -7,30 +7,11 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from wavefeed.media.beginnings import START_BYTES, STARTS, Ranges, after_tags, kind_of, starts_a_file
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.plain_headers import HEAD_BYTES, PLACEHOLDER_BYTES, flac_has_room_for_more
 from wavefeed.media.sources import bytes_at
 
-Ranges = list[tuple[int, int]]  # One file's bytes, each run of them by its first and its end.
-
-# How files begin. These are long enough never to be met in audio by chance.
-_STARTS = {
-    kind: re.compile(pattern, re.DOTALL)
-    for kind, pattern in {
-        "wav": rb"RIFF....WAVE",
-        "rifx": rb"RIFX....WAVE",
-        "rf64": rb"RF64....WAVEds64",
-        "w64": rb"riff\x2e\x91\xcf\x11",
-        "aiff": rb"FORM....AIF[FC]",
-        "au": rb"\.snd\0\0.{6}\0\0\0",
-        "caf": rb"caff\0\x01\0\0desc",
-        "sphere": rb"NIST_1A\n",
-        "flac": rb"fLaC[\0\x80]\0\0\x22",
-        "ogg": rb"OggS\0\x02\0{8}",
-        "mp4": rb"\0\0\0.ftyp",
-        "webm": rb"\x1a\x45\xdf\xa3.{1,8}\x42[\x82\x86]",
-    }.items()
-}
 # Where a header gives the size: the field's place and format, and the bytes that it leaves out.
 _SIZES = {
     "wav": (4, "<I", 8),
@@ -41,7 +22,7 @@ _SIZES = {
     "au": (8, ">I", 24),
 }
 _FRAME_START = re.compile(b"\xff[\xe2\xe3\xf2\xf3\xfa\xfb\xf0\xf1\xf8\xf9]")  # Of MP3, and of AAC without a container.
-_SEARCH_BYTES, _OVERLAP_BYTES = 1 << 20, 32
+_SEARCH_BYTES = 1 << 20
 _MOST_OGG_PAGE_BYTES = 1 << 16
 _MOST_FILES = 10_000
 
@@ -54,7 +35,7 @@ def files_within(file: BinaryIO, *, thorough: bool = False) -> list[Ranges]:
     size, place, found = file.seek(0, os.SEEK_END), after_tags(file, 0), list[Ranges]()
     while place < size:
         head = bytes_at(file, place, HEAD_BYTES)
-        if kind := _kind(head):
+        if kind := kind_of(head):
             end = _end(file, kind, place, head, size, thorough)
             found.append([(place, end)])
         elif runs := _framed_files(file, place, head):
@@ -78,26 +59,6 @@ def refuse_joined(file: BinaryIO, end: int | None = None) -> None:
         raise BadMediaError(f"was joined from several files. Split it at byte {place:,}, where the second begins.")
 
 
-def after_tags(file: BinaryIO, place: int) -> int:
-    """The first byte from `place` on that belongs to no ID3 or APE tag."""
-    while size := tag_bytes(bytes_at(file, place, 32).ljust(32)):
-        place += size
-    return place
-
-
-def tag_bytes(head: bytes) -> int:
-    """The size of the tag that begins with these 32 bytes, or 0."""
-    if head.startswith(b"ID3"):
-        return 10 + 10 * bool(head[5] & 16) + sum((byte & 127) << 7 * n for n, byte in enumerate(head[9:5:-1]))
-    if head.startswith(b"APETAGEX"):
-        return 32 + (int.from_bytes(head[12:16], "little") if head[23] & 32 else 0)  # Its header, or just its footer.
-    return 128 * head.startswith(b"TAG")
-
-
-def starts_a_file(file: BinaryIO, place: int) -> bool:
-    return _kind(bytes_at(file, place, _OVERLAP_BYTES)) is not None
-
-
 def holds_ogg_page(file: BinaryIO, first: int, end: int) -> bool:
     return _search(file, re.compile(b"OggS\0"), first, end) < end
 
@@ -113,10 +74,6 @@ def boxes(file: BinaryIO, place: int, end: int) -> Iterator[tuple[bytes, int, in
         place += size
 
 
-def _kind(head: bytes) -> str | None:
-    return next((kind for kind, start in _STARTS.items() if start.match(head)), None)
-
-
 def _framed_files(file: BinaryIO, place: int, head: bytes) -> list[Ranges]:
     if not _FRAME_START.match(head.lstrip(b"\0")):
         return []
@@ -129,9 +86,9 @@ def _next_start(file: BinaryIO, end: int, size: int) -> int:
     """Where another file begins behind one that ends at `end`; else `size`."""
     place = after_tags(file, end)
     head = bytes_at(file, place, HEAD_BYTES)
-    if place >= size or _kind(head) or _framed_files(file, place, head):
+    if place >= size or kind_of(head) or _framed_files(file, place, head):
         return min(place, size)
-    for start in _STARTS.values():
+    for start in STARTS.values():
         size = _search(file, start, end, size)
     return size
 
@@ -139,7 +96,7 @@ def _next_start(file: BinaryIO, end: int, size: int) -> int:
 def _search(file: BinaryIO, pattern: re.Pattern[bytes], first: int, end: int) -> int:
     """The first match between two bytes; else `end`."""
     for place in range(first, end, _SEARCH_BYTES):
-        if found := pattern.search(bytes_at(file, place, min(_SEARCH_BYTES, end - place) + _OVERLAP_BYTES)):
+        if found := pattern.search(bytes_at(file, place, min(_SEARCH_BYTES, end - place) + START_BYTES)):
             return min(place + found.start(), end)
     return end
 
@@ -155,7 +112,7 @@ def _end(file: BinaryIO, kind: str, first: int, head: bytes, size: int, thorough
         place = after_tags(file, end)
         if place >= size or starts_a_file(file, place) or _FRAME_START.match(bytes_at(file, place, 2)):
             return end
-    following = _search(file, _STARTS[kind], first + 1, size)
+    following = _search(file, STARTS[kind], first + 1, size)
     return min(end, following) if following < size else size
 
 
@@ -188,10 +145,10 @@ def _ogg_end(file: BinaryIO, first: int, size: int) -> int:
     """Streams that sound together all begin at once, so a later beginning is another file's."""
     place, has_begun = first, False
     while (page := bytes_at(file, place, 27 + 255)).startswith(b"OggS\0"):
-        if has_begun and _STARTS["ogg"].match(page):
+        if has_begun and STARTS["ogg"].match(page):
             return place
-        place, has_begun = place + _ogg_page_bytes(page), not _STARTS["ogg"].match(page)
-    next_file = _search(file, _STARTS["ogg"], max(first + 1, place - _MOST_OGG_PAGE_BYTES * (place > size)), size)
+        place, has_begun = place + _ogg_page_bytes(page), not STARTS["ogg"].match(page)
+    next_file = _search(file, STARTS["ogg"], max(first + 1, place - _MOST_OGG_PAGE_BYTES * (place > size)), size)
     is_damaged = holds_ogg_page(file, place, next_file)
     return next_file if is_damaged or place > size else place
 

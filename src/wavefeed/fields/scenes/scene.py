@@ -15,7 +15,8 @@ from wavefeed.dsp.spans import Spans, narrow, spans_of
 from wavefeed.effects.chain import Chain, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.effects.ranges import Range, range_like
-from wavefeed.engine.host import MIXTURE, Mixer, Summand, backend_for
+from wavefeed.engine.backends import backend_for
+from wavefeed.engine.host import MIXTURE, Mixer, Summand
 from wavefeed.engine.job import Job
 from wavefeed.engine.signal import Signal
 from wavefeed.engine.spread import Names

@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import BinaryIO, NamedTuple
 
-from wavefeed.media.joins import Ranges, after_tags, starts_a_file
+from wavefeed.media.beginnings import Ranges, after_tags, starts_a_file
 from wavefeed.media.packets import mp3
 from wavefeed.media.packets.index import Bytes, Content
 
