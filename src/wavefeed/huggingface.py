@@ -61,19 +61,24 @@ def padding_free(batch: dict[str, Any]) -> dict[str, Any]:
     if "input_ids_offsets" not in batch:
         raise WavefeedError('padding_free needs packed ids. Give Examples pad={"input_ids": Padding(packed=True)}.')
     batch = dict(batch)
-    ids, offsets = batch["input_ids"], batch.pop("input_ids_offsets")
+    ids = batch["input_ids"]
+    offsets = batch.pop("input_ids_offsets")
     offsets = np.asarray(offsets.cpu() if is_tensor(offsets) else offsets)
-    lengths, labels = np.diff(offsets), batch.get("labels", ids)
+    lengths = np.diff(offsets)
+    labels = batch.get("labels", ids)
     if not is_tensor(ids):
         ids, labels = ids.astype(np.int64), labels.astype(np.int64)
     else:
-        ids, labels = ids.long(), labels.long().clone()
+        ids = ids.long()
+        labels = labels.long().clone()
     if labels.shape != ids.shape:
         raise WavefeedError(f"The labels have the shape {tuple(labels.shape)}, not {tuple(ids.shape)}. Pack them too.")
     labels[..., offsets[:-1][lengths > 0]] = IGNORED_LABEL
-    positions, bounds = (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths))[None], offsets.astype(np.int32)
+    positions = (np.arange(offsets[-1]) - offsets[:-1].repeat(lengths))[None]
+    bounds = offsets.astype(np.int32)
     if is_tensor(ids):
-        positions, bounds = ids.new_tensor(positions), ids.new_tensor(bounds).int()
+        positions = ids.new_tensor(positions)
+        bounds = ids.new_tensor(bounds).int()
     flat = {"input_ids": ids[None], "labels": labels[None], "position_ids": positions}
     longest = dict.fromkeys(("max_length_q", "max_length_k"), int(lengths.max()))
     return batch | flat | dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), bounds) | longest
@@ -114,7 +119,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def log(self, logs: dict[str, float], *arguments: Any, **options: Any) -> None:
         if "loss" in logs and isinstance(self.train_dataset, Loader):
-            earlier, self._logged_waiting = self._logged_waiting, self.train_dataset.waiting
+            earlier = self._logged_waiting
+            self._logged_waiting = self.train_dataset.waiting
             logs = logs | self._logged_waiting.metrics_since(earlier)
         super().log(logs, *arguments, **options)
 
@@ -123,14 +129,17 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             return super().evaluation_loop(dataloader, *arguments, **options)
         dataloader.loader = copy.copy(dataloader.loader)  # With its own position, since it may be training's too.
         skip_steps(dataloader.loader, 0, 0)  # So that every evaluation has the same examples and draws.
-        self._evaluated, self.evaluated_ids = dataloader, []
+        self._evaluated = dataloader
+        self.evaluated_ids = []
         self.gather_function = dataloader.gather
         # Transformers repeats a batch's loss once for each row that it takes a batch to have. We have done that.
-        assumed_rows, self.args.per_device_eval_batch_size = self.args.per_device_eval_batch_size, 1
+        assumed_rows = self.args.per_device_eval_batch_size
+        self.args.per_device_eval_batch_size = 1
         try:
             output = super().evaluation_loop(dataloader, *arguments, **options)
         finally:
-            self._evaluated, self.args.per_device_eval_batch_size = None, assumed_rows
+            self._evaluated = None
+            self.args.per_device_eval_batch_size = assumed_rows
         return output._replace(num_samples=len(self.evaluated_ids))
 
     def prediction_step(self, *arguments: Any, **options: Any) -> Any:

@@ -80,7 +80,8 @@ class SeparationEvaluation(Callback):
         self._audio = TrackAudio(
             one_split(corpus), stems, rate, channels, with_mixture=True, mixture=mixture, missing=missing
         )
-        self._scorer, self._conditional = Scorer(metric, permute), checks.flag("conditional", conditional)
+        self._scorer = Scorer(metric, permute)
+        self._conditional = checks.flag("conditional", conditional)
         self._separating: dict[str, Any] = {"segment": segment, "batch_size": batch_size, "overlap": overlap}
         Separator(abs, **self._separating)  # Checks the options now.
         self._every = checks.whole("every_n_steps", every_n_steps)
@@ -90,7 +91,8 @@ class SeparationEvaluation(Callback):
         self._statistics = None if statistics is None else as_path(statistics)
         self._checkpoints = None if checkpoints is None else as_path(checkpoints)
         self._model, self._name, self._bytesep_files = model, name, bytesep_files
-        self._step, self._logged = 0, dict[str, float]()
+        self._step = 0
+        self._logged = dict[str, float]()
         self.scores: Scores = {}
 
     @classmethod
@@ -98,7 +100,8 @@ class SeparationEvaluation(Callback):
         cls, train_yaml: PathLike, workspace: PathLike, *, gpus: int = 1, **overrides: Any
     ) -> "SeparationEvaluation":
         """With the test audio, the frequencies and the output folders that bytesep takes from these."""
-        config, root = TrainConfig(as_path(train_yaml)), as_path(workspace)
+        config = TrainConfig(as_path(train_yaml))
+        root = as_path(workspace)
         value = config.document.value
         task = str(value(lambda _, name: name, "task_name"))
         audio = root / "evaluation_audios" / task / "test"
@@ -143,7 +146,8 @@ class SeparationEvaluation(Callback):
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         # A batch may take no optimiser step, or several.
-        before, self._step = self._step, trainer.global_step
+        before = self._step
+        self._step = trainer.global_step
         if self._step // self._every > before // self._every:
             self._evaluate(trainer, pl_module)
             self._show_to_callbacks(trainer)
@@ -164,7 +168,8 @@ class SeparationEvaluation(Callback):
         return getattr(pl_module, self._model or "model")
 
     def _evaluate(self, trainer: Any, pl_module: Any) -> None:
-        separator, names = Separator(self._model_of(pl_module), **self._separating), self._audio.names
+        separator = Separator(self._model_of(pl_module), **self._separating)
+        names = self._audio.names
         own: Any
         try:
             own = {

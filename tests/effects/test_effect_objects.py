@@ -21,7 +21,12 @@ def test_every_effect_is_a_public_class_that_prints_as_its_spec():
 
 def test_the_manual_lists_every_parameter_with_its_default():
     page = (Path(__file__).parents[2] / "docs/augmentation.md").read_text("utf-8")
-    rows = re.findall(r"^\| `(\w+)` \| (\w+) \| (.*?) ?\|", page, re.MULTILINE)
+    domains = {"waveform": "sample", "spectrogram": "spectrogram", "features": "features", "notes": "notes"}
+    rows = [
+        (name, domains[subject], cell)
+        for subject, table in re.findall(r"^### (?:The|MIDI) (\w+)(.*?)(?=^#)", page, re.MULTILINE | re.DOTALL)
+        for name, cell in re.findall(r"^\| `(\w+)` \| (.*?) ?\|", table, re.MULTILINE)
+    ]
     listed = {name: (domain, dict(re.findall(r"`(\w+)(?:=(.*?))?`", cell))) for name, domain, cell in rows}
     assert set(listed) == set(EFFECTS) - {"one_of", "some_of", "chain"}
     for name, (domain, defaults) in listed.items():

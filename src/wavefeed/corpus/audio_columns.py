@@ -45,10 +45,12 @@ def clips_in_column(clips: Clips, name: str, among: Clips) -> ColumnClips:
     values: Any = (
         _in_messages(clips, name) if name in MESSAGE_KEYS else pa.chunked_array(list(clips.column(name).slices()))
     )
-    counts, owners = None, np.arange(len(clips))
+    counts = None
+    owners = np.arange(len(clips))
     if is_list(values.type):
         counts = Windows(np.asarray(pc.list_value_length(values).fill_null(0), np.int64))
-        values, owners = pc.list_flatten(values), np.repeat(owners, counts.counts)
+        values = pc.list_flatten(values)
+        owners = np.repeat(owners, counts.counts)
     if not len(values):
         raise WavefeedError(f"The column {name!r} has no clip in any row. Fill it, or remove the field.")
     if values.null_count:
@@ -111,10 +113,8 @@ def _rows(clips: Clips, name: str, items: list[Any], owners: Integers) -> Iterat
             continue
         window = None
         if part := _PART.search(item):
-            item, window = (
-                item[: part.start()],
-                Window(float(part[1]), float(part[2]) if part[2] else None, rounded=True),
-            )
+            item = item[: part.start()]
+            window = Window(float(part[1]), float(part[2]) if part[2] else None, rounded=True)
         folder = "" if own_path == IN_MEMORY else os.path.dirname(own_path)  # noqa: PTH120
         if folder not in roots and not Path(item).is_absolute():
             roots[folder] = _root_of(item, Path(folder).absolute(), f"Clip {clip} has {item!r} as its {name}")

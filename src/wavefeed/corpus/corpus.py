@@ -55,7 +55,9 @@ class Corpus:
     def __init__(self, clips: Clips, problems: Sequence[Problem], on_error: str) -> None:
         if not isinstance(clips, Clips):
             raise WavefeedError("Make a corpus with Corpus.open(path).")
-        self._clips, self._problems, self._on_error = clips, tuple(problems), on_error
+        self._clips = clips
+        self._problems = tuple(problems)
+        self._on_error = on_error
 
     @classmethod
     def open(
@@ -115,7 +117,8 @@ class Corpus:
         if is_merged:
             corpus = corpus.with_column("source_split", corpus.table["split"])
             corpus = corpus.with_column("split", pa.repeat(ALL, len(corpus)))
-        corpus._sustain, lost = sustain, len(corpus._problems)
+        corpus._sustain = sustain
+        lost = len(corpus._problems)
         if lost > checks.number("max_skipped", max_skipped, 0, 1) * (lost + len(corpus)):
             raise WavefeedError(
                 f"{lost} of {lost + len(corpus)} rows are bad, which is over max_skipped={max_skipped:g}. "
@@ -170,7 +173,8 @@ class Corpus:
             raise WavefeedError(f"{self._clips.column('path')[row]}: holds no notes. Read it with audio().")
         store, slot = self._clips.source(row)
         piece = store.piece(slot)
-        starts, ends = np.array(piece.notes["start"]), piece.sustained_ends(pedal_threshold(sustain))
+        starts = np.array(piece.notes["start"])
+        ends = piece.sustained_ends(pedal_threshold(sustain))
         wholes = {name: piece.notes[name].astype(np.int64) for name in ("pitch", "velocity", "program")}
         times = {"start": starts, "end": ends, "duration": ends - starts}
         extra = Timing(piece, self._clips.column("id")[row]).between(0, np.inf) if timing else {}
@@ -180,7 +184,8 @@ class Corpus:
         """Row i's `start` and `end` in seconds from its own start and cut to it, `label`, and any values."""
         row = self._row(i)
         clip = self._clips.select(np.array([row]))
-        index, seconds = EventIndex(clip, name), clip_seconds(clip)
+        index = EventIndex(clip, name)
+        seconds = clip_seconds(clip)
         inside = index.start < seconds
         times = {"start": index.start[inside].clip(0), "end": index.end[inside].clip(0, seconds)}
         values = {key: each[inside].astype(np.result_type(each, np.int64)) for key, each in index.values.items()}
@@ -210,10 +215,8 @@ class Corpus:
             times: Whether they count from the start of the `recording`, or of the `row` that the id names.
             unmatched: `ignore` lets rows go without events although some events found no row.
         """
-        unit_seconds, times = (
-            checks.number("unit_seconds", unit_seconds, 1e-12),
-            checks.choice("times", times, ("recording", "row")),
-        )
+        unit_seconds = checks.number("unit_seconds", unit_seconds, 1e-12)
+        times = checks.choice("times", times, ("recording", "row"))
         reading = Reading(name, tier, sustain, unit_seconds, encoding, times, _checked_columns(columns))
         checks.choice("unmatched", unmatched, ("raise", "ignore"))
         corpus, found = with_matched_events(self, name, source, reading)
@@ -292,7 +295,8 @@ class Corpus:
             try:
                 mask = self._clips.evaluate(x)
             except (pa.ArrowException, TypeError) as error:
-                cause, names = str(error).splitlines()[0], ", ".join(self._clips.names)
+                cause = str(error).splitlines()[0]
+                names = ", ".join(self._clips.names)
                 raise WavefeedError(f"Cannot filter by {x}: {cause}. The columns are {names}.") from error
             if mask.type != pa.bool_():
                 raise WavefeedError(f"Cannot filter by {x}: it gives {mask.type}, not booleans. Compare it to a value.")
@@ -489,12 +493,14 @@ def in_split(
     corpus: Corpus, split: str | Sequence[str], *, unnamed: str | None = None, place: object = "The corpus"
 ) -> Corpus:
     """Rows without a split count as `unnamed`."""
-    clips, wanted = corpus._clips, wanted_splits(split)
+    clips = corpus._clips
+    wanted = wanted_splits(split)
     splits = clips.column("split").chunked() if "split" in clips.names else repeated(None, len(clips))
     if "track" in clips.names:
         renamed = with_validation_split(splits, clips.column("track").chunked(), wanted)
         if renamed is not splits:
-            corpus, splits = corpus.with_column("split", renamed), renamed
+            corpus = corpus.with_column("split", renamed)
+            splits = renamed
 
     def paths() -> Values:
         written = clips.column("path").chunked()

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.arrow_rows import Part, rows_of
+from wavefeed.corpus.formats.arrow_rows import SplitRows, rows_of
 from wavefeed.corpus.manifests import selected
 from wavefeed.corpus.parsing.at_urls import with_plain_urls
 from wavefeed.corpus.parsing.checking import checked, checked_in_memory
@@ -41,16 +41,16 @@ def as_arrow(given: Any) -> pa.Table:
     return pa.concat_tables(part.table for part in _parts(given))
 
 
-def _parts(given: Any) -> list[Part]:
+def _parts(given: Any) -> list[SplitRows]:
     if _is_a(given, "datasets", "DatasetDict"):
-        return [Part(str(split), _dataset_table(each)) for split, each in given.items()]
+        return [SplitRows(str(split), _dataset_table(each)) for split, each in given.items()]
     if _is_a(given, "datasets", "Dataset"):
-        return [Part(None, _dataset_table(given))]
+        return [SplitRows(None, _dataset_table(given))]
     if _is_a(given, "pandas", "DataFrame"):
         return [_frame(given)]
     if not hasattr(given, "__arrow_c_stream__"):
         raise WavefeedError("A streamed dataset cannot be read in any order. Load it without streaming=True.")
-    return [Part(None, given if isinstance(given, pa.Table) else pa.table(given))]
+    return [SplitRows(None, given if isinstance(given, pa.Table) else pa.table(given))]
 
 
 def _dataset_table(dataset: Any) -> pa.Table:
@@ -58,9 +58,10 @@ def _dataset_table(dataset: Any) -> pa.Table:
     return dataset.with_format("arrow")[:].replace_schema_metadata(dataset.features.arrow_schema.metadata)
 
 
-def _frame(frame: Any) -> Part:
+def _frame(frame: Any) -> SplitRows:
     frame = frame.reset_index(drop=not any(name not in (None, *frame.columns) for name in frame.index.names))
-    frame, objects = frame.rename(columns=str), {}
+    frame = frame.rename(columns=str)
+    objects = {}
     for name, column in frame.select_dtypes("object", exclude="string").items():
         first = next(iter(column.dropna()), None)
         if isinstance(first, bytes) or (isinstance(first, Mapping) and not {"bytes", "array"}.isdisjoint(first)):
@@ -70,7 +71,7 @@ def _frame(frame: Any) -> Part:
         elif getattr(first, "ndim", 1) > 1:  # Nor arrays of several axes.
             frame[name] = column.map(lambda array: array.tolist(), na_action="ignore")
     table = pa.Table.from_pandas(frame.assign(**dict.fromkeys(objects, b"")), preserve_index=False)
-    return Part(None, table, objects)
+    return SplitRows(None, table, objects)
 
 
 def _is_a(value: object, package: str, kind: str) -> bool:

@@ -147,7 +147,8 @@ def _copies(clips: Clips, namesakes: Integers, groups: Integers) -> Integers:
     """Only their content tells a copy in another place from another corpus's clip of that id and length."""
     _, firsts, places = np.unique(namesakes, return_index=True, return_inverse=True)
     is_open = np.isin(places, places[groups != groups[firsts[places]]])
-    keys, known = np.full(len(clips), -1), dict[tuple[int, bytes], int]()
+    keys = np.full(len(clips), -1)
+    known = dict[tuple[int, bytes], int]()
     for row in np.flatnonzero(is_open).tolist():
         if digest := _digest(clips, row):
             keys[row] = known.setdefault((places[row], digest), len(known))

@@ -32,9 +32,11 @@ def audio_seconds(clips: Clips) -> float:
 
 
 def length_histogram(clips: Clips, bars: int) -> Histogram:
-    lengths, unit = _durations(clips), "s"
+    lengths = _durations(clips)
+    unit = "s"
     if not len(lengths):
-        lengths, unit = clips.integers("frames").astype(float), "notes" if clips.holds_notes().any() else "frames"
+        lengths = clips.integers("frames").astype(float)
+        unit = "notes" if clips.holds_notes().any() else "frames"
     counts, edges = np.histogram(lengths, bars)
     return Histogram(unit, edges.tolist(), counts.tolist())
 

@@ -128,7 +128,8 @@ def _mapped(file: Path) -> pa.Table | None:
 def _table(source: Source, layout: TarLayout) -> pa.Table:
     layout.collect(source, members := Members(source))
     listing = selected(source, members.listing(finds_numbers=layout.finds_numbers))
-    numbers, records = np.asarray(listing.columns[MEMBER_COLUMN], np.int64), members.records()
+    numbers = np.asarray(listing.columns[MEMBER_COLUMN], np.int64)
+    records = members.records()
     headers = np.empty(len(numbers), HEADER)
     for name in HEADER.names or ():
         headers[name] = records[name][numbers]

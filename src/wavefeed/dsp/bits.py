@@ -105,12 +105,14 @@ def unpack_rice(data: int, at: int, end: int, low_bits: int, target: int, step_b
     while target < stop and at <= end:
         # Loading a word is the slow step, so several codes are taken from each. If they overrun it, one is done anew.
         if is_short and target + _CODES_PER_WORD * step_bytes <= stop:
-            word, used = bits_at(data, at), 0
+            word = bits_at(data, at)
+            used = 0
             for code in range(_CODES_PER_WORD):
                 length = _leading_zeros(word) + tail
                 folded = highest(word, length) + dropping(length - tail - 1, low_bits)
                 ints_at(target + code * step_bytes)[0] = (folded >> 1) ^ -(folded & 1)
-                word, used = dropping(word, length), used + length
+                word = dropping(word, length)
+                used = used + length
             if used <= _SURE_BITS:
                 at, target = at + used, target + _CODES_PER_WORD * step_bytes
                 continue

@@ -50,8 +50,10 @@ def _hash(builder: Any, address: Value, fetched: Value) -> Value:
     if (key := builder.module.globals.get("block_key")) is None:
         vectors = [ir.Constant(INTEGERS, words) for words in _KEY.reshape(-1, LANES).tolist()]
         key = cgutils.global_constant(builder, "block_key", ir.Constant.literal_array(vectors))
-    word, long = cgutils.int32_t, ir.IntType(64)
-    block, per_line = builder.inttoptr(address, INTEGERS.as_pointer()), _LINE_BYTES // (4 * LANES)
+    word = cgutils.int32_t
+    long = ir.IntType(64)
+    block = builder.inttoptr(address, INTEGERS.as_pointer())
+    per_line = _LINE_BYTES // (4 * LANES)
     fetch = ir.FunctionType(ir.VoidType(), [ir.FloatType().as_pointer(), word, word, word])
     prefetch = cgutils.get_or_insert_function(builder.module, fetch, "llvm.prefetch.p0")
     total = cgutils.alloca_once_value(builder, ir.Constant(_PRODUCTS, None))
@@ -75,7 +77,11 @@ def _hash(builder: Any, address: Value, fetched: Value) -> Value:
 def passes(ledger: int, address: int, size_bytes: int) -> bool:
     """Whether these bytes are intact, given the address of their file's LEDGER. A block that has passed is not read."""
     fields = longs_at(ledger)
-    content, blocks, sums, seed, passed = fields[0], fields[1], longs_at(fields[2]), fields[3], ints_at(fields[4])
+    content = fields[0]
+    blocks = fields[1]
+    sums = longs_at(fields[2])
+    seed = fields[3]
+    passed = ints_at(fields[4])
     block, last = (address - content) // BLOCK_BYTES, (address - content + size_bytes - 1) // BLOCK_BYTES
     if size_bytes == 0 or block < 0 or last >= blocks:
         return size_bytes == 0
@@ -102,7 +108,10 @@ def _fill_sums(content: int, seed: int, sums: Integers) -> None:
 def check_just_read(ledger: int, address: int, size_bytes: int) -> None:
     """Note which of the blocks that end in these bytes pass, while they are in cache. `are_intact` sees to the rest."""
     fields = longs_at(ledger)
-    content, sums, seed, passed = fields[0], longs_at(fields[2]), fields[3], ints_at(fields[4])
+    content = fields[0]
+    sums = longs_at(fields[2])
+    seed = fields[3]
+    passed = ints_at(fields[4])
     for block in range((address - content) // BLOCK_BYTES, (address - content + size_bytes) // BLOCK_BYTES):
         start = content + block * BLOCK_BYTES
         if not passed[block >> 5] >> (block & 31) & 1 and _hash(start, start) + seed == sums[block]:
@@ -112,7 +121,8 @@ def check_just_read(ledger: int, address: int, size_bytes: int) -> None:
 @subroutine
 def _has_passed(ledger: int, address: int, size_bytes: int) -> bool:
     """For bytes within the ledger's blocks."""
-    content, passed = longs_at(ledger)[0], ints_at(longs_at(ledger)[4])
+    content = longs_at(ledger)[0]
+    passed = ints_at(longs_at(ledger)[4])
     block, last = (address - content) // BLOCK_BYTES, (address - content + size_bytes - 1) // BLOCK_BYTES
     while block <= last and passed[block >> 5] >> (block & 31) & 1:
         block = (block | 31 if passed[block >> 5] == -1 else block) + 1
@@ -123,7 +133,8 @@ def _has_passed(ledger: int, address: int, size_bytes: int) -> bool:
 def attach_ledgers(spans: NDArray[np.void], ledgers: Integers, is_readable: Flags) -> None:
     """Give each span its ledger, unless all of its blocks have passed. It has one channel after the other."""
     for place in range(len(spans)):
-        span, fields = spans[place], longs_at(ledgers[place])
+        span = spans[place]
+        fields = longs_at(ledgers[place])
         channel_bytes, size_bytes = span.channel_step * span.sample_bytes, span.count * span.sample_bytes
         end = span.address + (span.channels - 1) * channel_bytes + size_bytes
         is_readable[place] = size_bytes == 0 or fields[0] <= span.address < end <= fields[0] + fields[1] * BLOCK_BYTES

@@ -46,7 +46,9 @@ def convolve(dry: Value, length: int, wet: Value, reach: tuple[int, int], tables
         reach: How many samples of the response lie after its direct sound, and how many before.
         tables: A `Filter`, with addresses for its arrays.
     """
-    size, spectrum, twiddles = tables[0], floats_at(tables[1]), floats_at(tables[2])
+    size = tables[0]
+    spectrum = floats_at(tables[1])
+    twiddles = floats_at(tables[2])
     lead = (reach[0] + LANES - 1) // LANES * LANES
     step = (size - lead - reach[1]) // LANES * LANES
     for first in range(0, length, 2 * step):

@@ -23,7 +23,9 @@ _RUN_BYTES = 8192
 
 
 def _tables() -> tuple[np.ndarray, ...]:
-    reflected, wide, narrow = np.arange(256), np.arange(256) << 24, np.arange(256) << 8
+    reflected = np.arange(256)
+    wide = np.arange(256) << 24
+    narrow = np.arange(256) << 8
     for _ in range(8):
         reflected = reflected >> 1 ^ (reflected & 1) * 0xEDB88320
         wide = (wide << 1 ^ (wide >> 31) * 0x04C11DB7) & 0xFFFFFFFF
@@ -44,7 +46,8 @@ def _room(builder: Any) -> Value:
 @inlined
 def _shortened(data: int, size: int, lags: tuple[int, ...], start: int) -> tuple[int, int]:
     """The address and the size of a tail with the same CRC. `start` is added to the first four bytes."""
-    room, used = _room(), max(0, size - lags[-1]) // 8 * 8
+    room = _room()
+    used = max(0, size - lags[-1]) // 8 * 8
     quotient = room + _HISTORY_BYTES
     for word in range(_HISTORY_BYTES // 8):
         longs_at(room)[word] = 0

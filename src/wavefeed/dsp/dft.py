@@ -77,7 +77,8 @@ class Transformer:
         return bins
 
     def _butterfly(self, inputs: list[Complex]) -> list[Complex]:
-        size, head = len(inputs), inputs[0]
+        size = len(inputs)
+        head = inputs[0]
         if size == 2:
             return [self._mixed([(1, head), (sign, inputs[1])]) for sign in (1, -1)]
         if size == 4:

@@ -48,7 +48,8 @@ class FilterBank(NamedTuple):
             for four, first, width in zip(fours, firsts, widths, strict=True)
         ]
         cosines = np.pad(cosines, ((0, -len(cosines) % 4), (0, 0)))
-        bounds, bins = np.concatenate([[0], np.cumsum(widths)]), max(1, int(ends.max()))
+        bounds = np.concatenate([[0], np.cumsum(widths)])
+        bins = max(1, int(ends.max()))
         return cls(firsts, bounds, np.ascontiguousarray(np.concatenate(weights)), bins, len(filters), log, cosines)
 
 
@@ -76,9 +77,11 @@ def _transformed(sums: Value, cosines: Floats, out: Value) -> Value:
 @subroutine
 def filter_block(spectrum: Value, bank: FilterBank, scale: Value, out: Floats, frame: int, count: int) -> None:
     """Write `count` columns of `out`. The vectors after the bank's bins serve as scratch space."""
-    weights, sums = floats_at(bank.weights.ctypes.data), advanced(spectrum, bank.bins * LANES)
+    weights = floats_at(bank.weights.ctypes.data)
+    sums = advanced(spectrum, bank.bins * LANES)
     for four in range(len(bank.first_bins)):
-        start, firsts = bank.bounds[four], bank.first_bins[four]
+        start = bank.bounds[four]
+        firsts = bank.first_bins[four]
         a = b = c = d = splat(0.0)
         for step in range(bank.bounds[four + 1] - start):
             weight, source = advanced(weights, 4 * (start + step)), advanced(spectrum, step * LANES)

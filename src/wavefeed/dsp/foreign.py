@@ -57,7 +57,8 @@ def _typed_array(typing_context: Any, address: Any, shape: Any, dtype: Any) -> t
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Value:
         given = cgutils.unpack_tuple(builder, values[1]) if isinstance(shape, types.BaseTuple) else [values[1]]
         sizes = [context.cast(builder, value, kind, types.intp) for value, kind in zip(given, kinds, strict=True)]
-        item, array = context.get_data_type(dtype.dtype), context.make_array(array_type)(context, builder)
+        item = context.get_data_type(dtype.dtype)
+        array = context.make_array(array_type)(context, builder)
         strides = [_WORD(context.get_abi_sizeof(item))]
         for size in reversed(sizes[1:]):
             strides.insert(0, builder.mul(strides[0], size))

@@ -85,7 +85,8 @@ class SideStreams:
     """CUDA streams for the threads that make batches, so that their work overlaps with the training step."""
 
     def __init__(self, device: Any) -> None:
-        self._device, self._own = device, threading.local()
+        self._device = device
+        self._own = threading.local()
         # Threads come and go with the epochs, but PyTorch keeps freed memory for each stream, so these are reused.
         count = _STREAMS if device.type == "cuda" else 0
         self._streams = itertools.cycle([torch.cuda.Stream(device) for _ in range(count)])  # type: ignore[no-untyped-call]
@@ -115,7 +116,8 @@ class SideStreams:
 
 def tensors_in(batch: Any) -> Iterator[Any]:
     """The tensors at any depth of containers and of objects' attributes, slots included."""
-    unseen, seen = [batch], set[int]()
+    unseen = [batch]
+    seen = set[int]()
     while unseen:
         if isinstance(value := unseen.pop(), torch.Tensor):
             yield value

@@ -74,7 +74,8 @@ def weigh_runs(
         vectors = [emit_load(builder, run, n * LANES) for n in places]
         return list(itertools.product(vectors, _weights(builder, weights, term, 2, range(2))))
 
-    count, sides = _SUMS_AT_ONCE // 2, cgutils.unpack_tuple(builder, outs)
+    count = _SUMS_AT_ONCE // 2
+    sides = cgutils.unpack_tuple(builder, outs)
     for places in (range(first, first + count) for first in range(0, RUN, count)):
         sums = _emit_sums(builder, terms, functools.partial(factors, places), 2 * count)
         for (n, out), total in zip(itertools.product(places, sides), sums, strict=True):

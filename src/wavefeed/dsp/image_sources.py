@@ -30,7 +30,8 @@ _DELAYS = (np.sinc(_TAP_PLACES) * np.cos(np.pi * _TAP_PLACES / _TAPS) ** 2).asty
 def _even_directions() -> Reals:
     """A spiral over the sphere, in turns of the golden angle."""
     numbers = np.arange(_DIRECTION_COUNT)
-    heights, angles = (2 * numbers + 1) / _DIRECTION_COUNT - 1, numbers * np.pi * (3 - 5**0.5)
+    heights = (2 * numbers + 1) / _DIRECTION_COUNT - 1
+    angles = numbers * np.pi * (3 - 5**0.5)
     radii = np.sqrt(1 - heights**2)
     return np.stack([radii * np.cos(angles), radii * np.sin(angles), heights], axis=1)
 
@@ -65,18 +66,17 @@ def _add_early(
     for across in range(-most_x, most_x + 1):
         for along in range(-most_y, most_y + 1):
             for up in range(-most_z, most_z + 1):
-                x, y, z = (
-                    _image(across, size[0], source[0]),
-                    _image(along, size[1], source[1]),
-                    _image(up, size[2], source[2]),
-                )
+                x = _image(across, size[0], source[0])
+                y = _image(along, size[1], source[1])
+                z = _image(up, size[2], source[2])
                 if _distance(x, y, z, microphones[0]) >= reach:
                     continue
                 gain = math.exp(-loss * (abs(across) + abs(along) + abs(up)))
                 for channel in range(len(lines)):
                     metres = _distance(x, y, z, microphones[channel])
                     whole = int(metres / step)
-                    taps, first = _DELAYS[round((metres / step - whole) * _PHASES)], whole + 1 - _TAPS // 2
+                    taps = _DELAYS[round((metres / step - whole) * _PHASES)]
+                    first = whole + 1 - _TAPS // 2
                     amplitude = np.float32(gain / max(metres, _LEAST_METRES))
                     for tap in range(max(0, -first), min(_TAPS, length - first)):
                         lines[channel, first + tap] += amplitude * taps[tap]
@@ -114,7 +114,10 @@ def simulate(
 ) -> None:
     """Each row's response at each of its microphones. That of the first has the energy 1."""
     row, lines, length = this_row(turn, out, lengths)
-    size, source, places, step = sizes[row], sources[row], microphones[row], SOUND_METRES_PER_SECOND / rate
+    size = sizes[row]
+    source = sources[row]
+    places = microphones[row]
+    step = SOUND_METRES_PER_SECOND / rate
     loss = -0.5 * math.log(max(1 - absorptions[row], 1e-12))
     reach = _distance(source[0], source[1], source[2], places[0]) + _EARLY_METRES
     lines[:, :length] = 0

@@ -147,7 +147,8 @@ class _Entry:
 
 def _source_files(function: Callable[..., Any]) -> list[Path]:
     """Its own, those of the subroutines that its module has imported, and so on."""
-    files, waiting = set[str](), [function]
+    files = set[str]()
+    waiting = [function]
     while waiting:
         if (each := waiting.pop()).__code__.co_filename not in files:
             files.add(each.__code__.co_filename)

@@ -55,11 +55,14 @@ _compiled_first_radix = subroutine(_first_radix)
 @functools.cache
 def twiddles_of(size: int) -> Floats:
     """For each pass, each vector of its first part, and each other part: how far its points are turned."""
-    tables, span, radix = [], size, _first_radix(size)
+    tables = []
+    span = size
+    radix = _first_radix(size)
     while span > LANES:
         turns = np.arange(span // radix).reshape(-1, 1, LANES) * np.arange(1, radix)[:, None] / span
         tables.append(np.stack([np.cos(2 * np.pi * turns), -np.sin(2 * np.pi * turns)], axis=2).ravel())
-        span, radix = span // radix, 8
+        span = span // radix
+        radix = 8
     aligned = Buffers().take("", (sum(map(len, tables)),))
     return np.concatenate(tables, out=aligned)
 

@@ -7,7 +7,7 @@ import numpy as np
 from wavefeed.arrays import Flags, Floats, Integers
 from wavefeed.dsp.levels import is_finite_at
 from wavefeed.dsp.placing import WRITING, Placed, sum_block
-from wavefeed.dsp.row_kernels import Pending, Room, Scratch, row_kernel, this_row
+from wavefeed.dsp.row_kernels import Pending, RowMemory, Scratch, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.streaming import fence, move, stream
 from wavefeed.dsp.vector import LINE, advanced, floats_at
@@ -34,14 +34,16 @@ def mix(spans: Placed, outputs: list[Floats | None], rows: Rows, mastered: Rows 
 def sum_with_gain_line(spans: Placed, first_stem: int, rows: Rows) -> Rows:
     """New rows that hold the sum of the stems from this one on, and a line of ones. They run with `rows`."""
     _, channels, width = rows.values.shape
-    out = Pending(Room("mastered", (len(rows.lengths), channels + 1, width)), rows.calls)
+    out = Pending(RowMemory("mastered", (len(rows.lengths), channels + 1, width)), rows.calls)
     return replace(rows, values=out, has_gain_line=True).each(_sum_and_add_ones, spans, first_stem)
 
 
 @row_kernel
 def _sum_and_add_ones(turn: int, out: Floats, lengths: Integers, placed: Placed, first_stem: int) -> None:
     row, lines, _ = this_row(turn, out, lengths)
-    channels, width, bounds = len(lines) - 1, lines.shape[1], placed[2]
+    channels = len(lines) - 1
+    width = lines.shape[1]
+    bounds = placed[2]
     stems = (len(bounds) - 1) // len(lengths)
     run = bounds[row * stems + first_stem], bounds[(row + 1) * stems]
     for first in range(0, width, _BLOCK):
@@ -67,7 +69,9 @@ def _mix(
     """`outputs` are addresses, or 0."""
     row, clip, _ = this_row(turn, like, lengths)
     spans, _, all_bounds = placed
-    (channels, width), stems, total = clip.shape, (len(all_bounds) - 1) // len(lengths), floats_at(room.ctypes.data)
+    (channels, width) = clip.shape
+    stems = (len(all_bounds) - 1) // len(lengths)
+    total = floats_at(room.ctypes.data)
     bounds = all_bounds[row * stems :]
     block = advanced(total, _BLOCK)
     # Where a file interleaves the channels, they take turns block by block, so that it is fetched only once.

@@ -30,15 +30,18 @@ def copy_nearest(
     """
     size = out.itemsize
     for number in range(len(pieces)):
-        span, piece = spans[number], pieces[number]
+        span = spans[number]
+        piece = pieces[number]
         if span.count == 0 or piece.stop <= piece.first:
             continue
         extent = (span.channels - 1) * span.channel_step + (span.count - 1) * span.frame_step + 1
-        source, count = array_at(span.address, extent, out.dtype), piece.stop - piece.first
+        source = array_at(span.address, extent, out.dtype)
+        count = piece.stop - piece.first
         lowest = math.floor(piece.at_zero + piece.first + piece.phase + 0.5)
         is_slice = piece.step == 1 and span.frame_step == 1 and math.isinf(piece.period)
         for line in range(span.channels):
-            place, base = starts[piece.row] + line * stride + piece.first, line * span.channel_step
+            place = starts[piece.row] + line * stride + piece.first
+            base = line * span.channel_step
             if len(moves):
                 moves[place : place + count] = piece.semitones
             if is_slice and 0 <= lowest <= span.count - count:
@@ -74,7 +77,8 @@ def plan_pieces(
     """
     sample_rate, stored_rate, rate, first_seconds = rates
     for at in range(len(rows)):
-        piece, length = pieces[at], lengths[rows[at]]
+        piece = pieces[at]
+        length = lengths[rows[at]]
         offset, scale, semitones, heard_from, heard_to = time[0, at], time[1, at], time[2, at], time[3, at], time[4, at]
         begin, seconds = starts[at] * stored_rate / sample_rate, counts[at] / sample_rate
         spare = max(0.0, available[at] - begin - seconds * stored_rate)
@@ -85,8 +89,11 @@ def plan_pieces(
         heard_to = heard_to if is_looped else min(heard_to, seconds)
         first = ((heard_from - offset) / scale - first_seconds) * rate
         stop = ((heard_to - offset) / scale - first_seconds) * rate + spare * rate / stored_rate
-        piece.row, piece.semitones = rows[at], semitones
+        piece.row = rows[at]
+        piece.semitones = semitones
         piece.first = max(0, math.floor(first + 0.5))
         piece.stop = length if stop >= length - 1.5 else math.floor(stop + 0.5)  # Lengths are rounded in several ways.
-        piece.at_zero, piece.step = (offset + scale * first_seconds) * stored_rate, scale * stored_rate / rate
-        piece.period, piece.phase = seconds * stored_rate if is_looped else math.inf, begin - firsts[at]
+        piece.at_zero = (offset + scale * first_seconds) * stored_rate
+        piece.step = scale * stored_rate / rate
+        piece.period = seconds * stored_rate if is_looped else math.inf
+        piece.phase = begin - firsts[at]

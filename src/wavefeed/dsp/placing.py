@@ -42,7 +42,9 @@ def placed(stems: list[list[Laid]], rows: int) -> tuple[Placed, Reals]:
     """A run for each stem of the first row, then for each of the second, and so on. Also each span's ratio."""
     parts = [(number, laid) for number, stem in enumerate(stems) for laid in stem]
     records = np.frombuffer(b"".join(laid.spans.records.tobytes() for _, laid in parts), SPAN)  # np.hstack is slow.
-    (runs, offsets), ratios, first = np.empty((2, len(records)), np.int64), np.empty(len(records)), 0
+    (runs, offsets) = np.empty((2, len(records)), np.int64)
+    ratios = np.empty(len(records))
+    first = 0
     for number, laid in parts:
         own = slice(first, first := first + len(laid.spans.records))
         runs[own] = (np.arange(rows) if laid.rows is None else laid.rows) * len(stems) + number
@@ -67,7 +69,8 @@ def sum_block(
     spans, offsets, _ = placed
     for index in range(run[0], run[1]):
         span = spans[index]
-        start, end = max(first, offsets[index]), min(first + count, offsets[index] + span.count)
+        start = max(first, offsets[index])
+        end = min(first + count, offsets[index] + span.count)
         if start >= end:
             continue
         if not adding and end - start < count:
@@ -88,11 +91,15 @@ def sum_block(
 def _power(placed: Placed, run: tuple[int, int], channels: int, frame: int, least_share: float, room: Floats) -> float:
     """Of spans that start together, over their frames that have at least this share of the mean power."""
     spans, offsets, _ = placed
-    block, energies, length, total = floats_at(room.ctypes.data), room[frame:], 0, 0.0
+    block = floats_at(room.ctypes.data)
+    energies = room[frame:]
+    length = 0
+    total = 0.0
     for index in range(run[0], run[1]):
         length = max(length, spans[index].count)
     for first in range(0, length, frame):
-        count, energy = min(frame, length - first), 0.0
+        count = min(frame, length - first)
+        energy = 0.0
         for channel in range(channels):
             sum_block(placed, run, channel, channels, offsets[run[0]] + first, count, block, WRITING)
             energy += energy_at(block, count)

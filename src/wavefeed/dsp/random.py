@@ -54,7 +54,8 @@ def normals(builder: Any, key: Value, line: Value, position: Value) -> Value:
     uniform = _within_one(builder, builder.lshr(bits, _whole(ANGLE_BITS)), 32 - ANGLE_BITS)
     radius = vector.emit_square_root(builder, builder.fmul(vector.emit_logarithm(builder, uniform), constant(-2)))
     half_turns = _within_one(builder, builder.and_(bits, _whole(2**ANGLE_BITS - 1)), ANGLE_BITS, -0.5)
-    squared, series = builder.fmul(half_turns, half_turns), None
+    squared = builder.fmul(half_turns, half_turns)
+    series = None
     for power in range(11, 0, -2):
         term = constant((-1) ** (power // 2) * math.pi**power / math.factorial(power))
         series = term if series is None else vector.emit_call(builder, "fmuladd", series, squared, term)

@@ -199,13 +199,15 @@ def _make_ramp(angles: Value, ramp: Value) -> None:
 def _filter_blocks(source: Value, held_count: int, phases: int, doubles: bool, room: Value) -> None:
     """Leave LANES blocks in the work matrix, shifted and filtered. Odd samples are made only if it `doubles`."""
     vector.align_stack()
-    starts, samples = as_integers(advanced(room, _STARTS)), advanced(room, _SAMPLES)
+    starts = as_integers(advanced(room, _STARTS))
+    samples = advanced(room, _SAMPLES)
     work, sums = advanced(room, _WORK), advanced(room, _SUMS)
     row_ramps, column_ramps = advanced(room, _ROW_RAMPS), advanced(room, _COLUMN_RAMPS)
     forward_twiddles = opaque(floats_at(FORWARD_TWIDDLES.ctypes.data))
     inverse_twiddles = opaque(floats_at((DOUBLING_TWIDDLES if doubles else INVERSE_TWIDDLES).ctypes.data))
     # A tile is LANES samples in a row, so it holds no more phases than that.
-    at_once, tile_stride = min(phases, LANES), max(phases, LANES)
+    at_once = min(phases, LANES)
+    tile_stride = max(phases, LANES)
     tiles = COLUMNS * at_once // LANES
     for phase in range(phases):
         if phase % LANES == 0:
@@ -260,7 +262,8 @@ def resample_channel(
     vector.align_stack()
     if step == 1:
         skipped = first - held_first
-        start, end = min(max(-skipped, 0), count), max(min(held_count - skipped, count), 0)
+        start = min(max(-skipped, 0), count)
+        end = max(min(held_count - skipped, count), 0)
         move(advanced(source, skipped + start), advanced(out, start), end - start)
         for index in range(start):
             out[index] = 0.0
@@ -273,11 +276,13 @@ def resample_channel(
     doubles = step != phases
     interpolates = doubles and step != 0.5
     memory = floats_at(room.ctypes.data)
-    header, step_bits = as_integers(memory), np.float64(step).view(np.int64)
+    header = as_integers(memory)
+    step_bits = np.float64(step).view(np.int64)
     if header[0] != step_bits:
         _make_tables(step, phases, margin, hop, doubles, interpolates, memory)
         header[0] = step_bits
-    starts, work = as_integers(advanced(memory, _STARTS)), advanced(memory, _WORK)
+    starts = as_integers(advanced(memory, _STARTS))
+    work = advanced(memory, _WORK)
     for group in range(first // hop * hop, first + count, LANES * hop):
         for lane in range(LANES):
             position = (group + lane * hop) * step
@@ -285,7 +290,8 @@ def resample_channel(
             memory[_FRACTIONS + lane] = position - math.floor(position) + (0.25 if step == 0.5 else 0)
         _filter_blocks(source, held_count, phases, doubles, memory)
         for tile in range(0, hop, LANES):
-            offsets, start = as_integers(advanced(memory, _OFFSETS + 2 * tile)), group + tile - first
+            offsets = as_integers(advanced(memory, _OFFSETS + 2 * tile))
+            start = group + tile - first
             if interpolates:
                 interpolate_tile(work, offsets, advanced(memory, _WEIGHTS + tile * TAPS), out, count, start, hop)
             else:

@@ -81,7 +81,9 @@ def _transform(
     It takes two rounds of transforms that fit in 16 registers, with the stack between them. Left to itself, LLVM
     interleaves them all and spills three times as much. Of a real input, only bins up to size/2 are given.
     """
-    transformer, points, parts = Transformer(builder), _FIRST_ROUND_POINTS, size // _FIRST_ROUND_POINTS
+    transformer = Transformer(builder)
+    points = _FIRST_ROUND_POINTS
+    parts = size // _FIRST_ROUND_POINTS
     with builder.goto_entry_block():
         stack = builder.bitcast(builder.alloca(ir.ArrayType(constant(0).type, 2 * size)), ir.FloatType().as_pointer())
     kept_bins = range(points // 2 + 1 if is_real else points)
@@ -110,7 +112,8 @@ def _transform(
             if is_real and 2 * index > size:
                 if 2 * k % points == 0:  # Its mirror comes from this same transform.
                     continue
-                index, value = size - index, value.conjugate()
+                index = size - index
+                value = value.conjugate()
             yield index, (transformer.vector(value.real), transformer.vector(value.imag))
         _fence(builder, stack)
 
@@ -205,7 +208,8 @@ def _masked(builder: Any, name: str, returns: Any, *arguments: Value) -> Value:
 
 def _load_within(builder: Any, source: Value, position: Value, count: Value) -> Value:
     zeros = constant(0)
-    slot, address = cgutils.alloca_once_value(builder, zeros), emit_offset(builder, source, position)
+    slot = cgutils.alloca_once_value(builder, zeros)
+    address = emit_offset(builder, source, position)
     _access(
         builder,
         position,

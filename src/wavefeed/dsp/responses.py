@@ -49,8 +49,10 @@ def _convolve(
 ) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     direct, end, size, twiddles = tables[row]
-    work, spectrum_at = floats_at(room.ctypes.data), np.int64(room.ctypes.data) + 8 * size
-    spectrum, scale = advanced(work, 2 * size), np.float32(1 / size)
+    work = floats_at(room.ctypes.data)
+    spectrum_at = np.int64(room.ctypes.data) + 8 * size
+    spectrum = advanced(work, 2 * size)
+    scale = np.float32(1 / size)
     for channel in range(out.shape[1]):
         if channel < responses.shape[1]:
             for index in range(2 * size):

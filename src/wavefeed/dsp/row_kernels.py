@@ -49,7 +49,7 @@ class RowCall:
 
 
 @dataclass(eq=False, slots=True)
-class Room:
+class RowMemory:
     """Memory for rows × channels or bins × time. If only queued calls use it, all rows take turns in that of one."""
 
     purpose: str
@@ -68,7 +68,7 @@ class Room:
 class Pending(NamedTuple):
     """Values that `calls` are going to write to a room. No call refers back to this, or its memory would linger."""
 
-    room: Room
+    room: RowMemory
     calls: list[RowCall]
 
     @property
@@ -86,12 +86,13 @@ def run_calls(calls: list[RowCall], rows: int, buffers: Buffers) -> None:
     first_address = address_of_array(records)
     for number, call in enumerate(calls):
         arguments = [
-            each.taken(buffers, whole=False) if type(each) is Room else scratch if type(each) is Scratch else each
+            each.taken(buffers, whole=False) if type(each) is RowMemory else scratch if type(each) is Scratch else each
             for each in call.arguments
         ]
         call.kernel(-(first_address + number * _RECORD_BYTES), *arguments)
         wanted[number] = call.rows
-    ticks, started = np.zeros(len(calls), np.int64), time.perf_counter()
+    ticks = np.zeros(len(calls), np.int64)
+    started = time.perf_counter()
     _take_turns(records, wanted, ticks)
     tick_seconds = (time.perf_counter() - started) / max(1, sum(ticks.tolist()))
     for call, count in zip(calls, ticks.tolist(), strict=True):

@@ -13,7 +13,16 @@ from wavefeed.dsp import vector
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.jit import kernel
 from wavefeed.dsp.levels import energy, is_finite_at
-from wavefeed.dsp.row_kernels import Pending, Room, RowCall, Scratch, row_kernel, run_calls, run_on_first_row, this_row
+from wavefeed.dsp.row_kernels import (
+    Pending,
+    RowCall,
+    RowMemory,
+    Scratch,
+    row_kernel,
+    run_calls,
+    run_on_first_row,
+    this_row,
+)
 from wavefeed.dsp.streaming import move
 from wavefeed.dsp.vector import LANES, add, floats_at, load, splat, store
 
@@ -71,7 +80,8 @@ class Rows:
     @classmethod
     def single(cls, values: NDArray[Any], rate: float, gain: float = 1.0) -> "Rows":
         """A batch of one, holding `gain` × `values` (channels or bins × time), which must be finite."""
-        source, lengths = np.ascontiguousarray(values, np.float32), np.empty(1, np.int64)
+        source = np.ascontiguousarray(values, np.float32)
+        lengths = np.empty(1, np.int64)
         if not _copy_finite(source, gain, copy := np.empty((1, *values.shape), np.float32), lengths):
             checks.finite_floats("Audio", source)
         return cls(copy, lengths, rate, _UNPOOLED)
@@ -104,7 +114,7 @@ class Rows:
 
     def into(self, purpose: str, shape: tuple[int, int], function: Any, *arguments: Any, **changes: Any) -> "Rows":
         """New rows of `shape`, written by `function(turn, values, lengths, out, *arguments)`."""
-        room = Room(purpose, (len(self.lengths), *shape))
+        room = RowMemory(purpose, (len(self.lengths), *shape))
         values = Pending(room, self.calls) if type(self.values) is Pending else room.taken(self.buffers, whole=True)
         out = replace(self, values=values, **changes)
         self.each(function, out._target, *arguments)
@@ -113,7 +123,7 @@ class Rows:
     def deferred(self) -> "Rows":
         """The same rows, on which `each` and `into` only queue their work."""
         is_pending = type(self.values) is Pending
-        return self if is_pending else replace(self, values=Pending(Room("", self.values.shape, self.values), []))
+        return self if is_pending else replace(self, values=Pending(RowMemory("", self.values.shape, self.values), []))
 
     def computed(self) -> "Rows":
         """The same rows, after all that was queued has run."""
@@ -141,7 +151,8 @@ class Rows:
 
     def padded(self, width: int, fill: float) -> "Rows":
         """These rows cut or widened to `width`, with `fill` beyond each extent. In place if the width is theirs."""
-        ends, (_, height, own_width) = np.minimum(self.extents, width), self.values.shape
+        ends = np.minimum(self.extents, width)
+        (_, height, own_width) = self.values.shape
         if width == own_width:
             return self.each(_pad, self._target, ends, fill)
         return self.into("padded", (height, width), _pad, ends, fill, lengths=np.minimum(self.lengths, width))
@@ -161,7 +172,9 @@ class Rows:
 @kernel
 def _copy_finite(values: Floats, gain: float, out: Floats, lengths: Integers) -> bool:
     """Returns False if there may be a NaN or an infinity, either of which spoils the sum."""
-    source, target, total = floats_at(values.ctypes.data), floats_at(out.ctypes.data), splat(0.0)
+    source = floats_at(values.ctypes.data)
+    target = floats_at(out.ctypes.data)
+    total = splat(0.0)
     quarter, lengths[0] = values.size // (4 * LANES) * LANES, values.shape[1]
     for first in range(0, quarter, LANES):
         step_sum = splat(0.0)
@@ -211,7 +224,8 @@ def _pack(turn: int, values: Floats, lengths: Integers, out: Floats, ends: Integ
 def _standardise(turn: int, values: Floats, lengths: Integers) -> None:
     _, lines, length = this_row(turn, values, lengths)
     for number in range(len(lines)):
-        line, total = lines[number], 0.0
+        line = lines[number]
+        total = 0.0
         for index in range(length):
             total += line[index]
         mean = np.float32(total / max(1, length))

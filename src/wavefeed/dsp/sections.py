@@ -42,7 +42,8 @@ def _run_blocks(builder: Any, matrix: Value, source: Value, target: Value, block
     latest = cgutils.alloca_once_value(builder, states)
     with cgutils.for_range(builder, blocks) as loop:
         start = builder.mul(loop.index, loop.index.type(_STEP))
-        samples, before = vector.emit_offset(builder, source, start), builder.load(latest)
+        samples = vector.emit_offset(builder, source, start)
+        before = builder.load(latest)
         sums = [constant(0)] * 2
         for index in range(_STEP):
             sample = vector.emit_splat(builder, builder.load(vector.emit_offset(builder, samples, index)))
@@ -73,9 +74,11 @@ def _run_section(section: Reals, source: Value, target: Value, length: int, matr
         for index in range(_STEP):
             matrix[column * LANES + index], band, low = _step(section, 1.0 * (index == column), band, low)
         matrix[column * LANES + _STEP], matrix[column * LANES + _STEP + 1] = band, low
-    blocks, states = max(0, length - 2) // _STEP, vector.splat(0.0)
+    blocks = max(0, length - 2) // _STEP
+    states = vector.splat(0.0)
     for first in range(0, blocks, _BLOCKS_PER_FLUSH):
-        start, count = first * _STEP, min(_BLOCKS_PER_FLUSH, blocks - first)
+        start = first * _STEP
+        count = min(_BLOCKS_PER_FLUSH, blocks - first)
         states = vector.flushed(_run_blocks(matrix, advanced(source, start), advanced(target, start), count, states))
     store(matrix, 0, states)
     band, low = matrix[0], matrix[1]
@@ -86,7 +89,9 @@ def _run_section(section: Reals, source: Value, target: Value, length: int, matr
 @subroutine
 def run_sections(sections: Reals, samples: Value, length: int, scratch: Value) -> None:
     """Filter in place, from rest. The scratch space holds MATRIX_FLOATS + `length` floats."""
-    source, target, swapped = samples, advanced(scratch, MATRIX_FLOATS), False
+    source = samples
+    target = advanced(scratch, MATRIX_FLOATS)
+    swapped = False
     for section in sections:
         if section[0] > 0:
             _run_section(section, source, target, length, scratch)

@@ -10,7 +10,7 @@ from wavefeed.arrays import Floats, Integers
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.checksums import check_just_read
 from wavefeed.dsp.jit import kernel, subroutine
-from wavefeed.dsp.row_kernels import Pending, Room, row_kernel, this_row
+from wavefeed.dsp.row_kernels import Pending, RowMemory, row_kernel, this_row
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.vector import LINE, Value, advanced, floats_at, shorts_at
 
@@ -78,7 +78,7 @@ def summed(
     """
     lengths = np.maximum.reduce([part.records["count"] for part in parts], initial=looped_to)
     picks, count = (channels, len(channels)) if isinstance(channels, np.ndarray) else (_NO_PICKS, channels)
-    room = Room(purpose, (len(lengths), count, -(-int(lengths.max()) // LINE) * LINE))
+    room = RowMemory(purpose, (len(lengths), count, -(-int(lengths.max()) // LINE) * LINE))
     rows = Rows(Pending(room, []), lengths, rate, buffers)
     for number, part in enumerate(parts):
         rows.each(_read, part.records, picks, looped_to > 0, number > 0, keeping=part)
@@ -141,7 +141,8 @@ def gather_shorts(records: NDArray[np.void], out: NDArray[np.int16]) -> None:
     for row in range(len(records)):
         span = records[row]
         for channel in range(out.shape[1]):
-            source, target = shorts_at(span.address + 2 * channel * span.channel_step), out[row, channel]
+            source = shorts_at(span.address + 2 * channel * span.channel_step)
+            target = out[row, channel]
             for index in range(span.count):
                 target[index] = source[index * span.frame_step]
             for index in range(span.count, len(target)):

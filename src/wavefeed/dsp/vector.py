@@ -154,7 +154,8 @@ def _masked(builder: Any, name: str, returns: Any, *arguments: Value) -> Value:
 
 def emit_load_first(builder: Any, pointer: Value, offset: Value, count: Value) -> Value:
     """Up to `count` values, then zeros. Memory beyond them is not touched."""
-    address, mask = emit_offset(builder, pointer, offset), emit_first_lanes(builder, count)
+    address = emit_offset(builder, pointer, offset)
+    mask = emit_first_lanes(builder, count)
     return _masked(builder, "load", _FLOATS, address, cgutils.int32_t(4), mask, constant(0))
 
 
@@ -162,7 +163,8 @@ def emit_store_first(builder: Any, pointer: Value, offset: Value, vector: Value,
     # A masked store is slow on AMD's processors without AVX-512.
     with builder.if_else(builder.icmp_signed("<", count, count.type(LANES)), likely=False) as (part, whole):
         with part:
-            address, mask = emit_offset(builder, pointer, offset), emit_first_lanes(builder, count)
+            address = emit_offset(builder, pointer, offset)
+            mask = emit_first_lanes(builder, count)
             _masked(builder, "store", ir.VoidType(), vector, address, cgutils.int32_t(4), mask)
         with whole:
             emit_store(builder, pointer, offset, vector)

@@ -30,7 +30,7 @@ Spec = str | Effect | Callable[..., Any] | Step  # A step of another chain keeps
 Specs = Spec | Sequence[Spec] | None
 
 
-class Chain:
+class ParsedEffects:
     """Parsed effects. One outside `domains` is refused, with `why_not` as the reason."""
 
     def __init__(self, specs: Specs, domains: Collection[str], why_not: str) -> None:
@@ -77,13 +77,13 @@ class Chain:
         """The first effect that labels in time cannot follow."""
         return next((effect for effect, _ in self._steps if not effect._can_be_followed), None)
 
-    def keeping_hits(self) -> "Chain":
+    def keeping_hits(self) -> "ParsedEffects":
         """For stems and for labelled music: effects that name no method take one that neither doubles nor drops."""
         chain = copy.copy(self)
         chain._steps = [Step(effect._keeping_hits(), occurrence) for effect, occurrence in self._steps]
         return chain
 
-    def suited_to(self, clips: Clips) -> "Chain":
+    def suited_to(self, clips: Clips) -> "ParsedEffects":
         """It goes by the corpus, so that asking for its events, or exporting them, does not change the sound."""
         return self.keeping_hits() if has_hits(clips) else self
 

@@ -65,7 +65,8 @@ class Limiter(NativeEffect):
 
 def _follow(rows: Rows, drawn: Drawn, thresholds: Reals, slopes: Reals, *, looks_ahead: bool) -> Rows:
     block = 16 if rows.rate >= 32000 else 4
-    per_second, most_blocks = rows.rate / block, rows.values.shape[2] // block + 2
+    per_second = rows.rate / block
+    most_blocks = rows.values.shape[2] // block + 2
     attacks, releases = (drawn[name] * per_second / 1000 for name in ("attack", "release"))
     bridge = max(2, math.ceil(_BRIDGED_SECONDS * per_second))
     scratch = Scratch(_RUN + LANES + most_blocks + 2 * (bridge + LANES))
@@ -122,7 +123,8 @@ def _lead_in(values: Value, count: int, steps: float) -> None:
     """Have each value reached one entry early, where its block starts, by a ramp of so many steps."""
     ramp = slope = after = np.float32(0)
     for index in range(count - 1, -1, -1):
-        needed, after = max(values[index], after), values[index]
+        needed = max(values[index], after)
+        after = values[index]
         ramp, slope = (needed, needed * np.float32(1 / steps)) if needed >= ramp - slope else (ramp - slope, slope)
         values[index] = ramp
 
@@ -130,7 +132,9 @@ def _lead_in(values: Value, count: int, steps: float) -> None:
 @subroutine
 def _smooth(values: Value, count: int, attack: float, release: float) -> None:
     """One pole, from rest. The time constants count values."""
-    rising, falling, state = math.exp(-1 / attack), math.exp(-1 / release), 0.0
+    rising = math.exp(-1 / attack)
+    falling = math.exp(-1 / release)
+    state = 0.0
     for index in range(count):
         value = values[index] + 1e-20  # Or the state would sink to subnormal numbers, which are slow.
         up, down = state * rising + value * (1 - rising), state * falling + value * (1 - falling)
@@ -139,9 +143,11 @@ def _smooth(values: Value, count: int, attack: float, release: float) -> None:
 
 @subroutine
 def _amplify(clip: Floats, length: int, block: int, gains: Value, run: Value) -> None:
-    ramp, per_sample = floats_at(_RAMP.ctypes.data), np.float32(1 / block)
+    ramp = floats_at(_RAMP.ctypes.data)
+    per_sample = np.float32(1 / block)
     for start in range(0, length, _RUN):
-        count, own = min(_RUN, length - start), advanced(gains, start // block)
+        count = min(_RUN, length - start)
+        own = advanced(gains, start // block)
         for first in range(0, block, LANES):
             steps = vector.multiply(load(ramp, first), splat(per_sample))
             for number in range((count + block - 1) // block):  # If a vector overhangs, the next block overwrites that.
@@ -159,8 +165,10 @@ def _turn_down(
 ) -> None:
     """`sizes` is the lines to measure, the samples of a block, and the blocks of the longest dip that is bridged."""
     row, clip, length = this_row(turn, audio, lengths)
-    (measured, block, bridge), curve = sizes, curves[row]
-    starts, run = (length + block - 1) // block + 1, floats_at(room.ctypes.data)
+    (measured, block, bridge) = sizes
+    curve = curves[row]
+    starts = (length + block - 1) // block + 1
+    run = floats_at(room.ctypes.data)
     excess = advanced(run, _RUN + LANES)
     for index in range(starts + 2 * bridge + LANES):
         excess[index] = 0

@@ -36,7 +36,8 @@ class _Butterworth(_Filter):
 
     def _poles(self, drawn: Drawn) -> tuple[Any, Flags, Flags]:
         """The prototype's poles on and above the real axis, which of them each row has, and which are real."""
-        order, odd = drawn["order"][:, None], np.arange(1, self.order.highest + 1, 2)
+        order = drawn["order"][:, None]
+        odd = np.arange(1, self.order.highest + 1, 2)
         return 1j * np.exp(0.5j * np.pi * odd / order), odd <= order, odd == order
 
 
@@ -82,7 +83,8 @@ class Bandpass(_Butterworth):
     def _sections(self, drawn: Drawn, rate: float) -> tuple[Any, ...]:
         poles, used, real = self._poles(drawn)
         low, high = (_warped(drawn[edge][:, None], rate) for edge in ("low", "high"))
-        width, centre = high - low, np.sqrt(low * high)
+        width = high - low
+        centre = np.sqrt(low * high)
         # Each pole becomes two, whose product is centre². Those of a real pole make one section together.
         middle = poles * width / 2
         upper = middle + np.sqrt(middle**2 - centre**2)
@@ -117,7 +119,8 @@ class Equalizer(_Filter):
 
     def _sections(self, drawn: Drawn, rate: float) -> tuple[Any, ...]:
         g = _warped(drawn["center"], rate) * (np.arange(int(self.n.highest)) < drawn["n"][:, None])
-        root, k = 10 ** (drawn["gain"] / 40), 1 / drawn["q"]
+        root = 10 ** (drawn["gain"] / 40)
+        k = 1 / drawn["q"]
         if self.shape == "peak":
             return g, k / root, 1, k * root, 1
         if self.shape == "lowshelf":

@@ -26,7 +26,7 @@ Applier = Callable[[Effect, Rows, Drawn], Rows]
 _MOST_WORDINGS = 64
 
 
-class Turn(NamedTuple):
+class MemberRun(NamedTuple):
     """An effect that has run, with the lengths and the rate of the rows before and after it."""
 
     effect: Effect
@@ -35,11 +35,11 @@ class Turn(NamedTuple):
     after: Rows
 
     @classmethod
-    def of(cls, effect: Effect, drawn: Drawn, before: Rows, after: Rows) -> "Turn":
+    def of(cls, effect: Effect, drawn: Drawn, before: Rows, after: Rows) -> "MemberRun":
         """It keeps no samples alive."""
         return cls(effect, drawn, *(Rows(None, rows.lengths, rows.rate, rows.buffers) for rows in (before, after)))
 
-    def leaves(self) -> Iterator["Turn"]:
+    def leaves(self) -> Iterator["MemberRun"]:
         """Itself, or the members of a group at any depth, in the order in which they ran."""
         if not isinstance(self.effect, Group):
             yield self
@@ -93,11 +93,12 @@ class Group(Effect):
     def _run_members(self, rows: Rows, drawn: dict[str, Any], apply_one: Applier) -> Rows:
         drawn["turns"] = []
         for number, member in enumerate(self._members):
-            before, own = rows, draws_of(member, drawn["dice"].within(number), rows)
+            before = rows
+            own = draws_of(member, drawn["dice"].within(number), rows)
             own["applied"] = own["applied"] & drawn["applied"] & self._takes(drawn, number)
             if member._is_group or own["applied"].any():
                 rows = apply_one(member, rows, own)
-            drawn["turns"].append(Turn.of(member, own, before, rows))
+            drawn["turns"].append(MemberRun.of(member, own, before, rows))
         return rows
 
     @property
@@ -186,7 +187,8 @@ class SomeOf(_Weighted):
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
         """Each member waits for a random time that is shorter for a higher weight, and the first n are taken."""
-        drawn, weights = super().draw(dice, rows), np.array([member.p for member in self.effects])
+        drawn = super().draw(dice, rows)
+        weights = np.array([member.p for member in self.effects])
         waits = -np.log1p(-dice.uniform("choice", len(weights))) / np.maximum(weights, 1e-300)
         return drawn | {"taken": waits.argsort(axis=1).argsort(axis=1) < drawn["n"][:, None]}
 
@@ -246,5 +248,5 @@ class Worded(OneOf):
         return dict(member._explain(own, row, rate)) | {name: getattr(member, name) for name in self.words}
 
 
-def _explained(turn: Turn, row: int, rate: float) -> dict[str, Any]:
+def _explained(turn: MemberRun, row: int, rate: float) -> dict[str, Any]:
     return {"effect": turn.effect.name, **turn.effect._explain(turn.drawn, row, rate)}

@@ -39,7 +39,8 @@ class ImpulseResponse(SourceEffect, NativeEffect):
         return super().draw(dice, rows) | {"row": (dice.uniform("row") * len(self._corpus)).astype(np.int64)}
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        source, (count, channels, width) = self._loaded(rows.rate), rows.values.shape
+        source = self._loaded(rows.rate)
+        (count, channels, width) = rows.values.shape
         places = np.flatnonzero(drawn["applied"])
         responses = [source.response(row, channels) for row in drawn["row"][places].tolist()]
         if not responses:
@@ -74,7 +75,8 @@ class _Responses:
     """Spectra are made when first needed, and kept while there is room."""
 
     def __init__(self, corpus: Corpus, rate: int) -> None:
-        self._paths, self.reader = corpus.table["path"], ClipReader(clips_of(corpus), rate, mono=False)
+        self._paths = corpus.table["path"]
+        self.reader = ClipReader(clips_of(corpus), rate, mono=False)
         self._kept: dict[tuple[int, int], _Response] = {}
         self.on_devices = Residents()
         self._room_bytes = _KEPT_BYTES
@@ -106,7 +108,8 @@ class _Responses:
             return self._kept[row, channels]
         samples = self.samples(row, channels)
         direct = int(np.abs(samples).max(axis=0).argmax())
-        filters, reach = [Filter.of(line, direct) for line in samples], (samples.shape[1] - 1 - direct, direct)
+        filters = [Filter.of(line, direct) for line in samples]
+        reach = (samples.shape[1] - 1 - direct, direct)
         records = [(each.size, each.spectrum.ctypes.data, each.twiddles.ctypes.data, *reach) for each in filters]
         response = _Response(filters, np.resize(records, (channels, _RECORD_FIELDS)))
         if self._room_bytes > 0:
@@ -128,9 +131,11 @@ def _too_few_channels(path: object, own: int, channels: int) -> WavefeedError:
 @row_kernel
 def _reverberate(turn: int, values: Floats, lengths: Integers, records: Integers, room: Floats) -> None:
     row, clip, length = this_row(turn, values, lengths)
-    work, dry_energy = floats_at(room.ctypes.data), energy(clip, length)
+    work = floats_at(room.ctypes.data)
+    dry_energy = energy(clip, length)
     for channel in range(len(clip)):
-        record, wet = records[row, channel], floats_at(clip[channel].ctypes.data)
+        record = records[row, channel]
+        wet = floats_at(clip[channel].ctypes.data)
         dry = advanced(work, 2 * record[0])
         move(wet, dry, length)
         convolve(dry, length, wet, (record[3], record[4]), (record[0], record[1], record[2]), work)

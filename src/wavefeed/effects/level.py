@@ -159,7 +159,8 @@ class Distortion(NativeEffect):
 def _saturate(turn: int, audio: Floats, lengths: Integers, drives: Reals) -> None:
     """tanh is a continued fraction, which has reached 1 at the bound."""
     row, clip, length = this_row(turn, audio, lengths)
-    gain, before = np.float32(drives[row] / max(peak(clip, length), 1e-16)), energy(clip, length)
+    gain = np.float32(drives[row] / max(peak(clip, length), 1e-16))
+    before = energy(clip, length)
     for channel in range(len(clip)):
         samples = floats_at(clip[channel].ctypes.data)
         for index in range(length):
@@ -190,7 +191,8 @@ def _set_peak(turn: int, audio: Floats, lengths: Integers, peaks: Reals, measure
 def _scale(turn: int, audio: Floats, lengths: Integers, gains: Reals) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     for channel in range(len(clip)):
-        gain, samples = np.float32(gains[row, channel % gains.shape[1]]), clip[channel]
+        gain = np.float32(gains[row, channel % gains.shape[1]])
+        samples = clip[channel]
         for index in range(length if gain != 1 else 0):
             samples[index] *= gain
 

@@ -56,7 +56,8 @@ def loudness_powers(rows: Rows) -> Reals:
 
 
 def _meter_for(rows: Rows) -> tuple[_Meter, Scratch]:
-    width, step = rows.values.shape[2], round(rows.rate / STEPS_PER_SECOND)
+    width = rows.values.shape[2]
+    step = round(rows.rate / STEPS_PER_SECOND)
     meter = weighting(rows.rate), channel_weights(rows.measured_lines), step, np.empty(width // step + 1)
     return meter, Scratch(MATRIX_FLOATS + 2 * width)
 
@@ -72,7 +73,8 @@ def _mean_above(powers: Reals, gate: float) -> float:
 
 @subroutine
 def _gated_power(clip: Floats, length: int, meter: _Meter, scratch: Floats) -> float:
-    (sections, weights, step, powers), weighted = meter, floats_at(scratch.ctypes.data)
+    (sections, weights, step, powers) = meter
+    weighted = floats_at(scratch.ctypes.data)
     # A clip shorter than the standard's block is measured as one.
     size, per_block = (length, 1) if length < STEPS_PER_BLOCK * step else (step, STEPS_PER_BLOCK)
     steps = length // size

@@ -72,7 +72,8 @@ def _place_bands(
     """A size counts `unit` steps. Bands lie within `bins`, or if that is 0 within each row's length."""
     for row in range(sizes.shape[0]):
         for band in range(sizes.shape[1]):
-            steps, extent = sizes[row, band] * unit, bins or lengths[row]
+            steps = sizes[row, band] * unit
+            extent = bins or lengths[row]
             wanted = max(1, int(steps + 1e-9))  # 290 ms at 100 frames a second must not floor to 28.
             widths[row, band] = max(0, min(wanted, extent - 1)) if band < counts[row] and steps > 0 else 0
             starts[row, band] = int(places[row, band] * (extent - widths[row, band] + 1))
@@ -84,7 +85,8 @@ def _zero_bands(
 ) -> None:
     row, lines, length = this_row(turn, values, lengths)
     for band in range(starts.shape[1]):
-        first, end = starts[row, band], starts[row, band] + widths[row, band]
+        first = starts[row, band]
+        end = starts[row, band] + widths[row, band]
         for index in range(len(lines)) if along_time else range(first, end):
             run = lines[index, first:end] if along_time else lines[index, :length]
             for step in range(len(run)):

@@ -37,7 +37,8 @@ class Noise(NativeEffect):
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
         _, channels, width = rows.values.shape
         scratch = Scratch(MATRIX_FLOATS + (channels + 1) * width)
-        ratios, sections = 10 ** (drawn["snr"] / -10), colouring(self.color, rows.rate)
+        ratios = 10 ** (drawn["snr"] / -10)
+        sections = colouring(self.color, rows.rate)
         return rows.each(_add_noise, drawn["key"], ratios, sections, scratch, where=drawn["applied"])
 
 
@@ -61,7 +62,8 @@ def _add_noise(
     turn: int, audio: Floats, lengths: Integers, keys: Integers, power_ratios: Reals, sections: Reals, scratch: Floats
 ) -> None:
     row, clip, length = this_row(turn, audio, lengths)
-    noise, noise_energy = floats_at(scratch.ctypes.data), 0.0
+    noise = floats_at(scratch.ctypes.data)
+    noise_energy = 0.0
     for channel in range(len(clip)):
         line = advanced(noise, channel * clip.shape[1])
         for index in range(0, length, LANES):
@@ -70,6 +72,7 @@ def _add_noise(
         noise_energy += energy_at(line, length)
     gain = np.float32(math.sqrt(energy(clip, length) / max(noise_energy, 1e-30) * power_ratios[row]))
     for channel in range(len(clip)):
-        samples, line = clip[channel], advanced(noise, channel * clip.shape[1])
+        samples = clip[channel]
+        line = advanced(noise, channel * clip.shape[1])
         for index in range(length):
             samples[index] += gain * line[index]

@@ -25,7 +25,7 @@ _SEARCH_SAMPLES = 1 << 17
 _GOLDEN_SHARE = (5**0.5 - 1) / 2  # Its multiples spread evenly, and fall on no period of a noise that was looped.
 
 
-class Pieces(NamedTuple):
+class NoisePieces(NamedTuple):
     """Cuts of the source's clips, with the window that each is part of and where in that it begins."""
 
     cuts: Cuts
@@ -55,12 +55,12 @@ class NoiseStream:
         clip = int(self._bounds.searchsorted(position, "right")) - 1
         return self._ids[clip].as_py(), position - int(self._bounds[clip])
 
-    def pieces(self, starts: Integers, counts: Integers) -> Pieces:
+    def pieces(self, starts: Integers, counts: Integers) -> NoisePieces:
         """What these windows of the stream are made of. No count may be 0."""
         room = np.empty((5, _count_or_fill(self._bounds, starts, counts, _NO_ROOM)), np.int64)
         _count_or_fill(self._bounds, starts, counts, room)
         clips, offsets, sizes, windows, places = room
-        return Pieces(Cuts(clips, offsets, sizes), windows, places)
+        return NoisePieces(Cuts(clips, offsets, sizes), windows, places)
 
     def locate(self, cuts: Cuts, buffers: Buffers) -> Spans:
         try:
@@ -71,7 +71,7 @@ class NoiseStream:
     def has_channels(self, channels: int) -> bool:
         return self._channel_counts == {channels}
 
-    def for_each_channel(self, pieces: Pieces, channels: int) -> tuple[Pieces, Integers]:
+    def for_each_channel(self, pieces: NoisePieces, channels: int) -> tuple[NoisePieces, Integers]:
         """The pieces of the stream as `spread` makes it, and the channel that each is for."""
         number, channel = np.divmod(np.arange(len(pieces.windows) * channels), channels)
         clips, offsets, sizes = (each[number] for each in pieces.cuts)
@@ -83,7 +83,9 @@ class NoiseStream:
         both = np.concatenate([np.arange(len(clips)), wraps])
         cuts = Cuts(clips[both], np.append(offsets, 0 * wraps), np.append(heads, (sizes - heads)[wraps]))
         places = pieces.places[number]
-        return Pieces(cuts, pieces.windows[number[both]], np.append(places, (places + heads)[wraps])), channel[both]
+        return NoisePieces(cuts, pieces.windows[number[both]], np.append(places, (places + heads)[wraps])), channel[
+            both
+        ]
 
     def next_sound(self, start: int) -> int | None:
         """The first position from `start` on, wrapping round, at which any channel is audible."""
@@ -107,8 +109,10 @@ def _count_or_fill(bounds: Integers, starts: Integers, counts: Integers, out: In
     """How many pieces there are. Each one that `out` has room for gets its clip, offset, size, window and place."""
     piece = 0
     for window in range(len(starts)):
-        position, place = starts[window] % bounds[-1], 0
-        clip, beyond = 0, len(bounds) - 1
+        position = starts[window] % bounds[-1]
+        place = 0
+        clip = 0
+        beyond = len(bounds) - 1
         while beyond - clip > 1:
             middle = (clip + beyond) // 2
             clip, beyond = (middle, beyond) if bounds[middle] <= position else (clip, middle)
@@ -119,7 +123,8 @@ def _count_or_fill(bounds: Integers, starts: Integers, counts: Integers, out: In
                 for line, value in enumerate((clip, offset, size, window, place)):
                     out[line, piece] = value
             piece, place = piece + 1, place + size
-            clip, offset = (clip + 1) % (len(bounds) - 1), 0
+            clip = (clip + 1) % (len(bounds) - 1)
+            offset = 0
     return piece
 
 

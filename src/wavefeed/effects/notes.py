@@ -26,7 +26,8 @@ class Transpose(Effect):
         checks.number("high", self.high, checks.number("low", self.low, 0, 127), 127)
 
     def apply(self, rows: Rows, drawn: Drawn) -> Rows:
-        pitches, pitched = rows.values[:, PITCH], rows.values[:, IS_DRUM] == 0
+        pitches = rows.values[:, PITCH]
+        pitched = rows.values[:, IS_DRUM] == 0
         down = self.low - pitches.min(axis=1, where=pitched, initial=127)
         up = self.high - pitches.max(axis=1, where=pitched, initial=0)
         drawn["semitones"] = drawn["semitones"].clip(np.minimum(down, 0), np.maximum(up, 0)).astype(np.int64)

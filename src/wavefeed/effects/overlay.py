@@ -16,7 +16,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans
 from wavefeed.dsp.vector import Value, floats_at
 from wavefeed.effects.effect import Drawn, NativeEffect
-from wavefeed.effects.noise_stream import SILENCE, NoiseStream, Pieces
+from wavefeed.effects.noise_stream import SILENCE, NoisePieces, NoiseStream
 from wavefeed.effects.ranges import DECIBELS, Range
 from wavefeed.effects.source import SourceEffect
 from wavefeed.sampling.keys import Dice
@@ -54,7 +54,8 @@ class Overlay(SourceEffect, NativeEffect):
         if not (wanted := self._layers(rows, drawn) > 0).any():
             return rows
         spans, noise = self._audible_noise(rows, drawn)
-        ratios, by_rms = 10 ** (drawn["snr"] / -20), self.measure == "rms"
+        ratios = 10 ** (drawn["snr"] / -20)
+        by_rms = self.measure == "rms"
         return rows.each(_overlay, noise, ratios, by_rms, Scratch(_BLOCK), where=wanted, keeping=spans)
 
     def _layers(self, rows: Rows, drawn: Drawn) -> Any:
@@ -62,7 +63,8 @@ class Overlay(SourceEffect, NativeEffect):
 
     def _audible_noise(self, rows: Rows, drawn: Drawn) -> tuple[Spans, _Noise]:
         """Where a row's noise would be silent, its drawn `start` moves on to the next sound."""
-        stream, layers = self._loaded(rows.rate), self._layers(rows, drawn)
+        stream = self._loaded(rows.rate)
+        layers = self._layers(rows, drawn)
         locate = _located_by_channel if self._spreads(stream, rows.values.shape[1]) else _located
         spans, noise = locate(stream, drawn["start"], layers, rows)
         _find_silent(rows.lengths, rows.values.shape[1], noise, np.empty(_BLOCK, np.float32), silent := layers > 0)
@@ -84,12 +86,13 @@ class Overlay(SourceEffect, NativeEffect):
         return values | {"source_id": source_id, "start": start}
 
 
-def _pieces(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> Pieces:
+def _pieces(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> NoisePieces:
     """Each piece's window is its row. A row's layers follow each other in the stream."""
     owners = np.repeat(np.arange(len(layers)), layers)
-    counts, numbers = rows.lengths[owners], np.arange(len(owners)) - owners.searchsorted(owners)
+    counts = rows.lengths[owners]
+    numbers = np.arange(len(owners)) - owners.searchsorted(owners)
     cuts, windows, places = stream.pieces(starts[owners] + numbers * counts, counts)
-    return Pieces(cuts, owners[windows], places)
+    return NoisePieces(cuts, owners[windows], places)
 
 
 def _located(stream: NoiseStream, starts: Integers, layers: Integers, rows: Rows) -> tuple[Spans, _Noise]:
@@ -151,7 +154,8 @@ def _overlay(
     clip_level = noise_level = mixed_peak = 0.0
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):
-            count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
+            count = min(_BLOCK, length - first)
+            samples = floats_at(clip[channel, first:].ctypes.data)
             block = _block(noise, row, channel, len(clip), first, count, scratch)
             clip_level = _level(clip_level, samples, count, by_rms)
             noise_level = _level(noise_level, block, count, by_rms)
@@ -162,7 +166,8 @@ def _overlay(
         spans[index].scale *= ratios[row] * clip_level / noise_level
     for channel in range(len(clip)):
         for first in range(0, length, _BLOCK):
-            count, samples = min(_BLOCK, length - first), floats_at(clip[channel, first:].ctypes.data)
+            count = min(_BLOCK, length - first)
+            samples = floats_at(clip[channel, first:].ctypes.data)
             _sum_noise(noise, row, channel, len(clip), first, count, samples, ADDING)
             mixed_peak = 0.0 if by_rms else max(mixed_peak, peak_at(samples, count))
     if not by_rms:

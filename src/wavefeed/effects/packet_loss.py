@@ -33,9 +33,11 @@ def _lose(
 ) -> None:
     """Gilbert's model: whether a packet is lost rests only on the one before. A high rate makes runs longer."""
     row, clip, length = this_row(turn, audio, lengths)
-    rate, size = rates[row], sizes[row]
+    rate = rates[row]
+    size = sizes[row]
     recovering = min(1 / bursts[row], (1 - rate) / max(rate, 1e-12))
-    failing, chance = recovering * rate / max(1 - rate, 1e-12), rate
+    failing = recovering * rate / max(1 - rate, 1e-12)
+    chance = rate
     for first in range(0, length, size):
         is_lost = uniform_at(keys[row], first // size) < chance
         chance = 1 - recovering if is_lost else failing

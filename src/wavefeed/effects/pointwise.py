@@ -29,7 +29,8 @@ class _Pointwise(NativeEffect):
         return super().draw(dice, rows) | {"key": dice.keys("key")}
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        operation, amounts = self._operation, drawn["rate"] if self._operation == _DROP else np.abs(drawn["stddev"])
+        operation = self._operation
+        amounts = drawn["rate"] if self._operation == _DROP else np.abs(drawn["stddev"])
         lowest = 0.0 if self.domain == "spectrogram" else -np.inf  # Power cannot be negative.
         return rows.each(_change_values, drawn["key"], operation, amounts, lowest, where=drawn["applied"])
 
@@ -64,7 +65,8 @@ def _change_values(
     turn: int, values: Floats, lengths: Integers, keys: Integers, operation: int, amounts: Reals, lowest: float
 ) -> None:
     row, lines, length = this_row(turn, values, lengths)
-    key, amount = keys[row], splat(amounts[row])
+    key = keys[row]
+    amount = splat(amounts[row])
     for line in range(len(lines)):
         target = floats_at(lines[line].ctypes.data)
         for index in range(0, length, LANES):

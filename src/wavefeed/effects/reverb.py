@@ -23,7 +23,8 @@ class Reverb(NativeEffect):
     decay: Range = Range(10, limits=(0, 300))
 
     def _run(self, rows: Rows, drawn: Drawn) -> Rows:
-        delays, gains = self._delays(drawn, rows), 10 ** (drawn["decay"] / -20)
+        delays = self._delays(drawn, rows)
+        gains = 10 ** (drawn["decay"] / -20)
         ring_size = 1 << int(delays.max() + LANES).bit_length()
         rings = Scratch(len(_COMB_PRIMES) * (ring_size + LANES))
         return rows.each(_add_combs, delays, gains, ring_size, rings, where=drawn["applied"])
@@ -40,7 +41,8 @@ def _add_combs(
 ) -> None:
     """Each ring holds a comb's latest output, and its first vector again at its end, so that no load has to wrap."""
     row, clip, length = this_row(turn, audio, lengths)
-    gain, dry_peak = splat(gains[row]), peak(clip, length)
+    gain = splat(gains[row])
+    dry_peak = peak(clip, length)
     for channel in range(len(clip)):
         samples = floats_at(clip[channel].ctypes.data)
         for index in range(delays.shape[1] * (size + LANES)):

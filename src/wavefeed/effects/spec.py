@@ -86,7 +86,8 @@ def _deepspeech_group(text: str, folder: Path | None) -> Effect:
 
 
 def _members_and_options(text: str, group: type[Effect]) -> tuple[list[str], dict[str, Any]]:
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for character in text:
         depth += (character == "[") - (character == "]")
         if not 0 <= depth <= _DEEPEST_GROUP:

@@ -42,7 +42,8 @@ class SpecAugment(NativeEffect):
         super().__post_init__()
 
     def draw(self, dice: Dice, rows: Rows) -> Drawn:
-        drawn, frames = super().draw(dice, rows), rows.lengths
+        drawn = super().draw(dice, rows)
+        frames = rows.lengths
         for axis, extents in (("frequency", dice.constant(rows.values.shape[1])), ("time", frames)):
             most = int(self._ranges[f"{axis}_masks"].highest)
             uniforms = dice.uniform(f"{axis}_width", most), dice.uniform(f"{axis}_start", most)
@@ -96,7 +97,9 @@ def _draw_warps(warps: Integers, frames: Integers, for_points: Reals, for_moves:
 @row_kernel
 def _warp(turn: int, values: Floats, lengths: Integers, sources: Integers, targets: Integers, copy: Floats) -> None:
     row, lines, length = this_row(turn, values, lengths)
-    source, target, last = sources[row], targets[row], length - 1
+    source = sources[row]
+    target = targets[row]
+    last = length - 1
     before, after = source / target, (last - source) / (last - target)
     for line in lines:
         for frame in range(length):

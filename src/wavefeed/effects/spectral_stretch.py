@@ -43,7 +43,8 @@ class _Tables(NamedTuple):
 
 
 def stretched(rows: Rows, new_lengths: Integers) -> Rows:
-    tables, channels = _tables(rows.rate), rows.values.shape[1]
+    tables = _tables(rows.rate)
+    channels = rows.values.shape[1]
     size = len(tables.places)
     scratch = Scratch(2 * size + (_LINES + 2 * channels) * (size // 2 + LANES))
     shape = channels, int(new_lengths.max())
@@ -87,11 +88,14 @@ def _sine(turns: Any) -> Any:
 @subroutine
 def _load_frame(samples: Floats, centre: int, window: Floats, size: int, work: Value) -> None:
     """The centre goes to point 0, so that a tone has one phase in all its bins."""
-    half, source, weights = len(window) // 2, floats_at(samples.ctypes.data), floats_at(window.ctypes.data)
+    half = len(window) // 2
+    source = floats_at(samples.ctypes.data)
+    weights = floats_at(window.ctypes.data)
     for offset in range(half, size - half, LANES):
         store(work, 2 * offset, splat(0.0))
     for offset in range(-half, half, LANES):
-        first, place = centre + offset, 2 * (offset & size - 1)
+        first = centre + offset
+        place = 2 * (offset & size - 1)
         if 0 <= first < len(samples):
             store(work, place, multiply(load_first(source, first, len(samples) - first), load(weights, half + offset)))
         else:
@@ -108,11 +112,15 @@ def _analyse(work: Value, places: Integers, spectrum: Value, sums: Value, step: 
     apart, are the power; the last frame times that earlier one's conjugate; and each bin times the conjugate of the one
     below. The last two are complex, and take two lines each.
     """
-    size, below_real, below_imag = len(places), _F(0), _F(0)
+    size = len(places)
+    below_real = _F(0)
+    below_imag = _F(0)
     for k in range(size // 2 + 1):
         own, mirror = places[k], places[-k & size - 1]
-        real, imag = work[own] + work[mirror], work[own + LANES] - work[mirror + LANES]
-        earlier_real, earlier_imag = work[own + LANES] + work[mirror + LANES], work[mirror] - work[own]
+        real = work[own] + work[mirror]
+        imag = work[own + LANES] - work[mirror + LANES]
+        earlier_real = work[own + LANES] + work[mirror + LANES]
+        earlier_imag = work[mirror] - work[own]
         last_real, last_imag = spectrum[k], spectrum[step + k]
         sums[k] += real * real + imag * imag
         sums[step + k] += last_real * earlier_real + last_imag * earlier_imag
@@ -128,7 +136,8 @@ def _keep_strongest(power: Value, past: Value, bins: int, kept: Value) -> None:
 
     They form the maximum spanning tree: each new bin closes one loop, which loses its weakest link.
     """
-    weakest, place = past[0], 1
+    weakest = past[0]
+    place = 1
     kept[1], kept[2 * bins] = 1, 0
     for k in range(1, bins):
         beside = min(power[k - 1], power[k])
@@ -141,7 +150,9 @@ def _keep_strongest(power: Value, past: Value, bins: int, kept: Value) -> None:
 @subroutine
 def _turn_on(angles: Value, sums: Value, step: int, trust: Floats, growth: float, spare: Value) -> None:
     """From the last frame's angles to this one's. Time grows by the share `growth`, and so does each delay."""
-    bins, past, rises = len(trust), spare, advanced(spare, step)
+    bins = len(trust)
+    past = spare
+    rises = advanced(spare, step)
     for k in range(bins):
         real, imag = sums[step + k], sums[2 * step + k]
         angles[k] += _angle(real, imag)
@@ -150,7 +161,9 @@ def _turn_on(angles: Value, sums: Value, step: int, trust: Floats, growth: float
         rises[k] = _angle(sums[3 * step + k], sums[4 * step + k]) * _F(growth)
     kept = advanced(spare, 2 * step)
     _keep_strongest(sums, past, bins, kept)
-    first, risen, offset = 0, _F(0), _F(0)
+    first = 0
+    risen = _F(0)
+    offset = _F(0)
     for k in range(bins):  # Each run of linked bins has one that is linked to the frame before.
         risen = rises[k] + (risen if k > first else _F(0))
         rises[k], offset = risen, angles[k] - risen if kept[2 * k + 1] else offset
@@ -165,7 +178,9 @@ def _load_turned(spectrum: Value, step: int, angles: Value, size: int, work: Val
     """The conjugate of the turned bins up to half the rate. The real part of its transform is the frame."""
     for first in range(0, size // 2, LANES):
         for lane in range(LANES):
-            real, imag, angle = spectrum[first + lane], spectrum[step + first + lane], angles[first + lane]
+            real = spectrum[first + lane]
+            imag = spectrum[step + first + lane]
+            angle = angles[first + lane]
             cosine, sine = _sine(angle + _F(0.25)), _sine(angle)
             work[2 * first + lane] = real * cosine - imag * sine
             work[2 * first + LANES + lane] = -real * sine - imag * cosine
@@ -180,13 +195,16 @@ def _stretch(
     turn: int, audio: Floats, lengths: Integers, out: Floats, new_lengths: Integers, tables: Any, room: Floats
 ) -> None:
     row, clip, length = this_row(turn, audio, lengths)
-    result, new_length = out[row % len(out)], new_lengths[row]
+    result = out[row % len(out)]
+    new_length = new_lengths[row]
     if new_length == length:
         for channel in range(len(clip)):
             move(floats_at(clip[channel].ctypes.data), floats_at(result[channel].ctypes.data), length)
         return
     hop, window, fade, twiddles, places, trust = tables
-    size, half, step = len(places), len(window) // 2, len(places) // 2 + LANES
+    size = len(places)
+    half = len(window) // 2
+    step = len(places) // 2 + LANES
     work, turns = floats_at(room.ctypes.data), floats_at(twiddles.ctypes.data)
     angles = advanced(work, 2 * size)
     sums, spare, spectra = advanced(angles, step), advanced(angles, 6 * step), advanced(angles, _LINES * step)

@@ -15,7 +15,8 @@ _LAGS_AT_ONCE = 2 * LANES
 
 
 def stretched(rows: Rows, new_lengths: Integers) -> Rows:
-    (_, channels, width), hop = rows.values.shape, max(1, round(_HOP_SECONDS * rows.rate))
+    (_, channels, width) = rows.values.shape
+    hop = max(1, round(_HOP_SECONDS * rows.rate))
     scratch = Scratch(2 * _LAGS_AT_ONCE + hop + channels * (width + 3 * hop + _LAGS_AT_ONCE))
     arguments = new_lengths, hop, max(1, int(rows.rate // _COMPARED_HZ)), scratch
     return rows.into("stretched", (channels, int(new_lengths.max())), _stretch, *arguments, lengths=new_lengths)
@@ -31,7 +32,8 @@ def _most_similar(
     their sum may cancel.
     """
     samples, channels, width = lines
-    best, best_score = (first + last) // 2, 0.0
+    best = (first + last) // 2
+    best_score = 0.0
     for start in range(first, last + 1, _LAGS_AT_ONCE):
         products = more_products = squares = more_squares = splat(0.0)
         for channel in range(channels):
@@ -43,9 +45,11 @@ def _most_similar(
         for place, vector in enumerate((products, more_products, squares, more_squares)):
             store(sums, place * LANES, vector)
         for lag in range(min(_LAGS_AT_ONCE, last + 1 - start)):
-            product, energy = np.float64(sums[lag]), sums[_LAGS_AT_ONCE + lag] + 1e-20
+            product = np.float64(sums[lag])
+            energy = sums[_LAGS_AT_ONCE + lag] + 1e-20
             if product * abs(product) > best_score * energy:
-                best, best_score = start + lag, product * product / energy
+                best = start + lag
+                best_score = product * product / energy
     return best
 
 
@@ -55,12 +59,15 @@ def _stretch(
 ) -> None:
     """Each hop of the output fades from the last segment's continuation to a similar one near where it is due."""
     row, clip, length = this_row(turn, audio, lengths)
-    result, new_length, hop = out[row % len(out)], new_lengths[row], max(1, min(hop, length // 4))
+    result = out[row % len(out)]
+    new_length = new_lengths[row]
+    hop = max(1, min(hop, length // 4))
     if new_length == length:
         for channel in range(len(clip)):
             move(floats_at(clip[channel].ctypes.data), floats_at(result[channel].ctypes.data), length)
         return
-    sums, width = floats_at(room.ctypes.data), length + 3 * hop + _LAGS_AT_ONCE
+    sums = floats_at(room.ctypes.data)
+    width = length + 3 * hop + _LAGS_AT_ONCE
     fade, padded = advanced(sums, 2 * _LAGS_AT_ONCE), advanced(sums, 2 * _LAGS_AT_ONCE + hop)
     for index in range(hop):
         fade[index] = np.sin(np.pi / 2 * (index + 0.5) / hop) ** 2
@@ -68,7 +75,8 @@ def _stretch(
         move(floats_at(clip[channel].ctypes.data), advanced(padded, channel * width), length)
         for index in range(channel * width + length, (channel + 1) * width):
             padded[index] = 0.0
-    ongoing, latest = 0, max(0, length - 2 * hop)
+    ongoing = 0
+    latest = max(0, length - 2 * hop)
     for start in range(0, new_length, hop):
         centre = min(latest, max(0, (start + hop // 2) * length // new_length - hop // 2))
         first, last = (max(0, centre - hop // 2), min(latest, centre + hop // 2)) if start else (0, 0)
@@ -76,7 +84,8 @@ def _stretch(
         if left <= hop < start:
             first = last = ongoing
         elif start and left <= 2 * hop:  # The last segment holds the clip's very end, where a consonant may lie.
-            first, last = max(0, length - left), max(0, length - left) + hop // 2
+            first = max(0, length - left)
+            last = max(0, length - left) + hop // 2
         chosen = _most_similar((padded, len(clip), width), ongoing, first, last, hop, stride, sums)
         for channel in range(len(clip)):
             old, new = advanced(padded, channel * width + ongoing), advanced(padded, channel * width + chosen)

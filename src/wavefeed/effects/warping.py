@@ -116,7 +116,8 @@ def _stretch_bins(turn: int, power: Floats, lengths: Integers, new_bins: Integer
     for step in range(bins):
         index = bins - 1 - step if new_bins[row] > bins else step
         place = index * bins / max(new_bins[row], 1)
-        below, kept = min(int(place), bins - 1), np.float32(index < new_bins[row])
+        below = min(int(place), bins - 1)
+        kept = np.float32(index < new_bins[row])
         upper_share = np.float32(place - int(place)) * kept
         lower, upper, target = lines[below], lines[min(below + 1, bins - 1)], lines[index]
         for frame in range(length):
@@ -129,7 +130,8 @@ def _stretch_frames(
 ) -> None:
     """`extents` are the rows' frames before and after."""
     row, lines, _ = this_row(turn, power, lengths)
-    count, new_count = extents[0][row], extents[1][row]
+    count = extents[0][row]
+    new_count = extents[1][row]
     for frame in range(new_count):
         place = frame * count / new_count
         places[0, frame], places[1, frame] = int(place), min(int(place) + 1, count - 1)
@@ -156,7 +158,10 @@ def _warp(
 ) -> None:
     """`scratch` holds each time line's weights, then one bin's two shifts. `copy` has a border for the last cells."""
     row, lines, length = this_row(turn, power, lengths)
-    bins, flows, time_lines, bin_lines = len(lines), scratch[-2:], grids[row, 0], grids[row, 1]
+    bins = len(lines)
+    flows = scratch[-2:]
+    time_lines = grids[row, 0]
+    bin_lines = grids[row, 1]
     for index in range(bins + 1):
         source = lines[min(index, bins - 1)]
         for frame in range(length):

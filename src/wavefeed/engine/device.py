@@ -11,7 +11,7 @@ from wavefeed.dsp.rows import LEAST_VARIANCE, Rows
 from wavefeed.effects.effect import Drawn, Effect
 from wavefeed.effects.on_device import apply_on_device
 from wavefeed.effects.on_device.batches import per_row, sounding
-from wavefeed.engine.host import MIXTURE, Host, Mixed, Summand
+from wavefeed.engine.host import MIXTURE, Host, StemSums, Summand
 from wavefeed.features.extractor import Extractor
 from wavefeed.features.on_device import extractor_on
 from wavefeed.system.extras import is_tensor
@@ -20,7 +20,8 @@ from wavefeed.system.gate import wait_for_room
 
 class Device(Host):
     def __init__(self, device: Any) -> None:
-        self._device, self.suffix = device, f" on {device.type}"
+        self._device = device
+        self.suffix = f" on {device.type}"
 
     def uploaded(self, signal: Any, outline: Rows, width: int = 0) -> Rows:
         """Stored spans are summed into rows like `outline`, and at least `width` wide."""
@@ -53,7 +54,7 @@ class Device(Host):
         centred = zeroed(rows.values - sounding(rows).sum(2, keepdim=True) / counts, rows.lengths)
         return replace(rows, values=centred * (centred.square().sum(2, keepdim=True) / counts + LEAST_VARIANCE).rsqrt())
 
-    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> Mixed:
+    def mixed(self, stems: dict[str, list[Summand]], outline: Rows, width: int) -> StemSums:
         """For summands that start together."""
 
         def placed(part: Summand) -> Any:
@@ -62,4 +63,4 @@ class Device(Host):
 
         out = {name: functools.reduce(torch.add, map(placed, parts)) for name, parts in stems.items()}
         total: Any = sum(out.values())
-        return Mixed(out, replace(outline, values=out.get(MIXTURE, total)), total.isfinite().flatten(1).all(1))
+        return StemSums(out, replace(outline, values=out.get(MIXTURE, total)), total.isfinite().flatten(1).all(1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from wavefeed.dsp.mixing import mix, sum_with_gain_line
 from wavefeed.dsp.placing import Laid, balance, placed
-from wavefeed.dsp.row_kernels import Pending, Room
+from wavefeed.dsp.row_kernels import Pending, RowMemory
 from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of
 from wavefeed.effects.effect import Drawn, Effect, result_of
@@ -20,7 +20,7 @@ Summand = Sequence[Spans] | Rows | Laid  # A signal that nothing has changed is 
 MIXTURE = "mixture"  # A stem of this name takes the place of the sum.
 
 
-class Mixed(NamedTuple):
+class StemSums(NamedTuple):
     """Each stem's sum, and the mixture: their total, unless it is among them. All exist once that is computed."""
 
     stems: dict[str, Any]
@@ -64,7 +64,8 @@ class Mixer:
     def __init__(
         self, stems: dict[str, list[Summand]], outline: Rows, width: int, *, only_active: bool = False
     ) -> None:
-        self._names, self._room = list(stems), Room("mixture", (*outline.values.shape[:2], width))
+        self._names = list(stems)
+        self._room = RowMemory("mixture", (*outline.values.shape[:2], width))
         calls = [call for each in stems.values() for part in each if isinstance(part, Rows) for call in part.calls]
         self._mixture = replace(outline, values=Pending(self._room, [*outline.calls, *calls]))
         self._laid = [[laid for part in each for laid in _as_laid(part)] for each in stems.values()]
@@ -77,12 +78,12 @@ class Mixer:
         first_stem = self._names.index(MIXTURE) if MIXTURE in self._names else 0
         return sum_with_gain_line(self._spans, first_stem, self._mixture)
 
-    def mixed(self, wanted: Collection[str], mastered: Rows | None = None) -> Mixed:
+    def mixed(self, wanted: Collection[str], mastered: Rows | None = None) -> StemSums:
         """The stems that are wanted, which may include the mixture, are written around the cache."""
         out = {name: self._mixture.buffers.take(f"stem {name}", self._room.shape) for name in wanted}
         self._room.array = out.get(MIXTURE)
         outputs = list(map(out.get, dict.fromkeys([*self._names, MIXTURE])))
-        return Mixed(out, self._mixture, mix(self._spans, outputs, self._mixture, mastered, self._laid))
+        return StemSums(out, self._mixture, mix(self._spans, outputs, self._mixture, mastered, self._laid))
 
 
 def _as_laid(summand: Summand) -> list[Laid]:
@@ -93,7 +94,8 @@ def _as_laid(summand: Summand) -> list[Laid]:
 
 def masked_features(extractor: Extractor, audio: Rows, masks: list[tuple[Effect, Drawn]]) -> Rows:
     """The feature kernel zeroes masked bins and frames on its way, so no spectrogram is formed."""
-    outline, count = extractor.outline(audio), len(audio.lengths)
+    outline = extractor.outline(audio)
+    count = len(audio.lengths)
     bins = Rows(np.ones((count, extractor.bins, 1), np.float32), np.ones(count, np.int64), 1, audio.buffers)
     frames = replace(outline, values=np.ones((count, 1, int(outline.extents.max())), np.float32))
     for effect, drawn in masks:

@@ -154,8 +154,10 @@ class Job:
 
     def lap(self, stage: str, queued: Iterable[RowCall] = ()) -> None:
         """Book the time since the last lap to a stage. The calls that it has `queued` are booked to it as they run."""
-        watch, seconds = self._stopwatch, self.tally.stage_seconds
-        start, watch.lap_start = watch.lap_start, time.perf_counter()
+        watch = self._stopwatch
+        seconds = self.tally.stage_seconds
+        start = watch.lap_start
+        watch.lap_start = time.perf_counter()
         seconds[stage] += watch.lap_start - start
         for call in queued:
             watch.queued.setdefault(call, stage)

@@ -13,7 +13,7 @@ from wavefeed.dsp.rows import Rows
 from wavefeed.dsp.spans import Spans, spans_of, summed
 from wavefeed.effects.chain import Step
 from wavefeed.effects.effect import Drawn, Effect, FailedRowError, draws_of, movement_of
-from wavefeed.effects.groups import Turn
+from wavefeed.effects.groups import MemberRun
 from wavefeed.engine.backends import backend_for
 from wavefeed.engine.host import HOST, Host, masked_features
 from wavefeed.engine.job import Job
@@ -73,7 +73,9 @@ class Signal:
     def taken_on(self, scope: Scope, steps: Sequence[Step], *, may_upload: bool) -> "Signal":
         """The same rows in the hands of the next field."""
         signal = copy.copy(self)
-        signal.scope, signal.may_upload, signal.sample_rate = scope, may_upload, self.rows.rate
+        signal.scope = scope
+        signal.may_upload = may_upload
+        signal.sample_rate = self.rows.rate
         signal.steps = steps if self.job is None or self.job.request.effects else ()
         return signal
 
@@ -90,7 +92,7 @@ class Signal:
                 self.done(effect.name, self.backend.applied(effect, before, drawn))
             except FailedRowError as error:
                 raise WavefeedError(self._about(error.row, str(error))) from error.__cause__
-            for turn in Turn(effect, drawn, before, self.rows).leaves() if self._is_followed else ():
+            for turn in MemberRun(effect, drawn, before, self.rows).leaves() if self._is_followed else ():
                 if any(movement_of(turn.effect)):
                     self._move(TimeMap.of_turn(turn))
             self._finish_step(drawn, before)  # Only now, since an effect may settle a draw as it applies it.
@@ -108,7 +110,8 @@ class Signal:
 
     def resampled(self, rate: int, size: int | None) -> "Signal":
         """On the host, since a device has no resampler."""
-        lengths, own_rate = self.rows.lengths, int(self.rows.rate)
+        lengths = self.rows.lengths
+        own_rate = int(self.rows.rate)
         counts = at_most(resampled_length(lengths, own_rate, rate), size)
         rows = resampled(self.rows.deferred(), np.full(len(lengths), own_rate / rate), counts)
         self.sample_rate = rate
@@ -123,12 +126,14 @@ class Signal:
         rows = self.rows.computed()
         _, channels, width = rows.values.shape
         self.rows = replace(rows, values=rows.values.reshape(-1, 1, width), lengths=np.repeat(rows.lengths, channels))
-        self.spread, self.stored = self.spread.in_channels(channels), ()
+        self.spread = self.spread.in_channels(channels)
+        self.stored = ()
         return self
 
     def rows_as_channels(self) -> "Signal":
         """The finished features of each row's channels, joined again."""
-        rows, channels = self.rows, self.spread.channels
+        rows = self.rows
+        channels = self.spread.channels
         values = rows.values.reshape(-1, channels, *rows.values.shape[1:])
         self.rows = replace(rows, values=values, lengths=rows.lengths[::channels])
         return self
@@ -140,7 +145,8 @@ class Signal:
         if not effects:
             return self.done("features", self.backend.extractor(extractor).features(audio))
         if self.backend is HOST and all(effect._folds_into == "features" for effect in effects):
-            outline, masks = extractor.outline(audio), []
+            outline = extractor.outline(audio)
+            masks = []
             for effect in effects:
                 masks.append((effect, drawn := self._drawn(outline)))
                 self._finish_step(drawn, outline)
@@ -199,7 +205,8 @@ class Signal:
         if self.job is None:  # Queueing one clip would cost more than it saves.
             return self.rows
         if (backend := self._next_backend()) is not self.backend:
-            self.rows, self.backend = backend.uploaded(self.stored or self.rows, self.rows), backend
+            self.rows = backend.uploaded(self.stored or self.rows, self.rows)
+            self.backend = backend
             self.job.lap("upload")
         return self.rows.deferred() if self.backend is HOST else self.rows
 
@@ -222,7 +229,8 @@ class Signal:
         return draws_of(effect, self.spread.dice_in(names, self.job).within(effect.name, occurrence), rows)
 
     def _finish_step(self, drawn: Drawn, rows: Rows) -> None:
-        effect, self.steps = self.steps[0].effect, self.steps[1:]
+        effect = self.steps[0].effect
+        self.steps = self.steps[1:]
         if self.job is None:
             return
         self.draws += ((effect, drawn),)
@@ -231,7 +239,8 @@ class Signal:
             notes["effects"].append({"effect": effect.name, **values, **self.scope.labels, **labels})
 
     def _require_finite(self, stage: str) -> None:
-        self.rows, self.stored = self.rows.computed(), ()
+        self.rows = self.rows.computed()
+        self.stored = ()
         for row, extent in enumerate(self.rows.extents.tolist()):
             if not (abs(self.rows.values[row, :, :extent]) <= MOST_FLOAT32).all():
                 remedy = "Replace its file." if stage == "read" else "Check that stage, and the levels that lead to it."

@@ -7,7 +7,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.arrays import Floats
 from wavefeed.dsp.rows import Rows
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS, draws_of
 from wavefeed.effects.level import Scaling
 from wavefeed.engine.signal import Signal
@@ -27,8 +27,9 @@ class Augment:
     """
 
     def __init__(self, specs: Specs) -> None:
-        self._chain = Chain(specs, WAVEFORM_DOMAINS, "Augment makes waveforms only")
-        self._steps, self._prepared_rate = self._chain.steps(), 0
+        self._chain = ParsedEffects(specs, WAVEFORM_DOMAINS, "Augment makes waveforms only")
+        self._steps = self._chain.steps()
+        self._prepared_rate = 0
 
     def __call__(self, audio: Any, rate: int, *, seed: int, clock: float = 0.0) -> Floats:
         """A new array with the effects applied to `audio`, which is samples or channels × samples."""
@@ -39,7 +40,8 @@ class Augment:
             self._chain.prepare(rate)
             self._prepared_rate = rate
         dice = Dice((checks.seed(seed),), _EXAMPLE, checks.number("clock", clock))
-        steps, gain = self._steps, 1.0
+        steps = self._steps
+        gain = 1.0
         if steps and isinstance(first := steps[0].effect, Scaling) and first._folds_into:  # The copy can apply it.
             gain = first._gains(draws_of(first, dice.within(first.name, steps[0].occurrence), _NO_ROWS)).item()
             steps = steps[1:]

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.effects.effect import movement_of
-from wavefeed.effects.groups import Turn
+from wavefeed.effects.groups import MemberRun
 from wavefeed.effects.movement import NO_CHANGE
 from wavefeed.sampling.windows import Cuts
 from wavefeed.stores.clips import Clips
@@ -28,7 +28,7 @@ class TimeMap(NamedTuple):
     last_seconds: Any = math.inf
 
     @classmethod
-    def of_turn(cls, turn: Turn) -> "TimeMap":
+    def of_turn(cls, turn: MemberRun) -> "TimeMap":
         """From the rows after an effect to those before it."""
         _, drawn, before, after = turn
         stretch, delay_seconds, semitones = (
@@ -37,7 +37,8 @@ class TimeMap(NamedTuple):
         )
         # Lengths are rounded to samples or frames, so a row's end counts only where the effect may have lost sound.
         is_lost = (delay_seconds != 0) | (after.lengths < before.lengths * stretch - 1)
-        offset, end = -delay_seconds / stretch, np.where(is_lost, after.lengths / after.rate, math.inf)
+        offset = -delay_seconds / stretch
+        end = np.where(is_lost, after.lengths / after.rate, math.inf)
         return cls(offset, 1 / stretch, semitones, np.maximum(offset, 0), offset + end / stretch)
 
     def then(self, later: "TimeMap") -> "TimeMap":
@@ -46,7 +47,8 @@ class TimeMap(NamedTuple):
             self.offset_seconds + self.scale * seconds
             for seconds in (later.offset_seconds, later.first_seconds, later.last_seconds)
         )
-        first, last = np.maximum(self.first_seconds, first), np.minimum(self.last_seconds, last)
+        first = np.maximum(self.first_seconds, first)
+        last = np.minimum(self.last_seconds, last)
         return TimeMap(offset, self.scale * later.scale, self.semitones + later.semitones, first, last)
 
     def picked(self, rows: Any) -> "TimeMap":

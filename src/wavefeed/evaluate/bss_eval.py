@@ -80,6 +80,7 @@ def _add_energies(spectra: Spectra, joint: Spectra, own: Spectra, energies: Real
                 on_own += own[k, output, index] * spectra[0, source * channels + index, k]
             stages = (spectra[0, output, k], on_own, on_all, spectra[1, output, k])
             for score in range(3):
-                kept, added = stages[score], stages[score + 1] - stages[score]
+                kept = stages[score]
+                added = stages[score + 1] - stages[score]
                 energies[source, score, 0] += weight * (kept.real**2 + kept.imag**2)
                 energies[source, score, 1] += weight * (added.real**2 + added.imag**2)

@@ -21,7 +21,8 @@ def correlations(inputs: NDArray[Any], outputs: NDArray[Any]) -> tuple[Reals, Re
     """
     import scipy.fft  # Slow to import.
 
-    count, step = len(inputs), _FFT_SIZE - TAPS
+    count = len(inputs)
+    step = _FFT_SIZE - TAPS
     total = np.zeros((_FFT_SIZE // 2 + 1, count, count + len(outputs)), np.complex128)
     for first in range(0, inputs.shape[1], _BLOCKS_AT_ONCE * step):
         reach = slice(first, first + _BLOCKS_AT_ONCE * step + TAPS)
@@ -56,7 +57,8 @@ def _solved(lagged: Reals, wanted: Reals) -> Reals:
     solution = np.zeros((taps * size, wanted.shape[2]))
     solution[:size] = np.linalg.solve(forward_error, wanted[0])
     for order in range(1, taps):
-        known, next_row = order * size, descending[:, -(order + 1) * size : -size]
+        known = order * size
+        next_row = descending[:, -(order + 1) * size : -size]
         overshoot = next_row @ forward[:known]
         forward_gain = np.linalg.solve(backward_error, overshoot)
         backward_gain = np.linalg.solve(forward_error, overshoot.T)

@@ -39,7 +39,8 @@ def si_sdr(reference: Any, estimate: Any) -> Any:
     A silent reference gives NaN, and a silent estimate the lowest score.
     """
     references, estimates = as_sources(reference, estimate)
-    library, scores = _library(references), []
+    library = _library(references)
+    scores = []
     for signal, guess in zip(references, estimates, strict=True):
         signal, guess = _precise(signal).reshape(-1), _precise(guess).reshape(-1)
         with np.errstate(invalid="ignore"):
@@ -56,9 +57,12 @@ def framewise_sdr(reference: Any, estimate: Any, window: int = 44100, hop: int |
     throughout is NaN throughout, and spoils no other.
     """
     references, estimates = as_sources(reference, estimate)
-    library, sounding, scores = _library(references), references.any(2).any(1), []
+    library = _library(references)
+    sounding = references.any(2).any(1)
+    scores = []
     for frame in frames_of(references.shape[2], window, hop):
-        signals, guesses = references[..., frame], estimates[..., frame]
+        signals = references[..., frame]
+        guesses = estimates[..., frame]
         # museval's rule for silence: the channels add up to exactly 0 at every sample.
         is_spoilt = (sounding & ~(signals.sum(1).any(1) & guesses.sum(1).any(1))).any()
         scores.append(library.where(sounding & ~is_spoilt, decibels(*_energies(signals, guesses)), math.nan))
@@ -105,7 +109,8 @@ def decibels(signal: Any, error: Any) -> Any:
 
 def _energies(references: Any, estimates: Any) -> Any:
     """Those of each reference, and those of each error."""
-    library, totals = _library(references), 0
+    library = _library(references)
+    totals = 0
     chunk = references.shape[2] if is_tensor(references) else _CHUNK  # On the host, a chunk stays in cache.
     for first in range(0, references.shape[2], chunk):
         signals = _precise(references[..., first : first + chunk])

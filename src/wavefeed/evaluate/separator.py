@@ -69,7 +69,8 @@ class Separator:
         if given.ndim not in (1, 2) or (given.ndim == 2 and not 0 < len(given) <= max(given.shape[1], 8)):
             raise WavefeedError(f"Audio must be channels × samples, not {tuple(given.shape)}. Transpose it?")
         samples = given[None] if given.ndim == 1 else given
-        length, starts = samples.shape[1], self._starts(samples.shape[1])
+        length = samples.shape[1]
+        starts = self._starts(samples.shape[1])
         out: Any = None
         totals = _zeros(samples, 0 if self._centred else length)
         rising = np.minimum(np.arange(1, 1 + self._segment * (not self._centred)), self._segment - self._hop + 1)
@@ -135,10 +136,12 @@ class Separator:
         if self._takes_dict is not None:
             return self._model(inputs) if self._takes_dict else self._model(*inputs.values())
         try:
-            result, self._takes_dict = self._model(*inputs.values()), False
+            result = self._model(*inputs.values())
+            self._takes_dict = False
         except (LookupError, TypeError, AttributeError) as error:
             try:
-                result, self._takes_dict = self._model(inputs), True
+                result = self._model(inputs)
+                self._takes_dict = True
             except Exception as second:  # noqa: BLE001
                 if "condition" in inputs and isinstance(error, TypeError):
                     raise WavefeedError(f"The model takes no condition ({error}). Leave that out.") from error

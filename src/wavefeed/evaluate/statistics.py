@@ -20,7 +20,10 @@ def read_statistics(file: Path) -> list[dict[str, Any]]:
         try:
             if line.strip():
                 entries.append(entry := json.loads(line))
-                newer, _, _, _ = entry["version"] > FORMAT_VERSION, entry["step"], entry["name"], entry["scores"]
+                newer = entry["version"] > FORMAT_VERSION
+                _ = entry["step"]
+                _ = entry["name"]
+                _ = entry["scores"]
                 if newer:
                     raise WavefeedError(f"{file}:{number}: is from a newer wavefeed. Upgrade, or name another file.")
         except (ValueError, TypeError, KeyError) as error:

@@ -34,10 +34,13 @@ class TrackAudio:
         mixture: str | None = None,
         missing: str = "raise",
     ) -> None:
-        table, stored, named = corpus.table, tracks.names_in(corpus.table), tracks.named_stems(stems)
+        table = corpus.table
+        stored = tracks.names_in(corpus.table)
+        named = tracks.named_stems(stems)
         may_lack = checks.choice("missing", missing, tracks.MISSING_CHOICES) == "silence"
         names = tracks.track_names(table)
-        self.stems, self.names = list(named), [str(name) for name in names.to_pylist()]
+        self.stems = list(named)
+        self.names = [str(name) for name in names.to_pylist()]
         grids = {
             stem: np.hstack(
                 [
@@ -58,7 +61,8 @@ class TrackAudio:
         clips = clips_of(corpus).select(used)
         self.rate = tracks.shared_value(clips.table, "rate", checks.optional_whole("rate", rate))
         self.channels = tracks.shared_value(clips.table, "channels", checks.optional_whole("channels", channels))
-        self._reader, self._table = ClipReader(clips, self.rate, mono=self.channels == 1), clips.table
+        self._reader = ClipReader(clips, self.rate, mono=self.channels == 1)
+        self._table = clips.table
         self.lengths = [self._length(track) for track in range(len(names))]
 
     def _length(self, track: int) -> int:

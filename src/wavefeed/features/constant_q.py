@@ -33,7 +33,8 @@ class Bank(NamedTuple):
 
     @classmethod
     def of(cls, octaves: list[Octave], epsilon: float) -> "Bank":
-        groups, taps = [], list[Floats]()
+        groups = []
+        taps = list[Floats]()
         for halvings, hop, first_bin, filters in octaves:
             for first in range(0, len(filters), LANES):
                 own = filters[first : first + LANES]
@@ -55,14 +56,17 @@ def _halve(samples: Value, count: int, bank: Bank, room: Value) -> int:
     """In place. With the even and the odd samples apart, each tap is one load of neighbouring lanes."""
     reach, kept = len(bank.low_pass) // 2, (count + 1) // 2
     extent = kept + reach + _RUN
-    even, odd, source = room, advanced(room, extent), advanced(samples, -reach)
+    even = room
+    odd = advanced(room, extent)
+    source = advanced(samples, -reach)
     for index in range(extent):
         even[index] = source[2 * index]
         odd[index] = source[2 * index + 1]
     for first in range(0, kept, _RUN):
         a = b = c = d = e = f = g = h = splat(0.0)
         for tap in range(len(bank.low_pass)):
-            weight, run = splat(bank.low_pass[tap]), advanced(room, (tap & 1) * extent + first + (tap >> 1))
+            weight = splat(bank.low_pass[tap])
+            run = advanced(room, (tap & 1) * extent + first + (tap >> 1))
             a, b = multiply_add(weight, load(run, 0), a), multiply_add(weight, load(run, LANES), b)
             c, d = multiply_add(weight, load(run, 2 * LANES), c), multiply_add(weight, load(run, 3 * LANES), d)
             e, f = multiply_add(weight, load(run, 4 * LANES), e), multiply_add(weight, load(run, 5 * LANES), f)
@@ -108,7 +112,9 @@ def _transform(
 ) -> None:
     row, clip, length = this_row(turn, audio, lengths)
     vector.align_stack()
-    count, start, halvings = extents[row], scratch.ctypes.data, 0
+    count = extents[row]
+    start = scratch.ctypes.data
+    halvings = 0
     clear_bytes(start, 4 * bank.margin)
     move_bytes(start + 4 * bank.margin, clip.ctypes.data, 4 * length)
     clear_bytes(start + 4 * (bank.margin + length), 4 * (count - length + bank.margin))

@@ -42,10 +42,13 @@ class Extractor:
     def __init__(self, settings: Settings, *, before_silence: bool = False) -> None:
         if settings.normalize == "corpus" and settings.mean is None:
             raise WavefeedError('normalize="corpus" needs a corpus. Build a Speech task, and use its `features`.')
-        self.settings, self.bins = settings, settings.cqt or settings.n_fft // 2 + 1
+        self.settings = settings
+        self.bins = settings.cqt or settings.n_fft // 2 + 1
         self.framing = framing_of(settings).before_silence() if before_silence else framing_of(settings)
-        self.filters, self.log = _filters_of(settings, self.bins), _logarithm_of(settings)
-        self.cosines, self.finish = cosines(settings.mfcc or 0, len(self.filters)), Finish.of(settings)
+        self.filters = _filters_of(settings, self.bins)
+        self.log = _logarithm_of(settings)
+        self.cosines = cosines(settings.mfcc or 0, len(self.filters))
+        self.finish = Finish.of(settings)
         self._bank = FilterBank.of(self.filters, self.log, self.cosines)
         self.octaves = octaves_of(settings) if settings.cqt else []
         self._constant_q = Bank.of(self.octaves, settings.epsilon) if self.octaves else None
@@ -69,7 +72,8 @@ class Extractor:
         count = self.framing.counts(audio.values.size)
         out = Rows(np.empty((1, self.settings._lines, count), np.float32), np.array([count]), 1, audio.buffers)
         kernel, sizes = self._kernel(count, filtered=True)
-        tables, scratch = (self._layout[1], self._bank, _NO_MASKS), audio.buffers.take("", (sum(sizes),))
+        tables = (self._layout[1], self._bank, _NO_MASKS)
+        scratch = audio.buffers.take("", (sum(sizes),))
         arguments = audio.values, audio.lengths, out.values, audio.lengths, out.lengths, *tables, scratch, sizes
         run_on_first_row(kernel, *arguments)
         return self._finished(out, 0)

@@ -42,7 +42,8 @@ class Finish(NamedTuple):
 
 @subroutine
 def _highest(lines: Floats, count: int, least: float) -> float:
-    peaks, peak = splat(least), least
+    peaks = splat(least)
+    peak = least
     for line in lines:
         for frame in range(0, count - count % LANES, LANES):
             peaks = maximum(peaks, load(floats_at(line.ctypes.data), frame))
@@ -54,8 +55,12 @@ def _highest(lines: Floats, count: int, least: float) -> float:
 @subroutine
 def _mean_and_deviation(line: Floats, rule: tuple[int, float, float, float]) -> tuple[np.float32, np.float32]:
     """The sums are of the differences from the first value, so that a constant bin has a deviation of exactly 0."""
-    values, count, first = floats_at(line.ctypes.data), len(line), line[0] if len(line) else np.float32(0)
-    total, squares, whole = 0.0, 0.0, count - count % LANES
+    values = floats_at(line.ctypes.data)
+    count = len(line)
+    first = line[0] if len(line) else np.float32(0)
+    total = 0.0
+    squares = 0.0
+    whole = count - count % LANES
     for run in range(0, whole, _RUN):
         sums, shift = splat(0.0), splat(-first)
         for frame in range(run, min(run + _RUN, whole), LANES):
@@ -100,7 +105,9 @@ def finish(
 ) -> None:
     """Rescale a row's frames, and fill it up to `filled` with the features of `silence`, rescaled alike."""
     row, lines, length = this_row(turn, values, lengths)
-    whisper, statistics, count = steps.whisper, steps.statistics, extents[row]
+    whisper = steps.whisper
+    statistics = steps.statistics
+    count = extents[row]
     lowest = np.float32(_highest(lines, count, silence[0]) - WHISPER_RANGE if whisper else 0)
     for index, line in enumerate(lines):
         quiet = silence[index]

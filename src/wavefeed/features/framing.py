@@ -93,7 +93,8 @@ def framing_of(settings: Any) -> Framing:
     span = length if style in ("kaldi", "valid") else n_fft
     margin = {"valid": 0, "hifigan": (span - hop) // 2, "kaldi": (span - hop) // 2}.get(style, n_fft // 2)
     slack = hop // 2 if style == "kaldi" else 2 * margin - span + hop * (style not in ("whisper", "nemo"))
-    before, is_over_clip = (span - length) // 2, settings.preemphasis_over == "clip"
+    before = (span - length) // 2
+    is_over_clip = settings.preemphasis_over == "clip"
     weights = _weights(settings.window_type, length, settings.symmetric) * settings.scale
     return Framing(
         hop=hop,

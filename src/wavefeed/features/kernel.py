@@ -88,7 +88,8 @@ def _extend(clip: Value, length: int, extent: int, phasing: Phasing, start: int,
     """Copy `count` samples from `start` of the clip, zero-filled to `extent` and reflected as far as frames reach."""
     for index in range(count):
         edge[index] = 0.0
-    share, source = np.float32(phasing.clip_preemphasis), advanced(clip, start)
+    share = np.float32(phasing.clip_preemphasis)
+    source = advanced(clip, start)
     if 0 <= -start < count and length:
         edge[-start] = clip[0]
     for index in range(max(0, 1 - start), min(count, length - start)):
@@ -136,7 +137,8 @@ def _condition(phases: Value, phasing: Phasing, frames: Value) -> None:
         for phase in range(min(hop, span - column * hop)):
             a, b, c, d = b, c, d, add(a, load(phases, phase * stride + column))
     minus_mean = vector.multiply(add(add(a, b), add(c, d)), splat(-phasing.mean_share))
-    previous, factor = add(load(phases, 0), minus_mean), splat(-phasing.preemphasis)
+    previous = add(load(phases, 0), minus_mean)
+    factor = splat(-phasing.preemphasis)
     for column in range(columns):
         for phase in range(min(hop, span - column * hop)):
             samples = add(load(phases, phase * stride + column), minus_mean)
@@ -156,7 +158,8 @@ def _mask(spectrum: Value, bins: int, masks: Masks, row: int, frame: int, count:
 @functools.cache
 def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filtered: bool) -> Callable[..., None]:
     """The kernel for one FFT size, which makes the lowest `bins` bins, and writes them as they are or `filtered`."""
-    run_first, run_second = first_pass(split), second_pass(split, bins, magnitude, epsilon)
+    run_first = first_pass(split)
+    run_second = second_pass(split, bins, magnitude, epsilon)
     columns, groups, group_stride = split.second, split.groups, split.group_stride
 
     def analyse(
@@ -179,7 +182,8 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
         phases = advanced(spectrum, sizes[1])
         edge = advanced(phases, sizes[2])
         lines_per_column = LANES * phasing.hop // (LINE * columns) + 1
-        clip, lines = floats_at(samples.ctypes.data), out[row % len(out)]
+        clip = floats_at(samples.ctypes.data)
+        lines = out[row % len(out)]
         for block in range(-phasing.lead_blocks, (frame_counts[row] + LANES - 1) // LANES):
             _add_phases(clip, length, extents[row], block + phasing.lead_blocks, phasing, phases, edge)
             if block < 0:
@@ -193,8 +197,10 @@ def analyser(split: Split, bins: int, epsilon: float, *, magnitude: bool, filter
             for column in range(columns):
                 for line in range(column * lines_per_column, (column + 1) * lines_per_column):
                     vector.prefetch(upcoming, line * LINE)
-                window, twiddles = phasing.window[column].ctypes.data, phasing.twiddles[column].ctypes.data
-                inputs, outputs = phasing.offsets[column].ctypes.data, advanced(work, 2 * LANES * column)
+                window = phasing.window[column].ctypes.data
+                twiddles = phasing.twiddles[column].ctypes.data
+                inputs = phasing.offsets[column].ctypes.data
+                outputs = advanced(work, 2 * LANES * column)
                 run_first(frames, inputs, floats_at(window), floats_at(twiddles), outputs)
             for group in range(groups):
                 # The output is not in cache. Asking for a few lines at a time hides the wait behind the FFT.

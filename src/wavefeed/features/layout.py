@@ -47,7 +47,9 @@ def _transpose(values: Floats, lengths: Integers, fill: float, out: Floats) -> N
     """The last square of each axis overlaps the one before."""
     _, bins, stride = values.shape
     for row in range(len(values)):
-        length, source, target = lengths[row], floats_at(values[row].ctypes.data), floats_at(out[row].ctypes.data)
+        length = lengths[row]
+        source = floats_at(values[row].ctypes.data)
+        target = floats_at(out[row].ctypes.data)
         has_squares = bins >= LANES and length >= LANES
         for frame in range(0, length if has_squares else 0, LANES):
             for line in range(0, bins, LANES):

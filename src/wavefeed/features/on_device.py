@@ -50,7 +50,10 @@ class DeviceExtractor:
     """`Extractor`'s methods, for tensors. Each row is framed by its own length."""
 
     def __init__(self, host: Extractor, device: Any) -> None:
-        self._host, self._device, self._settings, self._framing = host, device, host.settings, host.framing
+        self._host = host
+        self._device = device
+        self._settings = host.settings
+        self._framing = host.framing
         self._bins = int(np.flatnonzero(host.filters.any(axis=0)).max(initial=0)) + 1
         tables = (host.framing.window[: host.framing.span], host.filters[:, : self._bins], host.cosines)
         self._window, self._filters, self._cosines = (resident(table, device) for table in tables)
@@ -61,7 +64,8 @@ class DeviceExtractor:
         return self.filtered(self.power(audio, self._bins), self._host.filled_frames(audio))
 
     def power(self, audio: Rows, bins: int | None = None, frame_step: int = _FRAME_STEP) -> Rows:
-        framing, outline = self._framing, self._host.outline(audio)
+        framing = self._framing
+        outline = self._host.outline(audio)
         count = -(-max(1, int(outline.extents.max())) // frame_step) * frame_step
         if self._host.octaves:
             return replace(outline, values=self._constant_q(audio, count)[:, :bins] + self._settings.epsilon)
@@ -77,15 +81,19 @@ class DeviceExtractor:
         return self._finished(replace(power, values=self._summed(power.values)), filled)
 
     def _constant_q(self, audio: Rows, count: int) -> Any:
-        samples, extents, halvings = zeroed(audio.values, audio.lengths), audio.extents, 0
-        samples, powers = pad(samples, (0, max(0, int(extents.max()) - samples.shape[2]))), []
+        samples = zeroed(audio.values, audio.lengths)
+        extents = audio.extents
+        halvings = 0
+        samples = pad(samples, (0, max(0, int(extents.max()) - samples.shape[2])))
+        powers = []
         for octave, taps in zip(self._host.octaves, self._taps, strict=True):
             for _ in range(octave.halvings - halvings):
                 halved = conv1d(
                     samples, self._low_pass.to(samples.dtype), stride=2, padding=self._low_pass.shape[2] // 2
                 )
                 samples = zeroed(halved, extents := (extents + 1) // 2)
-            halvings, margin = octave.halvings, len(taps) // 2
+            halvings = octave.halvings
+            margin = len(taps) // 2
             covered = pad(samples[:, 0], (margin, (count - 1) * octave.hop + margin - samples.shape[2]))
             parts = covered.unfold(1, len(taps), octave.hop) @ taps.to(samples.dtype)
             powers.append(parts.square().unflatten(2, (2, -1)).sum(2))
@@ -98,7 +106,8 @@ class DeviceExtractor:
         return self._filters.to(values.dtype) @ values if self._settings.mels or self._settings.chroma else values
 
     def _finished(self, sums: Rows, filled: int) -> Rows:
-        settings, width = self._settings, max(filled, int(sums.extents.max()))
+        settings = self._settings
+        width = max(filled, int(sums.extents.max()))
         silence = self._summed(sums.values.new_full((1, self._bins, 1), settings.epsilon))
         values = pad(sums.values, (0, width - sums.values.shape[2]))
         if settings.depends_on_clip:  # A last frame of silence shows what becomes of it in each row.

@@ -22,8 +22,10 @@ class FunctionExtractor:
 
     def __init__(self, settings: Settings) -> None:
         assert settings.function is not None
-        self.settings, self._function = settings, settings.function
-        hop, name = settings.hop, checks.qualified_name(self._function)
+        self.settings = settings
+        self._function = settings.function
+        hop = settings.hop
+        name = checks.qualified_name(self._function)
         samples = max(_PROBED_FRAMES, settings.rate // hop) * hop
 
         def count(extra: int) -> int:

@@ -105,7 +105,8 @@ class Settings:
 
     def _check_filters(self) -> None:
         mels, mfcc = checks.optional_whole("mels", self.mels), checks.optional_whole("mfcc", self.mfcc)
-        fmin, fmax = checks.number("fmin", self.fmin, 0), checks.optional_number("fmax", self.fmax) or 0.0
+        fmin = checks.number("fmin", self.fmin, 0)
+        fmax = checks.optional_number("fmax", self.fmax) or 0.0
         fmax += self.rate / 2 * (fmax <= 0)
         if mels and not fmin < fmax <= self.rate / 2:
             raise OptionError(
@@ -127,7 +128,8 @@ class Settings:
         vars(self).update(mels=mels, mfcc=mfcc, fmin=fmin, fmax=fmax, power=int(self.power), floor=floor)
 
     def _check_constant_q(self) -> None:
-        cqt, per_octave = checks.optional_whole("cqt", self.cqt), checks.whole("bins_per_octave", self.bins_per_octave)
+        cqt = checks.optional_whole("cqt", self.cqt)
+        per_octave = checks.whole("bins_per_octave", self.bins_per_octave)
         if checks.flag("chroma", self.chroma) and (not cqt or per_octave % 12):
             raise OptionError(
                 "chroma", 'needs cqt, with a multiple of 12 bins_per_octave. Start from the preset "chroma".'

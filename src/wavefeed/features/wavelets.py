@@ -35,7 +35,8 @@ def centres_hz(settings: Any) -> Reals:
 
 def octaves_of(settings: Any) -> list[Octave]:
     """From the top down."""
-    hz, per_octave = centres_hz(settings), settings.bins_per_octave
+    hz = centres_hz(settings)
+    per_octave = settings.bins_per_octave
     ratio = 2 ** (2 / per_octave)
     quality = (ratio + 1) / (ratio - 1)
     top_hz = hz[-1] * (1 + _HANN_BANDWIDTH / 2 / quality)
@@ -46,7 +47,8 @@ def octaves_of(settings: Any) -> list[Octave]:
     early = max(0, min(math.ceil(math.log2(settings.rate / 2 / top_hz)) - 2, twos - len(stops) + 1))
     octaves = []
     for number, stop in enumerate(stops):
-        halvings, first = min(early + number, twos), max(0, stop - per_octave)
+        halvings = min(early + number, twos)
+        first = max(0, stop - per_octave)
         cycles = hz[first:stop] * 2**halvings / settings.rate
         taps = _taps(cycles, quality / cycles) * (settings.scale * 2 ** (halvings / 2))
         octaves.append(Octave(halvings, settings.hop >> halvings, first, taps.astype(np.complex64)))
@@ -78,7 +80,8 @@ def _taps(cycles: Reals, lengths: Reals) -> NDArray[np.complex128]:
     wavelets = np.zeros((len(cycles), size), complex)
     for wavelet, own_cycles, length in zip(wavelets, cycles, lengths, strict=True):
         places = np.arange(-length // 2, length // 2)
-        window, first = np.hanning(len(places) + 1)[:-1], (size - len(places)) // 2
+        window = np.hanning(len(places) + 1)[:-1]
+        first = (size - len(places)) // 2
         wavelet[first : first + len(places)] = np.exp(2j * np.pi * own_cycles * places) * window / window.sum()
     spectra = np.fft.fft(wavelets)[:, : size // 2 + 1]
     ascending = np.sort(np.abs(spectra))

@@ -6,7 +6,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.dsp.rows import Rows
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS, draws_of
 from wavefeed.engine.backends import suit_device
 from wavefeed.engine.job import Job
@@ -20,18 +20,18 @@ from wavefeed.sampling.windows import at_most
 class Applied(Derived):
     def __init__(self, site: Site, audio: Field, specs: Specs) -> None:
         why_not = "apply gives audio. Give it to features(augment=)"
-        self._parsed = site.graph.catalogue.for_any(site.field, lambda: Chain(specs, WAVEFORM_DOMAINS, why_not))
+        self._parsed = site.graph.catalogue.for_any(site.field, lambda: ParsedEffects(specs, WAVEFORM_DOMAINS, why_not))
         shrinks = (effect.min_stretch for effect, _ in self._parsed.steps() if effect.min_stretch < 1)
         super().__init__(site, audio, tuple(shrinks))
         self.chains = [*self.chains, self._parsed]
         self.identity = "apply", self._parsed.fingerprint()
 
     @cached_property
-    def _chain(self) -> Chain:
+    def _chain(self) -> ParsedEffects:
         return self._parsed.suited_to(self.read.source.clips)
 
     @property
-    def all_chains(self) -> list[Chain]:
+    def all_chains(self) -> list[ParsedEffects]:
         return [*self._before.all_chains, self._parsed]
 
     def prepare(self) -> None:
@@ -47,7 +47,8 @@ class Applied(Derived):
         return lengths if self.size else self._parsed.longest(lengths)
 
     def planned_lengths(self, job: Job) -> Integers:
-        lengths, dice = self._before.planned_lengths(job), self.read.spread(job).dice_in(self.scope.names, job)
+        lengths = self._before.planned_lengths(job)
+        dice = self.read.spread(job).dice_in(self.scope.names, job)
         for effect, occurrence in self._chain.steps() if job.request.effects else ():
             if effect.min_stretch != 1 or effect.max_stretch != 1:
                 outline = Rows(np.empty((len(lengths), self.channels, 0)), lengths, self.rate, job.buffers)

@@ -201,5 +201,6 @@ class Audio(Field):
 def derived_audio(kind: type[Node], seconds: float | None, *arguments: Any, anchor: Field | None = None) -> Audio:
     audio = object.__new__(Audio)
     Field.__init__(audio, kind, *arguments, anchor=anchor)
-    audio._seconds, audio._parts = seconds, {}
+    audio._seconds = seconds
+    audio._parts = {}
     return audio

@@ -10,7 +10,7 @@ from wavefeed.corpus.corpus import CorpusLike, as_audio, clips_of, one_split
 from wavefeed.corpus.events.index import EventIndex
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.fields.choosers.word_windows import WordWindows
-from wavefeed.fields.sources import Decoding, Source, source_of
+from wavefeed.fields.sources import ClipSource, Decoding, source_of
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.frames import FrameReader
 
@@ -54,7 +54,7 @@ class Catalogue:
         """Something that does not rest on which clips are left out, made once."""
         return _once(self._for_any, key, make)
 
-    def source(self, decoding: Decoding) -> Source:
+    def source(self, decoding: Decoding) -> ClipSource:
         source = self.by_clip(decoding, lambda: source_of(self.clips, decoding))
         if self.word_windows is None:
             return source

@@ -27,7 +27,8 @@ class Chat(Output, Counted):
         self, site: Site, tokenizer: Any, audio: Field | None, stride: Any, audio_token: str | None, column: str
     ) -> None:
         super().__init__(site)
-        self._catalogue, self._column = site.graph.catalogue, column
+        self._catalogue = site.graph.catalogue
+        self._column = column
         heard = None if audio is None else site.output(audio)
         if not isinstance(heard, Framed | None) or (heard and heard.sound.read.views > 1):
             raise OptionError("audio", "must be the field of features or audio that the encoder gets, without views.")
@@ -62,7 +63,8 @@ class Chat(Output, Counted):
         frames, counts = np.zeros(0, np.int64), np.zeros(len(rows), np.int64)
         if self._heard:
             arrays = job.once(self._heard.values)
-            frames, counts = arrays["_lengths"], arrays.get("_counts", counts + 1)
+            frames = arrays["_lengths"]
+            counts = arrays.get("_counts", counts + 1)
         encoded = self._encoded(rows, counts)
         ids, is_answer = (np.concatenate(each) for each in zip(*encoded, strict=True))
         repeats = np.ones(len(ids), np.int64)
@@ -100,7 +102,8 @@ class Chat(Output, Counted):
 
     def _encoded(self, rows: Integers, audios: Integers | None) -> list[Encoded]:
         """`audios` is how many each row has, if that is known."""
-        clips, texts = self._catalogue.clips, []
+        clips = self._catalogue.clips
+        texts = []
         for at, turns in enumerate(clips.column(self._column).listed(rows)):
             try:
                 messages, marks = conversation_of(turns)

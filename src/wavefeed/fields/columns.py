@@ -28,7 +28,9 @@ class ColumnValues(Output):
         super().__init__(site)
         if isinstance(classes, str | Set | Mapping):
             raise WavefeedError(f"The classes of column {name!r} must be a list, in the order of their indices.")
-        self._sound, self._name, self._classes = sound_at(site, audio), name, classes
+        self._sound = sound_at(site, audio)
+        self._name = name
+        self._classes = classes
         self._read = self._sound.read
         self.follows_time = self._is_joined = name == "text" and self._sound.is_composed and classes is None
         self._as_lists = checks.flag("as_lists", as_lists)
@@ -101,11 +103,13 @@ class ColumnValues(Output):
 
     def _arrays(self, rows: Any) -> dict[str, Any]:
         """Lists of lists are arrays with more axes. Only the innermost may differ in length from row to row."""
-        values, owners = self._column.take(rows), np.arange(len(rows))
+        values = self._column.take(rows)
+        owners = np.arange(len(rows))
         shape: list[int] = []
         while True:
             lengths = np.asarray(pc.list_value_length(values).fill_null(0), np.int64)
-            values, parents = pc.list_flatten(values), owners
+            values = pc.list_flatten(values)
+            parents = owners
             owners = np.repeat(owners, lengths)
             if not is_list(values.type):
                 break

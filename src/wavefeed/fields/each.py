@@ -35,7 +35,9 @@ class Each(Output):
         super().__init__(site)
         if not callable(function):
             raise WavefeedError(f"each needs a function first, not {function!r:.80}.")
-        self._function, self._name, self._paddings = function, checks.qualified_name(function), site.graph.paddings
+        self._function = function
+        self._name = checks.qualified_name(function)
+        self._paddings = site.graph.paddings
         self._extras = self._extra_parameters(fields)
         self._inputs = {name: site.output(field, padded=True) for name, field in fields.items()}
         for output in self._inputs.values():

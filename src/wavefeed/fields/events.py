@@ -12,7 +12,7 @@ from wavefeed.engine.time_map import Origin
 from wavefeed.errors import OptionError, WavefeedError
 from wavefeed.fields.field import Field, Output, Site
 from wavefeed.fields.framed import Framed
-from wavefeed.fields.heard_events import Found, events_heard
+from wavefeed.fields.heard_events import FoundEvents, events_heard
 from wavefeed.fields.pooled_events import PooledEvents
 from wavefeed.fields.sound import Read, sound_at
 
@@ -31,7 +31,9 @@ class Following(Output):
         self, site: Site, audio: Field, name: str, like: Field | None = None, may_lack: bool = False, **how: bool
     ) -> None:
         super().__init__(site)
-        self.audio, self.sound, self.name = cast("Audio", audio), sound_at(site, audio), name
+        self.audio = cast("Audio", audio)
+        self.sound = sound_at(site, audio)
+        self.name = name
         self._may_lack = checks.flag("may_lack", may_lack) or len(self.sound.reads) > 1
         output = None if like is None else site.output(like, **how)
         if not isinstance(output, Framed | None):
@@ -63,7 +65,7 @@ class Following(Output):
     def _load(self) -> None:
         self.index  # noqa: B018
 
-    def heard(self, job: Job) -> tuple[Found, list[Origin]]:
+    def heard(self, job: Job) -> tuple[FoundEvents, list[Origin]]:
         """With what each of its parts stands for."""
         wanted = self.index.indexes
         origins = [origin for origin in (self._followed or self.sound).origins(job) if origin.audio in wanted]
@@ -92,11 +94,13 @@ class Events(Following):
         return [f"_{name}" for name in names]
 
     def values(self, job: Job) -> dict[str, Any]:
-        (found, origins), spread = self.heard(job), self.sound.read.spread(job)
+        (found, origins) = self.heard(job)
+        spread = self.sound.read.spread(job)
         if self._may_lack and not any(origin.rows is not None for origin in origins):
             found = _distinct(self.index, found)
         lengths = np.bincount(found.rows, minlength=len(spread.places))
-        is_real, arrays = np.arange(lengths.max()) < lengths[:, None], dict[str, Any]()
+        is_real = np.arange(lengths.max()) < lengths[:, None]
+        arrays = dict[str, Any]()
         for name, values in ({"start": found.start, "end": found.end} | _values(self.index, found)).items():
             arrays[f"_{name}"] = np.full(is_real.shape, self.padding.value or 0, values.dtype)
             arrays[f"_{name}"][is_real] = values
@@ -109,7 +113,7 @@ class Events(Following):
         return spread.shaped(arrays | {"_label": by_row, "_lengths": lengths})
 
 
-def _values(index: PooledEvents, found: Found) -> dict[str, Any]:
+def _values(index: PooledEvents, found: FoundEvents) -> dict[str, Any]:
     values = {name: each[found.numbers] for name, each in index.values.items()}
     values = {name: each.astype(np.float32 if each.dtype.kind == "f" else np.int64) for name, each in values.items()}
     if "pitch" in values:
@@ -117,7 +121,7 @@ def _values(index: PooledEvents, found: Found) -> dict[str, Any]:
     return values
 
 
-def _distinct(index: PooledEvents, found: Found) -> Found:
+def _distinct(index: PooledEvents, found: FoundEvents) -> FoundEvents:
     facts: Any = [
         found.rows,
         found.start.round(6),

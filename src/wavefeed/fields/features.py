@@ -9,7 +9,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.resampler_rows import resampled_length
-from wavefeed.effects.chain import Chain, Specs, Step
+from wavefeed.effects.chain import ParsedEffects, Specs, Step
 from wavefeed.effects.pointwise import Add
 from wavefeed.engine.backends import suit_device
 from wavefeed.engine.job import Batch, Job
@@ -39,12 +39,15 @@ class FeatureFrames(Framed):
     def __init__(self, site: Site, audio: Field, choice: str | Features, specs: Specs, fits: Field | None) -> None:
         super().__init__(site, audio)
         self._given = as_features(choice)
-        domains, why_not = ["spectrogram", "features"], "these are features. Give it to apply"
+        domains = ["spectrogram", "features"]
+        why_not = "these are features. Give it to apply"
         if self._is_stored:
-            domains, why_not = ["features"], "the corpus holds finished features"
+            domains = ["features"]
+            why_not = "the corpus holds finished features"
         elif self._given.function:
-            domains, why_not = ["features"], "a function gives finished features"
-        self._chain = site.graph.catalogue.for_any(self.field, lambda: Chain(specs, domains, why_not))
+            domains = ["features"]
+            why_not = "a function gives finished features"
+        self._chain = site.graph.catalogue.for_any(self.field, lambda: ParsedEffects(specs, domains, why_not))
         self.chains = [self._chain]
         self.identity = "features", settings_of(self._given), self._chain.fingerprint()
         tokens = None if fits is None else site.output(fits)
@@ -55,7 +58,8 @@ class FeatureFrames(Framed):
     @cached_property
     def features(self) -> Features:
         """With any statistics of the corpus."""
-        given, read = self._given, self.sound.read
+        given = self._given
+        read = self.sound.read
         if self._is_stored:
             return as_exported(given, read.source.clips)
         if given.normalize != "corpus" or given.mean is not None:
@@ -99,7 +103,8 @@ class FeatureFrames(Framed):
         return not (self._resamples or self._given.function) and suit_device(self._steps, self.rate)
 
     def longest_seconds(self) -> Reals:
-        samples, hop = self._most_samples(), self.framing.hop if self.framing else 1
+        samples = self._most_samples()
+        hop = self.framing.hop if self.framing else 1
         if self.padding.fixed:
             samples = np.full_like(samples, self.padding.width(0) * hop)
         elif not self.size:

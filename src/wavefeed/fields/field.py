@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wavefeed.arrays import Integers
-from wavefeed.effects.chain import Chain
+from wavefeed.effects.chain import ParsedEffects
 from wavefeed.effects.ranges import Range
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.spread import Scope
@@ -37,12 +37,16 @@ class Field:
         self, kind: type["Node"], *arguments: Any, inputs: Sequence["Field"] = (), anchor: "Field | None" = None
     ) -> None:
         """An `anchor` is a field that it only refers to, as `of=` does."""
-        self._kind, self._arguments, self._serial, self._anchor = kind, arguments, next(_serials), anchor
+        self._kind = kind
+        self._arguments = arguments
+        self._serial = next(_serials)
+        self._anchor = anchor
         self._inputs = [each for each in (*arguments, *inputs, anchor) if isinstance(each, Field)]
 
     def _lineage(self, *, with_anchors: bool = True) -> Iterator["Field"]:
         """The field, and all that it is derived from."""
-        unseen, seen = [self], set[Field]()
+        unseen = [self]
+        seen = set[Field]()
         while unseen:
             if (field := unseen.pop()) not in seen:
                 seen.add(field)
@@ -90,7 +94,7 @@ class Node:
 
     identity: Any = None
     scope = Scope()
-    chains: Sequence[Chain] = ()
+    chains: Sequence[ParsedEffects] = ()
     ranges: Mapping[str, Sequence[Range]] = {}
     follows_time = False
 
@@ -99,7 +103,7 @@ class Node:
         self.readers: list[Node] = []
 
     @property
-    def all_chains(self) -> list[Chain]:
+    def all_chains(self) -> list[ParsedEffects]:
         """The effects on all that it is made of, where `chains` has only those on the first part."""
         return list(self.chains)
 

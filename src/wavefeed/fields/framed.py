@@ -91,6 +91,7 @@ class Framed(Output):
         if (counts := signal.spread.counts) is None:
             return packed
         clips = int(counts.sum())
-        lengths, offsets = packed["_lengths"][:clips], packed["_offsets"][: clips + 1]
+        lengths = packed["_lengths"][:clips]
+        offsets = packed["_offsets"][: clips + 1]
         values = packed[""] if clips else packed[""][..., :0]  # Without any clip, it has a spare row.
         return {"": values, "_lengths": lengths, "_offsets": offsets, "_counts": counts.copy()}

@@ -37,7 +37,8 @@ class ArrayInTime(Following, Counted):
 
     def __init__(self, site: Site, audio: Field, name: str, like: Field | None) -> None:
         super().__init__(site, audio, name, like, padded=True)
-        self._grids, self.identity = site.graph.grids, ("frames", name)
+        self._grids = site.graph.grids
+        self.identity = ("frames", name)
 
     @property
     def suffixes(self) -> Sequence[str]:
@@ -73,14 +74,17 @@ class ArrayInTime(Following, Counted):
         return np.asarray(np.ceil(self.longest_seconds() * self._rate + max(spare, 0)) + 1, np.int64)
 
     def values(self, job: Job) -> dict[str, Any]:
-        spread, stored = self.sound.read.spread(job), self._stored
+        spread = self.sound.read.spread(job)
+        stored = self._stored
         origins = [origin for origin in (self._followed or self.sound).origins(job) if origin.audio in stored]
         lengths, width = self._lengths(job, origins[0], len(spread.places))
         if self.padding.packed:
-            shape, stride = (*self.kind.shape, int(lengths.sum())), int(lengths.sum())
+            shape = (*self.kind.shape, int(lengths.sum()))
+            stride = int(lengths.sum())
             starts = np.cumsum(lengths) - lengths
         else:
-            shape, stride = (len(lengths), *self.kind.shape, width), width
+            shape = (len(lengths), *self.kind.shape, width)
+            stride = width
             starts = np.arange(len(lengths)) * (self.kind.lines * width)
         out = job.buffers.take(f"{self.key} frames", shape, self.kind.dtype)
         out.fill(self._fill)
@@ -148,19 +152,22 @@ class ArrayInTime(Following, Counted):
 
     def _spare_frames(self, origin: Origin) -> Reals:
         """What each cut has beyond its audio. A model often gives a frame more or fewer than its clip lasts."""
-        (reader, samples), (rows, starts, counts) = self._stored[origin.audio], origin.cuts
+        (reader, samples) = self._stored[origin.audio]
+        (rows, starts, counts) = origin.cuts
         ends = starts + counts
         spare = reader.counts[rows] - ends * (self.kind.rate / origin.rate)
         return np.asarray(np.where(ends >= samples[rows], spare, np.minimum(spare, 0)))
 
     def _pieces(self, job: Job, origin: Origin, lengths: Integers) -> tuple[NDArray[np.void], Spans]:
-        reader, (rows, starts, counts) = self._stored[origin.audio].reader, origin.cuts
+        reader = self._stored[origin.audio].reader
+        (rows, starts, counts) = origin.cuts
         pieces, firsts, sizes = np.empty(len(rows), PIECE), *np.empty((2, len(rows)), np.int64)
         time = np.empty((len(origin.time), len(rows)))
         for line, values in enumerate(origin.time):
             time[line] = values
         rates = float(origin.rate), float(self.kind.rate), float(self._rate), self._first_seconds
-        is_looped, is_whole = origin.is_looped, origin.rows is None and not self.sound.is_composed
+        is_looped = origin.is_looped
+        is_whole = origin.rows is None and not self.sound.is_composed
         where = origin.heard_in, starts, counts, reader.counts[rows], lengths
         plan_pieces(*where, time, rates, is_looped, is_whole, pieces, firsts, sizes)
         try:
@@ -170,7 +177,8 @@ class ArrayInTime(Following, Counted):
 
     def _refuse_not_finite(self, job: Job, origins: list[Origin]) -> None:
         for origin in origins:
-            reader, problems = self._stored[origin.audio].reader, {}
+            reader = self._stored[origin.audio].reader
+            problems = {}
             for at, row in enumerate(origin.cuts.rows.tolist()):
                 if len(frames := np.nonzero(~np.isfinite(reader.whole(row)))[-1]):
                     cause = f"have NaN or infinity in frame {frames.min()} of {reader.counts[row]}."

@@ -11,7 +11,7 @@ from wavefeed.fields.pooled_events import PooledEvents
 from wavefeed.sampling.windows import Windows
 
 
-class Found(NamedTuple):
+class FoundEvents(NamedTuple):
     """Events by row and then by start, cut to what is heard, in seconds of the row."""
 
     rows: Integers
@@ -25,22 +25,22 @@ class Found(NamedTuple):
     semitones: Integers
     shares: Reals  # With mixup, what each counts for.
 
-    def kept(self, wanted: Any) -> "Found":
-        return Found(*(field[wanted] for field in self))
+    def kept(self, wanted: Any) -> "FoundEvents":
+        return FoundEvents(*(field[wanted] for field in self))
 
 
-_NONE = Found(*(np.empty(0, kind) for kind in (int, int, int, int, float, float, bool, bool, int, float)))
+_NONE = FoundEvents(*(np.empty(0, kind) for kind in (int, int, int, int, float, float, bool, bool, int, float)))
 
 
-def events_heard(pooled: PooledEvents, origins: Sequence[Origin]) -> Found:
+def events_heard(pooled: PooledEvents, origins: Sequence[Origin]) -> FoundEvents:
     parts = [_heard(pooled, number, origin) for number, origin in enumerate(origins)]
     if len(parts) == 1 and origins[0].rows is None:
         return parts[0]
-    joined = Found(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
+    joined = FoundEvents(*map(np.concatenate, zip(_NONE, *parts, strict=True)))
     return joined.kept(np.lexsort((joined.start, joined.rows)))
 
 
-def _heard(pooled: PooledEvents, part: int, origin: Origin) -> Found:
+def _heard(pooled: PooledEvents, part: int, origin: Origin) -> FoundEvents:
     index = pooled.indexes[origin.audio]
     cuts, tolerance = origin.cuts, 0.51 / origin.rate  # Cuts fall on samples, and labels need not.
     offset, scale, semitones, first, last = (np.broadcast_to(each, len(cuts.rows)) for each in origin.time)
@@ -55,16 +55,24 @@ def _heard(pooled: PooledEvents, part: int, origin: Origin) -> Found:
     high = to_clip + np.minimum(last[rows], (laps + 1) * period[rows]) * (cuts.counts[rows] > 0)
 
     own, numbers = index.near(cuts.rows[rows], low - 2 * tolerance, np.where(high > low, high + tolerance, -np.inf))
-    start, end = index.start[numbers], index.end[numbers]
+    start = index.start[numbers]
+    end = index.end[numbers]
     is_begun = start >= low[own] - tolerance
     heard = np.flatnonzero((start < high[own] - tolerance) & (is_begun | (end > low[own] + tolerance)))
-    own, numbers, start, end, is_begun = own[heard], numbers[heard], start[heard], end[heard], is_begun[heard]
+    own = own[heard]
+    numbers = numbers[heard]
+    start = start[heard]
+    end = end[heard]
+    is_begun = is_begun[heard]
 
-    rows, low, high = rows[own], low[own], high[own]
-    has_offset, at_zero = end <= high + tolerance, to_clip[own] + offset[rows]
+    rows = rows[own]
+    low = low[own]
+    high = high[own]
+    has_offset = end <= high + tolerance
+    at_zero = to_clip[own] + offset[rows]
     start, end = (np.maximum((each.clip(low, high) - at_zero) / scale[rows], 0) for each in (start, end))
     numbers = numbers + pooled.first_of(index)
     moved = np.rint(semitones[rows]).astype(np.int64) * pooled.is_pitched[pooled.codes[numbers]]
     shares = np.ones(len(rows)) if origin.shares is None else origin.shares[rows]
     where = origin.heard_in[rows], np.full_like(rows, part), cuts.rows[rows], numbers
-    return Found(*where, start, end, is_begun, has_offset, moved, shares)
+    return FoundEvents(*where, start, end, is_begun, has_offset, moved, shares)

@@ -30,7 +30,9 @@ def joined_texts(sound: Sound, job: Job) -> list[str]:
     columns: dict[object, Column] = {
         read.field: read.catalogue.holder_of("text").column("text") for read in speaking_reads(sound)
     }
-    rows, starts, texts = [np.empty(0, np.int64)], [np.empty(0)], list[str]()
+    rows = [np.empty(0, np.int64)]
+    starts = [np.empty(0)]
+    texts = list[str]()
     for origin in sound.origins(job):
         if (column := columns.get(origin.audio)) is not None:
             rows.append(origin.heard_in)

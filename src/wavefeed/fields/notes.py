@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wavefeed.effects.chain import Chain
+from wavefeed.effects.chain import ParsedEffects
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.signal import Signal
 from wavefeed.engine.spread import Spread
@@ -26,16 +26,19 @@ class NoteArrays(Output):
 
     follows_time = True
 
-    def __init__(self, site: Site, windows: NoteWindows, chain: Chain, tokenizer: Any) -> None:
+    def __init__(self, site: Site, windows: NoteWindows, chain: ParsedEffects, tokenizer: Any) -> None:
         super().__init__(site)
-        self._windows, self._tokenizer, self.chains = windows, tokenizer, [chain]
+        self._windows = windows
+        self._tokenizer = tokenizer
+        self.chains = [chain]
 
     @property
     def suffixes(self) -> Sequence[str]:
         return []
 
     def values(self, job: Job) -> Batch:
-        windows, steps = self._windows, self.chains[0].steps()
+        windows = self._windows
+        steps = self.chains[0].steps()
         cuts = windows.cuts(job.dice)
         rows, places = windows.runs.read(cuts, job.buffers)
         job.lap("read")
@@ -43,7 +46,8 @@ class NoteArrays(Output):
         job.note(lambda at: {name: each[at].item() for name, each in places.items()})
         signal = Signal(job, rows, Spread.of(job), [Origin(self.field, windows.clips, cuts, TimeMap(), 1)])
         signal = signal.taken_on(self.scope, steps, may_upload=False).effects("notes")
-        rows, shift_seconds = signal.rows, np.zeros(len(cuts.rows))
+        rows = signal.rows
+        shift_seconds = np.zeros(len(cuts.rows))
         if steps:
             job.finite_rows.append(np.abs(rows.values).max(axis=(1, 2)) <= MOST_FLOAT32)
             job.require_finite()
@@ -68,7 +72,8 @@ class NoteArrays(Output):
         tokenizer = self._tokenizer
         if isinstance(tokenizer, NoteTokenizer):
             return tokenizer._padded(notes, int(self.padding.value or 0))
-        keys, encoded = job.dice.keys("tokens").tolist(), []
+        keys = job.dice.keys("tokens").tolist()
+        encoded = []
         for row, name in enumerate(job.numbering.ids(job) or ()):
             window = {key: each.copy() for key, each in window_of(notes, row).items()}
             with lock_of(tokenizer):

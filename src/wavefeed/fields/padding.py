@@ -52,7 +52,8 @@ class Padding:
         """By suffix, the arrays for rows that lie end to end along the last axis."""
         if self.packed:
             return packed_keys(joined, lengths)
-        longest, value = int(lengths.max(initial=0)), self.value or 0
+        longest = int(lengths.max(initial=0))
+        value = self.value or 0
         if longest > (width := self.width(longest)):
             raise OptionError("pad", f"has most={self.most}, but a row has {longest} values. Raise it.")
         if value and joined.dtype.kind != "f" and value != np.array(value).astype(joined.dtype):

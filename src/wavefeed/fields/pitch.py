@@ -19,7 +19,8 @@ def moved_in_pitch(values: NDArray[Any], semitones: Floats, rule: Any) -> NDArra
     steps = np.rint(semitones).astype(np.int64) * (labels[places] == values)
     up = labels.searchsorted(higher)
     for step in np.unique(steps[steps != 0]).tolist():
-        one_step, table = up if step > 0 else up.argsort(), np.arange(len(labels))
+        one_step = up if step > 0 else up.argsort()
+        table = np.arange(len(labels))
         for _ in range(abs(step)):
             table = one_step[table]
         values[steps == step] = labels[table[places[steps == step]]]

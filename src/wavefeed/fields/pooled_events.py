@@ -21,8 +21,10 @@ class PooledEvents:
     """
 
     def __init__(self, indexes: Mapping[object, EventIndex]) -> None:
-        self.indexes, self._all = indexes, list(dict.fromkeys(indexes.values()))
-        self.name, self._firsts = self._all[0].name, np.cumsum([0, *(len(index.codes) for index in self._all)])
+        self.indexes = indexes
+        self._all = list(dict.fromkeys(indexes.values()))
+        self.name = self._all[0].name
+        self._firsts = np.cumsum([0, *(len(index.codes) for index in self._all)])
         labels = dict.fromkeys(label for index in self._all for label in index.labels)
         places = {label: code for code, label in enumerate(labels)}
         self.labels = np.array(list(labels), object)
@@ -37,7 +39,8 @@ class PooledEvents:
 
     def problem(self, number: int, cause: str, clip: int | None = None) -> Problem:
         place = int(self._firsts.searchsorted(number, "right")) - 1
-        index, own = self._all[place], int(number - self._firsts[place])
+        index = self._all[place]
+        own = int(number - self._firsts[place])
         return index.problem(index.clip_of(own) if clip is None else clip, own, cause)
 
     @cached_property

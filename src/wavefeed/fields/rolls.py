@@ -15,7 +15,7 @@ from wavefeed.engine.job import Job
 from wavefeed.errors import OptionError
 from wavefeed.fields.events import Following
 from wavefeed.fields.field import Field, Site
-from wavefeed.fields.heard_events import Found
+from wavefeed.fields.heard_events import FoundEvents
 from wavefeed.fields.labels import checked_classes, lines_by_label
 
 _PITCHES, _LOUDEST = 128, 127
@@ -46,7 +46,8 @@ class Roll(Following):
         self, site: Site, audio: Field, name: str, classes: Any, like: Field | None, rate: Any, crowded: str
     ) -> None:
         super().__init__(site, audio, name, like, padded=True)
-        self._given, self._classes = classes, checked_roll_classes(name, classes)
+        self._given = classes
+        self._classes = checked_roll_classes(name, classes)
         self._count = self._classes if isinstance(self._classes, int) else len(self._classes)
         self._drops = checks.choice("crowded", crowded, ("raise", "drop")) == "drop"
         if self._drops and not isinstance(self._classes, int):
@@ -71,16 +72,19 @@ class Roll(Following):
         self._by_pitch if self._is_of_pitches else self._by_label  # noqa: B018
 
     def values(self, job: Job) -> dict[str, Any]:
-        (found, origins), spread = self.heard(job), self.sound.read.spread(job)
+        (found, origins) = self.heard(job)
+        spread = self.sound.read.spread(job)
         frames, lengths = self._frames(job, len(spread.places))
         lines = self._lines(found, job)
-        found, lines = found.kept(lines >= 0), lines[lines >= 0]
+        found = found.kept(lines >= 0)
+        lines = lines[lines >= 0]
         if all(origin.shares is None for origin in origins):
             rolls = self._drawn(found, lines, frames, job.buffers)
         else:
             rolls = np.zeros((len(self._kinds), len(lengths), self._count, frames.width), np.float32)
             for part in range(len(origins)):
-                heard, shares = found.kept(found.parts == part), np.ones((len(lengths), 1, 1), np.float32)
+                heard = found.kept(found.parts == part)
+                shares = np.ones((len(lengths), 1, 1), np.float32)
                 own = self._drawn(heard, lines[found.parts == part], frames, job.buffers)
                 shares[heard.rows, 0, 0] = heard.shares
                 own[:_VELOCITIES] *= shares  # Velocities stay as they are.
@@ -126,7 +130,8 @@ class Roll(Following):
             width = int(steps.max())
         else:
             arrays = job.once(self.like.values)
-            steps, width = np.resize(arrays["_lengths"], rows), arrays[""].shape[-1]
+            steps = np.resize(arrays["_lengths"], rows)
+            width = arrays[""].shape[-1]
         if self._rate is None and self.like and framing:
             return Frames(self._step_rate, self.like.first_seconds, width, steps), steps
         seconds = like.size / like.rate if like.size else (width + bool(framing)) / self._step_rate
@@ -134,7 +139,7 @@ class Roll(Following):
         lengths = np.ceil(steps / self._step_rate * self.rate - 1e-9).clip(0, width).astype(np.int64)
         return Frames(self.rate, 0.0, width, np.full(rows, width)), lengths
 
-    def _drawn(self, found: Found, lines: Integers, frames: Frames, buffers: Buffers) -> Floats:
+    def _drawn(self, found: FoundEvents, lines: Integers, frames: Frames, buffers: Buffers) -> Floats:
         start, end = ((seconds - frames.first_seconds) * frames.rate for seconds in (found.start, found.end))
         lengths = frames.lengths[found.rows]
         onset, offset = (np.clip(np.rint(each), 0, lengths - 1) for each in (start, end))
@@ -155,9 +160,10 @@ class Roll(Following):
         _draw(np.stack(marks, axis=1).astype(np.int64)[lengths > 0], np.asarray(velocities, float)[lengths > 0], out)
         return out
 
-    def _lines(self, found: Found, job: Job) -> Integers:
+    def _lines(self, found: FoundEvents, job: Job) -> Integers:
         """−1 for an event that no line has."""
-        index, codes = self.index, self.index.codes[found.numbers]
+        index = self.index
+        codes = self.index.codes[found.numbers]
         if self._is_of_pitches:
             pitches = np.rint(index.values["pitch"][found.numbers] + found.semitones.astype(float))
             has_line = index.is_pitched[codes] & (pitches >= 0) & (pitches < _PITCHES)
@@ -166,13 +172,14 @@ class Roll(Following):
             return np.asarray(self._by_label[codes])
         return self._places(found, job)
 
-    def _places(self, found: Found, job: Job) -> Integers:
+    def _places(self, found: FoundEvents, job: Job) -> Integers:
         """Each speaker of a row takes the next place when first heard."""
         index = self.index
         clips = np.where(index.is_global[found.numbers], -1, found.clips)
         speakers = [found.rows, clips, index.codes[found.numbers]]
         _, firsts, which = np.unique(speakers, axis=1, return_index=True, return_inverse=True)
-        rows, which = found.rows[firsts], which.ravel()
+        rows = found.rows[firsts]
+        which = which.ravel()
         is_kept = np.ones(len(firsts), bool)
         if self._drops:
             seconds = np.bincount(which, found.end - found.start, len(firsts)).round(9)

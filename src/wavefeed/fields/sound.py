@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.spans import Spans
-from wavefeed.effects.chain import Chain, Step
+from wavefeed.effects.chain import ParsedEffects, Step
 from wavefeed.effects.effect import DOMAINS
 from wavefeed.engine.job import Job
 from wavefeed.engine.signal import Signal
@@ -19,7 +19,7 @@ from wavefeed.engine.time_map import Origin, TimeMap
 from wavefeed.errors import WavefeedError
 from wavefeed.fields.catalogue import Catalogue
 from wavefeed.fields.field import Field, Node, Site
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sources import ClipSource
 from wavefeed.sampling.windows import Cuts
 
 
@@ -112,7 +112,7 @@ class Sound(Node, ABC):
             signal = signal.branch()
         return signal.taken_on(reader.scope, steps, may_upload=job.device is not None and reader.may_upload)
 
-    def refuse_cropped_text(self, later: Sequence[Chain] = (), least_samples: Integers | int = 0) -> None:
+    def refuse_cropped_text(self, later: Sequence[ParsedEffects] = (), least_samples: Integers | int = 0) -> None:
         """For audio with a transcript, which no longer fits once a part is cut off."""
         if self.read.is_cut_to_shortest:
             raise WavefeedError('pad="shortest" crops clips, which would not match their text. Leave the text out.')
@@ -123,7 +123,7 @@ class Sound(Node, ABC):
                 "clips out with max_seconds (allowing for effects that slow them), or leave the text out."
             )
 
-    def uncropped(self, later: Sequence[Chain] = (), least_samples: Integers | int = 0) -> Integers:
+    def uncropped(self, later: Sequence[ParsedEffects] = (), least_samples: Integers | int = 0) -> Integers:
         """The samples that each clip which it may read could come to, if it were not cropped."""
         lengths = self.read.usable_lengths()
         for chain in (*self.chains, *later):
@@ -153,7 +153,7 @@ class Derived(Sound):
         return self._before.channels
 
     @property
-    def all_chains(self) -> list[Chain]:
+    def all_chains(self) -> list[ParsedEffects]:
         return self._before.all_chains
 
     def longest(self) -> Integers:
@@ -192,7 +192,7 @@ class Picks(NamedTuple):
     spread: Spread
 
 
-class Part(NamedTuple):
+class SummedCuts(NamedTuple):
     """Cuts that are summed with others into rows. They have `spans` if choosing them took reading them."""
 
     cuts: Cuts
@@ -221,7 +221,7 @@ class Read(Sound):
 
     @property
     @abstractmethod
-    def source(self) -> Source: ...
+    def source(self) -> ClipSource: ...
 
     @property
     @abstractmethod
@@ -242,7 +242,7 @@ class Read(Sound):
         """The source's rows that a batch is going to read, as far as that is known without reading."""
 
     @abstractmethod
-    def parts(self, job: Job) -> list[Part]: ...
+    def parts(self, job: Job) -> list[SummedCuts]: ...
 
     @abstractmethod
     def _explained(self, job: Job, row: int) -> list[dict[str, Any]]: ...
@@ -274,7 +274,8 @@ class Read(Sound):
         return job.once(self._origins)
 
     def _origins(self, job: Job) -> Sequence[Origin]:
-        parts, rate = job.once(self.parts), self.rate
+        parts = job.once(self.parts)
+        rate = self.rate
         for row, notes, labels in self.spread(job).explained(job):
             reads = [{**self.scope.labels, **labels, **facts} for facts in self._explained(job, row)]
             if self.scope.labels or labels:
@@ -294,13 +295,15 @@ class Read(Sound):
     def window(self, job: Job, skips: Integers, counts: Integers) -> Signal:
         """Only this part of each row, for one that `is_whole`. Its origins are still those of the whole."""
         cuts = job.once(self.parts)[0].cuts
-        return self._signal_of(job, [Part(Cuts(cuts.rows, cuts.starts + skips, counts))])
+        return self._signal_of(job, [SummedCuts(Cuts(cuts.rows, cuts.starts + skips, counts))])
 
     def _make(self, job: Job) -> Signal:
         return self._signal_of(job, job.once(self.parts))
 
-    def _signal_of(self, job: Job, parts: list[Part]) -> Signal:
-        source, spread, buffers = self.source, self.spread(job), job.buffers.of(self.key)
+    def _signal_of(self, job: Job, parts: list[SummedCuts]) -> Signal:
+        source = self.source
+        spread = self.spread(job)
+        buffers = job.buffers.of(self.key)
         stored = []
         for cuts, spans, shares in parts:
             stored.append(spans or source.locate(job, cuts, spread.places, buffers))

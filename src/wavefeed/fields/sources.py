@@ -32,7 +32,7 @@ class Decoding(NamedTuple):
     expects_upsampling: bool = False
 
 
-class Source(NamedTuple):
+class ClipSource(NamedTuple):
     """A corpus's clips as `channels` lines of `rate` values a second. The lines of stored features are their bins.
 
     Attributes:
@@ -61,7 +61,7 @@ class Source(NamedTuple):
     def firsts(self, rows: Integers) -> Integers:
         return np.zeros_like(rows) if self.parts is None else self.parts[rows, 0]
 
-    def select(self, rows: Integers) -> "Source":
+    def select(self, rows: Integers) -> "ClipSource":
         return self._replace(reader=self.reader.select(rows), parts=None if self.parts is None else self.parts[rows])
 
     def locate(self, job: Job, cuts: Cuts, places: Integers, buffers: Buffers) -> Spans:
@@ -97,7 +97,7 @@ def own_rate(clips: Clips) -> int:
     raise WavefeedError(f"The clips have several sample rates ({listed}). Choose one as {argument('rate')}.")
 
 
-def source_of(clips: Clips, decoding: Decoding) -> Source:
+def source_of(clips: Clips, decoding: Decoding) -> ClipSource:
     _refuse_both_kinds(rates := sorted(clips.column("rate").distinct()))
     if rates == [0]:
         return _stored_features(clips, decoding.features)
@@ -113,7 +113,7 @@ def source_of(clips: Clips, decoding: Decoding) -> Source:
     reader = ClipReader(clips, rate, mono=picks == 1, band_rate=decoding.input_rate)
     parts = sounding_parts(reader, decoding.trim_db) if decoding.trim_db else None
     channels = _channel_count(reader, picks)
-    return Source(reader, channels, rate, parts, np.array(picks) if isinstance(picks, tuple) else None)
+    return ClipSource(reader, channels, rate, parts, np.array(picks) if isinstance(picks, tuple) else None)
 
 
 def refuse_rows_without_audio(clips: Clips) -> None:
@@ -134,7 +134,7 @@ def _refuse_both_kinds(rates: list[int]) -> None:
         raise WavefeedError("The corpus mixes audio with .npy features. List only one kind.")
 
 
-def _stored_features(clips: Clips, features: Features | None) -> Source:
+def _stored_features(clips: Clips, features: Features | None) -> ClipSource:
     if features is None:
         raise features_are_no_audio("Ask for the features that made them.")
     if len(wrong := np.flatnonzero((bins := clips.integers("channels")) != features.bins)):
@@ -142,18 +142,25 @@ def _stored_features(clips: Clips, features: Features | None) -> Source:
             f"{clips.column('path')[wrong[0]]}: has {bins[wrong[0]]} rows, but the features have {features.bins}. "
             "Save arrays as bins × frames, or give the Features that made them."
         )
-    return Source(ClipReader(clips, 0, mono=False), features.bins, features.rate / (features.hop * features.stack))
+    return ClipSource(ClipReader(clips, 0, mono=False), features.bins, features.rate / (features.hop * features.stack))
 
 
 def _channel_count(reader: ClipReader, choice: int | tuple[int, ...] | None) -> int:
     own = reader.channels
     if isinstance(choice, tuple):
-        count, fits, cause = len(choice), own > max(choice), f"so there is no channel {max(choice)}; they count from 0"
+        count = len(choice)
+        fits = own > max(choice)
+        cause = f"so there is no channel {max(choice)}; they count from 0"
     elif choice is None:
-        count, fits, cause = int(own[0]), own == own[0], f"but the first clip has {own[0]}"
+        count = int(own[0])
+        fits = own == own[0]
+        cause = f"but the first clip has {own[0]}"
     else:
-        count, fits, cause = choice, (own == choice) | (own == 1) | (choice == 1), f"not {choice}"
+        count = choice
+        fits = (own == choice) | (own == 1) | (choice == 1)
+        cause = f"not {choice}"
     if not fits.all():
-        path, found = reader.clips.column("path")[fits.argmin()], own[fits.argmin()]
+        path = reader.clips.column("path")[fits.argmin()]
+        found = own[fits.argmin()]
         raise WavefeedError(f"{path}: has {found} channel(s), {cause}. Set channels=1, or list those to take.")
     return count

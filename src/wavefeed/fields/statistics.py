@@ -22,7 +22,8 @@ _ROWS_PER_JOB = 32
 
 def with_corpus_statistics(features: Features, reader: ClipReader) -> Features:
     """`features` with the `mean` and `std` of these clips, whole and not augmented."""
-    plain, threads = dataclasses.replace(features, normalize=None, stack=1, time_first=False), usable_cores()
+    plain = dataclasses.replace(features, normalize=None, stack=1, time_first=False)
+    threads = usable_cores()
 
     def sums_of(first: int) -> Reals:
         """The count of frames, their sum, and the sum of their squares."""

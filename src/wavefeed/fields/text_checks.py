@@ -54,7 +54,8 @@ def _refuse_unknown_tokens(tokens: Transcripts, unknown: int) -> None:
         unknown_count += share * is_unknown.sum()
         token_count += share * len(is_unknown)
         if is_unknown.any() and is_unknown.mean() > worst_share:
-            worst_row, worst_share = row, is_unknown.mean()
+            worst_row = row
+            worst_share = is_unknown.mean()
     if worst_share > 0.5 or unknown_count > _MOST_UNKNOWN_SHARE * token_count:
         raise OptionError(
             "text",

@@ -27,8 +27,10 @@ class Tokens(Output, Counted):
 
     def __init__(self, site: Site, audio: Field, choice: TextChoice, column: str, lossy_text: bool) -> None:
         super().__init__(site)
-        self._sound, self._column = sound_at(site, audio), column
-        self.read, self._may_lose = self._sound.read, checks.flag("lossy_text", lossy_text)
+        self._sound = sound_at(site, audio)
+        self._column = column
+        self.read = self._sound.read
+        self._may_lose = checks.flag("lossy_text", lossy_text)
         self._encoder = site.graph.catalogue.for_any(self.field, lambda: encoder_of(choice))
         self.identity = "tokens", column, fingerprint_of(self._encoder)
         self._is_transcript = column == "text"
@@ -49,7 +51,8 @@ class Tokens(Output, Counted):
         return self._transcripts_of(self.read)
 
     def _transcripts_of(self, read: Read) -> Transcripts:
-        catalogue, column = read.catalogue, self._column
+        catalogue = read.catalogue
+        column = self._column
         return catalogue.by_clip(self.field, lambda: Transcripts(catalogue.holder_of(column), self._encoder, column))
 
     def counts(self) -> Integers:

@@ -39,7 +39,10 @@ class Transcripts:
     def __init__(self, clips: Clips, encoder: Any, column: str) -> None:
         if column == "text" and column not in clips.names:
             raise WavefeedError("The corpus has no transcripts. Open its manifest, or set text=None for audio alone.")
-        self.encoder, self._clips, self._column, self._is_seeded = encoder, clips, column, takes_rng(encoder)
+        self.encoder = encoder
+        self._clips = clips
+        self._column = column
+        self._is_seeded = takes_rng(encoder)
         self.texts, self._ids, self._paths = map(clips.column, (column, "id", "path"))
         if (row := self.texts.first_missing()) is not None:
             what = "transcript" if column == "text" else column

@@ -33,9 +33,11 @@ class Planned:
 
     def __init__(self, planning: Planning) -> None:
         self.planning = planning.unplanned()
-        self.plan, self.task = planning.plan(), planning.task
+        self.plan = planning.plan()
+        self.task = planning.task
         self.epoch_batches = planning.batches_per_epoch or self.plan.batches_per_pass
-        self.fingerprint, self._order_options = planning.fingerprint(), planning.order_options()
+        self.fingerprint = planning.fingerprint()
+        self._order_options = planning.order_options()
 
     @functools.cached_property
     def order(self) -> str:
@@ -69,7 +71,9 @@ def after_change(own: Planned, writer: Planned, place: Place, stored: Mapping[st
         rest = _rest(own, data_pass, legs)
         count = len(rest.sizes.counts)
     else:
-        data_pass, rest, count = data_pass - 1, None, 0
+        data_pass = data_pass - 1
+        rest = None
+        count = 0
     if not own.planning.batches_per_epoch:
         if not count:
             return Place(data_pass + 1, 0)
@@ -93,7 +97,9 @@ def _legs(writer: Planned, number: int, stored: Mapping[str, Any] | None) -> tup
 
 
 def _rest(own: Planned, data_pass: int, legs: list[dict[str, Any]]) -> Batches:
-    given, left, before = np.empty(0, np.int64), None, None
+    given = np.empty(0, np.int64)
+    left = None
+    before = None
     for leg in [*legs, None]:
         planned = own if leg is None else own.with_options(leg["options"])
         if leg and planned.order != leg["order"]:
@@ -106,7 +112,8 @@ def _rest(own: Planned, data_pass: int, legs: list[dict[str, Any]]) -> Batches:
             lanes = planned.planning.lanes or 1
             batches = rest_of_pass(planned.plan, data_pass, len(planned.task), given, kept, lanes)
         taken, left = batches.parted(leg["batches"] if leg else 0)
-        given, before = np.concatenate([given, taken]), planned
+        given = np.concatenate([given, taken])
+        before = planned
     return batches
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wavefeed.arrays import Reals
-from wavefeed.effects.chain import Chain
+from wavefeed.effects.chain import ParsedEffects
 from wavefeed.effects.effect import Effect
 from wavefeed.effects.spec import EFFECTS, parse
 from wavefeed.errors import WavefeedError
@@ -51,7 +51,7 @@ def gives_same_order(stored: Mapping[str, Any], own: Mapping[str, Any], planning
     return _fills_same_buckets(stored, own, planning, plan)
 
 
-def _takes_same_room(stored: Mapping[str, Any], own: Mapping[str, Any], chains: Mapping[str, Chain]) -> bool:
+def _takes_same_room(stored: Mapping[str, Any], own: Mapping[str, Any], chains: Mapping[str, ParsedEffects]) -> bool:
     if own["task"] in _CLIP_TASKS and _bucketed_lengths(stored) != _bucketed_lengths(own):
         return False
     return bool(own.get("seconds")) or _stretches(stored, chains) == _stretches(own, chains)
@@ -92,7 +92,7 @@ def _bucketed_lengths(fingerprint: Mapping[str, Any]) -> list[Any]:
     return [*_clip_lengths(fingerprint), is_packed, bool(fingerprint.get("mixup"))]
 
 
-def _stretches(fingerprint: Mapping[str, Any], chains: Mapping[str, Chain]) -> list[list[Any]]:
+def _stretches(fingerprint: Mapping[str, Any], chains: Mapping[str, ParsedEffects]) -> list[list[Any]]:
     """For each chain, the factors by which the effects may lengthen a clip. They are a list, or a list a stem."""
     effects = fingerprint.get("augment") or {}
     by_signal = effects if isinstance(effects, Mapping) else dict.fromkeys(chains, effects)
@@ -121,7 +121,8 @@ def _most_stretch(text: str) -> float | None:
     """Of an effect as a fingerprint writes it. None for a user's effect that this program does not know."""
     most = 1.0
     for member in _MEMBER.finditer(text):
-        name, arguments = member[1], member[2] or ""
+        name = member[1]
+        arguments = member[2] or ""
         if name in _GROUPS:
             stretch = _most_stretch(arguments)
         elif name == "call":

@@ -18,12 +18,12 @@ from wavefeed.errors import OptionError, Problem, WavefeedError, warn
 from wavefeed.loader import placement, second_compiler
 from wavefeed.loader.detours import Planned
 from wavefeed.loader.grouping import Grouping
-from wavefeed.loader.placement import Turn
+from wavefeed.loader.placement import RankStep
 from wavefeed.loader.planning import Planning
 from wavefeed.loader.position import Place, Position
 from wavefeed.loader.read_ahead import reading_ahead
 from wavefeed.loader.state import States
-from wavefeed.loader.stream import Feed, Made, Stream
+from wavefeed.loader.stream import LoaderParts, MadeBatch, Stream
 from wavefeed.loader.waiting import Waiting
 from wavefeed.loader.weighting import Weighting
 from wavefeed.sampling.keys import seeded, takes_rng
@@ -142,7 +142,8 @@ class Loader:
             weighting=Weighting(weights, temperature, weigh_by, shares_of, oversample),
             grouping=Grouping(group_by, group_size),
         )
-        seed, epochs = planning.seed, checks.optional_whole("epochs", epochs)
+        seed = planning.seed
+        epochs = checks.optional_whole("epochs", epochs)
         clock = _checked_clock(clock, epochs, planning.task)
         max_skipped = checks.number("max_skipped", max_skipped, 0, 1)
         skipping = checks.choice("on_error", on_error, ("raise", "skip")) == "skip"
@@ -150,17 +151,20 @@ class Loader:
         rank, world_size = checks.optional_whole("rank", rank, 0), checks.optional_whole("world_size", world_size)
         if rank is not None and world_size is not None:
             placement.rank_and_world(rank, world_size)
-        self._device, self._transform, self._seeds_transform = device, transform, takes_rng(transform)
+        self._device = device
+        self._transform = transform
+        self._seeds_transform = takes_rng(transform)
 
         second_compiler.start_if_cold(planning.task)
         planned = Planned(planning)
         plan, task, epoch_batches = planned.plan, planned.task, planned.epoch_batches
-        clock_batches, buffers = epochs and epochs * epoch_batches, Buffers(spares=4)
+        clock_batches = epochs and epochs * epoch_batches
+        buffers = Buffers(spares=4)
         most_skipped = max_skipped if skipping else None
         stream = Stream(
             task, plan, seed, clock, clock_batches, most_skipped, buffers, planning.batch_tokens, planning.neighbours
         )
-        self._feed = Feed(stream, epoch_batches, threads, planned.planning.most_batch_seconds, rank, world_size)
+        self._feed = LoaderParts(stream, epoch_batches, threads, planned.planning.most_batch_seconds, rank, world_size)
         length = {"batches_per_epoch": batches_per_epoch and epoch_batches, "clock": list(clock)}
         self._states = States(planned, task._described | planned.fingerprint | length)
         if planning.shuffle is True and task._clips.overflows_cache(with_optional=False):
@@ -227,7 +231,7 @@ class Loader:
         """Batch k of the global stream, made in the calling thread. The position does not move."""
         place = placement.Placement(self._device, self._compute)
         stream = self._stream_at(self._position.place)
-        return self._handed_out(self._finished(stream, place, Turn(checks.whole("k", k, 0), False)))
+        return self._handed_out(self._finished(stream, place, RankStep(checks.whole("k", k, 0), False)))
 
     def explain(self, k: int) -> list[dict[str, Any]]:
         """For each row of batch k: its `id`, where it was read, and every value that was drawn."""
@@ -251,12 +255,15 @@ class Loader:
 
     def _iterate(self) -> Generator[Any, None, None]:
         rank, world_size = self._feed.rank_and_world()
-        place, total = placement.Placement(self._device, self._compute), self._feed.epoch_batches
+        place = placement.Placement(self._device, self._compute)
+        total = self._feed.epoch_batches
         position = self._position
         loop = position.begin(world_size)
         while True:
-            epoch, cursors, process = loop.place.epoch, range(loop.place.cursor, total, world_size), os.getpid()
-            wanted = (Turn.at(epoch, cursor + rank, total) for cursor in cursors)
+            epoch = loop.place.epoch
+            cursors = range(loop.place.cursor, total, world_size)
+            process = os.getpid()
+            wanted = (RankStep.at(epoch, cursor + rank, total) for cursor in cursors)
             with contextlib.closing(self._made(self._stream_at(loop.place), place, wanted)) as ready:
                 latest = time.perf_counter()
                 for cursor in cursors:
@@ -284,16 +291,17 @@ class Loader:
         return replace(self._feed.stream, plan=place.detour.plan) if place.detour else self._feed.stream
 
     def _made(
-        self, stream: Stream, place: placement.Placement, wanted: Generator[Turn, None, None]
-    ) -> Generator[Made, None, None]:
-        has_begun, threads = threading.Event(), self._feed.threads
+        self, stream: Stream, place: placement.Placement, wanted: Generator[RankStep, None, None]
+    ) -> Generator[MadeBatch, None, None]:
+        has_begun = threading.Event()
+        threads = self._feed.threads
         ahead = threads + 2
         stream.buffers.keep(ahead + 2)
         if stream.task._is_remote:
             wanted = reading_ahead(wanted, functools.partial(self._downloads, stream), has_begun)
         gate = Gate(_MOST_ON_DEVICE if place.has_own_memory else ahead + 1)
 
-        def finish(numbered: tuple[int, Turn]) -> Made:
+        def finish(numbered: tuple[int, RankStep]) -> MadeBatch:
             with gate.job(numbered[0]):
                 return self._finished(stream, place, numbered[1])
 
@@ -304,22 +312,23 @@ class Loader:
                 yield each
                 has_begun.set()
 
-    def _downloads(self, stream: Stream, turn: Turn) -> list[Download]:
+    def _downloads(self, stream: Stream, turn: RankStep) -> list[Download]:
         """Whole tars that the cache would drop before they are read again are not worth fetching."""
         return [each for each in stream.downloads(turn.batch) if not (each.is_optional and self._reads_only_ranges)]
 
-    def _finished(self, stream: Stream, place: placement.Placement, wanted: Turn) -> Made:
+    def _finished(self, stream: Stream, place: placement.Placement, wanted: RankStep) -> MadeBatch:
         with delaying_forks(), place.working() as receive:
             with place.computing():
                 made = stream.make(wanted.batch, filler=wanted.is_filler, device=place.compute_device)
-            made.batch, made.receive = place.handed_over(made.batch), receive
+            made.batch = place.handed_over(made.batch)
+            made.receive = receive
             if self._transform is not None:
                 started = time.perf_counter()
                 made.batch = seeded(self._transform, made.key if self._seeds_transform else None)(made.batch)
                 made.tally.stage_seconds["transform"] += time.perf_counter() - started
         return made
 
-    def _handed_out(self, made: Made) -> Batch:
+    def _handed_out(self, made: MadeBatch) -> Batch:
         if made.receive:
             made.receive(made.batch)
         self._feed.book(made.problems.values(), made.tally)
@@ -327,7 +336,7 @@ class Loader:
         return made.batch if self._feed.convert is None else self._feed.convert(made.batch)
 
 
-def feed_of(loader: Loader) -> Feed:
+def feed_of(loader: Loader) -> LoaderParts:
     return loader._feed
 
 

@@ -37,18 +37,18 @@ def rank_and_world(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
-class Turn(NamedTuple):
+class RankStep(NamedTuple):
     """What a rank gets at one step."""
 
     batch: int
     is_filler: bool
 
     @classmethod
-    def at(cls, epoch: int, place: int, epoch_batches: int) -> "Turn":
+    def at(cls, epoch: int, place: int, epoch_batches: int) -> "RankStep":
         return cls(epoch * epoch_batches + place % epoch_batches, place >= epoch_batches)
 
     @classmethod
-    def of_step(cls, step: int, rank: int, world_size: int, epoch_batches: int) -> "Turn":
+    def of_step(cls, step: int, rank: int, world_size: int, epoch_batches: int) -> "RankStep":
         """For a run that has had this many ranks from its start."""
         epoch, own = divmod(step, -(-epoch_batches // world_size))
         return cls.at(epoch, own * world_size + rank, epoch_batches)

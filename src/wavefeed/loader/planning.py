@@ -57,7 +57,8 @@ class Planning:
     longest_seconds: Reals | None = None
 
     def __post_init__(self) -> None:
-        self.seed, self.drop_last = checks.seed(self.seed), checks.flag("drop_last", self.drop_last)
+        self.seed = checks.seed(self.seed)
+        self.drop_last = checks.flag("drop_last", self.drop_last)
         self.batch_size = checks.optional_whole("batch_size", self.batch_size)
         self.batch_seconds = checks.optional_number("batch_seconds", self.batch_seconds, 0)
         self.batch_tokens = checks.optional_whole("batch_tokens", self.batch_tokens)
@@ -113,14 +114,17 @@ class Planning:
 
     def plan(self) -> Plan:
         """For remixing, this also replaces `task` by a copy that holds an order for each stem."""
-        units, in_order, multiple = None, False, self.task._rows_multiple
+        units = None
+        in_order = False
+        multiple = self.task._rows_multiple
         if self.grouping:
             return self._grouped_plan()
         if self.weighting or self._is_local() or self.task._clip_rates() is not None:
             self.task = copy.copy(self.task)
             self.task._numbering, units = self.task._numbering.arranged(self._order)
             in_order = units is None
-        blocks, count = self._blocks(units) if units else [self._buckets(Block())], len(self.task)
+        blocks = self._blocks(units) if units else [self._buckets(Block())]
+        count = len(self.task)
         self._note_neighbours(blocks)
         if self.lanes and self._is_local():
             kind = StripedPlan if in_order else DealtPlan
@@ -216,7 +220,8 @@ class Planning:
         return buckets
 
     def _buckets_of_one_rate(self, block: Block, windows: Windows | None) -> list[Bucket]:
-        rows, seconds = self.batch_size or len(self.task) * (self.weighting.oversample or 1), self._seconds
+        rows = self.batch_size or len(self.task) * (self.weighting.oversample or 1)
+        seconds = self._seconds
         if self.batch_tokens is not None:
             shares = self._shares
             if windows is not None and block.units is not None:  # Its units are clips, not examples.

@@ -81,7 +81,8 @@ class Position:
 
     def step(self, loop: "Loop", world_size: int) -> None:
         """Note that the loop hands out a batch."""
-        epoch, cursor = loop.place.epoch, loop.place.cursor + world_size
+        epoch = loop.place.epoch
+        cursor = loop.place.cursor + world_size
         loop.steps += 1
         if loop.steps == 1 and not self._has_peeked:
             self._next_start = loop.place

@@ -28,8 +28,10 @@ def reading_ahead(
     unseen = ((step, needs(step)) for step in steps)
     window: deque[tuple[Item, list[Download]]] = deque()
     users: Counter[str] = Counter()
-    room_bytes, stopped = cache.limit_bytes() // 2, threading.Event()
-    following, is_over = next(unseen, None), threading.Event()
+    room_bytes = cache.limit_bytes() // 2
+    stopped = threading.Event()
+    following = next(unseen, None)
+    is_over = threading.Event()
 
     def fetch(download: Download, needed: list[str]) -> None:
         while download.is_optional and not has_begun.wait(_WAIT_SECONDS):

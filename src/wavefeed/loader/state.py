@@ -39,7 +39,8 @@ class States:
         )
 
     def restored(self, state: Any) -> Place:
-        place, own = _place_of(state), self._planned
+        place = _place_of(state)
+        own = self._planned
         changes = _changes(state["fingerprint"], self.fingerprint)
         try:
             writer = own if self._has_written(own, state) else own.with_options(state["fingerprint"])

@@ -20,7 +20,7 @@ from wavefeed.tasks.examples import Examples
 
 
 @dataclass
-class Made:
+class MadeBatch:
     """A batch, with the examples that were skipped on the way."""
 
     batch: Batch
@@ -47,11 +47,12 @@ class Stream:
     neighbours: Sequence[Neighbours] = ()
     request: Request = field(default_factory=Request)
 
-    def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> Made:
+    def make(self, number: int, *, filler: bool = False, explain: bool = False, device: Any = None) -> MadeBatch:
         start, end = self.clock
         clock = start + (end - start) * min(1.0, number / self.clock_batches) if self.clock_batches else start
         slot = self.plan.slot(number)
-        uses, count = self.plan.uses(slot), len(self.task)
+        uses = self.plan.uses(slot)
+        count = len(self.task)
         repeat = self.plan.repeats(slot) | filler
         stand_ins = self.plan.stand_ins(slot)
         key = key_of(self.seed, slot.data_pass, "transform", slot.bucket, slot.first)
@@ -64,7 +65,7 @@ class Stream:
                 job.explanation = [{"clock": clock, "effects": []} for _ in uses] if explain else None
                 batch = self._finite(job)
                 job.lap("collate")
-                return Made(batch, problems, job.repeat, job.tally, job.explanation, key)
+                return MadeBatch(batch, problems, job.repeat, job.tally, job.explanation, key)
             except BadExamplesError as error:
                 if self.max_skipped is None:
                     raise WavefeedError(str(error)) from None
@@ -117,7 +118,7 @@ class Stream:
 
 
 @dataclass
-class Feed:
+class LoaderParts:
     """What the preview, the exports, the commands and the trainers need of a loader."""
 
     stream: Stream
@@ -163,5 +164,6 @@ class Feed:
 
     def take_tally(self) -> Tally:
         """What the batches handed out since the last call held and cost."""
-        tally, self.tally = self.tally, Tally()
+        tally = self.tally
+        self.tally = Tally()
         return tally

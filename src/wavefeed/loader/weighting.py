@@ -54,7 +54,8 @@ class Weighting:
             groups, names, rates = self._of_groups(clips, units, rows, examples)
         else:
             rates = np.ones(len(rows)) if self.weights is None else self._of_column(clips, rows, examples)
-            groups, names = rates.astype(np.float32).view(np.int32), []
+            groups = rates.astype(np.float32).view(np.int32)
+            names = []
         return groups, names, np.asarray(rates * (examples > 0) * (self.oversample or 1))
 
     @property
@@ -77,7 +78,9 @@ class Weighting:
         self, clips: Clips, units: Units, rows: Integers, examples: Integers
     ) -> tuple[Any, list[str], Reals]:
         tags = self._groups(clips)
-        groups, names, is_single = tags.codes, list(map(str, tags.values)), len(tags.codes) == len(tags.counts)
+        groups = tags.codes
+        names = list(map(str, tags.values))
+        is_single = len(tags.codes) == len(tags.counts)
         amounts: Any = examples
         if self.shares_of == "seconds":
             amounts = _seconds(clips)[rows] * (examples > 0)
@@ -108,7 +111,8 @@ class Weighting:
             count = max(clips.members) + 1
             if count == 1:
                 raise WavefeedError("There is one corpus to mix. Give the task a list, or name a column as weigh_by.")
-            codes, names = clips.by_store(clips.members, np.int32), [f"Corpus {number + 1}" for number in range(count)]
+            codes = clips.by_store(clips.members, np.int32)
+            names = [f"Corpus {number + 1}" for number in range(count)]
         elif is_list((column := clips.column(self.weigh_by)).type):
             tags = Tags.of(column)
             if len(lacking := np.r_[np.flatnonzero(tags.counts == 0), tags.rows[tags.codes < 0]]):

@@ -58,7 +58,8 @@ def decode_batch(requests: NDArray[np.void], spans: NDArray[np.void]) -> bool:
     """Give each waiting request its status, and a SPAN if that is DONE. Returns whether all are."""
     if not hasattr(_own, "scratch"):
         _own.scratch = np.empty(_SCRATCH_BYTES, np.uint8)
-    scratch, indexes = _own.scratch, list[Any]()
+    scratch = _own.scratch
+    indexes = list[Any]()
     asks_ahead = len(requests) > 1 and DISK.is_in_use()
     while serving.serve(LIBC, _steps, requests, scratch, spans, asks_ahead):
         statuses = requests["status"]
@@ -85,8 +86,10 @@ def decode_one(
     media: Media, file: BinaryIO, info: MediaInfo, start: int, count: int, room: Floats
 ) -> tuple[NDArray[Any] | None, int]:
     """Channels × `count` frames of an open file inside `room`, or None if it is declined. Also gives its format."""
-    requests, spans = new_requests(1), np.empty(1, SPAN)
-    request, (holder, offset, size) = requests[0], holder_of(file)
+    requests = new_requests(1)
+    spans = np.empty(1, SPAN)
+    request = requests[0]
+    (holder, offset, size) = holder_of(file)
     content = _content_of(holder)
     if content is not None:
         request["memory"], request["ledger"] = content.address, getattr(holder, "ledger", 0)

@@ -40,15 +40,19 @@ def round_trip(samples: Floats, rate: int, codec: str, bitrate: int) -> Floats:
     name, rates, options = _SETTINGS[codec]
     coded_rate = next((known for known in rates if known >= rate), rates[-1])
     encoder: Any = av.CodecContext.create(name, "w")
-    encoder.sample_rate, encoder.time_base, encoder.layout = coded_rate, Fraction(1, coded_rate), _LAYOUTS[channels]
+    encoder.sample_rate = coded_rate
+    encoder.time_base = Fraction(1, coded_rate)
+    encoder.layout = _LAYOUTS[channels]
     most_bitrates = {"opus": _MOST_OPUS_BITRATE * channels, "aac": _MOST_AAC_BITS * coded_rate * channels}
     encoder.bit_rate = min(bitrate, most_bitrates.get(codec, bitrate))
-    encoder.format, encoder.options = "flt" if codec == "opus" else "fltp", dict(options)
+    encoder.format = "flt" if codec == "opus" else "fltp"
+    encoder.options = dict(options)
     coded = resample(samples, rate, coded_rate)
     coded = fit_length(coded, max(1, coded.shape[1]))
     arranged = np.ascontiguousarray(coded.T.reshape(1, -1) if codec == "opus" else coded)
     frame = av.AudioFrame.from_ndarray(arranged, encoder.format.name, _LAYOUTS[channels])
-    frame.sample_rate, frame.pts = coded_rate, 0
+    frame.sample_rate = coded_rate
+    frame.pts = 0
     packets = [*encoder.encode(frame), *encoder.encode(None)]
     decoded_rate = _OPUS_OUTPUT_RATE if codec == "opus" else coded_rate
     delay = -packets[0].pts * decoded_rate // coded_rate
@@ -61,7 +65,8 @@ def round_trip(samples: Floats, rate: int, codec: str, bitrate: int) -> Floats:
 def _decoded(codec: str, channels: int, packets: Iterable[bytes], setup: bytes | None) -> Floats:
     """Channels × frames, with the delay left in."""
     decoder: Any = av.CodecContext.create(_DECODERS[codec], "r")
-    decoder.layout, decoder.extradata = _LAYOUTS[channels], setup
+    decoder.layout = _LAYOUTS[channels]
+    decoder.extradata = setup
     if codec == "opus":
         decoder.options = {"request_sample_fmt": "flt"}
     fifo = av.AudioFifo()
@@ -76,9 +81,11 @@ def _decoded(codec: str, channels: int, packets: Iterable[bytes], setup: bytes |
 
 def _through_vorbis(samples: Floats, rate: int, bitrate: int) -> Floats:
     """PyAV comes without libvorbis, and libsndfile sets it by quality, which rises with the bit rate's logarithm."""
-    (channels, length), coded_rate = samples.shape, int(np.clip(rate, _MP3_RATES[0], _MP3_RATES[-1]))
+    (channels, length) = samples.shape
+    coded_rate = int(np.clip(rate, _MP3_RATES[0], _MP3_RATES[-1]))
     quality = np.interp(np.log(bitrate / (coded_rate * channels)), np.log(_VORBIS_BITS), (0, 1))
-    frames, file = resample(samples, rate, coded_rate).T, io.BytesIO()
+    frames = resample(samples, rate, coded_rate).T
+    file = io.BytesIO()
     with soundfile.SoundFile(
         file, "w", coded_rate, channels, "VORBIS", None, "OGG", compression_level=1 - quality
     ) as out:

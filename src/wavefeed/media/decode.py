@@ -22,7 +22,8 @@ AUDIO_SUFFIXES = frozenset(
 MIDI_SUFFIXES = frozenset({".kar", ".mid", ".midi", ".rmi", ".smf"})
 PCM16_SCALE = 32768
 
-_RATES, _MOST_HOURS = (100, MOST_RATE_HZ), 100
+_RATES = (100, MOST_RATE_HZ)
+_MOST_HOURS = 100
 _MODULES = {
     "libsndfile": "sndfile",
     "numpy": "npy",

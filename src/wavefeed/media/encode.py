@@ -28,7 +28,8 @@ def opus_file(samples: Floats, rate: int, bitrate: int, *, speech_mode: bool) ->
 
     Without `speech_mode` the encoder uses only CELT, its transform coder, and never SILK, its predictor for speech.
     """
-    file, layout = io.BytesIO(), "mono" if len(samples) == 1 else "stereo"
+    file = io.BytesIO()
+    layout = "mono" if len(samples) == 1 else "stereo"
     # Without bitexact, and always with libsndfile, the stream gets a random serial number.
     with av.open(file, "w", format="ogg", container_options={"fflags": "+bitexact"}) as container:
         stream: Any = container.add_stream("libopus", rate, layout=layout, format="flt", bit_rate=bitrate)

@@ -30,7 +30,8 @@ _MOST_GAP_SECONDS = 600  # In all. A damaged timestamp could ask for days of sil
 
 def probe(media: Media) -> MediaInfo:
     with audio_stream(media) as stream:
-        container_format, rate = stream.container.format.name, stream.codec_context.rate
+        container_format = stream.container.format.name
+        rate = stream.codec_context.rate
         declared = round((stream.duration or 0) * stream.time_base * rate)
         gaps: dict[int, int] = {}
         if isinstance(media, SideBySide) and declared and _is_even(stream):  # Decoding MUSDB18 would take minutes.
@@ -75,7 +76,8 @@ def _length_by_table(stream: Any) -> int | None:
 
 def _with_gaps(stream: Any, pieces: list[tuple[int | None, int]]) -> tuple[int, dict[int, int]]:
     stamps, counts = np.array(pieces, np.float64).reshape(-1, 2).T
-    length, firsts = int(counts.sum()), np.cumsum(counts) - counts
+    length = int(counts.sum())
+    firsts = np.cumsum(counts) - counts
     rate = stream.codec_context.rate
     late = stamps * float(stream.time_base * rate) - firsts
     if len(late) < 2 or np.isnan(late).any():
@@ -102,7 +104,8 @@ def decode(
     It leaves `room` as it is in the `gaps`.
     """
     out = room[: count * info.channels].reshape(count, info.channels)
-    position, decoded = -start, 0
+    position = -start
+    decoded = 0
     with audio_stream(media) as stream:
         to_interleaved_floats = av.AudioResampler(format="flt")
         for frame in _frames(stream):

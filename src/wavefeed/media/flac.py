@@ -62,14 +62,19 @@ def _plain(data: int, at: int, end: int, bits: int, samples: Words, slot: int, f
 
 @subroutine
 def _residuals(data: int, at: int, end: int, samples: Words, slot: int, order: int, block: int) -> int:
-    method, halvings, at = unsigned(data, at, 2), unsigned(data, at + 2, 4), at + 6
-    size, width = block >> halvings, 4 + method
+    method = unsigned(data, at, 2)
+    halvings = unsigned(data, at + 2, 4)
+    at = at + 6
+    size = block >> halvings
+    width = 4 + method
     if method > 1 or size << halvings != block or size < order:
         return BAD
     for part in range(1 << halvings):
         if not 0 <= at <= end:
             return BAD
-        parameter, first, stop = unsigned(data, at, width), max(order, part * size), (part + 1) * size
+        parameter = unsigned(data, at, width)
+        first = max(order, part * size)
+        stop = (part + 1) * size
         if parameter == (1 << width) - 1:
             at = _plain(data, at + width + 5, end, unsigned(data, at + width, 5), samples, slot, first, stop)
         else:
@@ -89,10 +94,13 @@ def _prediction(samples: Words, facts: Words, slot: int, index: int) -> int:
 @subroutine
 def _subframe(data: int, at: int, end: int, bits: int, samples: Words, facts: Words, slot: int, block: int) -> int:
     """Leave in the slot what the lanes need to finish it. Returns the bit after the subframe."""
-    kind, has_wasted, at = unsigned(data, at, 7), unsigned(data, at + 7, 1), at + 8
+    kind = unsigned(data, at, 7)
+    has_wasted = unsigned(data, at + 7, 1)
+    at = at + 8
     wasted = unary(data, at, end) + 1 if has_wasted else 0
     order = kind - 31 if 32 <= kind < 64 else kind - 8 if 8 <= kind <= 12 else 0 if kind < 2 else block + 1
-    at, bits = at + wasted, bits - wasted
+    at = at + wasted
+    bits = bits - wasted
     if bits < 1 or order > block:
         return BAD
     facts[:_WASTED_BITS, slot], facts[_WASTED_BITS, slot] = 0, wasted
@@ -104,7 +112,9 @@ def _subframe(data: int, at: int, end: int, bits: int, samples: Words, facts: Wo
         return at
     precision, shift, weight = 0, 0, 0
     if kind >= 32:
-        precision, shift, at = unsigned(data, at, 4) + 1, signed(data, at + 4, 5), at + 9
+        precision = unsigned(data, at, 4) + 1
+        shift = signed(data, at + 4, 5)
+        at = at + 9
     if shift < 0 or at + order * precision > end:
         return BAD
     for back in range(order):
@@ -124,11 +134,16 @@ def _subframe(data: int, at: int, end: int, bits: int, samples: Words, facts: Wo
 
 @subroutine
 def _predict_in_lanes(samples: Words, facts: Words, slots: int) -> None:
-    values, known, order, block = floats_at(samples.ctypes.data), floats_at(facts.ctypes.data), 0, 0
+    values = floats_at(samples.ctypes.data)
+    known = floats_at(facts.ctypes.data)
+    order = 0
+    block = 0
     for slot in range(slots):
         order, block = max(order, facts[_ORDER, slot]), max(block, facts[_BLOCK, slot])
     for lane in range(0, slots if order else 0, LANES):
-        shifts, nearest, latest = load(known, _SHIFT * _SLOTS + lane), load(known, lane), splat(0.0)
+        shifts = load(known, _SHIFT * _SLOTS + lane)
+        nearest = load(known, lane)
+        latest = splat(0.0)
         for place in range(_MOST_ORDER * _SLOTS + lane, (_MOST_ORDER + block) * _SLOTS, _SLOTS):
             total = splat(0.0)
             for back in range(order - 1, 0, -1):
@@ -141,11 +156,14 @@ def _predict_in_lanes(samples: Words, facts: Words, slots: int) -> None:
 @subroutine
 def _write_frame(samples: Words, facts: Words, slot: int, place: int, scale: Any, out: NDArray[Any]) -> None:
     """The frame's first sample belongs at `place` of `out`, which may lie outside it."""
-    coupling, first = facts[_COUPLING, slot], max(0, -place)
-    count, own = min(facts[_BLOCK, slot], out.shape[1] - place) - first, samples[_MOST_ORDER + first :]
+    coupling = facts[_COUPLING, slot]
+    first = max(0, -place)
+    count = min(facts[_BLOCK, slot], out.shape[1] - place) - first
+    own = samples[_MOST_ORDER + first :]
     if coupling < LEFT_SIDE:
         for channel in range(len(out)):
-            line, wasted = out[channel, place + first :], facts[_WASTED_BITS, slot + channel]
+            line = out[channel, place + first :]
+            wasted = facts[_WASTED_BITS, slot + channel]
             for index in range(count):
                 line[index] = (own[index, slot + channel] << wasted) * scale
         return
@@ -161,7 +179,8 @@ def _write_frame(samples: Words, facts: Words, slot: int, place: int, scale: Any
 @subroutine
 def _unpack_frame(stream: Value, channels: int, samples: Words, facts: Words, slot: int) -> bool:
     """The frame at `stream.place` into slots from `slot`, and move on to the next. False if it is damaged."""
-    data, end = stream.data + stream.place - stream.first_byte, 8 * (stream.end_byte - stream.place)
+    data = stream.data + stream.place - stream.first_byte
+    end = 8 * (stream.end_byte - stream.place)
     at, first, block, coupling = frame_header(stream, data, channels)
     if first != stream.sample:
         return False
@@ -183,7 +202,9 @@ def decode(request: Value, _library: Value) -> int:
     state = take(request, _STREAM_BYTES)
     if not state:
         return DECLINED
-    stream, channels, start = array_at(state, 1, STREAM)[0], request.channels, request.first_frame + request.start
+    stream = array_at(state, 1, STREAM)[0]
+    channels = request.channels
+    start = request.first_frame + request.start
     if not start_stream(request, stream) or not seek(request, stream, start):
         return DECLINED
     lines = _MOST_ORDER + stream.most_block
@@ -197,7 +218,8 @@ def decode(request: Value, _library: Value) -> int:
     shorts = array_at(request.room, (channels, request.count), np.int16)
     floats = array_at(request.room, (channels, request.count), np.float32)
     while stream.sample < start + request.count:
-        slots, place = 0, stream.sample - start
+        slots = 0
+        place = stream.sample - start
         while slots + channels <= _SLOTS and stream.sample < start + request.count:
             if not slide(request, stream) or not _unpack_frame(stream, channels, samples, facts, slots):
                 return DECLINED
@@ -209,7 +231,8 @@ def decode(request: Value, _library: Value) -> int:
             else:
                 _write_frame(samples, facts, slot, place, np.float32(2.0**-23), floats)
             place += facts[_BLOCK, slot]
-    request.sample_bytes, request.is_interleaved = 2 if stream.bits == 16 else 4, False
+    request.sample_bytes = 2 if stream.bits == 16 else 4
+    request.is_interleaved = False
     request.end_byte = stream.place
     if start + request.count < request.frames or stream.place == request.size:
         return DONE

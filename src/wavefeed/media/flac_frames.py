@@ -36,7 +36,8 @@ def start_stream(request: Value, stream: Value) -> bool:
     head = fetch(request, 0, 26)
     if not head:
         return False
-    stream.bits, stream.most_block = unsigned(head, 167, 5) + 1, unsigned(head, 80, 16)
+    stream.bits = unsigned(head, 167, 5) + 1
+    stream.most_block = unsigned(head, 80, 16)
     found = unsigned(head, 144, 20), unsigned(head, 164, 3) + 1, unsigned(head, 172, 36)
     if found != (request.rate, request.channels, request.frames) or stream.bits not in (16, 24):
         return False
@@ -49,16 +50,21 @@ def start_stream(request: Value, stream: Value) -> bool:
         is_last = unsigned(header, 0, 1) == 1
         stream.place += 4 + unsigned(header, 8, 24)
     if request.held_bytes == request.size and not request.memory:
-        stream.data, stream.first_byte, stream.end_byte = request.held, 0, request.size
+        stream.data = request.held
+        stream.first_byte = 0
+        stream.end_byte = request.size
     else:
-        stream.data, stream.first_byte, stream.end_byte = take(request, SMALL_BYTES + 2 * stream.frame_bytes), 0, 0
+        stream.data = take(request, SMALL_BYTES + 2 * stream.frame_bytes)
+        stream.first_byte = 0
+        stream.end_byte = 0
     return bool(stream.data)
 
 
 @subroutine
 def _load(request: Value, stream: Value, first: int, size: int) -> bool:
     """Have the buffer hold these bytes, or those of them that the file has."""
-    stream.first_byte, stream.end_byte = first, min(first + size, request.size)
+    stream.first_byte = first
+    stream.end_byte = min(first + size, request.size)
     return read(request, first, stream.end_byte - first, stream.data)
 
 
@@ -85,9 +91,11 @@ def frame_header(stream: Value, data: int, channels: int) -> tuple[int, int, int
     ones = 0  # Its number is coded as UTF-8 would code it.
     while ones < 7 and unsigned(data, 32 + ones, 1):
         ones += 1
-    number, at = unsigned(data, 33 + ones, 7 - ones), 40
+    number = unsigned(data, 33 + ones, 7 - ones)
+    at = 40
     for _ in range(ones - 1):
-        number, at = number << 6 | unsigned(data, at + 2, 6), at + 8
+        number = number << 6 | unsigned(data, at + 2, 6)
+        at = at + 8
     if size_code in (6, 7):
         block, at = unsigned(data, at, 8 * (size_code - 5)) + 1, at + 8 * (size_code - 5)
     else:

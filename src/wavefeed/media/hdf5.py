@@ -51,7 +51,8 @@ def _described(media: SideBySide, changed_ns: int) -> tuple[MediaInfo, int | Non
     with _opened(media.path) as file:
         if not isinstance(file.get(media.name, getlink=True), h5py.HardLink):
             raise BadMediaError(f"has no dataset {media.name!r} of its own. Store the samples in the file.")
-        dataset, rate = file[media.name], file.attrs.get("sample_rate")
+        dataset = file[media.name]
+        rate = file.attrs.get("sample_rate")
         if not isinstance(rate, np.number) or rate < 1:
             raise BadMediaError("has no sample_rate attribute. Pack it with bytesep.")
         shape = (1, *(getattr(dataset, "shape", None) or ()))[-2:]

@@ -1,7 +1,6 @@
 """Audio files that are values of a table in memory, or of an Arrow file that is mapped."""
 
 import io
-import os
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.media.info import BadMediaError
+from wavefeed.system.seekable import Seekable
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -71,7 +71,7 @@ def _field(value: Mapping[str, Any], name: str) -> Any:
     return None if isinstance(found, pa.Scalar) and not found.is_valid else found
 
 
-class _FloatWav(io.RawIOBase):
+class _FloatWav(Seekable):
     """Samples as a WAV file, of which only the part that is read is made. Channels come first, as in Hugging Face."""
 
     def __init__(self, samples: Any, rate: Any) -> None:
@@ -80,7 +80,8 @@ class _FloatWav(io.RawIOBase):
             self._lines = [np.asarray(each.values) for each in (samples.values if is_nested else [samples])]
         else:
             self._lines = list(np.atleast_2d(samples))
-        rate, channels = rate.as_py() if isinstance(rate, pa.Scalar) else rate, len(self._lines)
+        rate = rate.as_py() if isinstance(rate, pa.Scalar) else rate
+        channels = len(self._lines)
         lengths = {len(line) for line in self._lines if line.dtype.kind == "f"}
         if (
             not rate
@@ -89,20 +90,10 @@ class _FloatWav(io.RawIOBase):
             or 4 * channels * max(lengths) >= 2**32 - 44
         ):
             raise BadMediaError("needs a sampling_rate, and under 4 GB of floats, as samples or channels × samples.")
-        self._frame_bytes, size, self._position = 4 * channels, 4 * channels * max(lengths), 0
+        self._frame_bytes, size = 4 * channels, 4 * channels * max(lengths)
         form = (16, 3, channels, int(rate), int(rate) * self._frame_bytes, self._frame_bytes, 32)
         self._head = struct.pack("<4sI8sIHHIIHH4sI", b"RIFF", 36 + size, b"WAVEfmt ", *form, b"data", size)
         self._size = len(self._head) + size
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         first, skipped = divmod(self._position - len(self._head), self._frame_bytes)

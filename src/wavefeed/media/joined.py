@@ -40,9 +40,11 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) 
         parts = _kept_parts(media, identity(file))
     if not parts or (*parts[0][1][:2], sum(own.frames for _, own in parts)) != info[:3]:
         raise BadMediaError.changed()
-    out, position = room[: count * info.channels].reshape(-1, count), -start
+    out = room[: count * info.channels].reshape(-1, count)
+    position = -start
     for part, own in parts:
-        first, end = max(position, 0), min(position + own.frames, count)
+        first = max(position, 0)
+        end = min(position + own.frames, count)
         if first < end:
             out[:, first:end] = decoders.as_float(decoders.decode(part, own, first - position, end - first))
         position += own.frames
@@ -59,7 +61,8 @@ def _parts(media: Media) -> list[tuple[_Part, MediaInfo]]:
         found = files_within(file, thorough=True)
     parts: list[tuple[_Part, MediaInfo]] = []
     for ranges in found:
-        part, place = _Part(media, tuple(ranges)), f"byte {ranges[0][0]:,}"
+        part = _Part(media, tuple(ranges))
+        place = f"byte {ranges[0][0]:,}"
         try:
             info = decoders.probe_single(part)
         except BadMediaError as error:

@@ -32,7 +32,9 @@ def files_within(file: BinaryIO, *, thorough: bool = False) -> list[Ranges]:
 
     FLAC states no size. Unless it is `thorough`, it does not read all of such a file without a reason.
     """
-    size, place, found = file.seek(0, os.SEEK_END), after_tags(file, 0), list[Ranges]()
+    size = file.seek(0, os.SEEK_END)
+    place = after_tags(file, 0)
+    found = list[Ranges]()
     while place < size:
         head = bytes_at(file, place, HEAD_BYTES)
         if kind := kind_of(head):
@@ -143,11 +145,13 @@ def _declared_end(file: BinaryIO, kind: str, first: int, head: bytes, size: int)
 
 def _ogg_end(file: BinaryIO, first: int, size: int) -> int:
     """Streams that sound together all begin at once, so a later beginning is another file's."""
-    place, has_begun = first, False
+    place = first
+    has_begun = False
     while (page := bytes_at(file, place, 27 + 255)).startswith(b"OggS\0"):
         if has_begun and STARTS["ogg"].match(page):
             return place
-        place, has_begun = place + _ogg_page_bytes(page), not STARTS["ogg"].match(page)
+        place = place + _ogg_page_bytes(page)
+        has_begun = not STARTS["ogg"].match(page)
     next_file = _search(file, STARTS["ogg"], max(first + 1, place - _MOST_OGG_PAGE_BYTES * (place > size)), size)
     is_damaged = holds_ogg_page(file, place, next_file)
     return next_file if is_damaged or place > size else place

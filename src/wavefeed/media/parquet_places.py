@@ -96,15 +96,20 @@ class _SnappyPage:
     """It inflates only as many blocks as are read."""
 
     def __init__(self, raw: BinaryIO) -> None:
-        self._raw, self._left, self._stored, self._content = raw, _number(raw), b"", b""
+        self._raw = raw
+        self._left = _number(raw)
+        self._stored = b""
+        self._content = b""
 
     def read(self, size: int) -> bytes:
         while len(self._content) < size and self._left:
             self._stored += self._raw.read(_MOST_BLOCK_BYTES - len(self._stored))
-            block, ends = np.empty(min(self._left, BLOCK_BYTES), np.uint8), np.zeros(2, np.int64)
+            block = np.empty(min(self._left, BLOCK_BYTES), np.uint8)
+            ends = np.zeros(2, np.int64)
             if not _inflate_blocks(np.frombuffer(self._stored + bytes(SLACK_BYTES), np.uint8), block, ends):
                 break
-            self._stored, self._left = self._stored[ends[1] :], self._left - len(block)
+            self._stored = self._stored[ends[1] :]
+            self._left = self._left - len(block)
             self._content += block.tobytes()
         wanted, self._content = self._content[:size], self._content[size:]
         return wanted
@@ -119,14 +124,16 @@ def _chunk_of_bytes(group: Any, column: str) -> Any:
 def _found(values: pa.ChunkedArray, pages: Iterator[_Page]) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Values lie in their order, but a dictionary holds each only once."""
     known: dict[bytes, tuple[int, ...]] = {}
-    page, cursor = _Page(bytearray(), []), 0
+    page = _Page(bytearray(), [])
+    cursor = 0
     for row, value in enumerate(values.to_pylist()):
         while isinstance(value, bytes) and value and value not in known:
             is_next = page.content.startswith(value, cursor + _LENGTH_BYTES)
             if (first := cursor + _LENGTH_BYTES if is_next else page.content.find(value, cursor)) >= 0:
                 known[value], cursor = page.place_of(first, value), first + len(value)
             elif following := next(pages, None):
-                page, cursor = following, 0
+                page = following
+                cursor = 0
             else:
                 return
         if value in known:
@@ -141,14 +148,16 @@ def _pages(file: BinaryIO, chunk: Any) -> Iterator[_Page]:
     while (header := _struct(stored)) and min(header.get(_SIZE, -1), header.get(_STORED_SIZE, -1)) >= 0:
         details = header.get(_VERSION_2, {})
         level_bytes = len(stored.read(details.get(_DEFINITION_BYTES, 0) + details.get(_REPETITION_BYTES, 0)))
-        offset, body = start + stored.tell(), stored.read(header[_STORED_SIZE] - level_bytes)
+        offset = start + stored.tell()
+        body = stored.read(header[_STORED_SIZE] - level_bytes)
         if chunk.compression == "UNCOMPRESSED" or not details.get(_IS_COMPRESSED, True):
             yield _Page(bytearray(body), [offset])
             continue
         size = _number(elements := io.BytesIO(body))
         if size != header[_SIZE] - level_bytes:
             return
-        content, blocks = bytearray(size), np.full(-(-size // BLOCK_BYTES) + 1, elements.tell())
+        content = bytearray(size)
+        blocks = np.full(-(-size // BLOCK_BYTES) + 1, elements.tell())
         if not _inflate_blocks(
             np.frombuffer(body + bytes(SLACK_BYTES), np.uint8), np.frombuffer(content, np.uint8), blocks
         ):
@@ -172,7 +181,8 @@ def _struct(stream: BinaryIO) -> dict[int, Any]:
     fields: dict[int, Any] = {}
     number = 0
     while (head := int.from_bytes(stream.read(1))) >> 4:
-        number, kind = number + (head >> 4), head & 15
+        number = number + (head >> 4)
+        kind = head & 15
         if kind in (_TRUE, _FALSE):
             fields[number] = kind == _TRUE
         elif kind in _WHOLE_NUMBERS:
@@ -191,7 +201,8 @@ def _struct(stream: BinaryIO) -> dict[int, Any]:
 def _inflate_blocks(body: NDArray[np.uint8], content: NDArray[np.uint8], blocks: Integers) -> bool:
     """`blocks` begins with the place of the first in `body`, and gets those of the others."""
     for number in range(len(blocks) - 1):
-        source, target = body[blocks[number] :], content[number * BLOCK_BYTES : (number + 1) * BLOCK_BYTES]
+        source = body[blocks[number] :]
+        target = content[number * BLOCK_BYTES : (number + 1) * BLOCK_BYTES]
         used, made = inflate(
             as_int(source.ctypes.data), len(source) - SLACK_BYTES, as_int(target.ctypes.data), len(target)
         )

@@ -35,8 +35,10 @@ def parsed(file: BinaryIO, head: bytes) -> MediaInfo | None:
 
 def flac_has_room_for_more(file: BinaryIO, head: bytes, size: int) -> bool:
     """Whether the file is larger than its frames can be, as most are that have another joined to them."""
-    samples, block = int.from_bytes(head[21:26]) & (1 << 36) - 1, max(1, int.from_bytes(head[8:10]))
-    spare, place = size - -(-samples // block) * int.from_bytes(head[15:18]), 4
+    samples = int.from_bytes(head[21:26]) & (1 << 36) - 1
+    block = max(1, int.from_bytes(head[8:10]))
+    spare = size - -(-samples // block) * int.from_bytes(head[15:18])
+    place = 4
     while place < spare:  # Blocks of metadata.
         header = head[place : place + 4] if place + 4 <= len(head) else bytes_at(file, place, 4)
         place += 4 + int.from_bytes(header[1:])

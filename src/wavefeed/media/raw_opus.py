@@ -37,10 +37,12 @@ def decode(media: Media, info: MediaInfo, start: int, count: int, room: Floats) 
 
 def _as_ogg(info: MediaInfo, packets: list[bytes]) -> bytes:
     """An Ogg Opus file (RFC 7845) with a packet on each page, and no samples to skip."""
-    head, tags = struct.pack("<8sBBHIhB", b"OpusHead", 1, info.channels, 0, info.rate, 0, 0), b"OpusTags" + bytes(8)
+    head = struct.pack("<8sBBHIhB", b"OpusHead", 1, info.channels, 0, info.rate, 0, 0)
+    tags = b"OpusTags" + bytes(8)
     pages = []
     for number, packet in enumerate([head, tags, *packets]):
-        flags, ticks = 2 * (number == 0) + 4 * (number == len(packets) + 1), max(0, number - 1) * 48 * OPUS_PACKET_MS
+        flags = 2 * (number == 0) + 4 * (number == len(packets) + 1)
+        ticks = max(0, number - 1) * 48 * OPUS_PACKET_MS
         lacing = bytes([255] * (len(packet) // 255) + [len(packet) % 255])
         before = struct.pack("<4sBBqII", b"OggS", 0, flags, ticks, 0, number)
         after = bytes([len(lacing)]) + lacing + packet

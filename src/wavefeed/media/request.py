@@ -109,7 +109,9 @@ def read(request: Value, offset: int, size: int, target: int) -> bool:
         count = call(request.pread, (request.descriptor, target, size, request.offset + offset))
         if count <= 0:
             return False
-        offset, size, target = offset + count, size - count, target + count
+        offset = offset + count
+        size = size - count
+        target = target + count
     return True
 
 
@@ -129,7 +131,8 @@ def hold(request: Value, size: int) -> bool:
     """Keep the file's first bytes at `held`, so that what has been checked or walked is what is decoded."""
     address = fetch(request, 0, size)
     if address and not (request.memory and size < request.size):
-        request.held, request.held_bytes = address, max(size, request.held_bytes)
+        request.held = address
+        request.held_bytes = max(size, request.held_bytes)
         request.memory = request.ledger = 0
     return address != 0
 
@@ -145,7 +148,9 @@ def is_worth_holding(request: Value) -> bool:
 @unspecialised
 def widen(request: Value, scale: float) -> None:
     """Turn the whole numbers in the room into floats, times `scale`."""
-    total, factor, floats = request.count * request.channels, np.float32(scale), floats_at(request.room)
+    total = request.count * request.channels
+    factor = np.float32(scale)
+    floats = floats_at(request.room)
     if request.sample_bytes == 2:
         for index in range(total - 1, -1, -1):
             floats[index] = np.float32(shorts_at(request.room)[index]) * factor

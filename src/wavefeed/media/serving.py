@@ -91,7 +91,8 @@ def _ask_ahead(libc: Value, request: Value) -> None:
         if request.snappy_bytes or request.size <= max(SMALL_BYTES, request.checked_bytes):
             _ask_for(libc, request, 0, request.snappy_bytes or request.size)
         else:
-            frame_bytes, start = request.size / request.frames, request.first_frame + request.start
+            frame_bytes = request.size / request.frames
+            start = request.first_frame + request.start
             first = max(0, int(start * frame_bytes) - _MARGIN_BYTES)
             end = min(request.size, int((start + request.count) * frame_bytes) + _MARGIN_BYTES)
             _ask_for(libc, request, 0, max(_HEAD_BYTES, request.checked_bytes))
@@ -101,7 +102,8 @@ def _ask_ahead(libc: Value, request: Value) -> None:
 
 @subroutine
 def _inflate(request: Value) -> bool:
-    size, needed = request.size, request.skipped_bytes + request.size
+    size = request.size
+    needed = request.skipped_bytes + request.size
     source, target = take(request, request.snappy_bytes), take(request, needed + BLOCK_BYTES)
     request.size = request.snappy_bytes
     request.held_bytes = request.size if request.memory else 0
@@ -109,7 +111,8 @@ def _inflate(request: Value) -> bool:
     request.size = size
     if not is_read or inflate(source, request.snappy_bytes, target, needed + BLOCK_BYTES)[1] < needed:
         return False
-    request.held, request.held_bytes = target + request.skipped_bytes, size
+    request.held = target + request.skipped_bytes
+    request.held_bytes = size
     request.memory = 0
     return True
 
@@ -145,7 +148,9 @@ def _finish(request: Value) -> bool:
     """Apply the gain. False if a sample is not finite, or too large."""
     if request.gain != 1 and request.sample_bytes == 2:
         widen(request, 2.0**-15)
-    floats, gain, is_sound = floats_at(request.room), np.float32(request.gain), True
+    floats = floats_at(request.room)
+    gain = np.float32(request.gain)
+    is_sound = True
     total = request.count * request.channels if request.sample_bytes == 4 else 0
     for index in range(total):
         is_sound &= abs(floats[index]) <= np.float32(MOST_SAMPLE)
@@ -158,7 +163,8 @@ def _finish(request: Value) -> bool:
 def _served(libc: Value, steps: Integers, request: Value, address: int) -> int:
     if request.path and not _open(libc, request):
         return DECLINED
-    request.pread, request.held = libc.pread, request.memory + request.offset
+    request.pread = libc.pread
+    request.held = request.memory + request.offset
     request.held_bytes = request.size if request.memory else 0
     if request.snappy_bytes and not _inflate(request):
         return DECLINED
@@ -179,7 +185,8 @@ def _served(libc: Value, steps: Integers, request: Value, address: int) -> int:
 
 @subroutine
 def _describe(request: Value, span: Value) -> None:
-    span.count, span.channels = request.count, request.channels if request.channel < 0 else 1
+    span.count = request.count
+    span.channels = request.channels if request.channel < 0 else 1
     span.channel_step = 1 if request.is_interleaved else request.count
     span.frame_step = request.channels if request.is_interleaved else 1
     span.ledger = 0
@@ -209,9 +216,12 @@ def serve(
 
     `steps` is formats × steps × the addresses of a function and of its second argument.
     """
-    libc, first_byte, undone = functions[0], np.int64(scratch.ctypes.data), 0
+    libc = functions[0]
+    first_byte = np.int64(scratch.ctypes.data)
+    undone = 0
     for request in requests:
-        request.scratch, request.scratch_end = first_byte, first_byte + len(scratch)
+        request.scratch = first_byte
+        request.scratch_end = first_byte + len(scratch)
         if request.status == WAITING and not _is_valid(request):
             request.status = DECLINED
         if request.status == WAITING and asks_ahead:

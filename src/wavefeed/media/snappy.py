@@ -18,7 +18,9 @@ def inflate(source: int, size: int, target: int, room_bytes: int) -> tuple[int, 
     used = made = 0
     while used < size and made < room_bytes:
         word = word_at(source + used)
-        kind, count, argument = word & 3, (word >> 2 & 63) + 1, word >> 8
+        kind = word & 3
+        count = (word >> 2 & 63) + 1
+        argument = word >> 8
         if kind == 0:  # Bytes as they are.
             width = max(0, count - 60)
             count = (argument & (1 << 8 * width) - 1) + 1 if width else count
@@ -28,9 +30,11 @@ def inflate(source: int, size: int, target: int, room_bytes: int) -> tuple[int, 
             move_bytes(target + made, source + used - count, count)
         else:  # A copy of earlier bytes, which may overlap it.
             width = 4 if kind == 3 else kind
-            distance, used = argument & (1 << 8 * width) - 1, used + 1 + width
+            distance = argument & (1 << 8 * width) - 1
+            used = used + 1 + width
             if kind == 1:
-                count, distance = (word >> 2 & 7) + 4, distance | (word >> 5 & 7) << 8
+                count = (word >> 2 & 7) + 4
+                distance = distance | (word >> 5 & 7) << 8
             if used > size or made + count > room_bytes or not 0 < distance <= made:
                 return -1, -1
             for place in range(made, made + count):

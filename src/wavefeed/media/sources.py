@@ -7,6 +7,8 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
+from wavefeed.system.seekable import Seekable
+
 _LOW_BITS = (1 << 63) - 1  # Python's whole numbers agree in these with a kernel's, which wrap round.
 
 
@@ -56,19 +58,9 @@ class SideBySide(NamedTuple):
         return opened(self.content or str(self.path))
 
 
-class _ByteRange(io.RawIOBase):
+class _ByteRange(Seekable):
     def __init__(self, file: io.FileIO, offset: int, size: int) -> None:
-        self._file, self._offset, self._size, self._position = file, offset, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
+        self._file, self._offset, self._size = file, offset, size
 
     def readinto(self, buffer: Any) -> int:
         self._file.seek(self._offset + min(self._position, self._size))

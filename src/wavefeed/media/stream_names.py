@@ -30,7 +30,8 @@ def _first_name(*tags: object) -> str | None:
 
 
 def _listed_stems(file: BinaryIO) -> list[object]:
-    first, end = 0, file.seek(0, os.SEEK_END)
+    first = 0
+    end = file.seek(0, os.SEEK_END)
     for wanted in (b"moov", b"udta", b"stem"):
         first, end = next((box[1:] for box in boxes(file, first, end) if box[0] == wanted), (0, 0))
     try:

@@ -35,7 +35,8 @@ def _chunk(request: Value, name: int) -> tuple[int, int]:
 
 @entry_point
 def decode(request: Value, _library: Value) -> int:
-    head, (place, size) = fetch(request, 0, 12), _chunk(request, _FORMAT)
+    head = fetch(request, 0, 12)
+    (place, size) = _chunk(request, _FORMAT)
     form = fetch(request, place, min(size, 40))
     if not head or _number(head + 8, 4) != _WAVE or not form or size < 16:
         return DECLINED
@@ -52,7 +53,8 @@ def decode(request: Value, _library: Value) -> int:
     first_byte = place + (request.first_frame + request.start) * frame_bytes
     if not read(request, first_byte, request.count * frame_bytes, request.room):
         return DECLINED
-    request.sample_bytes, request.is_interleaved = 2 if bits == 16 else 4, True
+    request.sample_bytes = 2 if bits == 16 else 4
+    request.is_interleaved = True
     if bits == 24:
         for index in range(request.count * request.channels - 1, 0, -1):
             ints_at(request.room)[index] = ints_at(request.room + 3 * index - 1)[0] & np.int32(-256)

@@ -15,10 +15,12 @@ class ShardedUnits:
     """Some units, by the shard that each lies in. `shards` has a number for every unit that there is."""
 
     def __init__(self, whole: Block, shards: NDArray[np.int32], lanes: int) -> None:
-        self._whole, shards = whole, shards if whole.units is None else shards[whole.units]
+        self._whole = whole
+        shards = shards if whole.units is None else shards[whole.units]
         order = np.argsort(shards, kind="stable")
         self._places = np.split(order, np.flatnonzero(np.diff(shards[order])) + 1)
-        self._lanes, self.shard_count = lanes, len(self._places)
+        self._lanes = lanes
+        self.shard_count = len(self._places)
         # The lanes share that many, since one host may serve them all.
         self.usual_block_shards = max(min(self.shard_count // _FEWEST_BLOCKS, _MOST_SHARDS) // lanes, 1)
 

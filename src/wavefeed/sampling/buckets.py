@@ -59,11 +59,13 @@ class Bucket:
 
     @classmethod
     def of(cls, block: Block, windows: Windows | None, rows: int, size: int | None = None) -> "Bucket":
-        units, blend = block.units, None
+        units = block.units
+        blend = None
         assert units is not None
         if block.rates is not None:
             order = np.argsort(block.rates, kind="stable")
-            units, rates = units[order], block.rates[order]
+            units = units[order]
+            rates = block.rates[order]
             firsts = np.flatnonzero(np.diff(rates, prepend=-1))
             counts = np.add.reduceat(windows.counts[units], firsts) if windows else np.diff(firsts, append=len(units))
             blend = Blend(counts, counts * rates[firsts])

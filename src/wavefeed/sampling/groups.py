@@ -45,9 +45,11 @@ class GroupedPlan(Plan):
     def __init__(
         self, groups: Groups, windows: Windows | None, examples: int, *, seed: int, shuffle: bool, drop_last: bool
     ) -> None:
-        self._groups, self._values = groups, Windows(groups.examples)
+        self._groups = groups
+        self._values = Windows(groups.examples)
         self._wanted = np.ceil(groups.shares / groups.size - 1e-9).astype(np.int64)
-        rows, total = groups.size * groups.per_batch, int(self._wanted.sum())
+        rows = groups.size * groups.per_batch
+        total = int(self._wanted.sum())
         batches = max(1, total // groups.per_batch) if drop_last else -(-total // groups.per_batch)
         super().__init__(
             [[Bucket.of(Block(groups.units), windows, rows, batches * rows)]], examples, seed=seed, shuffle=shuffle
@@ -59,7 +61,8 @@ class GroupedPlan(Plan):
         return self._groups.size
 
     def values_of(self, uses: Integers) -> Integers:
-        bucket, examples = self.buckets[0], uses % self._examples
+        bucket = self.buckets[0]
+        examples = uses % self._examples
         units = bucket.windows[0].locate(examples)[0] if bucket.windows else examples
         ranks = np.zeros(self._groups.units.max() + 1, np.int64)
         places = np.arange(len(self._groups.units))
@@ -83,7 +86,8 @@ class GroupedPlan(Plan):
                 "A group has no readable clip left to stand in for a bad one. Mend or remove its clips."
             )
 
-        size, (values, turns) = self._groups.size, self._members(slot)
+        size = self._groups.size
+        (values, turns) = self._members(slot)
         by_group = map(following, values[size - 1 :: size].tolist(), turns[size - 1 :: size].tolist())
         return [each for each in by_group for _ in range(size)]
 
@@ -95,11 +99,14 @@ class GroupedPlan(Plan):
 
     def _members(self, slot: Slot) -> tuple[Integers, Integers]:
         """Each row's value, and how many of that value's turns in this pass come before its own."""
-        (order, table), batches, size = self._pass(slot.data_pass), self.batches_per_pass, self._groups.size
+        (order, table) = self._pass(slot.data_pass)
+        batches = self.batches_per_pass
+        size = self._groups.size
         tops = batches * np.arange(self._groups.per_batch)
         owners, before = table.locate(tops)  # The value at the top of each column has these groups in the one before.
         keys = Dice((self._seed, "columns", slot.data_pass), np.arange(2 * len(tops)), 0.0).keys("rows").reshape(-1, 2)
-        row, rows = slot.first // slot.count, []
+        row = slot.first // slot.count
+        rows = []
         for (first_key, second_key), behind, count in zip(
             keys.tolist(), before.tolist(), table.counts[owners].tolist(), strict=True
         ):

@@ -116,9 +116,11 @@ def _scrambled(key: int, size: int, number: int) -> int:
     """A Feistel network: it permutes the numbers of the fewest pairs of bits that hold range(size)."""
     half_bits, rest = 3, (size - 1) >> 6  # On fewer than six bits the network visibly favours some permutations.
     while rest > 0:
-        half_bits, rest = half_bits + 1, rest >> 2
+        half_bits = half_bits + 1
+        rest = rest >> 2
     shift, mask = np.uint64(half_bits), np.uint64((1 << half_bits) - 1)
-    left, right = np.uint64(number) >> shift, np.uint64(number) & mask
+    left = np.uint64(number) >> shift
+    right = np.uint64(number) & mask
     for step in range(_FEISTEL_ROUNDS):
         left, right = right, (left + _mixed(_mixed(np.uint64(key), np.uint64(step)), right)) & mask
     return np.int64((left << shift) | right)  # type: ignore[return-value]

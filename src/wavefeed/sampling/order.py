@@ -43,7 +43,8 @@ class Order:
         self._blocks_of, self._windows, self._seed, self._name = blocks_of, windows, seed, name
         self._passes: dict[int, tuple[list[Bucket], Windows]] = {}
         buckets, places = self._pass(0)
-        self._pass_length, self._block_length = places.total, -(-places.total // len(buckets))
+        self._pass_length = places.total
+        self._block_length = -(-places.total // len(buckets))
 
     def examples(self, turns: Integers) -> Integers:
         return self._examples(turns, None)
@@ -53,13 +54,15 @@ class Order:
         return self._examples(turns + blocks_ahead * self._block_length, uniform)
 
     def _examples(self, turns: Integers, uniform: Reals | None) -> Integers:
-        out, (passes, places) = np.empty_like(turns), np.divmod(turns, self._pass_length)
+        out = np.empty_like(turns)
+        (passes, places) = np.divmod(turns, self._pass_length)
         for data_pass in set(passes.tolist()):
             buckets, sizes = self._pass(data_pass)
             # Rounding can make weighted passes differ a little in length.
             numbers, positions = sizes.locate(places % sizes.total)
             for number in set(numbers[passes == data_pass].tolist()):
-                here, bucket = (passes == data_pass) & (numbers == number), buckets[number]
+                here = (passes == data_pass) & (numbers == number)
+                bucket = buckets[number]
                 own = positions[here] if uniform is None else (uniform[here] * bucket.size).astype(np.int64)
                 scope = (self._seed, self._name, data_pass, number)
                 ranks = permuted(key_of(*scope), bucket.size, own)

@@ -23,7 +23,8 @@ def packed(units: Integers | None, seconds: Reals, budget_seconds: float, max_ro
     """`units` are the examples to take, or None for all."""
     own = seconds if units is None else seconds[units]
     order = np.argsort(own, kind="stable")
-    units, own = order if units is None else units[order], own[order]
+    units = order if units is None else units[order]
+    own = own[order]
     rows = max_rows or len(own)
     per_stratum = max(_FEWEST_PER_STRATUM, int(max(own.sum() / budget_seconds, len(own) / rows)) // _FEWEST_BINS)
     spare = len(own) % per_stratum
@@ -37,7 +38,8 @@ def packed(units: Integers | None, seconds: Reals, budget_seconds: float, max_ro
 
 def _bins(ascending: Reals, budget: float, most_items: int) -> list[list[int]]:
     """Each bin's items, ascending. It takes them at random, and when one does not fit, the largest that does."""
-    sizes, unpacked = ascending.tolist(), list(range(len(ascending)))
+    sizes = ascending.tolist()
+    unpacked = list(range(len(ascending)))
     is_packed = [False] * len(sizes)
     queue = permuted(0, len(sizes), np.arange(len(sizes))).tolist()
     bins: list[list[int]] = []

@@ -64,7 +64,10 @@ class Plan:
         self.runs, self.drop_last = runs, drop_last
         self.block_numbers = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))  # Of each bucket.
         self.buckets = [bucket for block in blocks for bucket in block]
-        self._examples, self._seed, self._shuffle, self._permute = examples, seed, shuffle, shuffle and not in_order
+        self._examples = examples
+        self._seed = seed
+        self._shuffle = shuffle
+        self._permute = shuffle and not in_order
         sizes, rows = np.array([(bucket.size, bucket.rows) for bucket in self.buckets]).T
         self._batches = Windows(sizes // rows if drop_last else -(-sizes // rows))
         self._blocks = Windows(np.add.reduceat(self._batches.counts, np.cumsum([0, *map(len, blocks[:-1])])))
@@ -128,7 +131,8 @@ class Plan:
     def _uses_at(self, data_pass: int, number: int, positions: Integers) -> Integers:
         bucket = self.buckets[number]
         if bucket.is_stratified:
-            (batches, strata), size = np.divmod(positions, bucket.rows), bucket.size // bucket.rows
+            (batches, strata) = np.divmod(positions, bucket.rows)
+            size = bucket.size // bucket.rows
             keys = Dice((self._seed, "examples", data_pass, number), strata, 0.0).keys("stratum")
             positions = strata * size + permuted_each(keys, np.full_like(keys, size), batches)
         elif self._permute:

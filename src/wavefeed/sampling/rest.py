@@ -162,7 +162,10 @@ class ResumedPlan(Plan):
     """
 
     def __init__(self, plan: Plan, data_pass: int, first: int, count: int, rest: Batches | None) -> None:
-        self._plan, self._rest, self.buckets, self.batches_per_pass = plan, rest, plan.buckets, plan.batches_per_pass
+        self._plan = plan
+        self._rest = rest
+        self.buckets = plan.buckets
+        self.batches_per_pass = plan.batches_per_pass
         self.data_pass, self.first, self.count = data_pass, first, count
 
     def plain_number(self, number: int) -> int:

@@ -23,7 +23,8 @@ class Windows:
     """Numbers the windows of all rows from 0, given how many each row has."""
 
     def __init__(self, counts: Integers) -> None:
-        self.counts, self._ends = counts, np.cumsum(counts)
+        self.counts = counts
+        self._ends = np.cumsum(counts)
         self.total = int(counts.sum())
 
     def locate(self, numbers: Any) -> tuple[Integers, Integers]:

@@ -128,7 +128,8 @@ class Clips:
         """For fields: a row without audio is as much silence as its first frames last, or else a second."""
         if all(store.has_audio for store in self.stores):
             return self
-        whole, seconds = replace(self, picks=None), np.ones(len(self.stored))
+        whole = replace(self, picks=None)
+        seconds = np.ones(len(self.stored))
         for name in reversed(frame_names(self.stored)):
             column = whole.column(name)
             seconds = np.where(column.numpy(pa.Array.is_valid), column.numpy(frame_seconds), seconds)
@@ -144,7 +145,8 @@ class Clips:
 
     def sources(self, rows: Integers) -> tuple[Any, Integers]:
         """The store's number and the slot of each row."""
-        rows, firsts = rows if self.picks is None else self.picks[rows], np.asarray(self.firsts)
+        rows = rows if self.picks is None else self.picks[rows]
+        firsts = np.asarray(self.firsts)
         numbers = firsts.searchsorted(rows, "right") - 1
         return numbers, rows - firsts[numbers]
 

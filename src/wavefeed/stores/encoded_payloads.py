@@ -95,7 +95,8 @@ class Flac(_Encoding):
     def _encoded(self, row: int, samples: NDArray[Any]) -> tuple[list[bytes], dict[str, Any]]:
         from wavefeed.media.encode import flac_file, is_flac_rate  # FFmpeg is slow to import.
 
-        rate, gain = shape_of(self.table, row)[0], 1.0
+        rate = shape_of(self.table, row)[0]
+        gain = 1.0
         if samples.dtype != np.int16:
             samples, gain = _whole_numbers(samples, is_resampled=rate != shape_of(self._clips.table, row)[0])
         parts = [samples] if len(samples) <= _MOST_FLAC_CHANNELS else samples[:, None]
@@ -171,7 +172,8 @@ class Originals(_Files):
             try:
                 contents = [*map(_content, clip.files)]
             except BadMediaError as error:  # The damage lies outside this row's part of the file.
-                name, path = self._clips.column("id")[row], self._clips.column("path")[row]
+                name = self._clips.column("id")[row]
+                path = self._clips.column("path")[row]
                 cause = f"the stored copy of it, which holds clip {name}, {error} Copy the source pack again."
                 raise BadRowsError({0: Problem(path, None, cause, name)}) from error
             self._last = _Stored(contents, [*map(zlib.crc32, contents)], clip)

@@ -46,7 +46,8 @@ class FetchedStore(HeldStore):
         self._headers: dict[ByteRange, list[MediaInfo | None]] = {}
 
     def requests(self, slots: Integers) -> FileRequests:
-        requests, entries = new_requests(len(slots)), [self._entries[slot] for slot in slots.tolist()]
+        requests = new_requests(len(slots))
+        entries = [self._entries[slot] for slot in slots.tolist()]
         small = [each.content.whole for each in entries if _is_small_file(each.content)]  # type: ignore[union-attr]
         owners: list[Any] = []
         with contextlib.suppress(OSError):  # `read` names the clip.
@@ -80,7 +81,8 @@ class FetchedStore(HeldStore):
     def _survey(self, cell: Cell, chunk: ByteRange, content: pa.Buffer) -> None:
         """Find where a row group's values lie, and what their headers say."""
         assert isinstance(cell.path, RemoteParquet)
-        places, parts = np.zeros(0, PLACE), {chunk.start: content}
+        places = np.zeros(0, PLACE)
+        parts = {chunk.start: content}
         with contextlib.suppress(BadMediaError, pa.ArrowException, OSError):
             found = places_in_group(cell.path.opened(parts), RangedFile(chunk.file, parts), cell.group, cell.column)
             if self._is_inferred and found["size"].any():
@@ -89,7 +91,8 @@ class FetchedStore(HeldStore):
         self._places[chunk] = places
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
-        entry, info = self._entries[slot], self._infos[slot]
+        entry = self._entries[slot]
+        info = self._infos[slot]
         try:
             if isinstance(entry.content, RemoteFile):  # Decoders open a file several times.
                 entry = entry._replace(content=Held([entry.content().read()], 0, 0))

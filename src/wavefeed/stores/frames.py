@@ -31,7 +31,9 @@ class FrameReader:
     """A column of frames that every row has."""
 
     def __init__(self, clips: Clips, name: str) -> None:
-        self.clips, self.name, self._column = clips, name, clips.column(name)
+        self.clips = clips
+        self.name = name
+        self._column = clips.column(name)
         if not is_frames(self._column.type):
             raise WavefeedError(f"The column {name!r} has no frame rate. Call with_frames({name!r}, rate=…).")
         if (row := self._column.first_missing()) is not None:
@@ -45,7 +47,9 @@ class FrameReader:
     def windows(self, rows: Integers, firsts: Integers, counts: Integers, buffers: Buffers) -> Spans:
         """A span for each, whose channels are the array's lines. Raises BadRowsError."""
         lines, size = self.kind.lines, self.kind.value_bytes
-        places, spans, states = self._places[rows], np.zeros(len(rows), SPAN), np.empty(len(rows), np.int8)
+        places = self._places[rows]
+        spans = np.zeros(len(rows), SPAN)
+        states = np.empty(len(rows), np.int8)
         room_bytes = (int(counts.sum()) * lines * size + len(rows) * _MOST_GAP_BYTES) * self._has_files
         owners = [room := buffers.take("frames read", (_MOST_NAME_BYTES + room_bytes,), np.uint8)]
         _locate(LIBC, places, firsts, counts, lines, size, room, spans, states)
@@ -71,7 +75,8 @@ class FrameReader:
         return Spans(spans, owners)
 
     def whole(self, row: int) -> NDArray[Any]:
-        kind, count = self.kind, int(self.counts[row])
+        kind = self.kind
+        count = int(self.counts[row])
         if count == 0:
             return np.empty((*kind.shape, 0), kind.dtype)
         (span,), owners = self.windows(np.array([row]), np.zeros(1, np.int64), np.array([count]), Buffers())
@@ -95,7 +100,8 @@ class FrameReader:
         by_row = self._column.numpy(numbered)
         kinds = list(map(Kind.of_json, numbers))
         if (is_other := by_row != by_row[0]).any():
-            row, ids = int(is_other.argmax()), self.clips.column("id")
+            row = int(is_other.argmax())
+            ids = self.clips.column("id")
             raise WavefeedError(
                 f"The {self.name} of clip {ids[row]} are {kinds[by_row[row]]}, but those of {ids[0]} are "
                 f"{kinds[by_row[0]]}. Give all one type, shape, rate and pitch."
@@ -170,8 +176,11 @@ def _locate(
     name = as_int(room.ctypes.data)
     target = name + _MOST_NAME_BYTES
     for at in range(len(places)):
-        place, span = places[at], spans[at]
-        span.count, span.channels, span.sample_bytes = counts[at], lines, size
+        place = places[at]
+        span = spans[at]
+        span.count = counts[at]
+        span.channels = lines
+        span.sample_bytes = size
         span.channel_step, span.frame_step = (1, lines) if place.time_first else (place.count, 1)
         span.address = firsts[at] * span.frame_step * size
         states[at] = _READY

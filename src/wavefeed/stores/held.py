@@ -27,7 +27,8 @@ class HeldStore(Store):
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         entry = self._entries[slot]
         try:
-            media, first = entry.content or entry.path, entry.first_frame + start
+            media = entry.content or entry.path
+            first = entry.first_frame + start
             samples = decode(media, self._infos[slot], first, count, room if entry.channel is None else None)
         except BadMediaError as error:
             raise BadRowsError({0: entry.problem(error)}) from error

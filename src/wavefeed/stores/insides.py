@@ -49,7 +49,8 @@ def insides_of(contents: list[Any]) -> dict[str, NDArray[Any]]:
 def _noted_places(path: Path, column: str) -> NDArray[np.void]:
     """Finding them reads the whole file, so the cache keeps them. None at all for a file that cannot be read."""
     name = hashlib.blake2b(repr((path, column)).encode(), digest_size=16).hexdigest()
-    note, version = cache_folder() / "places" / f"{name}.arrow", f"{stamp_of(str(path))} {PLACE.descr}"
+    note = cache_folder() / "places" / f"{name}.arrow"
+    version = f"{stamp_of(str(path))} {PLACE.descr}"
     with contextlib.suppress(OSError, ValueError):
         if (noted := read_sealed(mapped_file(note))).column_names == [version]:
             return np.asarray(noted[0]).view(PLACE).copy()

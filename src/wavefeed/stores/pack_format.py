@@ -88,9 +88,11 @@ def open_pack_at(place: Any) -> tuple[pa.Table, "_Packed", list[Problem]]:
 def open_pack(folder: Folder) -> tuple[pa.Table, "_Packed", list[Problem]]:
     header = read_pack_header(folder)
     with _blaming(folder, HEADER_NAME):
-        index_file, files = _listed(header["index"]), [*map(_listed, header["shards"])]
+        index_file = _listed(header["index"])
+        files = [*map(_listed, header["shards"])]
         block_counts = [int(part["blocks"]) for part in header["shards"]] if header["version"] >= 3 else None
-        problems, shards = [Problem(**problem) for problem in header["problems"]], Shards(folder, files, block_counts)
+        problems = [Problem(**problem) for problem in header["problems"]]
+        shards = Shards(folder, files, block_counts)
         if header["storage"] not in (*PLAIN_STORAGES, *ENCODED_STORAGES, NOTES, NO_AUDIO):
             raise ValueError(f"it names the unknown storage {header['storage']!r}")
     index = read_index(folder, header)
@@ -195,7 +197,8 @@ class _AudioStore(_Packed):
         super().__init__(index_file, index, shards, storage)
         self._channels, self._frames = integers(index, "channels"), integers(index, "frames")
         self.is_remote = not shards.folder.is_local
-        self._ids, self._gains = index["id"], column(index, "audio_gain").to_numpy()
+        self._ids = index["id"]
+        self._gains = column(index, "audio_gain").to_numpy()
 
     def downloads(self, slots: Integers) -> list[Download]:
         return self._shards.downloads(self.shard_numbers[slots])
@@ -207,7 +210,8 @@ class _AudioStore(_Packed):
         return owners
 
     def _problem(self, slot: int, cause: object = None) -> Problem:
-        name, number = self._ids[slot].as_py(), int(self.shard_numbers[slot])
+        name = self._ids[slot].as_py()
+        number = int(self.shard_numbers[slot])
         cause = cause or f"cannot be trusted, since this shard {self._shards.fault(number)}."
         shard = self._shards.folder.place(self._shards.files[number].name)
         return Problem(shard, None, f"clip {name} {cause} {REMEDY}", name)
@@ -231,7 +235,9 @@ class PackStore(_AudioStore):
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         (span,), owners = self.spans(np.array([slot]), np.array([start]), np.array([count]))
-        channels, frames, size = int(span["channels"]), int(span["channel_step"]), self._dtype.itemsize
+        channels = int(span["channels"])
+        frames = int(span["channel_step"])
+        size = self._dtype.itemsize
         if count == 0:
             return np.empty((channels, 0), self._dtype)
         stored = pa.foreign_buffer(int(span["address"]), ((channels - 1) * frames + int(count)) * size, owners)
@@ -262,7 +268,8 @@ class EncodedStore(_AudioStore):
             raise ValueError(f"it names the unknown decoder {unknown.pop()!r}")
 
     def encoded(self, slot: int) -> EncodedClip:
-        coding, number = self._codings[slot].as_py(), int(self.shard_numbers[slot])
+        coding = self._codings[slot].as_py()
+        number = int(self.shard_numbers[slot])
         offsets = itertools.accumulate(coding["sizes"], initial=int(self._offsets[slot]))
         places = zip(offsets, coding.pop("sizes"), coding.pop("crc32"), strict=False)
         files: list[Any] = [PackedFile(self._shards, number, *place) for place in places]
@@ -283,7 +290,8 @@ class EncodedStore(_AudioStore):
             raise BadRowsError({0: self._problem(slot, error)}) from error
 
     def requests(self, slots: Integers) -> FileRequests:
-        numbers, requests = self.shard_numbers[slots], new_requests(len(slots))
+        numbers = self.shard_numbers[slots]
+        requests = new_requests(len(slots))
         for name, values in self._request_columns.items():
             requests[name] = values[slots]
         addresses, owners = self._shards.addresses_of(numbers)
@@ -294,7 +302,8 @@ class EncodedStore(_AudioStore):
     @functools.cached_property
     def _request_columns(self) -> dict[str, NDArray[Any]]:
         """A clip with a file for each channel gets the size 0, and so is declined."""
-        field, sizes = self._codings.field, self._codings.field("sizes")
+        field = self._codings.field
+        sizes = self._codings.field("sizes")
         bounds = sizes.offsets.to_numpy()
         return {
             "offset": self._offsets,

@@ -49,7 +49,9 @@ class NoteLists(Payload):
     has_block_sums = False  # Its shards are checked whole.
 
     def __init__(self, clips: Clips) -> None:
-        self._clips, self.storage, self.table = clips, pack_format.NOTES, clips.table
+        self._clips = clips
+        self.storage = pack_format.NOTES
+        self.table = clips.table
         self.row_bytes = integers(self.table, "frames") * (NOTE.itemsize + 2 * PEDAL.itemsize)
         self.fields = list(zip(("notes", "pedals", "tempo_map"), (each.type for each in self.columns([])), strict=True))
 
@@ -67,7 +69,8 @@ class NoteLists(Payload):
 
 
 def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> pa.Array:
-    joined, offsets = np.concatenate([np.empty(0, dtype), *rows]), np.cumsum([0, *map(len, rows)])
+    joined = np.concatenate([np.empty(0, dtype), *rows])
+    offsets = np.cumsum([0, *map(len, rows)])
     names = list(dtype.names or ())
     lists = [pa.LargeListArray.from_arrays(offsets, joined[name].copy()) for name in names]
     return pa.StructArray.from_arrays(lists, names)
@@ -75,7 +78,9 @@ def _struct_of_lists(rows: list[NDArray[np.void]], dtype: np.dtype[np.void]) -> 
 
 class NoSamples(Payload):
     def __init__(self, clips: Clips) -> None:
-        self.storage, self.table, self.fields = pack_format.NO_AUDIO, clips.table, [("audio_gain", pa.float32())]
+        self.storage = pack_format.NO_AUDIO
+        self.table = clips.table
+        self.fields = [("audio_gain", pa.float32())]
         self.row_bytes = np.full(len(clips), _ROW_BYTES)
 
     def stored(self, row: int) -> None:
@@ -90,7 +95,9 @@ class NoSamples(Payload):
 
 class PlainSamples(Payload):
     def __init__(self, clips: Clips, rate: int | None, channels: int | None, storage: str) -> None:
-        self._clips, self._dtype, self.storage = clips, np.dtype(storage), storage
+        self._clips = clips
+        self._dtype = np.dtype(storage)
+        self.storage = storage
         self.table = converted_table(clips.table, rate, channels)
         self.row_bytes = integers(self.table, "frames") * integers(self.table, "channels") * self._dtype.itemsize
         self.fields = [("audio", pa.large_list(pa.from_numpy_dtype(self._dtype))), ("audio_gain", pa.float32())]

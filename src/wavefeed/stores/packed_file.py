@@ -42,7 +42,9 @@ class PackedFile(NamedTuple):
             addresses, owners = self.shards.addresses_of(np.array([self.number]))
             content, ledger = addresses[0].tolist()
             shard = _CheckedOnClosing(pa.foreign_buffer(content, self.shards.sizes[self.number], owners))
-            shard.file, shard.reads, shard.ledger = self, [], ledger
+            shard.file = self
+            shard.reads = []
+            shard.ledger = ledger
         else:
             shard = MappedFile(self.shards[self.number])
         shard.sha256 = self.shards.files[self.number].sha256  # So that a recording's index of packets is kept.
@@ -63,7 +65,8 @@ class _CheckedOnClosing(MappedFile):
 
     def close(self) -> None:
         super().close()
-        reads, self.reads = np.array(self.reads, np.int64).reshape(-1, 2), []
+        reads = np.array(self.reads, np.int64).reshape(-1, 2)
+        self.reads = []
         if len(reads) and not are_intact(self.file.shards, np.full(len(reads), self.file.number), *reads.T):
             raise BadMediaError(f"{MISMATCH}.")
 

@@ -65,7 +65,8 @@ def write_pack(
         if not checks.flag("replace", replace):
             refuse_other_pack(clips, payload, folder)
         writer = ShardWriter(folder, make_payload, skipping, _receipts(folder), _RECORD_BATCH_BYTES)
-        rows, shards = runs(payload.row_bytes + frame_bytes(clips), _SHARD_BYTES), []
+        rows = runs(payload.row_bytes + frame_bytes(clips), _SHARD_BYTES)
+        shards = []
         with engine.map(writer, enumerate(map(clips.part, rows)), threads=usable_cores()) as finished:
             for shard, run in zip(finished, rows, strict=True):
                 shards.append(shard)

@@ -46,7 +46,9 @@ class PerturbedStore(Store):
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         if not self._is_changed[slot] or not count:
             return self._files.read(slot, start * bool(count), count, room)
-        steps, starts, counts = self._speeds[[slot]], np.array([start]), np.array([count])
+        steps = self._speeds[[slot]]
+        starts = np.array([start])
+        counts = np.array([count])
         firsts, ends = np.clip(input_span(steps, starts, counts), 0, self._frames[slot])
         samples = as_float(self._files.read(slot, int(firsts[0]), int(ends[0] - firsts[0])))
         rows = Rows.single(samples, 1, float(self._volumes[slot]))

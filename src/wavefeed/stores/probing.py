@@ -100,7 +100,8 @@ class Prober:
         """Many files keep their noted stamps while their folders keep theirs. `FileStore` checks each as it reads."""
         if len(paths) <= _MANY_FILES:
             return stamps_of(paths)
-        now, seen = stamp_of_folders(paths), []
+        now = stamp_of_folders(paths)
+        seen = []
         with contextlib.suppress(OSError, ValueError):
             seen = self.cache.folders.read_text().split()
         if now not in seen:
@@ -113,7 +114,8 @@ class Prober:
 
     def probed(self, requests: Requests, stamps: Integers, *, past_faults: bool) -> tuple[NDArray[Any], dict[int, str]]:
         """Each request's header and stamp, and by their numbers what is wrong with those that have none."""
-        keys, faults = requests.keys(), dict[int, str]()
+        keys = requests.keys()
+        faults = dict[int, str]()
         headers, is_known, is_stale = self._recalled(keys, stamps)
         with contextlib.ExitStack() as held:
             if (~is_known & (stamps != NO_FILE)).sum() > 1:
@@ -121,7 +123,8 @@ class Prober:
                     held.enter_context(locked(self.cache.headers.parent, f".{self.cache.headers.stem}"))
                 self._load()
                 headers, is_known, is_stale = self._recalled(keys, stamps)
-            is_good, saved_at = is_known.copy(), time.monotonic()
+            is_good = is_known.copy()
+            saved_at = time.monotonic()
 
             def save() -> None:
                 with contextlib.suppress(WavefeedError):  # The cache cannot be written.
@@ -131,7 +134,9 @@ class Prober:
             held.callback(save)  # After Ctrl-C too.
             progress = held.enter_context(progress_bar("Reading headers", is_wanted=not is_known.all()))
             # Headers in the page cache are read too quickly for threads, which would fight over the GIL.
-            jobs, threads, done = _quickly_answered(requests, stamps, ~is_known), usable_cores(), int(is_known.sum())
+            jobs = _quickly_answered(requests, stamps, ~is_known)
+            threads = usable_cores()
+            done = int(is_known.sum())
             threads = _REMOTE_THREADS if requests.is_remote else threads
             results = ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads)
             for job in held.enter_context(contextlib.closing(results)):
@@ -159,7 +164,8 @@ class Prober:
 
     def _recalled(self, keys: pa.ChunkedArray, stamps: Integers) -> tuple[NDArray[Any], Flags, bool]:
         """The headers as noted, which of them still hold, and whether any does not."""
-        noted, headers = self._notes_on(keys), np.zeros(len(keys), _NOTE)
+        noted = self._notes_on(keys)
+        headers = np.zeros(len(keys), _NOTE)
         for name in _FIELDS:
             headers[name] = noted[name].fill_null(0)
         is_known = flags(pc.equal(noted["stamp"], stamps))
@@ -167,7 +173,8 @@ class Prober:
         return headers, is_known, bool((present(noted["stamp"]) & ~is_known).any())
 
     def _notes_on(self, keys: pa.ChunkedArray) -> pa.Table:
-        notes, known = self._known.drop_columns("key"), self._known["key"]
+        notes = self._known.drop_columns("key")
+        known = self._known["key"]
         return notes if known.equals(keys) else notes.take(pc.index_in(keys, known))
 
     def _save(self, notes: pa.Table, is_good: Flags) -> None:
@@ -181,8 +188,10 @@ class Prober:
 
 def probed_uncached(requests: Requests) -> tuple[NDArray[Any], dict[int, str]]:
     """As `Prober.probed`, for clips that no file's stamp vouches for."""
-    count, threads = len(requests.paths), usable_cores()
-    headers, faults = np.zeros(count, HEADER), dict[int, str]()
+    count = len(requests.paths)
+    threads = usable_cores()
+    headers = np.zeros(count, HEADER)
+    faults = dict[int, str]()
     unanswered: list[_Answer] = [(number, None) for number in range(count)]
     jobs = (unanswered[first : first + _FILES_PER_JOB] for first in range(0, count, _FILES_PER_JOB))
     for job in ordered_map(lambda job: _completed(requests, job), jobs, threads=threads, ahead=2 * threads):
@@ -217,7 +226,8 @@ def _quickly_answered(requests: Requests, stamps: Integers, wanted: Flags) -> It
         unanswered += answer is None
         if unanswered == most_unanswered or len(job) == _MOST_ANSWERS_PER_JOB:
             yield job
-            job, unanswered = [], 0
+            job = []
+            unanswered = 0
     if job:
         yield job
 

@@ -30,8 +30,12 @@ class ClipReader:
     """
 
     def __init__(self, clips: Clips, rate: int, *, mono: bool, band_rate: int | None = None) -> None:
-        self.clips, self.rate, self._mono, self._band_rate = clips, rate, mono, band_rate or rate
-        self._rates, self._frames = _compact(clips.integers("rate")), clips.integers("frames")
+        self.clips = clips
+        self.rate = rate
+        self._mono = mono
+        self._band_rate = band_rate or rate
+        self._rates = _compact(clips.integers("rate"))
+        self._frames = clips.integers("frames")
         self.channels = _compact(clips.integers("channels"))
         is_own_rate = self._rates == rate
         self.lengths = self._frames if is_own_rate.all() else resampled_length(self._frames, self._rates, rate)
@@ -55,7 +59,8 @@ class ClipReader:
         is_mapped = self._unchanged & self.clips.by_store([store.is_mapped for store in self.clips.stores], bool)
         if is_mapped.all() or 4 * int((self.lengths * self.channels).sum()) > limit_bytes:
             return
-        records, owners = np.empty(len(self.lengths), SPAN), list[Any]()
+        records = np.empty(len(self.lengths), SPAN)
+        owners = list[Any]()
         # Those that are resampled go one by one, since together each would take the room of the longest.
         for rows in (np.flatnonzero(self._unchanged & ~is_mapped), *np.flatnonzero(~self._unchanged)[:, None]):
             records[rows], own = self.locate(Cuts(rows, np.zeros_like(rows), self.lengths[rows]), Buffers())
@@ -127,7 +132,8 @@ class ClipReader:
 
     def _from_several_stores(self, cuts: Cuts, buffers: Buffers, lazily: bool) -> Spans:
         """What cannot be read where it lies is decoded in one call, whichever stores it is in."""
-        spans, is_encoded = Spans(np.empty(len(cuts.rows), SPAN), []), np.ones(len(cuts.rows), bool)
+        spans = Spans(np.empty(len(cuts.rows), SPAN), [])
+        is_encoded = np.ones(len(cuts.rows), bool)
         for store, places, slots in self.clips.by_source(cuts.rows):
             with _renumbered(places):
                 mapped = store.spans(slots, cuts.starts[places], cuts.counts[places], lazily=lazily)

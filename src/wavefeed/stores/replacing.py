@@ -89,7 +89,8 @@ def _are_alike(packed: Clips, place: int, clips: Clips, row: int) -> bool:
         return old_rate == rate and np.array_equal(old_store.piece(old_slot).notes, store.piece(slot).notes)
     old = as_float(old_store.read(old_slot, 0, min(old_frames, _COMPARED_SECONDS * old_rate)))
     new = as_float(store.read(slot, 0, min(frames, _COMPARED_SECONDS * rate)))
-    old, new = fit_channels(old, 1)[0], resample(fit_channels(new, 1), rate, old_rate)[0]
+    old = fit_channels(old, 1)[0]
+    new = resample(fit_channels(new, 1), rate, old_rate)[0]
     if abs(len(old) - len(new)) > 1:
         return False
     old, new = old[: len(new)], new[: len(old)]

@@ -47,7 +47,8 @@ class ShardWriter:
 
     def __call__(self, job: tuple[int, Clips]) -> Shard:
         number, clips = job
-        payload, rows = self.payload_of(clips), range(len(clips))
+        payload = self.payload_of(clips)
+        rows = range(len(clips))
         schema = pa.schema([*payload.table.schema, *payload.fields])
         stamps = [store.stamp(slot) for store, slot in map(clips.source, rows)]
         kind = pack_format.NEWEST_VERSION, payload.storage, payload.bitrate
@@ -74,7 +75,8 @@ class ShardWriter:
         kept, parts, contents, problems = [], [], [], []
         for row in rows:
             try:
-                part, frames = payload.stored(row), contents_of(clips, row)
+                part = payload.stored(row)
+                frames = contents_of(clips, row)
             except BadRowsError as error:
                 if not self.skipping:
                     raise

@@ -93,7 +93,8 @@ class Shards:
 
         `lazily` leaves the checksums of a local pack to the caller, who must ask `are_intact` once it has read them.
         """
-        offsets, is_intact = spans["address"].copy(), np.empty(len(spans), bool)
+        offsets = spans["address"].copy()
+        is_intact = np.empty(len(spans), bool)
         for may_fetch in (not self.folder.is_local, False):
             addresses, owners = self.addresses_of(numbers)
             spans["address"] = offsets + addresses[:, 0]
@@ -140,7 +141,8 @@ class Shards:
         return addresses, [self._owners]
 
     def _opened(self, number: int) -> _Opened:
-        content, ledger = self[number], np.zeros(1, LEDGER)
+        content = self[number]
+        ledger = np.zeros(1, LEDGER)
         owners = [content, ledger]
         if number not in self._wrong_sizes and (sums := self._sums(number, content)) is not None:
             blocks = self._block_counts[number] if self._block_counts else -(-content.size // BLOCK_BYTES)

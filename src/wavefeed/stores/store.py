@@ -107,7 +107,9 @@ class Store(ABC):
 
 class _ChosenSlots(Store):
     def __init__(self, whole: Store, slots: Integers) -> None:
-        self._whole, self._slots, self.has_audio = whole, slots, whole.has_audio
+        self._whole = whole
+        self._slots = slots
+        self.has_audio = whole.has_audio
 
     def place(self, slots: Integers, spans: NDArray[np.void]) -> list[Any]:
         return self._whole.place(self._slots[slots], spans)

@@ -64,7 +64,8 @@ def index_of(tar: Located) -> TarIndex:
 
 def store_index(tar: Located) -> str | None:
     """Write the index beside the tar, unless the one there is known to be up to date. Returns the tar's fault."""
-    cached, stored = _cached(tar), None
+    cached = _cached(tar)
+    stored = None
     with contextlib.suppress(BadFileError):
         stored = _stored(tar)
     if stored is None or not _is_checked(tar, stored):
@@ -166,7 +167,8 @@ def _scan(path: Path, *, stamp: str, url: str | None) -> TarIndex:
         header = {"version": FORMAT_VERSION, "bytes": file.tell(), "sha256": sha256, "stamp": stamp, "url": url}
         file.seek(0)
         try:
-            members, fault = [_described(path, file, member) for member in list(_members(file))], None
+            members = [_described(path, file, member) for member in list(_members(file))]
+            fault = None
         except (tarfile.TarError, ValueError, OverflowError) as error:
             members = []
             fault = f"is damaged, compressed or no tar file ({error}). Give a plain, whole tar, or unpack it."

@@ -67,7 +67,8 @@ class TarStore(Store):
 
     def read(self, slot: int, start: int, count: int, room: Floats | None = None) -> NDArray[Any]:
         member = self._slots[slot].as_py()
-        content, first = functools.partial(self._opened, member), member["first_frame"] + start
+        content = functools.partial(self._opened, member)
+        first = member["first_frame"] + start
         working_on(self._place(member))
         try:
             if member["channel"] < 0:
@@ -81,7 +82,8 @@ class TarStore(Store):
             raise WavefeedError(str(self.entry(slot).problem(cause))) from error
 
     def requests(self, slots: Integers) -> FileRequests:
-        numbers, requests = self.shard_numbers[slots], new_requests(len(slots))
+        numbers = self.shard_numbers[slots]
+        requests = new_requests(len(slots))
         for name, values in self._request_columns.items():
             requests[name] = values[slots]
         requests["checked_bytes"] = np.minimum(requests["size"], CHECKED_BYTES)
@@ -101,7 +103,8 @@ class TarStore(Store):
 
     def _place_in_memory(self, slots: Integers, requests: NDArray[np.void]) -> list[Any]:
         """For those on object storage: in the cache's copy of their tar, or else by range. Gives what is held."""
-        numbers, owners = self.shard_numbers[slots], list[Any]()
+        numbers = self.shard_numbers[slots]
+        owners = list[Any]()
         by_folder: dict[RemoteFolder, list[int]] = {}
         for number in set(numbers.tolist()):
             folder, file = self._tars[number]

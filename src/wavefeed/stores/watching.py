@@ -32,7 +32,8 @@ class Watch:
 
     def changed(self, numbers: Integers) -> dict[int, FileState]:
         """Those of these files that are not as they were noted."""
-        distinct, room = np.bincount(numbers).nonzero()[0], np.empty(c.STATX_WORDS, np.int64)
+        distinct = np.bincount(numbers).nonzero()[0]
+        room = np.empty(c.STATX_WORDS, np.int64)
         if self._statx and _are_unchanged(self._statx, *self._names_at, distinct, self._noted, room):
             return {}
         states = {number: _state(self._paths[number]) for number in distinct.tolist()}

@@ -78,7 +78,9 @@ def client_of(url: str, query: str = "") -> tuple[Any, str]:
 def retried(url: str, query: str, action: Callable[[Any, str], Result], *, missing_ok: bool = True) -> Result:
     """Raises FileNotFoundError only if the store says so. No message has the `query`, which may be a secret."""
     system, path = client_of(url, query)
-    store, started, pause = "/".join(url.split("/")[:3]), time.monotonic(), _FIRST_PAUSE_SECONDS
+    store = "/".join(url.split("/")[:3])
+    started = time.monotonic()
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         try:
             result = action(system, path)
@@ -88,7 +90,8 @@ def retried(url: str, query: str, action: Callable[[Any, str], Result], *, missi
         else:
             _reached.add(store)
             return result
-        cause, status = _described(error, query), _http_status(error)
+        cause = _described(error, query)
+        status = _http_status(error)
         is_missing = isinstance(error, FileNotFoundError) or status in _MISSING
         if is_missing and missing_ok:
             raise FileNotFoundError(url)
@@ -98,7 +101,8 @@ def retried(url: str, query: str, action: Callable[[Any, str], Result], *, missi
             raise DeniedError(f"{message} {remedy}")
         if is_missing or isinstance(error, getattr(sys.modules.get("botocore.exceptions"), "NoCredentialsError", ())):
             raise UnreachableError(f"{message} {remedy}")
-        limit, now = _outage_seconds(), time.monotonic()
+        limit = _outage_seconds()
+        now = time.monotonic()
         if store not in _reached and any(
             isinstance(each, ConnectionRefusedError | socket.gaierror) for each in _causes(error)
         ):

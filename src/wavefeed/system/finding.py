@@ -56,7 +56,8 @@ class Finder:
     """Lists each folder once."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._folders = path, dict[Folder, dict[str, Status]]()
+        self._path = path
+        self._folders = dict[Folder, dict[str, Status]]()
         self._unlisted: dict[str, Status | None] = {}
         self.is_on_disk = not is_url(path) and not is_pattern(path)
 

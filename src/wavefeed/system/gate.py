@@ -16,7 +16,9 @@ class Gate:
     """Jobs are numbered from 0. One may pass once fewer than `room` of those before it have yet to be taken."""
 
     def __init__(self, room: int) -> None:
-        self._open_below, self._is_closed, self._changed = room, False, threading.Condition()
+        self._open_below = room
+        self._is_closed = False
+        self._changed = threading.Condition()
         self._process = os.getpid()
 
     @contextlib.contextmanager

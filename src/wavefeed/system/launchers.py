@@ -17,12 +17,12 @@ _LIGHTNING_PACKAGES = {"lightning", "pytorch_lightning", "lightning_fabric"}
 _FIRST_SPECIAL_SLURM_STEP = 0xFFFFFFF0  # From here on, step ids stand for the batch script, salloc's shell and such.
 
 
-class Found(NamedTuple):
+class FoundRank(NamedTuple):
     rank: int | None
     world_size: int
 
 
-def found_rank() -> Found:
+def found_rank() -> FoundRank:
     return _of_process_group() or _of_launcher()
 
 
@@ -38,14 +38,14 @@ def is_dataloader_worker() -> bool:
     return torch_data is not None and torch_data.get_worker_info() is not None
 
 
-def _of_process_group() -> Found | None:
+def _of_process_group() -> FoundRank | None:
     distributed: Any = sys.modules.get("torch.distributed")
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return Found(distributed.get_rank(), distributed.get_world_size())
+        return FoundRank(distributed.get_rank(), distributed.get_world_size())
     return None
 
 
-def _of_launcher() -> Found:
+def _of_launcher() -> FoundRank:
     """The innermost launcher counts: srun may start mpirun, and either may start torchrun."""
     rank, world_size = variable("RANK"), variable("WORLD_SIZE")
     outer = _of_named_pair() or _of_slurm()
@@ -53,24 +53,24 @@ def _of_launcher() -> Found:
     # Lightning's first process runs the script up to `fit` before it starts the others and sets these variables.
     # They must see what it saw, or `len(loader)` and all that is computed from it would differ among them.
     if not world_size or (is_by_node and _LIGHTNING_PACKAGES & sys.modules.keys()):
-        return outer or Found(rank or None, 1)
+        return outer or FoundRank(rank or None, 1)
     if world_size == 1:
-        return Found(None, 1)
+        return FoundRank(None, 1)
     if rank is None and outer and outer.world_size == world_size:
         return outer
     if rank is None and not is_by_node:
         rank = variable("LOCAL_RANK")
-    return Found(rank, world_size)
+    return FoundRank(rank, world_size)
 
 
-def _of_named_pair() -> Found | None:
+def _of_named_pair() -> FoundRank | None:
     for rank_name, size_name in _LAUNCHER_VARIABLES:
         if (world_size := variable(size_name) or 1) > 1:
-            return Found(variable(rank_name), world_size)
+            return FoundRank(variable(rank_name), world_size)
     return None
 
 
-def _of_slurm() -> Found | None:
+def _of_slurm() -> FoundRank | None:
     """Only srun starts several tasks. A batch script or a shell runs once, however many tasks its job has room for."""
     rank, step, step_tasks = map(variable, ("SLURM_PROCID", "SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS"))
     world_size = step_tasks or variable("SLURM_NTASKS") or 1
@@ -81,4 +81,4 @@ def _of_slurm() -> Found | None:
     is_terminal = "SLURM_PTY_PORT" in os.environ and not step  # Later steps inherit it from `srun --pty bash`.
     if rank is None or world_size == 1 or (rank == 0 and (runs_once or is_terminal)):
         return None
-    return Found(rank, world_size)
+    return FoundRank(rank, world_size)

@@ -2,8 +2,6 @@
 
 import bisect
 import hashlib
-import io
-import os
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,6 +13,7 @@ from wavefeed.system.clients import CONNECTIONS
 from wavefeed.system.finding import Located
 from wavefeed.system.folders import Listed
 from wavefeed.system.remote import RemoteFolder
+from wavefeed.system.seekable import Seekable
 from wavefeed.system.threads import ordered_map
 
 _PIECE_BYTES = 16 << 20
@@ -71,23 +70,14 @@ def fetched_together(ranges: list[ByteRange]) -> list[bytes]:
     return [contents.get(each, b"") for each in ranges]
 
 
-class RangedFile(io.RawIOBase):
+class RangedFile(Seekable):
     """A read is a request, unless it lies within one of the `parts`, which are given by their offsets."""
 
     def __init__(self, file: Located, parts: dict[int, Any] | None = None) -> None:
-        self._file, self._size, self._position = file, ByteRange.whole(file).size, 0
+        self._file = file
+        self._size = ByteRange.whole(file).size
         self._parts = parts or {}
         self._starts = sorted(self._parts)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
-        return self._position
 
     def readinto(self, buffer: Any) -> int:
         count = max(0, min(len(buffer), self._size - self._position))

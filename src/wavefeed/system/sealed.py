@@ -29,7 +29,8 @@ def write_sealed(file: Path, table: pa.Table, *, compression: str | None = None,
 
 def read_sealed(content: pa.Buffer) -> pa.Table:
     """Raises ValueError if it is damaged."""
-    view, end = memoryview(content), footer_start(content)
+    view = memoryview(content)
+    end = footer_start(content)
     hashed = xxhash.xxh3_128(view[: end - _CHECKSUM_BYTES])
     hashed.update(view[end:])
     if hashed.digest() != bytes(view[end - _CHECKSUM_BYTES : end]):

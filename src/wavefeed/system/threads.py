@@ -81,7 +81,8 @@ def ordered_map(
 @contextlib.contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """On leaving, jobs that have begun are waited for, and the others are dropped."""
-    pool, process = _Pool(threads, _THREAD_PREFIX), os.getpid()
+    pool = _Pool(threads, _THREAD_PREFIX)
+    process = os.getpid()
     try:
         yield pool
     finally:

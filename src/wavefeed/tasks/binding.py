@@ -48,7 +48,8 @@ class Binding:
             with self._blaming(node.key):
                 for limit, flags in node.limits().items():
                     beyond[limit].append(flags)
-        is_kept, left_out = np.ones(len(catalogue.clips), bool), {}
+        is_kept = np.ones(len(catalogue.clips), bool)
+        left_out = {}
         for limit, all_flags in beyond.items():
             is_beyond = is_kept & functools.reduce(np.logical_or, all_flags, False)
             if is_beyond.any():

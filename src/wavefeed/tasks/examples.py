@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from wavefeed import checks
 from wavefeed.arrays import Integers, Reals
 from wavefeed.corpus.corpus import CorpusLike
-from wavefeed.effects.chain import Chain
+from wavefeed.effects.chain import ParsedEffects
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.numbering import Numbering
 from wavefeed.errors import OptionError, WavefeedError
@@ -54,7 +54,7 @@ class Examples(Task):
     _cost: Integers | None = None
     _has_durations = True
     _rows_multiple = 1  # What a batch's rows must be a multiple of.
-    _chains: Mapping[str, Chain] = {}  # A preset's, by which states without a digest are judged.
+    _chains: Mapping[str, ParsedEffects] = {}  # A preset's, by which states without a digest are judged.
 
     def __init__(
         self,
@@ -89,7 +89,8 @@ class Examples(Task):
 
     def _bind(self, catalogue: Catalogue, binding: Binding, numbering: Numbering | None = None) -> None:
         catalogue, self.left_out = binding.usable(catalogue)
-        self._binding, self._graphs = binding, binding.graphs(catalogue)
+        self._binding = binding
+        self._graphs = binding.graphs(catalogue)
         self._numbering = numbering or binding.numbering(self._graph)
 
     def _with_fields(self, fields: Mapping[str, Field]) -> "Examples":
@@ -124,7 +125,9 @@ class Examples(Task):
 
     def _make(self, job: Job) -> Batch:
         """A pure function of the job, safe to call from many threads."""
-        graph, batch, given = self._graph_of(job), Batch(), set[Node]()
+        graph = self._graph_of(job)
+        batch = Batch()
+        given = set[Node]()
         job.follows_time = graph.follows_time
         for key, output in graph.outputs.items():
             own = output.batch(job, key)
@@ -220,7 +223,8 @@ class Examples(Task):
 
 def _room_seconds(output: Framed) -> Reals:
     """Each clip of a list takes the room of the longest. A row without any counts as having one."""
-    seconds, read = output.longest_seconds(), output.sound.read
+    seconds = output.longest_seconds()
+    read = output.sound.read
     return np.maximum(read.by_example(seconds.max()), seconds.max()) if read.is_listed else seconds
 
 

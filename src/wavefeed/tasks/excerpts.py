@@ -90,7 +90,8 @@ class Excerpts(Examples):
         if mixup and any(names is not None for names in presets.column_classes(columns).values()):
             raise OptionError("mixup", "cannot mix the class indices of columns. Give those classes as labels instead.")
         self._timed = presets.Timed(events, rolls, roll_rate)
-        catalogue, features = Catalogue.of_audio(corpus), None if features is None else as_features(features)
+        catalogue = Catalogue.of_audio(corpus)
+        features = None if features is None else as_features(features)
         if presets.holds_features(catalogue.clips):
             raise features_are_no_audio("Give it to Speech, with text=None.")
         chain = presets.clip_chain(catalogue.clips, augment, features, rate)

@@ -89,7 +89,8 @@ class _Encodec(_OfExtractor):
 
     def formatted(self, batch: Batch, token_padding: Padding, buffers: Buffers) -> Batch:
         """With chunks, the last one is padded to its end."""
-        audio, stride = batch.pop("audio"), self.extractor.chunk_stride
+        audio = batch.pop("audio")
+        stride = self.extractor.chunk_stride
         if stride:
             shape = *audio.shape[:2], (audio.shape[2] - 1) // stride * stride + self.extractor.chunk_length
             wide = audio.new_empty(shape) if is_tensor(audio) else buffers.take("chunks", shape)

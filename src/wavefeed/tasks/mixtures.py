@@ -10,7 +10,7 @@ import numpy as np
 from wavefeed import checks
 from wavefeed.corpus.corpus import CorpusLike
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS, movement_of
 from wavefeed.engine.job import Batch, Job
 from wavefeed.engine.spread import Scope
@@ -24,7 +24,7 @@ from wavefeed.fields.choosers.stem_rows import gathered, per_stem, refuse_unknow
 from wavefeed.fields.field import Field
 from wavefeed.fields.scenes import making
 from wavefeed.fields.scenes.scene import mastering
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sources import ClipSource
 from wavefeed.stores.reader import ClipReader
 from wavefeed.stores.tables import tracks
 from wavefeed.system.extras import is_tensor
@@ -95,7 +95,8 @@ class Mixtures(Examples):
         master: Specs = None,
         mixture: str | None = None,
     ) -> None:
-        stems, conditional = tracks.named_stems(stems), checks.flag("conditional", conditional)
+        stems = tracks.named_stems(stems)
+        conditional = checks.flag("conditional", conditional)
         checks.choice("mix", mix, ("remix", "aligned", "recorded"))
         may_lack = checks.choice("missing", missing, tracks.MISSING_CHOICES) == "silence"
         if distinct is not None and mix != "remix":
@@ -116,7 +117,8 @@ class Mixtures(Examples):
         level_option, least = ("min_dbfs", min_dbfs) if min_lufs is None else ("min_lufs", min_lufs)
         levels = per_stem(level_option, least, read, None)
         levels = {stem: checks.number(level_option, db, -300, 0) for stem, db in levels.items() if db is not None}
-        chains, mastered = _chains(augment, list(stems)), mastering(master)
+        chains = _chains(augment, list(stems))
+        mastered = mastering(master)
         if mix == "recorded" and (any(chains[stem].steps() for stem in stems) or max(layers.values()) > 1):
             raise WavefeedError('A recorded mixture cannot follow layers or effects on its stems. Use mix="aligned".')
 
@@ -127,7 +129,7 @@ class Mixtures(Examples):
         size = None if seconds is None else round(checks.number("seconds", seconds, 0) * self.rate)
         if size == 0:
             raise OptionError(f"seconds={seconds}", "is less than one sample. Make it longer.")
-        source = Source(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
+        source = ClipSource(ClipReader(clips, self.rate, mono=self.channels == 1), self.channels, self.rate)
         others = None if not may_lack else {} if isinstance(corpus, Mapping) else parts
         pools = pools_of(source.reader, parts, size, layers, others, apart=mix == "remix")
         input_lengths = {stem: size and chain.input_length(size) for stem, chain in chains.items()}
@@ -149,8 +151,12 @@ class Mixtures(Examples):
             )
         self._bind(Catalogue(clips), Binding(fields | self._stem_columns | self._columns, {}, self.rate), segments)
         timed.refuse_taken(self, [*taken, *self._columns, *self._stem_columns])
-        self._stems, self._targets, self._conditional, self._may_lack = list(stems), targets, conditional, may_lack
-        self._chains, self._rows_multiple = chains, len(targets) if conditional else 1
+        self._stems = list(stems)
+        self._targets = targets
+        self._conditional = conditional
+        self._may_lack = may_lack
+        self._chains = chains
+        self._rows_multiple = len(targets) if conditional else 1
         hops = np.concatenate([pool.hops for pool in pools]).astype("<i8")
         optional = {
             "layers": {stem: count for stem, count in layers.items() if count > 1},
@@ -192,7 +198,7 @@ class Mixtures(Examples):
 
 
 def _layers_by_stem(
-    segments: Segments, seconds: float | None, chains: dict[str, Chain], *, is_aligned: bool
+    segments: Segments, seconds: float | None, chains: dict[str, ParsedEffects], *, is_aligned: bool
 ) -> dict[str, list[Audio]]:
     """Each layer of each stem, after its effects. Aligned stems share the draws that move time or pitch."""
     by_stem: dict[str, list[Audio]] = {stem: [] for stem in segments.layers}
@@ -206,7 +212,9 @@ def _layers_by_stem(
     return by_stem
 
 
-def _mixture_and_stems(layers: dict[str, list[Audio]], effects: Chain, master: Chain) -> tuple[dict[str, Field], Audio]:
+def _mixture_and_stems(
+    layers: dict[str, list[Audio]], effects: ParsedEffects, master: ParsedEffects
+) -> tuple[dict[str, Field], Audio]:
     """With the plain sum of the stems, which has their events."""
     stems = {stem: own[0] if len(own) == 1 else making.mix(*own, length="longest") for stem, own in layers.items()}
     recorded = stems.pop("mixture", None)
@@ -239,11 +247,12 @@ def _joined_targets(targets: list[Any], conditional: bool, buffers: Buffers) -> 
     return {"target": target} | ({"condition": one_hot} if conditional else {})
 
 
-def _chains(augment: Any, stems: list[str]) -> dict[str, Chain]:
+def _chains(augment: Any, stems: list[str]) -> dict[str, ParsedEffects]:
     by_stem = augment if isinstance(augment, Mapping) else dict.fromkeys(stems, augment)
     specs = per_stem("augment", by_stem, [*stems, "mixture"], None)
     chains = {
-        stem: Chain(each, WAVEFORM_DOMAINS, "mixtures are waveforms").keeping_hits() for stem, each in specs.items()
+        stem: ParsedEffects(each, WAVEFORM_DOMAINS, "mixtures are waveforms").keeping_hits()
+        for stem, each in specs.items()
     }
     for effect, _ in chains["mixture"].steps():
         if movement_of(effect).moves_time:

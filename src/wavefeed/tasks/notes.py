@@ -9,7 +9,7 @@ from wavefeed import checks
 from wavefeed.arrays import Integers, Reals
 from wavefeed.corpus.corpus import CorpusLike, clips_of, one_split
 from wavefeed.dsp.buffers import Buffers
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.engine.job import Batch, Job
 from wavefeed.errors import OptionError, WavefeedError, argument, warn
 from wavefeed.fields.audio import Audio
@@ -93,7 +93,7 @@ class Notes(Examples):
         checks.choice("placement", placement, ("random", "grid"))
         selection = NoteSelection(max_pause, pedal_threshold(sustain), programs, drums)
         token_pad = checks.whole("token_pad", token_pad, -(2**63))
-        chain = Chain(augment, ["notes"], "this task has no audio")
+        chain = ParsedEffects(augment, ["notes"], "this task has no audio")
         is_function = callable(tokenizer) and not isinstance(tokenizer, type)
         if not (is_function or isinstance(tokenizer, NoteTokenizer | None)):
             checks.choice("tokenizer", tokenizer, ["default"])

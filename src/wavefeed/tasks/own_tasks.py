@@ -76,7 +76,9 @@ class _WholeBatch(Output):
 
 class _OwnExamples(Examples):
     def __init__(self, task: Task) -> None:
-        self._task, self._name, self._count = task, type(task).__qualname__, len(task)
+        self._task = task
+        self._name = type(task).__qualname__
+        self._count = len(task)
         method = type(task).seconds  # From the class, since a task may well have an attribute of that name.
         self._seconds = method(task) if callable(method) else None
         if self._count == 0:

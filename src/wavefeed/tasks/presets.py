@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from wavefeed import checks
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.engine.job import Batch
 from wavefeed.errors import OptionError, WavefeedError
@@ -65,7 +65,8 @@ class Timed:
         if not isinstance(rolls, Mapping | None):
             raise OptionError("rolls", f'must map events to their classes, as in {{"speakers": 4}}, not {rolls!r}.')
         self._events = [events] if isinstance(events, str) else list(events or ())
-        self._rolls, self.rate = dict(rolls or {}), checks.optional_number("roll_rate", roll_rate, 0.001)
+        self._rolls = dict(rolls or {})
+        self.rate = checks.optional_number("roll_rate", roll_rate, 0.001)
         if self.rate and not self._rolls:
             raise OptionError("rolls", "must be given with roll_rate.")
 
@@ -108,10 +109,10 @@ class Timed:
         }
 
 
-def clip_chain(clips: Clips, augment: Specs, features: Features | None, rate: int | None) -> Chain:
+def clip_chain(clips: Clips, augment: Specs, features: Features | None, rate: int | None) -> ParsedEffects:
     """All effects of a preset that reads one clip, which its features' rate decides."""
     if features is None:
-        return Chain(augment, WAVEFORM_DOMAINS, "the task has no features").suited_to(clips)
+        return ParsedEffects(augment, WAVEFORM_DOMAINS, "the task has no features").suited_to(clips)
     if checks.optional_whole("rate", rate) not in (None, features.rate):
         raise OptionError(
             f"rate={rate}",
@@ -119,17 +120,21 @@ def clip_chain(clips: Clips, augment: Specs, features: Features | None, rate: in
             f"features: Features(rate={rate}), or Features.preset(name, rate={rate}).",
         )
     if features.function and not holds_features(clips):
-        return Chain(augment, [*WAVEFORM_DOMAINS, "features"], "a function gives finished features").suited_to(clips)
+        return ParsedEffects(augment, [*WAVEFORM_DOMAINS, "features"], "a function gives finished features").suited_to(
+            clips
+        )
     if holds_features(clips):
-        return Chain(augment, ["features"], "the corpus holds finished features")
-    return Chain(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "audio has no notes").suited_to(clips)
+        return ParsedEffects(augment, ["features"], "the corpus holds finished features")
+    return ParsedEffects(augment, [*WAVEFORM_DOMAINS, "spectrogram", "features"], "audio has no notes").suited_to(clips)
 
 
 def holds_features(clips: Clips) -> bool:
     return clips.column("rate").distinct() == [0]
 
 
-def clip_fingerprint(task: Examples, features: Features | None, chain: Chain, columns: ColumnChoice) -> dict[str, Any]:
+def clip_fingerprint(
+    task: Examples, features: Features | None, chain: ParsedEffects, columns: ColumnChoice
+) -> dict[str, Any]:
     """Options at their defaults are left out, so that more can be added."""
     read = task._graph.nodes(ClipRead)[0]
     options = {"text_from" if name == "between" else name: each for name, each in read.options.changed().items()}

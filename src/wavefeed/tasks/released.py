@@ -22,7 +22,8 @@ def scoped(field: AnyField, scope: Scope = Scope(), chooser: type[Node] | None =
     """A field that has just been made, with this scope. It can be given another chooser or kind."""
     field._scope = scope
     if chooser is not None:
-        field._kind, field._arguments = chooser, (*field._arguments, *arguments)
+        field._kind = chooser
+        field._arguments = (*field._arguments, *arguments)
     return field
 
 
@@ -38,7 +39,8 @@ class ExcerptRead(ClipRead):
     """Starts are drawn for all that the effects need, and partners are any other example."""
 
     def partners(self, job: Job) -> Picks:
-        dice, count = job.dice, job.numbering.examples
+        dice = job.dice
+        count = job.numbering.examples
         others = (dice.examples + 1 + (dice.uniform("partner") * (count - 1)).astype(np.int64)) % count
         uses = others + count * (dice.keys("partner") % (1 << 20))  # So the partner of two gets other draws for each.
         spread = replace(job.once(self.picks).spread, dice=Dice((*dice.scope, "partner"), uses, dice.clock))

@@ -121,7 +121,8 @@ class Speech(Examples):
         frames_per_step = checks.whole("frames_per_step", frames_per_step)
         token_pad = model.token_pad if token_pad is None else checks.whole("token_pad", token_pad, -(2**63))
         feature_pad = checks.optional_number("feature_pad", feature_pad, -MOST_FLOAT32, MOST_FLOAT32)
-        self._format, self._has_gate = model, checks.flag("gate", gate) or model.has_gate
+        self._format = model
+        self._has_gate = checks.flag("gate", gate) or model.has_gate
         self._timed = presets.Timed(events, rolls, roll_rate)
 
         catalogue = Catalogue.of_audio(corpus)

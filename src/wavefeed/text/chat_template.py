@@ -35,7 +35,8 @@ class ChatTemplate:
     """
 
     def __init__(self, holder: Any, mark: str, audio_token: str | None, *, has_audio: bool) -> None:
-        self._tokenizer, self._mark = tokenizer_of(holder), mark
+        self._tokenizer = tokenizer_of(holder)
+        self._mark = mark
         self._template = getattr(holder, "chat_template", None) or getattr(self._tokenizer, "chat_template", None)
         if not self._template or not getattr(self._tokenizer, "is_fast", False):
             raise OptionError("tokenizer", "must be a fast tokenizer of Transformers with a chat_template. Set one.")
@@ -107,8 +108,6 @@ def _marked(message: dict[str, str]) -> dict[str, str]:
     if message["role"] != "assistant":
         return message
     content = message["content"]
-    before, after = (
-        len(content) - len(content.lstrip()),
-        max(len(content.rstrip()), len(content) - len(content.lstrip())),
-    )
+    before = len(content) - len(content.lstrip())
+    after = max(len(content.rstrip()), len(content) - len(content.lstrip()))
     return message | {"content": f"{content[:before]}{_BEGIN}{content[before:after]}{_END}{content[after:]}"}

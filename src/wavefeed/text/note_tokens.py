@@ -68,7 +68,9 @@ class NoteTokenizer:
             if kind in (_LONG_SHIFT, _SHIFT):
                 step += value if kind == _SHIFT else self.time_bins
             elif kind == _PITCH:
-                extra, pitch, velocity = 0, value, None
+                extra = 0
+                pitch = value
+                velocity = None
             elif kind == _VELOCITY:
                 velocity = value
             elif kind == _LONG_DURATION:
@@ -97,7 +99,9 @@ class NoteTokenizer:
         starts = np.rint(notes["start"] / self.time_step).astype(np.int64)
         durations = np.rint((notes["end"] - notes["start"]) / self.time_step).astype(np.int64)
         is_note = np.arange(starts.shape[1]) < np.reshape(notes.get("note_lengths", starts.shape[1]), (-1, 1))
-        shifts, pitches, velocities = np.diff(starts, prepend=0) * is_note, notes["pitch"], notes["velocity"]
+        shifts = np.diff(starts, prepend=0) * is_note
+        pitches = notes["pitch"]
+        velocities = notes["velocity"]
         if starts.size and (
             min(each.min() for each in (shifts, durations, pitches, velocities)) < 0
             or max(pitches.max(), velocities.max()) > 127
@@ -105,7 +109,8 @@ class NoteTokenizer:
             raise WavefeedError(
                 "Notes must be in order from time 0, end after they start, and lie within MIDI's 0 to 127."
             )
-        values, counts = np.zeros((*starts.shape, 6), np.int64), np.ones((*starts.shape, 6), np.int64)
+        values = np.zeros((*starts.shape, 6), np.int64)
+        counts = np.ones((*starts.shape, 6), np.int64)
         counts[..., _LONG_SHIFT], values[..., _SHIFT] = np.divmod(shifts, self.time_bins)
         counts[..., _LONG_DURATION], values[..., _DURATION] = np.divmod(durations, self.time_bins)
         values[..., _PITCH] = pitches + 128 * notes.get("is_drum", 0)

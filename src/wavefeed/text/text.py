@@ -71,7 +71,8 @@ class Text:
         self.symbols = ("_", *(_TACOTRON2_ALPHABET if alphabet is None else _checked_alphabet(alphabet)))
         self._ids = {symbol: index for index, symbol in enumerate(self.symbols) if index}
         self.dropped: Counter[str] = Counter()
-        self._separator, self._pattern = separator, None
+        self._separator = separator
+        self._pattern = None
         if separator is not None and (alphabet is None or not isinstance(separator, str) or not separator):
             raise OptionError("separator", "must be text, and needs the alphabet whose symbols it stands between.")
         if alphabet is not None and (longer := sorted((each for each in alphabet if each[1:]), key=len, reverse=True)):
@@ -129,7 +130,8 @@ class Text:
 
     def _report_phones(self, text: str) -> None:
         with _REPORTING:
-            is_first, self._warned_of_phones = not self._warned_of_phones, True
+            is_first = not self._warned_of_phones
+            self._warned_of_phones = True
         if is_first:
             remedy = "Give the phones as an alphabet, without a cleaner: Text(None, alphabet=[...])."
             warn("%.60r looks like phonemes, which the cleaner spells as %.60r. %s", text, self._cleaned(text), remedy)

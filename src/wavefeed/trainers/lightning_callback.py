@@ -86,7 +86,8 @@ class _Hooks:
         if self._settled and (batch_idx + 1) % trainer.accumulate_grad_batches == 0:
             self._settle(trainer, batch_idx + 1)
         if self._trained_places and trainer.loggers and trainer._logger_connector.should_update_logs:
-            earlier, self._logged_waiting = self._logged_waiting, next(iter(self._trained_places)).waiting
+            earlier = self._logged_waiting
+            self._logged_waiting = next(iter(self._trained_places)).waiting
             is_same_loader = earlier and earlier.loop_seconds <= self._logged_waiting.loop_seconds
             metrics = self._logged_waiting.metrics_since(earlier if is_same_loader else None)
             for logger in trainer.loggers:

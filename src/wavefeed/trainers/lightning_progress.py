@@ -44,7 +44,8 @@ class Progress:
 
         `first_epoch` is the loader's epoch when Lightning's was 0.
         """
-        epochs, batches = self._epochs["current"], self._batches["current"]
+        epochs = self._epochs["current"]
+        batches = self._batches["current"]
         if len(self.loader_states) == 1:
             loaders_epoch = self.loader_states[0]["epoch"] - first_epoch
         else:  # A loader that is cycled beside a longer one counts epochs of its own.

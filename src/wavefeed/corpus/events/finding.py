@@ -54,7 +54,8 @@ def rows_named(
 ) -> tuple[Integers, Pairs]:
     """Each annotation's Rule, 0 if it names no row, and the pairs. It `refuses` an id that fits several files."""
     written = annotations.heads["recording"]
-    names, count = _without_suffixes(written), len(annotations)
+    names = _without_suffixes(written)
+    count = len(annotations)
 
     def having(column: str) -> Pairs:
         if column not in clips.names or (by_id_alone and column != "id"):
@@ -80,7 +81,8 @@ def rows_named(
         cause = f"the id {annotations.recording(number)!r} fits {both[0]} and {both[1]}. Use the corpus's ids."
         raise BadFileError(annotations.problem(number, cause))
     found[Rule.FILE] = files.kept(~np.isin(files.numbers, others.numbers[~is_unclear]))
-    rules, chosen = np.zeros(count, np.int64), []
+    rules = np.zeros(count, np.int64)
+    chosen = []
 
     def choose(rule: Rule, pairs: Pairs) -> None:
         chosen.append(pairs.kept(rules[pairs.numbers] == 0))
@@ -104,7 +106,8 @@ def rows_named(
 def _equal(values: pa.ChunkedArray, names: pa.ChunkedArray) -> Pairs:
     """Each name with the rows that have it as their value."""
     encoded = values.combine_chunks().dictionary_encode(null_encoding="encode")
-    codes, wanted = np.asarray(encoded.indices), pc.index_in(names, encoded.dictionary, skip_nulls=True)
+    codes = np.asarray(encoded.indices)
+    wanted = pc.index_in(names, encoded.dictionary, skip_nulls=True)
     return _sharing(codes, np.asarray(wanted.fill_null(-1)))
 
 
@@ -117,7 +120,8 @@ def _sharing(row_codes: Integers, wanted: Integers) -> Pairs:
 
 def _ending_with(stems: pa.ChunkedArray, path_codes: Integers, names: pa.ChunkedArray) -> Pairs:
     """Each name with the rows whose paths end with it."""
-    depths, found = np.asarray(pc.count_substring(names, "/")) + 1, [_NO_PAIRS]
+    depths = np.asarray(pc.count_substring(names, "/")) + 1
+    found = [_NO_PAIRS]
     for depth in np.unique(depths).tolist():
         tails = _tails(stems, depth).combine_chunks().dictionary_encode()
         wanted = np.where(depths == depth, pc.index_in(names, tails.dictionary).fill_null(-1), -1)

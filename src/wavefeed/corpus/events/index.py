@@ -80,8 +80,10 @@ class EventIndex:
 
     def problem(self, row: int, number: int, cause: str) -> Problem:
         """At the line that the event was read from, where that is known."""
-        clips, column = self._clips, file_column(self.name)
-        file, name = clips.column(column)[row] if column in clips.names else None, clips.column("id")[row]
+        clips = self._clips
+        column = file_column(self.name)
+        file = clips.column(column)[row] if column in clips.names else None
+        name = clips.column("id")[row]
         line = self._lines[number].as_py() if file and self._lines is not None else None
         return Problem(file or clips.column("path")[row], line, f"clip {name} {cause}", name)
 

@@ -31,7 +31,8 @@ _MISSING = ("", "NA", "N/A", "nan", "NaN", "<NA>")
 
 def any_list(source: Source, reading: Reading) -> Marks:
     """Told by its content, since `.txt` and `.tsv` may be either."""
-    file, named = source.path, {delimited.column_name(each) for each in reading.columns.values()}
+    file = source.path
+    named = {delimited.column_name(each) for each in reading.columns.values()}
     if json_lines.first_object(source, file):
         return _of_records(file, json_lines.records(source, file, _ALIASES["id"]), reading)
     header = delimited.find_header(source, file, lambda names: not {*_ALIASES["start"], *named}.isdisjoint(names))
@@ -99,7 +100,8 @@ def _only_numbers(values: Values) -> Values:
 
 def _meanings(file: object, records: Records, reading: Reading) -> dict[str, str]:
     """The column for each of our fields. A column that is named as the events are is their label."""
-    line, known = int(records.lines[0]), {delimited.column_name(name): name for name in records.fields}
+    line = int(records.lines[0])
+    known = {delimited.column_name(name): name for name in records.fields}
     wanted = _ALIASES | {"duration": ("duration",), "pitch": ("pitch", "note", "midi_note"), "type": ("type",)}
     asked = delimited.column_name(reading.tier or reading.name)
     usual_labels = [] if reading.tier and "type" not in known else [asked.removesuffix("s"), *wanted["label"]]

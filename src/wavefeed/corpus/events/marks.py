@@ -126,18 +126,21 @@ def bad(file: object, line: int | None, cause: str) -> BadFileError:
 
 def annotations_of(file: object, marks: Marks, unit_seconds: float) -> Annotations:
     """Checked, and by recording. A mark with no start and no label only says that its recording was annotated."""
-    lines, labels = np.asarray(marks.lines, np.int32), texts(marks.labels).fill_null("")
+    lines = np.asarray(marks.lines, np.int32)
+    labels = texts(marks.labels).fill_null("")
     is_event = filled(marks.starts) | filled(labels)
     starts, ends = _checked_times(file, marks, is_event)
     channels = np.full(len(lines), NO_CHANNEL) if marks.channels is None else marks.channels
     if marks.recordings is None or not len(lines):
-        owners, heads = np.zeros(len(lines), np.int64), _heads(file, [None], [NO_CHANNEL], False)
+        owners = np.zeros(len(lines), np.int64)
+        heads = _heads(file, [None], [NO_CHANNEL], False)
     else:
         keys = recordings = texts(marks.recordings).fill_null("None")
         if (channels != NO_CHANNEL).any():
             keys = pc.binary_join_element_wise(recordings, pa.array(channels).cast(pa.string()), " ")
         codes, is_first = grouped(keys)
-        owners, heads = codes.astype(np.int64), _heads(file, recordings.filter(is_first), channels[is_first], False)
+        owners = codes.astype(np.int64)
+        heads = _heads(file, recordings.filter(is_first), channels[is_first], False)
     fields = {"start": starts * unit_seconds, "end": ends * unit_seconds, "label": labels.combine_chunks()}
     try:
         fields |= {name: pa.array(each) for name, each in marks.values.items()}

@@ -65,7 +65,8 @@ class Places:
 
 
 def matched(clips: Clips, name: str, annotations: Annotations, times: str = "recording") -> Matched:
-    places, by_id_alone = Places(clips, times), times == "row"
+    places = Places(clips, times)
+    by_id_alone = times == "row"
     rules, pairs = rows_named(clips, annotations, by_id_alone=by_id_alone)
     is_stray = (rules == 0) & (annotations.counts > 0)
     if is_stray.any() and clips.picks is not None:
@@ -80,7 +81,8 @@ def matched(clips: Clips, name: str, annotations: Annotations, times: str = "rec
         _refuse_unplaced_parts(annotations, places, pairs.kept(rules[pairs.numbers] == Rule.RECORDING))
     beyond = late_events(annotations, np.append(places.recording_seconds, math.inf)[pairs.firsts(len(annotations))])
     # In a telephone call, each side has its own labels.
-    theirs, ours = np.asarray(annotations.heads["channel"])[pairs.numbers], _numbers(clips, CHANNEL_COLUMN)[pairs.rows]
+    theirs = np.asarray(annotations.heads["channel"])[pairs.numbers]
+    ours = _numbers(clips, CHANNEL_COLUMN)[pairs.rows]
     pairs = _surest(annotations, rules, pairs.kept((theirs == NO_CHANNEL) | np.isnan(ours) | (theirs == ours)))
     rows_without = np.flatnonzero(np.bincount(pairs.rows, minlength=len(clips)) == 0).tolist()
     files = annotations.heads["file"].unique().to_pylist()
@@ -105,7 +107,8 @@ def _refuse_times_from_rows(annotations: Annotations, places: Places, pairs: Pai
     is_early = (np.asarray(firsts.field("start")) + np.asarray(firsts.field("end"))) / 2 < places.starts[rows]
     would_fit = annotations.last_ends[numbers] <= places.seconds[rows] + _SLACK_SECONDS
     for place in np.flatnonzero(is_early & would_fit)[:1].tolist():
-        number, start = numbers[place], places.starts[rows[place]]
+        number = numbers[place]
+        start = places.starts[rows[place]]
         cause = f"the events of {annotations.recording(number)!r} begin before that row, which starts at {start:g} s"
         raise BadFileError(
             annotations.problem(number, f'{cause}. If times count from the row\'s start, set times="row".')
@@ -158,7 +161,9 @@ def attached(
     by_row: dict[int, tuple[int, ...]] = {}
     for number, row in np.transpose(pairs.kept(np.bincount(pairs.rows)[pairs.rows] > 1)).tolist():
         by_row[row] = (*by_row.get(row, ()), number)
-    events, merged, total = [annotations.events], {}, len(annotations.events)
+    events = [annotations.events]
+    merged = {}
+    total = len(annotations.events)
     for row, numbers in by_row.items():
         if numbers not in merged:
             events.append(pa.concat_arrays(map(annotations.events_of, numbers)).sort(by="start"))

@@ -21,7 +21,8 @@ _STM_IGNORED = "ignore_time_segment_in_scoring"
 def rttm(source: Source, _reading: Reading) -> Marks:
     numbers, lines = _split_lines(source, 8, _RTTM_FORM)
     is_turn = flags(pc.equal(_field(lines, 0), "SPEAKER"))
-    numbers, lines = numbers[is_turn], lines if is_turn.all() else lines.filter(is_turn)
+    numbers = numbers[is_turn]
+    lines = lines if is_turn.all() else lines.filter(is_turn)
     is_odd = flags(pc.greater(pc.list_value_length(lines), 10)) | flags(pc.not_equal(_field(lines, 5), "<NA>"))
     if is_odd.any():
         lines = pa.chunked_array([list(map(_regrouped, lines.to_pylist()))], lines.type)
@@ -56,7 +57,8 @@ def _split_lines(source: Source, fewest: int, form: str) -> tuple[Integers, pa.C
     lines = pc.ascii_trim_whitespace(pa.chunked_array(blocks, pa.string()))
     is_comment = flags(pc.starts_with(lines, ";;")) | flags(pc.starts_with(lines, "#"))
     is_kept = ~is_comment & flags(pc.not_equal(lines, ""))
-    numbers, fields = np.flatnonzero(is_kept) + 1, pc.ascii_split_whitespace(lines.filter(is_kept))
+    numbers = np.flatnonzero(is_kept) + 1
+    fields = pc.ascii_split_whitespace(lines.filter(is_kept))
     for number in numbers[flags(pc.less(pc.list_value_length(fields), fewest))][:1].tolist():
         raise bad(source.path, number, f"should read `{form}`. Mend the line.")
     return numbers, fields

@@ -80,7 +80,8 @@ def _of_textgrid(source: Source) -> dict[str, Marks]:
 
 
 def _of_file(file: Path, reading: Reading) -> Annotations:
-    kind, wanted = "." + file.name.lower().removesuffix(".gz").rpartition(".")[2], reading.tier or reading.name
+    kind = "." + file.name.lower().removesuffix(".gz").rpartition(".")[2]
+    wanted = reading.tier or reading.name
     if kind in (TEXTGRID_SUFFIX, ".jams", *MIDI_SUFFIXES):
         tiers = tiers_of(file, reading)
         if wanted in tiers:
@@ -103,7 +104,8 @@ def _of_midi(file: Path, reading: Reading, trusts_tempo: bool) -> dict[str, pa.S
         piece, beats = midi.read_with_beats(str(file))
     except BadMediaError as error:
         raise bad(file, None, str(error)) from error
-    notes, ends = piece.notes, piece.sustained_ends(pedal_threshold(reading.sustain))
+    notes = piece.notes
+    ends = piece.sustained_ends(pedal_threshold(reading.sustain))
     labels = pa.array([*map(str, range(128)), DRUMS_LABEL]).take(np.where(notes["is_drum"], 128, notes["program"]))
     values = {name: notes[name].copy() for name in ("pitch", "velocity")}
     tiers = {"notes": events_of(notes["start"].copy(), ends, labels, values)}

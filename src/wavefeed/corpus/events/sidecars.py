@@ -58,7 +58,8 @@ def with_sidecars(clips: Clips, opened: Path, reading: Reading) -> Clips:
         distinct = {id(by_row[row][tier]): by_row[row][tier] for row in rows}
         numbers = {key: number for number, key in enumerate(distinct)}
         pairs = Pairs(np.array([numbers[id(by_row[row][tier])] for row in rows]), np.array(rows))
-        annotations, is_absent = Annotations.joined(list(distinct.values())), ~np.isin(np.arange(len(clips)), rows)
+        annotations = Annotations.joined(list(distinct.values()))
+        is_absent = ~np.isin(np.arange(len(clips)), rows)
         clips = attached(clips, free_name(tier, clips.names), places, annotations, pairs, is_absent)
     return clips
 

@@ -13,7 +13,8 @@ def subtitles(source: Source, _reading: Reading) -> Marks:
     """A cue's label is its text on one line, without markup."""
     import pysubs2
 
-    lines, kind = source.all_lines(source.path), source.path.suffix.lower()[1:]
+    lines = source.all_lines(source.path)
+    kind = source.path.suffix.lower()[1:]
     numbers = [number for number, line in enumerate(lines, 1) if "-->" in line]
     for number in (number for number in numbers if not _CUE_TIMES.search(lines[number - 1])):
         raise bad(source.path, number, "should read `00:00:01.000 --> 00:00:02.500`. Mend the line.")

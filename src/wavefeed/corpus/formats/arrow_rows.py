@@ -89,7 +89,7 @@ class Fields:
         return values
 
 
-class Part(NamedTuple):
+class SplitRows(NamedTuple):
     """Rows of one split. `objects` are the columns of a pandas frame that Arrow would have to copy."""
 
     split: str | None
@@ -97,9 +97,10 @@ class Part(NamedTuple):
     objects: Mapping[str, Any] = {}
 
 
-def rows_of(source: Source, path: Path, part: Part, first: int = 0) -> Iterator[Row]:
+def rows_of(source: Source, path: Path, part: SplitRows, first: int = 0) -> Iterator[Row]:
     """Without an id, embedded audio is named by its split, and its file's name or its number from `first`."""
-    fields, split = Fields(source, path, part.table.schema), {"split": part.split} if part.split else {}
+    fields = Fields(source, path, part.table.schema)
+    split = {"split": part.split} if part.split else {}
     if fields.holder == "notes":
         raise BadMediaError("holds notes, which are read from files only. Save it as Parquet, and open that.")
     if fields.holder is None:

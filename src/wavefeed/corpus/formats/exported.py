@@ -25,7 +25,8 @@ class ExportedFeatures(Layout):
     def rows(self, source: Source) -> Iterator[Row]:
         manifest = _manifest(source)
         settings = read_settings(manifest.with_name(SETTINGS_NAME))
-        columns, ids = settings["columns"], settings.get("ids", {})
+        columns = settings["columns"]
+        ids = settings.get("ids", {})
         for number, line in source.lines(manifest):
             path, *rest = line.split("|")
             if len(rest) < len(columns):

@@ -48,7 +48,8 @@ def _lines(source: Source, file: Path) -> pa.ChunkedArray:
 def _listing(source: Source, manifest: Path, split: Row) -> Listing:
     lines = _lines(source, manifest)
     numbers = np.flatnonzero(filled(lines))
-    root, lines = lines[numbers[0]].as_py().replace("\\", "/"), lines.take(numbers[1:])
+    root = lines[numbers[0]].as_py().replace("\\", "/")
+    lines = lines.take(numbers[1:])
     paths = trimmed(pc.list_element(pc.split_pattern(lines, "\t"), 0))
     fields = {name: repeated(value, len(lines)) for name, value in split.items()} | {"path": paths}
     source.read_as["path"] = "field 0"

@@ -116,7 +116,8 @@ def _confirm(source: Source, manifest: Path, rows: list[Row], positions: dict[st
     rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
     others = {1: "raw_text"} | {int(name[6:]): name for name in rows[0] if name.startswith("field_")}
     fields = {place: [row.get(name, "") for row in rows] for place, name in others.items() if name in rows[0]}
-    texts, first = [row["text"] for row in rows], next(source.lines(manifest))
+    texts = [row["text"] for row in rows]
+    first = next(source.lines(manifest))
     shown = f"{manifest}:{first[0]}: reads {first[1]!r:.200}"
     if all(map(str.isdecimal, texts)):
         raise WavefeedError(

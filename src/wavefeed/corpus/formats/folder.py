@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
 from wavefeed.corpus.parsing.spreadsheets import AUDIO_EXPORT_NAME
-from wavefeed.corpus.parsing.tree import Place
+from wavefeed.corpus.parsing.tree import FolderPlace
 from wavefeed.corpus.parsing.walking import folder_of, name_of, places_in
 from wavefeed.errors import WavefeedError
 from wavefeed.media.decode import AUDIO_SUFFIXES
@@ -34,7 +34,7 @@ class AudioFolder(Layout):
             yield {"id": name_of(file), "path": f"{prefix}/{file}", **columns[folder_of(file)]}
 
 
-def _columns(places: dict[str, Place]) -> dict[str, Row]:
+def _columns(places: dict[str, FolderPlace]) -> dict[str, Row]:
     """The label is the first folder that tells clips apart."""
     paths = [place.folders for place in places.values()]
     shared = 0
@@ -54,7 +54,7 @@ def _columns(places: dict[str, Place]) -> dict[str, Row]:
     return found
 
 
-def speakers_of(places: dict[str, Place]) -> dict[str, Row]:
+def speakers_of(places: dict[str, FolderPlace]) -> dict[str, Row]:
     """With the splits. A clip's own folder is its speaker, unless other folders above it might as well be."""
     tops = {folder.partition("/")[0] for folder in places}
     found = {}

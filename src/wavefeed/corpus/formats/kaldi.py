@@ -91,7 +91,8 @@ def _words(strings: pa.ChunkedArray, count: int) -> list[pa.ChunkedArray]:
 
 
 def _listing(source: Source, folder: Path, split: Row) -> Listing:
-    recordings, has_segments = _keyed(source, folder / "wav.scp"), (folder / "segments").is_file()
+    recordings = _keyed(source, folder / "wav.scp")
+    has_segments = (folder / "segments").is_file()
     manifest = folder / ("segments" if has_segments else "wav.scp")
     utterances = _keyed(source, manifest) if has_segments else recordings
     files = {"text": _text_file(source, folder), "speaker": folder / "utt2spk"}
@@ -108,7 +109,8 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
             for stray in keyed.filter(pc.invert(pc.is_in(keyed["key"], utterances["key"]))).to_pylist():
                 cause = f"{stray['key']!r} is not in {manifest.name}. Add it there, or remove this line."
                 source.reject(files[name], stray["line"], cause)
-    places, is_readable = _places(recordings), np.ones(len(utterances), bool)
+    places = _places(recordings)
+    is_readable = np.ones(len(utterances), bool)
     segments: dict[str, pa.ChunkedArray] = {}
     if has_segments:
         segments, is_readable = _segments(utterances["rest"])
@@ -118,7 +120,8 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
     is_good = is_readable & flags(pc.invert(pc.match_substring_regex(places["path"], f"{_ARCHIVED}|{_SEVERAL_FILES}")))
     lines = np.asarray(utterances["line"])
     for row in np.flatnonzero(~is_good).tolist():
-        number, place = int(lines[row]), places.slice(row, 1).to_pylist()[0]
+        number = int(lines[row])
+        place = places.slice(row, 1).to_pylist()[0]
         if not is_readable[row]:
             source.reject(manifest, number, "should read: utterance recording start end, with times in seconds.")
         elif place["line"] is None:
@@ -129,7 +132,8 @@ def _listing(source: Source, folder: Path, split: Row) -> Listing:
             source.reject(folder / "wav.scp", place["line"], SEVERAL_FILES)
         else:
             source.reject(manifest, number, "points into a Kaldi archive. Write the audio out as files.")
-    table, windows = table if is_good.all() else table.filter(is_good), None
+    table = table if is_good.all() else table.filter(is_good)
+    windows = None
     if has_segments:
         windows = np.zeros(len(table), WINDOW)
         windows["start_seconds"] = table["start"]

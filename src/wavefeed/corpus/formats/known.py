@@ -20,10 +20,10 @@ from wavefeed.corpus.formats.shar import Shar
 from wavefeed.corpus.formats.speechbrain import SpeechBrain
 from wavefeed.corpus.formats.stem_files import Hdf5, Musdb
 from wavefeed.corpus.formats.stems import StemFolders, TrackFolders
-from wavefeed.corpus.formats.table import DeepSpeech, Table
+from wavefeed.corpus.formats.table import DeepSpeechTable, Table
 from wavefeed.corpus.formats.textgrids import TextGrids
 from wavefeed.corpus.formats.transcribed import LibriSpeech, LibriTTS, Sidecars, Vctk
-from wavefeed.corpus.formats.transcripts import Transcripts
+from wavefeed.corpus.formats.transcripts import TranscriptLists
 from wavefeed.corpus.formats.webdataset import WebDataset
 from wavefeed.corpus.formats.without_audio import WithoutAudio
 from wavefeed.corpus.parsing.layout import Layout
@@ -36,7 +36,7 @@ LAYOUTS: dict[str, Layout] = {
         WithoutAudio(),
         VoxCeleb(),
         TextGrids(),
-        Transcripts(),
+        TranscriptLists(),
         Sidecars(),
         LibriTTS(),
         Vctk(),
@@ -53,7 +53,7 @@ LAYOUTS: dict[str, Layout] = {
         SampleDatabase(),
         Filelist(),
         LJSpeech(),
-        DeepSpeech(),
+        DeepSpeechTable(),
         Table(),
         NeMo(),
         Conversations(),

@@ -46,7 +46,8 @@ def _clips(source: Source, kind: str, manifest: Path, others: list[Path]) -> pa.
         files = pa.concat_tables(_files(_read(source, "recordings", other)) for other in others)
         _require(grouped(files["id"])[1].all())
         return _described(table, files.take(pc.index_in(table["recording_id"], files["id"])), table["start"])
-    files, counts = _files(_fields(table["recording"])), pc.list_value_length(table["supervisions"])
+    files = _files(_fields(table["recording"]))
+    counts = pc.list_value_length(table["supervisions"])
     if _all(pc.equal(counts, 0)):
         return _described(table, files, table["start"])
     _require(_all(pc.greater(counts, 0)))

@@ -53,7 +53,8 @@ class Members:
         self._source = source
         self.tars: list[tuple[Folder, Listed]] = []
         self.faults: dict[int, str] = {}
-        self._records, self._count = [np.empty(0, MEMBER)], 0
+        self._records = [np.empty(0, MEMBER)]
+        self._count = 0
         self._parts: list[tuple[dict[str, Values], NDArray[np.void]]] = []
 
     def read(self, tars: list[Located]) -> Iterator[InTar]:
@@ -88,7 +89,8 @@ class Members:
 
     def listing(self, *, finds_numbers: bool) -> Listing:
         """All rows. Its column MEMBER_COLUMN has their members."""
-        parts, self._parts = self._parts, []
+        parts = self._parts
+        self._parts = []
         columns = {
             name: concatenated([own.pop(name) if name in own else repeated(None, len(rows)) for own, rows in parts])
             for name in keys_of([own for own, _ in parts], self._source.path)
@@ -97,7 +99,8 @@ class Members:
             columns[name] = delimited.as_numbers(columns[name])
         numbers = columns.setdefault(MEMBER_COLUMN, pa.chunked_array([], pa.int64()))
         assert isinstance(numbers, pa.ChunkedArray)
-        paths, tars = texts([folder.place(file.name) for folder, file in self.tars]), self.records()["tar"]
+        paths = texts([folder.place(file.name) for folder, file in self.tars])
+        tars = self.records()["tar"]
         places = {
             "id": texts(columns.pop("id", repeated(None, len(numbers)))),
             "path": pa.chunked_array([paths.chunk(0).take(tars[chunk]) for chunk in numbers.chunks], pa.string()),
@@ -128,8 +131,11 @@ class Members:
 def _note_texts(members: pa.Table, rows: Integers, records: NDArray[np.void]) -> None:
     """Those next to the audio members in these rows."""
     texts = [b"", *members["content"].fill_null(b"").to_pylist(), b""]
-    sizes, offsets = np.array(list(map(len, texts))), np.pad(members["offset"].to_numpy(), 1)
-    before, after, end = rows, rows + 2, records["offset"] + records["bytes"]
+    sizes = np.array(list(map(len, texts)))
+    offsets = np.pad(members["offset"].to_numpy(), 1)
+    before = rows
+    after = rows + 2
+    end = records["offset"] + records["bytes"]
     leads, trails = records["offset"] - offsets[before], offsets[after] + sizes[after] - end
     before, after = (np.where(reach <= _NEAR_BYTES, each, 0) for each, reach in ((before, leads), (after, trails)))
     records["first_text_bytes"], records["last_text_bytes"] = sizes[before], sizes[after]

@@ -36,8 +36,10 @@ class Maestro(Layout):
         source.refuse_columns("MAESTRO's table")
         if len(found := _manifests(source)) != 1:
             raise WavefeedError(f"{source.path}: has {len(found)} tables with a {_PATH_COLUMN} column. Open one.")
-        (manifest, header), rows = found[0], []
-        records, faults = delimited.records(source, manifest, header, [_PATH_COLUMN]), []
+        (manifest, header) = found[0]
+        rows = []
+        records = delimited.records(source, manifest, header, [_PATH_COLUMN])
+        faults = []
         for number, record in records.rows():
             if not record[_PATH_COLUMN]:
                 faults.append((number, f"has no {_PATH_COLUMN}. Add it, or remove the line."))

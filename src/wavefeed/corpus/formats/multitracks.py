@@ -108,14 +108,16 @@ def _yaml_of(text: str) -> Any:
 
 
 def _problem(file: Path, complaint: str, error: Exception) -> Problem:
-    line, cause = None, str(error)
+    line = None
+    cause = str(error)
     if isinstance(error, BadFileError):
         problem: Problem = error.args[0]
         return problem
     if isinstance(error, json.JSONDecodeError):
         line, cause = error.lineno, error.msg
     elif isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        line, cause = error.problem_mark.line + 1, str(error.problem)
+        line = error.problem_mark.line + 1
+        cause = str(error.problem)
     elif isinstance(error, KeyError):
         cause = f"the key {error} is missing"
     elif isinstance(error, TypeError | AttributeError):

@@ -129,7 +129,8 @@ def _collect(
 
 def _report_unlisted(source: Source, tars: list[Located], manifests: list[Located]) -> None:
     """Only a lost manifest is an error: one that was filtered may well keep nothing of a tar."""
-    is_sharded, numbers = manifests[0].folder.location.endswith(_SHARDED_FOLDER), set(map(_number, manifests))
+    is_sharded = manifests[0].folder.location.endswith(_SHARDED_FOLDER)
+    numbers = set(map(_number, manifests))
     for tar in tars:
         if is_sharded and _number(tar) not in numbers:
             source.report(Problem(str(tar), None, f"has no manifest in {manifests[0].folder.location}. Restore it."))
@@ -145,7 +146,8 @@ def _shard(written: Any) -> int:
 
 
 def _times(record: Row) -> tuple[float | None, Window]:
-    offset, duration = record.pop("offset", None), record.get("duration")
+    offset = record.pop("offset", None)
+    duration = record.get("duration")
     try:
         start = float(offset or 0)
         if not math.isfinite(start + float(duration or 0)):

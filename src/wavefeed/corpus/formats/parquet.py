@@ -92,7 +92,8 @@ def _rows(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> It
     for (path, split), parts_ahead in zip(
         splits.items(), ordered_map(fetched, splits, threads=threads, ahead=threads), strict=True
     ):
-        name, prefix = split.get("split"), plain_split(path.relative_to(source.path).as_posix())
+        name = split.get("split")
+        prefix = plain_split(path.relative_to(source.path).as_posix())
         try:
             if not is_wanted(path):
                 counts[prefix] += _count(files[path]) if prefix != name else 0  # Later rows keep their numbers.

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.arrow_rows import Part, rows_of
+from wavefeed.corpus.formats.arrow_rows import SplitRows, rows_of
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
 from wavefeed.errors import BadFileError, Problem
 from wavefeed.media.info import BadMediaError
@@ -26,14 +26,15 @@ class SavedDataset(Layout):
     def rows(self, source: Source) -> Iterator[Row]:
         has_splits = (source.path / _SPLITS_NAME).exists()
         for split in _listed(source.path / _SPLITS_NAME, "splits") if has_splits else [None]:
-            folder, first = source.path / (split or ""), 0
+            folder = source.path / (split or "")
+            first = 0
             if split and not source.may_want(split):
                 yield {"path": folder, "split": split}  # Enough to say that the split exists.
                 continue
             for file in (folder / each["filename"] for each in _listed(folder / _STATE_NAME, "_data_files")):
                 try:
                     table = pa.ipc.open_stream(mapped_file(file)).read_all()
-                    yield from rows_of(source, file, Part(split, table), first)
+                    yield from rows_of(source, file, SplitRows(split, table), first)
                     first += len(table)
                 except BadMediaError as error:
                     source.report(Problem(str(file), None, str(error)))

@@ -36,7 +36,9 @@ class _Reader:
     """Big-endian numbers, and blocks whose lengths are checked against what holds them."""
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
-        self.file, self.path, self.size = file, path, os.fstat(file.fileno()).st_size
+        self.file = file
+        self.path = path
+        self.size = os.fstat(file.fileno()).st_size
 
     def number(self, width: int, end: int) -> int:
         return int.from_bytes(self.file.read(self._fitting(width, end)), "big")

@@ -54,7 +54,9 @@ class SpeechBrain(Table):
         nothing = repeated(None, len(windows))
         start, stop, duration = (delimited.seconds_in(records.fields.get(name, nothing)) for name in _TIMES)
         is_timed = has_numbers & ~np.isnan(stop)
-        start, stop, duration = np.nan_to_num(start[is_timed]), stop[is_timed], duration[is_timed]
+        start = np.nan_to_num(start[is_timed])
+        stop = stop[is_timed]
+        duration = duration[is_timed]
         are_seconds = ((start % 1 != 0) | (stop % 1 != 0)).any() or (
             (stop > start).any() and (stop - start <= np.where(np.isnan(duration), 100, duration + 1)).all()
         )
@@ -89,12 +91,15 @@ def _entries(source: Source, manifest: Path) -> Records:
         raise WavefeedError(f"{manifest}:{getattr(error, 'lineno', 1)}: is not valid JSON. Write it again.") from error
     rows: list[Row] = []
     faults: list[Fault] = []
-    lines, line, place = [], 1, 0
+    lines = []
+    line = 1
+    place = 0
     openings = re.finditer(r'("(?:[^"\\]|\\.)*")(\s*:)?', text)  # The parser does not say where an entry starts.
     for name, entry in entries.items():
         spellings = (json.dumps(name), json.dumps(name, ensure_ascii=False))
         start = next((found.start() for found in openings if found[2] and found[1] in spellings), place)
-        line, place = line + text.count("\n", place, start), start
+        line = line + text.count("\n", place, start)
+        place = start
         part = entry.get("wav") if isinstance(entry, dict) else None
         if not isinstance(entry, dict) or (isinstance(part, dict) and "files" in part):
             faults.append((line, SEVERAL_FILES if part else f"{name!r} is not a JSON object. Write it again."))

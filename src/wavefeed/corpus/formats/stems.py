@@ -46,7 +46,8 @@ class TrackFolders(Layout):
         tracks = [f"/{folder_of(name)}".removesuffix(f"/{_SLAKH_FOLDER}")[1:] for _, name in files]
         places = source.places_of(map(folder_of, tracks))
         for (file, name), track in zip(files, tracks, strict=True):
-            place, own = places[folder_of(track)], track.rpartition("/")[2] or source.path.resolve().name
+            place = places[folder_of(track)]
+            own = track.rpartition("/")[2] or source.path.resolve().name
             columns = {"track": "/".join([*place.folders, own]), "stem": _stem(name.rpartition("/")[2])}
             yield {"id": name, "path": file, **place.columns(), **columns}
 
@@ -70,7 +71,8 @@ class StemFolders(Layout):
             if "/" not in name:
                 source.report(Problem(str(file), None, "lies in no stem's folder. Move it into one."))
                 continue
-            (stem, track), place = name.split("/")[-2:], places[folder_of(folder_of(name))]
+            (stem, track) = name.split("/")[-2:]
+            place = places[folder_of(folder_of(name))]
             split = {"split": found[2]} if (found := _VOICEBANK_FOLDER.fullmatch(stem)) else place.columns()
             yield {"id": name, "path": file, **split, "track": "/".join([*place.folders, track]), "stem": _stem(stem)}
 

@@ -61,10 +61,8 @@ class Table(Layout):
         is_apart = are_per_folder and len({manifest.parent for manifest in found}) == len(found)
         splits = source.splits_named_by(found) if is_apart else splits_of_each(source, found)
         parts = [self._listing(source, manifest, split) for manifest, split in splits.items()]
-        listing, as_written = (
-            Listing.joined([part[0] for part in parts]),
-            set(TEXT_COLUMNS).union(*(part[1] for part in parts)),
-        )
+        listing = Listing.joined([part[0] for part in parts])
+        as_written = set(TEXT_COLUMNS).union(*(part[1] for part in parts))
         columns = listing.columns.items()
         return replace(
             listing,
@@ -117,7 +115,7 @@ class Table(Layout):
         return Listing.of_lines(manifest, records.lines, columns, windows[is_good]), with_nulls
 
 
-class DeepSpeech(Table):
+class DeepSpeechTable(Table):
     name = "deepspeech"
 
 

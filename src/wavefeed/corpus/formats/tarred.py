@@ -53,7 +53,8 @@ class TarLayout(Layout):
 
 def named_files(source: Source) -> list[Located]:
     """The file or the pattern's files, or else the tars at any depth of the folder."""
-    finder, place = source.finder, source.finder.places[0]
+    finder = source.finder
+    place = source.finder.places[0]
     if finder.root.is_dir() and not is_pattern(source.path):
         inner = places_in(finder.root, TAR_ENDINGS)[1] if first_file(finder.root, TAR_ENDINGS) else []
     elif finder.is_on_disk or is_pattern(source.path) or place.lower().endswith((*TAR_ENDINGS, *_MANIFEST_ENDINGS)):
@@ -74,7 +75,8 @@ def names_a_folder(source: Source) -> bool:
 
 
 def split_named_by(source: Source, tar: Located) -> Row:
-    root, path = source.finder.root, Path(str(tar))
+    root = source.finder.root
+    path = Path(str(tar))
     return dataclasses.replace(source, path=root).split_named_by(path) if path.is_relative_to(root) else {}
 
 

@@ -44,7 +44,8 @@ class TextGrids(Layout):
                 continue
             _refuse_parallel(grid, tiers)
             source.read_as.setdefault("text", f"tier {', '.join(tiers)}")
-            place, rows = places[folder_of(name)], []
+            place = places[folder_of(name)]
+            rows = []
             for tier, intervals in tiers.items():
                 speaker = place.folders[-1:] if _NO_SPEAKER.fullmatch(tier) else [tier]
                 for each in intervals:

@@ -31,7 +31,7 @@ class _Said(NamedTuple):
     text: str | None  # None if the line has further fields.
 
 
-class Transcripts(Layout):
+class TranscriptLists(Layout):
     name = "transcripts"
 
     def recognises(self, source: Source) -> bool:

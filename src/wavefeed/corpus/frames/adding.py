@@ -29,7 +29,8 @@ def with_frames(clips: Clips, name: str, source: Any, rate: float, pitch: Any) -
     if not len(clips) or clips.holds_notes().any():
         raise WavefeedError("Frames go with rows of audio or of none, but the corpus is empty or holds notes.")
     kind = Kind("", (), checks.number("rate", rate, 0.001), _checked_pitch(pitch))
-    refusal, is_listed = functools.partial(_refusal, clips, name), clips.column("path")[0].endswith(".npy")
+    refusal = functools.partial(_refusal, clips, name)
+    is_listed = clips.column("path")[0].endswith(".npy")
     if source is None and name not in clips.names and is_listed:
         clips, source = _without_features(clips), clips.column("path").chunked().to_pylist()
     elif source is None and clips.column(name).type in (pa.string(), pa.large_string()):
@@ -88,9 +89,11 @@ def _of_column(clips: Clips, name: str, kind: Kind) -> pa.ChunkedArray:
     kind = kind._replace(dtype=dtype, shape=leading_shape(column.take(np.zeros(1, np.int64))))
     if not kind.lines:
         raise _refusal(clips, name, 0, "are empty. Filter that row out.")
-    everything, is_wanted = replace(clips, picks=None), np.zeros(len(clips.stored), bool)
+    everything = replace(clips, picks=None)
+    is_wanted = np.zeros(len(clips.stored), bool)
     is_wanted[clips.stored_rows()] = True
-    chunks, first = [], 0
+    chunks = []
+    first = 0
     for lists in clips.stored[name].chunks:
         rows = np.arange(first, first := first + len(lists))
         refusal = functools.partial(_refusal, everything.select(rows), name)

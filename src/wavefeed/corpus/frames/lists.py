@@ -20,7 +20,8 @@ def dtype_and_depth(kind: pa.DataType) -> tuple[str | None, int]:
     """The type is None unless these are lists of numbers."""
     depth = 0
     while is_list(kind):
-        kind, depth = kind.value_type, depth + 1
+        kind = kind.value_type
+        depth = depth + 1
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     return np.dtype(kind.to_pandas_dtype()).name if is_number and depth else None, depth
 
@@ -40,7 +41,8 @@ def frames_of_lists(lists: pa.Array, kind: Kind, is_wanted: Flags, refusal: Refu
             raise refusal(
                 int(owners[at]), f"have an axis of {lengths[at]} where {expected[at]} is expected. {TIME_LAST}"
             )
-        values, bounds = pc.list_flatten(values), np.concatenate([[0], lengths.cumsum()])[bounds]
+        values = pc.list_flatten(values)
+        bounds = np.concatenate([[0], lengths.cumsum()])[bounds]
     if values.null_count:
         holes = bounds.searchsorted(np.flatnonzero(values.is_null()), "right") - 1
         if is_wanted[holes].any():
@@ -53,7 +55,8 @@ def frames_of_lists(lists: pa.Array, kind: Kind, is_wanted: Flags, refusal: Refu
 
 def leading_shape(lists: pa.Array) -> tuple[int, ...]:
     """That of the first row."""
-    shape, values = [], lists[0].values
+    shape = []
+    values = lists[0].values
     while is_list(values.type):
         shape.append(len(values))
         values = values[0].values if len(values) and values[0].is_valid else pa.array([], values.type.value_type)

@@ -29,7 +29,8 @@ def frames_in_files(paths: list[str], kind: Kind, refusal: Refusal) -> pa.Struct
     for row, path in enumerate(paths):
         try:
             with open(path, "rb", buffering=0) as file:  # noqa: PTH123  # Plain text is quicker than pathlib.
-                head, status = file.read(_HEADER_BYTES), os.fstat(file.fileno())
+                head = file.read(_HEADER_BYTES)
+                status = os.fstat(file.fileno())
             dtype, shape, is_fortran, offset = _header(head[: head.index(b"\n", 10) + 1])
         except FileNotFoundError:
             missing = sum(not os.path.exists(each) for each in paths)  # noqa: PTH110
@@ -59,7 +60,8 @@ def frames_of_arrays(arrays: Iterable[Any], kind: Kind, refusal: Refusal) -> pa.
     def tables(kind: Kind) -> Iterator[pa.Table]:
         numbered = enumerate(arrays)
         while run := list(itertools.islice(numbered, _RUN_ROWS)):
-            counts, contents = np.zeros(len(run), np.int64), list[bytes | None]()
+            counts = np.zeros(len(run), np.int64)
+            contents = list[bytes | None]()
             for at, (row, value) in enumerate(run):
                 if value is None:
                     contents.append(None)
@@ -98,7 +100,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
 
 @functools.lru_cache(maxsize=4096)  # Parsing one takes longer than reading it.
 def _header(content: bytes) -> tuple[np.dtype[Any], tuple[int, ...], bool, int]:
-    file, formats = io.BytesIO(content), np.lib.format
+    file = io.BytesIO(content)
+    formats = np.lib.format
     is_first_version = formats.read_magic(file) == (1, 0)
     shape, is_fortran, dtype = (formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0)(
         file

@@ -26,7 +26,9 @@ _SORTED_BATCHES = 64  # Clips are sorted by length within so many batches, which
 def planned_batches(seconds: Reals, budget_seconds: float) -> list[Integers]:
     """They rest on the corpus alone, so that a clip has the same company on any ranks and after any resume."""
     runs = np.cumsum(seconds) // (_SORTED_BATCHES * budget_seconds)
-    order, batches, first = np.lexsort((-seconds, runs)), [], 0
+    order = np.lexsort((-seconds, runs))
+    batches = []
+    first = 0
     while first < len(order):
         rows = max(1, int(budget_seconds / max(seconds[order[first]], 0.01)))
         stop = min(first + rows, int(runs.searchsorted(runs[order[first]], "right")))
@@ -35,7 +37,7 @@ def planned_batches(seconds: Reals, budget_seconds: float) -> list[Integers]:
     return batches
 
 
-class Audible(NamedTuple):
+class ReadBatch(NamedTuple):
     """A batch, without the clips that were skipped."""
 
     batch: dict[str, Any]
@@ -43,7 +45,7 @@ class Audible(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Work:
+class MapWork:
     """All that a worker needs beside its clips."""
 
     function: Callable[..., Any]
@@ -56,8 +58,9 @@ class Work:
     def __call__(self, clips: Clips) -> tuple[pa.Table | None, list[Problem]]:
         return self.outputs(self.read(clips))
 
-    def read(self, clips: Clips) -> Audible:
-        reader, rows = ClipReader(clips, self.rate, mono=self.channels == 1), np.arange(len(clips))
+    def read(self, clips: Clips) -> ReadBatch:
+        reader = ClipReader(clips, self.rate, mono=self.channels == 1)
+        rows = np.arange(len(clips))
         problems: list[Problem] = []
         while len(rows):
             try:
@@ -68,18 +71,22 @@ class Work:
                 problems += error.problems.values()
                 rows = np.delete(rows, list(error.problems))
                 continue
-            read, lengths = summed([spans], self.channels, self.rate, Buffers(), "").computed(), reader.lengths[rows]
+            read = summed([spans], self.channels, self.rate, Buffers(), "").computed()
+            lengths = reader.lengths[rows]
             audio = np.zeros((len(rows), self.channels, lengths.max()), np.float32)
             for row, length in enumerate(lengths.tolist()):
                 audio[row, :, :length] = read.row(row)
-            return Audible({"audio": audio, "audio_lengths": lengths, "ids": clips.column("id").listed(rows)}, problems)
-        return Audible({}, problems)
+            return ReadBatch(
+                {"audio": audio, "audio_lengths": lengths, "ids": clips.column("id").listed(rows)}, problems
+            )
+        return ReadBatch({}, problems)
 
-    def outputs(self, audible: Audible) -> tuple[pa.Table | None, list[Problem]]:
+    def outputs(self, audible: ReadBatch) -> tuple[pa.Table | None, list[Problem]]:
         batch, problems = audible
         if not batch:
             return None, problems
-        ids, name = list(batch["ids"]), checks.qualified_name(self.function)
+        ids = list(batch["ids"])
+        name = checks.qualified_name(self.function)
         if self.device is not None:
             torch = require("torch", "torch", "device=")
             batch |= {key: torch.from_numpy(batch[key]).to(self.device) for key in ("audio", "audio_lengths")}
@@ -118,7 +125,8 @@ def _column(key: str, rows: list[Any], lengths: list[Any] | None, ids: list[str]
     """Arrays lose their padding if they come with `lengths`."""
     for place, (clip, value) in enumerate(zip(ids, rows, strict=True)):
         if lengths is not None:
-            value, length = np.asarray(value), int(lengths[place])
+            value = np.asarray(value)
+            length = int(lengths[place])
             if not value.ndim or not 0 <= length <= value.shape[-1]:
                 cause = f"has the length {length}, but the shape {value.shape}"
                 raise WavefeedError(f"The {key} of clip {clip} {cause}. Time must be the last axis.")

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from wavefeed.arrays import Integers
-from wavefeed.corpus.mapping.batches import Audible, Work, planned_batches
+from wavefeed.corpus.mapping.batches import MapWork, ReadBatch, planned_batches
 from wavefeed.corpus.mapping.meter import PIECE_STEPS, Measures, Meter, step_of
-from wavefeed.corpus.mapping.running import Run
+from wavefeed.corpus.mapping.running import MapRun
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import summed
 from wavefeed.errors import Problem, WavefeedError
@@ -34,7 +34,7 @@ def measured(clips: Clips, folder: Path | None, *, skipping: bool) -> tuple[Clip
     seconds = _BATCH_SAMPLES / float((clips.integers("rate") * clips.integers("channels")).mean())
     with progress_bar("Measuring") as progress:
         if folder is not None:
-            run = Run(clips, work, folder, seconds, Engine())
+            run = MapRun(clips, work, folder, seconds, Engine())
             return run.finished(progress), run.problems
         batches = planned_batches(clips.integers("frames") / clips.integers("rate"), seconds)
         found: dict[str, Measures] = {}
@@ -53,13 +53,14 @@ def measured(clips: Clips, folder: Path | None, *, skipping: bool) -> tuple[Clip
 
 
 @dataclass(frozen=True)
-class _Measuring(Work):
+class _Measuring(MapWork):
     """Its `read` does all the work, and gives the measures by id."""
 
     buffers: Buffers
 
-    def read(self, clips: Clips) -> Audible:
-        found, problems = dict[str, Any](), list[Problem]()
+    def read(self, clips: Clips) -> ReadBatch:
+        found = dict[str, Any]()
+        problems = list[Problem]()
         rates, channels = clips.integers("rate"), clips.integers("channels")
         for rate, count in dict.fromkeys(zip(rates.tolist(), channels.tolist(), strict=True)):
             rows = np.flatnonzero((rates == rate) & (channels == count))
@@ -75,14 +76,15 @@ class _Measuring(Work):
                         raise
                     problems += error.problems.values()
                     rows = np.delete(rows, list(error.problems))
-        return Audible(found, problems)
+        return ReadBatch(found, problems)
 
-    def outputs(self, audible: Audible) -> tuple[pa.Table | None, list[Problem]]:
+    def outputs(self, audible: ReadBatch) -> tuple[pa.Table | None, list[Problem]]:
         return _as_table(audible.batch) if audible.batch else None, audible.problems
 
 
 def _measures(reader: ClipReader, rows: Integers, channels: int, buffers: Buffers) -> list[Measures]:
-    meters, lengths = [Meter(reader.rate, channels) for _ in rows], reader.lengths[rows]
+    meters = [Meter(reader.rate, channels) for _ in rows]
+    lengths = reader.lengths[rows]
     most = PIECE_STEPS * step_of(reader.rate)
     for start in range(0, lengths.max(), most):
         starts = np.minimum(start, lengths)

@@ -46,7 +46,9 @@ class Meter:
     """Every piece but the last must be whole steps."""
 
     def __init__(self, rate: int, channels: int) -> None:
-        self._rate, self._frames, self._totals = rate, 0, np.zeros((channels, TOTALS))
+        self._rate = rate
+        self._frames = 0
+        self._totals = np.zeros((channels, TOTALS))
         self._steps: list[Reals] = []  # For each step, its weighted and its plain power.
         self._spectrum = np.zeros(_FFT_POINTS // 2 + 1)
 
@@ -58,7 +60,8 @@ class Meter:
         """Channels × samples, each channel contiguous."""
         channels, length = samples.shape
         size = step_of(self._rate) if self._frames else min(step_of(self._rate), length)
-        steps, scratch = np.zeros((2, length // size)), buffers.take("meter", (2 * length + MATRIX_FLOATS,))
+        steps = np.zeros((2, length // size))
+        scratch = buffers.take("meter", (2 * length + MATRIX_FLOATS,))
         place = samples.ctypes.data, samples.strides[0], length
         add_piece(place, size, *_weighting(self._rate, channels), steps, self._totals, scratch)
         self._frames += length
@@ -74,7 +77,8 @@ class Meter:
             return Measures(LEAST_LUFS, LEAST_DBFS, 0.0, 0.0, 1.0, 0.0, None)
         weighted, plain = np.concatenate(self._steps, axis=1)
         means, energies, products, _, stuck = (self._totals.T / self._frames).tolist()
-        peak, channels = float(self._totals[:, PEAK].max()), len(means)
+        peak = float(self._totals[:, PEAK].max())
+        channels = len(means)
         is_silent = plain <= max(_SILENT_POWER * channels, _SILENT_SHARE_OF_LOUDEST * plain.max())
         return Measures(
             lufs=_lufs(weighted),
@@ -115,7 +119,8 @@ def _bandwidth_hz(spectrum: Reals, rate: int) -> float:
     """Where the spectrum falls off a cliff for good, or else fades away."""
     if not spectrum.any():
         return rate / 2
-    levels, bins = 10 * np.log10(spectrum + 1e-15 * spectrum.max()), np.arange(len(spectrum))
+    levels = 10 * np.log10(spectrum + 1e-15 * spectrum.max())
+    bins = np.arange(len(spectrum))
     above = np.maximum.accumulate(levels[::-1])[::-1]
     last = int(np.count_nonzero(above > above[0] - _RANGE_DB)) - 1
     is_cliff = (above[bins * 5 // 6] - above > _CLIFF_DB) & (bins * rate > _LOWEST_CLIFF_HZ * _FFT_POINTS)

@@ -42,7 +42,8 @@ def add_piece(
 ) -> None:
     """`place` has the samples' address, the bytes between channels, and their length. `steps` gets the weighted and
     the plain power of each `size` samples."""
-    (address, stride, length), weighted = place, floats_at(scratch.ctypes.data)
+    (address, stride, length) = place
+    weighted = floats_at(scratch.ctypes.data)
     for channel in range(len(weights)):
         samples = floats_at(address + channel * stride)
         move(samples, weighted, length)
@@ -55,7 +56,9 @@ def add_piece(
 
 @subroutine
 def _add_totals(samples: Value, first_channel: Value, length: int, totals: Reals, extremes: Floats) -> None:
-    runs, top, bottom = -(-length // _RUN), np.float32(0), np.float32(0)
+    runs = -(-length // _RUN)
+    top = np.float32(0)
+    bottom = np.float32(0)
     for run in range(runs):
         total = energy = product = high = low = splat(0.0)
         for index in range(run * _RUN, min(length, (run + 1) * _RUN), LANES):

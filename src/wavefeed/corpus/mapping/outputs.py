@@ -93,7 +93,8 @@ class Outputs:
 
         if not (journals := sorted(self.folder.glob(".journal-*"))):
             return
-        batches, known = list(self._journalled()), [keys_of(table) for table in self._parts(["id", STAMP])]
+        batches = list(self._journalled())
+        known = [keys_of(table) for table in self._parts(["id", STAMP])]
         if batches:
             schema = self._schema([batch.schema for batch in batches])
             all_keys = pa.concat_arrays([*known, *map(keys_of, batches)])
@@ -140,7 +141,8 @@ class Outputs:
     def _journalled(self) -> Iterator[pa.Table]:
         """A batch that was cut short by a kill ends its journal."""
         for path in sorted(self.folder.glob(".journal-*")):
-            content, place = mapped_file(path), 0
+            content = mapped_file(path)
+            place = 0
             while place + _RECORD.size <= content.size:
                 size, checksum = _RECORD.unpack_from(content, place)
                 record = content[place + _RECORD.size :][:size]
@@ -197,6 +199,7 @@ def _gathered(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         size_bytes += batch.nbytes
         if size_bytes >= _GROUP_BYTES:
             yield pa.concat_tables(group)
-            group, size_bytes = [], 0
+            group = []
+            size_bytes = 0
     if group:
         yield pa.concat_tables(group)

@@ -14,7 +14,7 @@ import xxhash
 
 from wavefeed import checks
 from wavefeed.arrays import Flags, Integers
-from wavefeed.corpus.mapping.batches import STAMP, Work, planned_batches
+from wavefeed.corpus.mapping.batches import STAMP, MapWork, planned_batches
 from wavefeed.corpus.mapping.outputs import Outputs, keys_of
 from wavefeed.errors import Problem, WavefeedError, argument
 from wavefeed.stores.clips import Clips
@@ -50,23 +50,27 @@ def mapped(
         raise WavefeedError(
             f"The clips have rates from {rates.min()} to {rates.max()}. Choose one as {argument('rate')}."
         )
-    rate, channels = checks.optional_whole("rate", rate) or int(rates[0]), checks.whole("channels", channels)
+    rate = checks.optional_whole("rate", rate) or int(rates[0])
+    channels = checks.whole("channels", channels)
     if channels > 1 and (is_other := ~np.isin(clips.integers("channels"), (1, channels))).any():
         raise WavefeedError(f"{clips.describe(int(is_other.argmax()))}: has neither 1 nor {channels} channels.")
-    work = Work(function, rate, channels, threads=min(usable_cores(), _MOST_READERS), **how)
-    run = Run(clips, work, folder, checks.number("batch_seconds", batch_seconds, 0.001), engine)
+    work = MapWork(function, rate, channels, threads=min(usable_cores(), _MOST_READERS), **how)
+    run = MapRun(clips, work, folder, checks.number("batch_seconds", batch_seconds, 0.001), engine)
     with progress_bar("Mapping") as progress:
         return run.finished(progress), run.problems
 
 
-class Run:
+class MapRun:
     """Batch n is the share of rank n modulo the world size, which holds that share's lock while it works.
 
     Ranks meet only through the folder. One that has finished waits for the others, and takes over from any that died.
     """
 
-    def __init__(self, clips: Clips, work: Work, folder: Path, batch_seconds: float, engine: Engine) -> None:
-        self._clips, self._work, self._outputs, self._engine = clips, work, Outputs(folder), engine
+    def __init__(self, clips: Clips, work: MapWork, folder: Path, batch_seconds: float, engine: Engine) -> None:
+        self._clips = clips
+        self._work = work
+        self._outputs = Outputs(folder)
+        self._engine = engine
         self._batches = planned_batches(clips.integers("frames") / clips.integers("rate"), batch_seconds)
         self._rows = pa.table({"id": clips.column("id").chunked(), STAMP: list(_stamps(clips))})
         self._keys = keys_of(self._rows)
@@ -75,7 +79,8 @@ class Run:
 
     def finished(self, progress: Callable[[int, int], None]) -> Clips:
         """The clips with their outputs, less any that were skipped."""
-        folder, (rank, world_size) = self._outputs.folder, found_rank()
+        folder = self._outputs.folder
+        (rank, world_size) = found_rank()
         shares = np.roll(np.arange(world_size), -(rank or 0)).tolist()
         self._outputs.header()  # Refuses another's folder, before a lock is left in it.
         with locked(folder):

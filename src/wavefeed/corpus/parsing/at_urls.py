@@ -59,7 +59,8 @@ def with_plain_urls(listing: Listing) -> Listing:
 def with_remote_files(listing: Listing) -> Listing:
     """Each row that names a URL gets that file as its content."""
     contents = list(listed(listing.hints.get("_content", repeated(None, len(listing)))))
-    folders, paths = listed(listing.hints.get(_FOLDER_HINT, [])), listing.places["path"].to_pylist()
+    folders = listed(listing.hints.get(_FOLDER_HINT, []))
+    paths = listing.places["path"].to_pylist()
     rows = [row for row, folder in enumerate(folders) if folder and not folder.is_local and contents[row] is None]
     places = [(folders[row], paths[row].rpartition("/")[2]) for row in rows]
     distinct = list(dict.fromkeys(places))

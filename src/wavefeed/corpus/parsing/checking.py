@@ -120,13 +120,17 @@ def fitted(
         else:
             channel = value_at(listing.columns[CHANNEL_COLUMN], row)
             source.report(entries[row].problem(f"has no channel {channel!r}; they count from 0. Correct the number."))
-    is_cut, frames = is_good & ~np.isnan(start_seconds), headers["frames"].copy()
+    is_cut = is_good & ~np.isnan(start_seconds)
+    frames = headers["frames"].copy()
     rates = headers["rate"][is_cut]
     parts["first_frame"][is_cut] = firsts = np.rint(start_seconds[is_cut] * rates)
     frames[is_cut] = np.minimum(frames[is_cut], np.rint(end_seconds[is_cut] * rates)) - firsts
     parts["is_part"] = frames != headers["frames"]
     if not is_good.all():
-        listing, headers, parts, frames = listing.kept(is_good), headers[is_good], parts[is_good], frames[is_good]
+        listing = listing.kept(is_good)
+        headers = headers[is_good]
+        parts = parts[is_good]
+        frames = frames[is_good]
     has_channel = parts["channel"] >= 0
     core = (headers["rate"].astype(np.int64), np.where(has_channel, 1, headers["channels"]), frames)
     columns = dict(zip(CORE_COLUMNS, (listing.places["id"], listing.places["path"], *core), strict=True))
@@ -163,7 +167,9 @@ def _probed(
 
 def _respelt(source: Source, files: Listing, stamps: Integers) -> dict[int, str]:
     """By their numbers, the missing files that the disk has under another spelling."""
-    is_missing, spellings, found = stamps == NO_FILE, Spellings(), {}
+    is_missing = stamps == NO_FILE
+    spellings = Spellings()
+    found = {}
     any_suffix = present(files.hints.get("_any_suffix", []))
     paths = each_of(kept(files.places["path"], is_missing))
     for number, path in zip(np.flatnonzero(is_missing).tolist(), paths, strict=True):

@@ -40,7 +40,8 @@ class ClipNames:
 
     def places_in(self, table: SideTable, key: str) -> list[int | None]:
         """Each row's record."""
-        keys, records = list(map(_usual, listed(table.columns[key]))), dict[str, list[int]]()
+        keys = list(map(_usual, listed(table.columns[key])))
+        records = dict[str, list[int]]()
         for place, name in enumerate(keys):
             records.setdefault(name, []).append(place)
         records.pop("", None)

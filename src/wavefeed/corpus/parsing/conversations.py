@@ -43,7 +43,8 @@ def conversation_of(turns: Any) -> Conversation:
     paths: list[str | None] = []
     for number, turn in enumerate(turns, 1):
         role = str(turn.get("role") or turn.get("from") or "").strip().lower()
-        role, is_nemo = _ROLES.get(role, role), turn.get("type") in _NEMO_TYPES
+        role = _ROLES.get(role, role)
+        is_nemo = turn.get("type") in _NEMO_TYPES
         content = turn.get("value") if turn.get("content") is None else turn["content"]
         if not role or not isinstance(content, str | list):
             raise ValueError(f"has no role or no content in message {number}. Add them.")
@@ -80,7 +81,9 @@ def _path_of(part: Mapping[str, Any]) -> str | None:
         return _path_of(path)
     if path is None:
         return None
-    path, start, seconds = str(path).removeprefix("file://"), part.get("offset") or 0, part.get("duration")
+    path = str(path).removeprefix("file://")
+    start = part.get("offset") or 0
+    seconds = part.get("duration")
     if not isinstance(start, int | float) or not isinstance(seconds, int | float | None):
         raise ValueError("has an offset or a duration that is no number. Write seconds, as in 1.5.")
     end = f"{start + seconds:.6f}" if seconds else ""

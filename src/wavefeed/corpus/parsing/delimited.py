@@ -94,7 +94,8 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
     is_whole = is_open & _are_whole(lines, header)
     odd: dict[int, list[str]] = {}
     faults: list[Fault] = []
-    width, fewest = len(header.names), 1 + max(map(header.names.index, needed))
+    width = len(header.names)
+    fewest = 1 + max(map(header.names.index, needed))
     spare = iter(range(_MOST_REREADINGS * len(lines) + 100_000))
     for index in np.flatnonzero(is_open & ~is_whole).tolist():
         if not is_open[index]:
@@ -129,7 +130,8 @@ def records(source: Source, manifest: Path, header: Header, needed: list[str]) -
     if odd:
         table = pa.concat_tables([table, pa.table(list(map(list, zip(*odd.values(), strict=True))), schema=schema)])
         order = (indices := np.r_[indices, list(odd)]).argsort(kind="stable")
-        table, indices = table.take(order), indices[order]
+        table = table.take(order)
+        indices = indices[order]
     is_filled = np.logical_or.reduce([flags(pc.not_equal(column, "")) for column in table.columns])
     named = {name: column for name, column in zip(header.names, table.columns, strict=True) if name}
     return Records(indices + 1, named, {}, faults).kept(is_filled)

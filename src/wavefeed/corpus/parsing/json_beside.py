@@ -26,7 +26,8 @@ def with_json_beside(source: Source, listing: Listing) -> Listing:
             source.report(error.args[0])
             is_good[row] = False
     source.used_files.update(files)
-    listing, columns = listing.kept(is_good), SideTable.of_rows(records, []).under_our_names(KEY, {})
+    listing = listing.kept(is_good)
+    columns = SideTable.of_rows(records, []).under_our_names(KEY, {})
     source.read_as.update({name: "JSON files" for name in ("text", "speaker", "split") if name in columns})
     transcript = {"text": listing.columns["text"]} if "text" in listing.columns else {}
     return replace(listing, columns=listing.columns | columns | transcript)

@@ -78,13 +78,15 @@ def _arrow_records(source: Source, manifest: Path, textual: Collection[str], wit
     for own, lines in line_blocks(source, manifest):
         if without:
             is_wanted = ~np.isin(own, without)
-            own, lines = own[is_wanted], lines.filter(is_wanted)
+            own = own[is_wanted]
+            lines = lines.filter(is_wanted)
         table, is_kept = _parsed_block(lines, schema, "error")
         if table is None:
             rows = list(map(parsed, lines.to_pylist()))
             is_object = present(rows)
             faults += [(number, _NO_OBJECT) for number in own[is_kept & ~is_object].tolist()]
-            schema, is_kept = _widened(schema, list(filter(None, rows))), is_object
+            schema = _widened(schema, list(filter(None, rows)))
+            is_kept = is_object
             table, _ = _parsed_block(lines.filter(is_kept), schema, "error")
         if table is None or not all(map(_is_exact, table.columns)):
             raise IrregularError

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote
 
 from wavefeed.corpus.parsing.splits import ALL, AUTO, BY_PATH, may_be_in_split, split_question, splits_of_manifests
-from wavefeed.corpus.parsing.tree import Place, Tree
+from wavefeed.corpus.parsing.tree import FolderPlace, Tree
 from wavefeed.corpus.parsing.walking import children, first_file
 from wavefeed.errors import BadFileError, Problem, WavefeedError, argument
 from wavefeed.media.decode import AUDIO_SUFFIXES, MIDI_SUFFIXES
@@ -59,7 +59,8 @@ def _content(manifest: Path, most_bytes: int = -1) -> bytes:
     with manifest.open("rb") as file:
         if manifest.suffix.lower() != ".gz":
             return file.read(most_bytes)
-        content, limit = bytearray(), _MOST_INFLATION * manifest.stat().st_size + MOST_LINE_CHARACTERS
+        content = bytearray()
+        limit = _MOST_INFLATION * manifest.stat().st_size + MOST_LINE_CHARACTERS
         try:
             with gzip.open(file) as inflated:
                 while not 0 <= most_bytes <= len(content) and (part := inflated.read(_HEAD_BYTES)):
@@ -200,7 +201,7 @@ class Source:
 
     def places_of(
         self, folders: Iterable[str], root: Path | None = None, *, is_known: bool = False
-    ) -> dict[str, Place]:
+    ) -> dict[str, FolderPlace]:
         """What their paths say of the folders that hold the clips. They start at `root`, or else at the corpus.
 
         In a layout that `is_known`, any folder with a split's name is one.

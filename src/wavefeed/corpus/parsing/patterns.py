@@ -42,7 +42,8 @@ def compiled_pattern(pattern: object) -> re.Pattern[str]:
 def with_pattern(source: Source, listing: Listing) -> Listing:
     """The rows whose paths fit it, from the corpus's folder on, with its fields as columns."""
     home = source.audio_root or (source.path if source.path.is_dir() else source.path.parent)
-    root, fits = f"{os.path.normpath(home.absolute()).rstrip('/')}/", compiled_pattern(source.pattern).fullmatch
+    root = f"{os.path.normpath(home.absolute()).rstrip('/')}/"
+    fits = compiled_pattern(source.pattern).fullmatch
     paths = [os.path.normpath(path).removeprefix(root) for path in listing.places["path"].to_pylist()]
     matches = [fits(_usual(path)) for path in paths]
     found = list(filter(None, matches))

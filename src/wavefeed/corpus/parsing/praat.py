@@ -29,7 +29,8 @@ def tiers(source: Source) -> dict[str, list[Interval]]:
     with source.path.open("rb") as file:
         if file.read(2) in (codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE):  # As Praat saves any text beyond ASCII.
             source = dataclasses.replace(source, encoding="utf-16")
-    tokens, line = _tokens(source.text(source.path)), 1
+    tokens = _tokens(source.text(source.path))
+    line = 1
 
     def take(kinds: str) -> list[str]:
         """For each `n` a number, and for each `t` a text."""
@@ -67,7 +68,8 @@ def _bad(source: Source, line: int, cause: str) -> BadFileError:
 def _tokens(text: str) -> Iterator[tuple[int, str, str]]:
     line, place = 1, 0
     for match in _TOKEN.finditer(text):
-        line, place = line + text.count("\n", place, match.start()), match.start()
+        line = line + text.count("\n", place, match.start())
+        place = match.start()
         if match[1] is not None:
             yield line, "t", match[1].replace('""', '"')
         elif match[2]:

@@ -34,7 +34,8 @@ def rows_in_splits(
         chosen.update(found)
     is_chosen = np.array([name in chosen for name in names], bool)[codes]
     families = np.array([split_family(name or "train") for name in names])
-    is_training, is_held_out = is_chosen & (families == "train")[codes], np.isin(families, HELD_OUT)[codes]
+    is_training = is_chosen & (families == "train")[codes]
+    is_held_out = np.isin(families, HELD_OUT)[codes]
     if ALL in wanted or not is_training.any() or not is_held_out.any():
         return is_chosen
     is_shared = is_training & _are_among(is_held_out, texts(paths()), parts)

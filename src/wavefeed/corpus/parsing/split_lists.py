@@ -16,7 +16,8 @@ from wavefeed.stores.tables.values import Values, listed
 
 _LIST_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", ".fileids", ".scp", ".uem", ".json", "")
 _MOST_LISTS = 64
-_VOXCELEB_LIST, _VOXCELEB_SPLITS = "iden_split.txt", {"1": "train", "2": "dev", "3": "test"}
+_VOXCELEB_LIST = "iden_split.txt"
+_VOXCELEB_SPLITS = {"1": "train", "2": "dev", "3": "test"}
 
 
 def likely_lists(source: Source, listing: Listing) -> list[Path]:
@@ -28,7 +29,8 @@ def likely_lists(source: Source, listing: Listing) -> list[Path]:
 
 def named_lists(source: Source, listing: Listing) -> list[Path]:
     """Those of `split_from=`: files or patterns, from the corpus's folder or the working directory."""
-    home, files = source.path if source.path.is_dir() else source.path.parent, []
+    home = source.path if source.path.is_dir() else source.path.parent
+    files = []
     for name in source.split_from:
         found = matching_files(home / name) or matching_files(Path(name))
         if not found:

@@ -18,7 +18,8 @@ def with_text_files(source: Source, manifest: Path, records: Records) -> Records
     if name is None or "text" in source.columns:
         return records
     texts = list(listed(records.fields.get("text", repeated(None, len(records.lines)))))
-    is_good, faults = np.ones(len(texts), bool), list(records.faults)
+    is_good = np.ones(len(texts), bool)
+    faults = list(records.faults)
     for row, written in enumerate(listed(records.fields[name])):
         if not texts[row] and written:
             file = source.locate(str(written), manifest.parent)

@@ -10,7 +10,7 @@ _DEEPEST = 64
 _Node = dict[str, "_Node"]
 
 
-class Place(NamedTuple):
+class FolderPlace(NamedTuple):
     """A folder's split, and the folders that lead to it less those that name splits."""
 
     split: str | None
@@ -21,7 +21,7 @@ class Place(NamedTuple):
 
 
 class Tree:
-    """The `Place` of each folder, by its path.
+    """The `FolderPlace` of each folder, by its path.
 
     Attributes:
         doubts: Folders whose names may mark splits, and that were taken for plain ones.
@@ -31,23 +31,23 @@ class Tree:
         """`folders` are those that hold clips, as paths within the corpus. `wanted` is the user's `split=`."""
         self.doubts: list[str] = []
         self._wanted, self._split_from = wanted, split_from
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, FolderPlace] = {}
         root: _Node = {}
         for folder in set(folders):
             node = root
             for name in filter(None, folder.split("/", _DEEPEST)):
                 node = node.setdefault(name, {})
-        self._visit("", root, Place(None, ()), is_settled=not split_from)
+        self._visit("", root, FolderPlace(None, ()), is_settled=not split_from)
 
-    def __getitem__(self, folder: str) -> Place:
+    def __getitem__(self, folder: str) -> FolderPlace:
         return self._places[folder]
 
-    def _visit(self, path: str, node: _Node, place: Place, *, is_settled: bool) -> None:
+    def _visit(self, path: str, node: _Node, place: FolderPlace, *, is_settled: bool) -> None:
         self._places[path] = place
         splits = {} if is_settled else self._splits(path, node, place.split)
         for name, inner in node.items():
             split = name if name in self._wanted and name in splits else splits.get(name)
-            own = Place(split, place.folders) if split else Place(place.split, (*place.folders, name))
+            own = FolderPlace(split, place.folders) if split else FolderPlace(place.split, (*place.folders, name))
             is_held_out = len(node) > 1 and split_family(split or "") in ("test", "eval")
             self._visit(f"{path}/{name}" if path else name, inner, own, is_settled=is_settled or is_held_out)
 

@@ -27,7 +27,8 @@ def sections(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def reverb(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    dry, gains = sounding(rows), per_row(rows, 10 ** (drawn["decay"] / -20), np.float64)
+    dry = sounding(rows)
+    gains = per_row(rows, 10 ** (drawn["decay"] / -20), np.float64)
     delays = [per_row(rows, each, np.float64) for each in effect._delays(drawn, rows).T]
     wet = _filtered(dry, lambda log_z: 1 + sum(1 / (1 - gains * (-each * log_z).exp()) for each in delays))
     wet = zeroed(wet, rows.lengths)
@@ -41,7 +42,8 @@ def noise(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def loudness(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    device, step = rows.values.device, round(rows.rate / meter.STEPS_PER_SECOND)
+    device = rows.values.device
+    step = round(rows.rate / meter.STEPS_PER_SECOND)
     weights = put(meter.channel_weights(rows.values.shape[1]), device)[:, None]
     squares = (_cascaded(sounding(rows), meter.weighting(rows.rate)[None]).square() * weights).sum(1)
     sizes = np.clip(rows.lengths, 1, meter.STEPS_PER_BLOCK * step)[:, None]
@@ -63,7 +65,8 @@ def _cascaded(values: Any, table: Reals) -> Any:
     """`table` is rows or 1 × sections × the five numbers of `dsp.sections`."""
 
     def response(log_z: Any) -> Any:
-        total, warped = torch.ones_like(log_z), (log_z / 2).tanh()
+        total = torch.ones_like(log_z)
+        warped = (log_z / 2).tanh()
         for g, k, n2, n1, n0 in put(table.transpose(1, 2, 0), values.device)[..., None, None]:
             s = warped / torch.where(g > 0, g, 1)
             total = total * torch.where(g > 0, ((n2 * s + n1) * s + n0) / ((s + k) * s + 1), 1)
@@ -74,7 +77,8 @@ def _cascaded(values: Any, table: Reals) -> Any:
 
 def _filtered(values: Any, response: Callable[[Any], Any]) -> Any:
     width = values.shape[2]
-    size, real = 2 << (width - 1).bit_length(), {"dtype": torch.float64, "device": values.device}
+    size = 2 << (width - 1).bit_length()
+    real = {"dtype": torch.float64, "device": values.device}
     decay = math.log(_DAMPING) / size
     envelope = (-decay * torch.arange(width, **real)).exp()
     log_z = decay + 2j * math.pi / size * torch.arange(size // 2 + 1, **real)

@@ -36,7 +36,8 @@ def overlay(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     applied = effect._layers(rows, drawn) > 0
     if applied.any():
         effect._audible_noise(rows, drawn)  # The host finds the silences, so that nothing waits for the device.
-    clip, noise = sounding(rows), torch.zeros_like(rows.values)
+    clip = sounding(rows)
+    noise = torch.zeros_like(rows.values)
     for layer in range(drawn["layers"].max()):
         starts = per_row(rows, drawn["start"] + layer * rows.lengths, np.int64)[:, 0]
         places = starts + torch.arange(clip.shape[2], device=clip.device)
@@ -54,7 +55,8 @@ def overlay(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 def impulse_response(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     responses, directs = _kept(effect, rows, _responses)
-    dry, width = sounding(rows), rows.values.shape[2]
+    dry = sounding(rows)
+    width = rows.values.shape[2]
     longest = int(effect._loaded(rows.rate).reader.lengths[drawn["row"]].max())
     size = 1 << (width + longest - 1).bit_length()
     chosen = responses[put(drawn["row"], dry.device), :, :longest]
@@ -66,7 +68,8 @@ def impulse_response(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 def _kept(effect: Any, rows: Rows, load: Callable[[Any, int, Any], Any]) -> Any:
     """What `load` makes of the source, once for each device and count of channels."""
-    source, key = effect._loaded(rows.rate), (rows.values.shape[1], rows.values.device)
+    source = effect._loaded(rows.rate)
+    key = (rows.values.shape[1], rows.values.device)
     with _LOADING:
         if key not in source.on_devices:
             source.on_devices[key] = load(source, *key)

@@ -36,7 +36,9 @@ def warp(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
     last = per_row(rows, np.maximum(rows.lengths - 1, 0), np.int64)
     frames = (torch.arange(width, device=device) - along_bins.transpose(1, 2) @ in_time).clamp(min=0).minimum(last)
     heights = (torch.arange(bins, device=device)[:, None] - along_bins.transpose(1, 2) @ in_bins).clamp(0, bins - 1)
-    left, below, flat = frames.long(), heights.long(), rows.values.reshape(count, -1)
+    left = frames.long()
+    below = heights.long()
+    flat = rows.values.reshape(count, -1)
 
     def across(height: Any) -> Any:
         one, other = (
@@ -50,10 +52,13 @@ def warp(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 
 def spec_augment(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
-    values, (_, bins, width) = sounding(rows), rows.values.shape
+    values = sounding(rows)
+    (_, bins, width) = rows.values.shape
     if (drawn["warp_from"] != drawn["warp_to"]).any():
-        frames, last = np.arange(width), np.maximum(rows.lengths - 1, 0)[:, None]
-        source, target = drawn["warp_from"][:, None], drawn["warp_to"][:, None]
+        frames = np.arange(width)
+        last = np.maximum(rows.lengths - 1, 0)[:, None]
+        source = drawn["warp_from"][:, None]
+        target = drawn["warp_to"][:, None]
         after = source + (frames - target) * np.maximum(last - source, 1) / np.maximum(last - target, 1)
         places = np.minimum(np.where(frames < target, frames * source / target, after), last)
         values = zeroed(_read_at(values, places, last), rows.lengths)
@@ -66,7 +71,8 @@ def spec_augment(effect: Any, rows: Rows, drawn: Drawn) -> Rows:
 
 def _stretched(values: Any, lengths: Integers, new_lengths: Integers, width: int) -> Any:
     """Linearly along the last axis, with zeros after each new length."""
-    steps, last = np.arange(width), np.maximum(lengths - 1, 0)[:, None]
+    steps = np.arange(width)
+    last = np.maximum(lengths - 1, 0)[:, None]
     places = np.minimum(steps * lengths[:, None] / np.maximum(new_lengths, 1)[:, None], last)
     kept = put(steps < new_lengths[:, None], values.device)[:, None]
     return torch.where(kept, _read_at(values, places, last), 0)
@@ -83,7 +89,9 @@ def _read_at(values: Any, places: Any, last: Integers) -> Any:
 
 def _line_weights(counts: Integers, most: int, extents: Integers, width: int) -> Any:
     """Rows × grid lines × positions."""
-    lines, counts = np.arange(most)[:, None], counts[:, None, None]
+    lines = np.arange(most)[:, None]
+    counts = counts[:, None, None]
     distance = np.abs(np.arange(width) * (counts + 1) / np.maximum(extents - 1, 1)[:, None, None] - (lines + 1))
-    near, far = ((CUBIC + 2) * distance - (CUBIC + 3)) * distance**2 + 1, CUBIC * (distance - 1) * (distance - 2) ** 2
+    near = ((CUBIC + 2) * distance - (CUBIC + 3)) * distance**2 + 1
+    far = CUBIC * (distance - 1) * (distance - 2) ** 2
     return np.where(distance <= 1, near, far * (distance < 2)) * (lines < counts)

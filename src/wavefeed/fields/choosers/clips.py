@@ -19,8 +19,8 @@ from wavefeed.fields.choosers.drawing import RowDrawer
 from wavefeed.fields.choosers.loudness import Tried, margins, until_loud
 from wavefeed.fields.choosers.options import AudioOptions
 from wavefeed.fields.field import Site
-from wavefeed.fields.sound import Part, Picks, Read, sound_at
-from wavefeed.fields.sources import Decoding, Source, features_are_no_audio, own_rate, refuse_rows_without_audio
+from wavefeed.fields.sound import Picks, Read, SummedCuts, sound_at
+from wavefeed.fields.sources import ClipSource, Decoding, features_are_no_audio, own_rate, refuse_rows_without_audio
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.windows import Cuts, Windows, at_most
 
@@ -36,9 +36,12 @@ class ClipRead(Read):
     def __init__(self, site: Site, options: AudioOptions) -> None:
         super().__init__(site)
         self.options = options = options.checked()
-        self._graph, self._examples = site.graph, site.graph.catalogue
+        self._graph = site.graph
+        self._examples = site.graph.catalogue
         self._anchor = None if options.of is None else sound_at(site, options.of).read
-        self.is_own, self.is_mono, self.views = options.is_own, options.channels == 1, options.views
+        self.is_own = options.is_own
+        self.is_mono = options.channels == 1
+        self.views = options.views
         self.is_looped, self.is_cut_to_shortest = options.pad == "repeat", options.pad == "shortest"
         self.is_whole = not (options.seconds or options.mixup or self.is_cut_to_shortest)
         self.free_crop = "start" if options.is_own or options.column or options.seconds else options.crop
@@ -64,8 +67,10 @@ class ClipRead(Read):
         return self._anchor is not None and self._anchor.is_listed
 
     @cached_property
-    def source(self) -> Source:
-        options, graph, clips = self.options, self._graph, self.catalogue.clips
+    def source(self) -> ClipSource:
+        options = self.options
+        graph = self._graph
+        clips = self.catalogue.clips
         holds_features = clips.column("rate")[0] == 0
         if holds_features and (options.seconds or options.input_rate or options.trim_db):
             raise features_are_no_audio("Remove seconds, input_rate and trim_db.")
@@ -80,7 +85,9 @@ class ClipRead(Read):
 
     @cached_property
     def crops(self) -> Crops:
-        options, source, by_second = self.options, self.source, self.options.by == "second"
+        options = self.options
+        source = self.source
+        by_second = self.options.by == "second"
         if options.hop_seconds and self.size:
             return Slides(source, self.size, max(1, round(options.hop_seconds * source.rate)))
         if marks := options.around or options.within:
@@ -157,7 +164,7 @@ class ClipRead(Read):
     def planned(self, job: Job) -> list[Integers]:
         return [rows for rows, _ in job.once(self.weighted_rows)]
 
-    def parts(self, job: Job) -> list[Part]:
+    def parts(self, job: Job) -> list[SummedCuts]:
         picked = [job.once(self.picks), *([job.once(self.partners)] if self.options.mixup else [])]
         count = self.needed
         if self.is_cut_to_shortest:
@@ -166,14 +173,15 @@ class ClipRead(Read):
         parts = []
         for picks, (_, shares) in zip(picked, job.once(self.weighted_rows), strict=True):
             part = (
-                Part(self._cuts(job, picks, count, 0))
+                SummedCuts(self._cuts(job, picks, count, 0))
                 if self.options.least_db is None
                 else self._loud(job, picks, count)
             )
             parts.append(part._replace(shares=None if shares is None else np.repeat(shares, self.views)))
         if self.options.mixup_share < 1:  # A partner that is not heard adds no length and no events.
-            partner, is_heard = parts[1], parts[1].shares != 0
-            parts[1] = Part(partner.cuts._replace(counts=partner.cuts.counts * is_heard), None, partner.shares)
+            partner = parts[1]
+            is_heard = parts[1].shares != 0
+            parts[1] = SummedCuts(partner.cuts._replace(counts=partner.cuts.counts * is_heard), None, partner.shares)
         return parts
 
     def _explained(self, job: Job, row: int) -> list[dict[str, Any]]:
@@ -222,8 +230,10 @@ class ClipRead(Read):
         rates = self._graph.grids.get(self.field)
         return self.rate / shared_rate(rates) if rates else None
 
-    def _loud(self, job: Job, picks: Picks, count: int | None) -> Part:
-        source, buffers, least_db = self.source, job.buffers.of(self.key), self.options.least_db or 0.0
+    def _loud(self, job: Job, picks: Picks, count: int | None) -> SummedCuts:
+        source = self.source
+        buffers = job.buffers.of(self.key)
+        least_db = self.options.least_db or 0.0
         clips, places = np.repeat(picks.rows, self.views), np.repeat(picks.spread.places, self.views)
 
         def attempt(number: int, rows: Integers) -> Tried:
@@ -234,10 +244,11 @@ class ClipRead(Read):
             return Tried(np.stack([cuts.starts, cuts.counts], axis=1), [spans], levels)
 
         best = until_loud(attempt, len(clips), _MOST_CROPS)
-        return Part(Cuts(clips, *best.choices.T.copy()), best.spans[0])
+        return SummedCuts(Cuts(clips, *best.choices.T.copy()), best.spans[0])
 
     def _unusable(self) -> dict[str, Any]:
-        options, seconds = self.options, self.source.lengths / self.source.rate
+        options = self.options
+        seconds = self.source.lengths / self.source.rate
         return {
             "empty": seconds == 0,
             "min_seconds": seconds < (options.min_seconds or 0),
@@ -277,13 +288,16 @@ class ClipRead(Read):
         return self._examples.for_these(("column", self.options.column, self._given), listed)
 
     def _named(self, job: Job) -> Picks:
-        named, examples = self._listed[1], job.located[0]
+        named = self._listed[1]
+        examples = job.located[0]
         if named.counts is None:
             return Picks(named.rows[examples], np.zeros_like(examples), Spread.of(job))
         wanted = Windows(named.counts.counts[examples])
         places, items = wanted.locate(np.arange(wanted.total))
         rows = named.rows[named.counts.firsts(examples)[places] + items]
         if not wanted.total:
-            rows, places, items = named.rows[:1], np.zeros(1, np.int64), np.zeros(1, np.int64)
+            rows = named.rows[:1]
+            places = np.zeros(1, np.int64)
+            items = np.zeros(1, np.int64)
         dice = replace(job.dice, examples=job.dice.examples[places] * _MOST_ITEMS + items)
         return Picks(rows, np.zeros_like(rows), Spread(dice, places, wanted.counts))

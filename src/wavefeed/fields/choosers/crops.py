@@ -10,7 +10,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers
 from wavefeed.corpus.events.index import EventIndex
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sources import ClipSource
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.windows import Windows, at_most
 
@@ -27,7 +27,7 @@ class Bounds(NamedTuple):
 class Crops:
     """Anywhere. A clip gives one crop, or `by_second` as many as it is long."""
 
-    def __init__(self, source: Source, size: int | None, *, by_second: bool = False) -> None:
+    def __init__(self, source: ClipSource, size: int | None, *, by_second: bool = False) -> None:
         self._source, self._size, self._by_second = source, size, by_second
 
     @cached_property
@@ -51,7 +51,7 @@ class Crops:
 class Slides(Crops):
     """Windows that start `hop` apart, until one reaches the clip's end."""
 
-    def __init__(self, source: Source, size: int, hop: int) -> None:
+    def __init__(self, source: ClipSource, size: int, hop: int) -> None:
         super().__init__(source, size)
         self._hop = hop
         covering = 1 + -(-np.maximum(source.lengths - size, 0) // hop)
@@ -67,7 +67,7 @@ class Slides(Crops):
 class _Marked(Crops):
     """It knows the samples at which each clip's events start and end."""
 
-    def __init__(self, source: Source, size: int | None, index: EventIndex, *, by_second: bool = False) -> None:
+    def __init__(self, source: ClipSource, size: int | None, index: EventIndex, *, by_second: bool = False) -> None:
         super().__init__(source, size, by_second=by_second)
         firsts, counts = index.of_clips(np.arange(len(source.lengths)))
         self._events = Windows(counts)
@@ -89,7 +89,8 @@ class AroundEvents(_Marked):
         return self._source.lengths * (self._events.counts > 0)
 
     def bounds(self, rows: Integers, windows: Integers, dice: Dice, size: int | None) -> Bounds:
-        clip, events = super().bounds(rows, windows, dice, size), self._events.firsts(rows) + windows
+        clip = super().bounds(rows, windows, dice, size)
+        events = self._events.firsts(rows) + windows
         starts = np.sort([self._starts[events], self._ends[events] - (size or 0)], axis=0)
         return Bounds(clip.first, clip.stop, *starts.clip(clip.earliest, clip.latest))
 
@@ -123,7 +124,8 @@ def shared_rate(rates: Collection[float]) -> float:
 
 def on_grid(starts: Integers, earliest: Integers, latest: Integers, step: float) -> Integers:
     """The nearest multiple of `step` samples within the bounds. Where there is none, the start stays."""
-    lowest, highest = np.ceil((earliest - 0.499) / step), np.floor((latest + 0.499) / step)
+    lowest = np.ceil((earliest - 0.499) / step)
+    highest = np.floor((latest + 0.499) / step)
     nearest = np.rint(np.minimum(np.maximum(np.rint(starts / step), lowest), highest) * step)
     return np.where(lowest <= highest, nearest, starts).astype(np.int64)
 

@@ -97,7 +97,8 @@ class RowDrawer:
         def first_ticket(keys: Any) -> Any:
             return line.firsts[line.keys.searchsorted(keys)]
 
-        zeros, total = np.zeros_like(anchors), line.firsts[-1]
+        zeros = np.zeros_like(anchors)
+        total = line.firsts[-1]
         if self._relation == "any":
             return _Tickets(zeros, zeros + total, zeros, zeros)
         run_key = self._anchor_codes[anchors].astype(np.int64) * len(self._candidates)

@@ -10,7 +10,7 @@ from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.buffers import Buffers
 from wavefeed.dsp.spans import Spans
 from wavefeed.effects.loudness import loudness_powers
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sources import ClipSource
 from wavefeed.sampling.windows import at_most
 
 
@@ -40,7 +40,7 @@ def until_loud(attempt: Callable[[int, Integers], Tried], rows: int, most_attemp
 
 
 def margins(
-    source: Source, spans: Sequence[Spans], size: int | None, least_db: float, in_lufs: bool, buffers: Buffers
+    source: ClipSource, spans: Sequence[Spans], size: int | None, least_db: float, in_lufs: bool, buffers: Buffers
 ) -> Reals:
     """The power of each row's sum of the spans, over the least that is wanted."""
     rows = source.read(spans, buffers)

@@ -69,7 +69,9 @@ class NoteRuns:
             timings = [Timing(piece, clips.column("id")[row])] if timing else []
             return notes.compress(selection.keeps(piece.notes)), timings
 
-        notes, bounds, starts = np.empty(clips.integers("frames").sum(), _HELD), [0], []
+        notes = np.empty(clips.integers("frames").sum(), _HELD)
+        bounds = [0]
+        starts = []
         timings: list[Timing] = []
         max_pause = np.inf if selection.max_pause is None else selection.max_pause
         with contextlib.closing(ordered_map(held, range(len(clips)), threads=usable_cores() - 1, ahead=16)) as pieces:
@@ -79,7 +81,8 @@ class NoteRuns:
                 starts.append(np.flatnonzero((gaps > max_pause) | (np.arange(len(own)) == 0)))
                 notes[bounds[-1] : bounds[-1] + len(own)] = own
                 bounds.append(bounds[-1] + len(own))
-        firsts, joined = np.array(bounds), np.concatenate(starts)
+        firsts = np.array(bounds)
+        joined = np.concatenate(starts)
         rows = np.repeat(np.arange(len(starts)), list(map(len, starts)))
         sizes = np.diff(firsts[rows] + joined, append=bounds[-1])
         return cls(clips, notes[: bounds[-1]], firsts, rows, joined, sizes, timings)
@@ -89,7 +92,8 @@ class NoteRuns:
 
         A short window repeats its last note, which changes no highest or lowest value.
         """
-        firsts, numbers = self.piece_firsts[cuts.rows] + cuts.starts, self.notes["number"]
+        firsts = self.piece_firsts[cuts.rows] + cuts.starts
+        numbers = self.notes["number"]
         origins = {  # Looking these up also checks the bounds, which the kernel does not.
             "start_time": self.notes["start"][firsts],
             "first_note": numbers[firsts].astype(np.int64),
@@ -110,7 +114,8 @@ class NoteRuns:
 
     def timing(self, cuts: Cuts, start_seconds: Reals, scale: Any, shift_seconds: Any) -> Batch:
         """Tempo, metre and pedals of windows that effects have made `scale` times as fast, and then moved earlier."""
-        firsts, rows = self.piece_firsts[cuts.rows] + cuts.starts, []
+        firsts = self.piece_firsts[cuts.rows] + cuts.starts
+        rows = []
         shifts, scales = np.broadcast_arrays(shift_seconds, scale, firsts)[:2]
         for place, (piece, first, count) in enumerate(zip(cuts.rows, firsts, cuts.counts, strict=True)):
             start = max(0, start_seconds[place] + shifts[place] * scales[place])
@@ -147,17 +152,20 @@ def tidied(windows: Rows, counts: Integers) -> tuple[Rows, Reals]:
 def note_arrays(windows: Rows, job: Job, *, exact: bool) -> Batch:
     """An array for each of NOTE_KEYS, padded with 0, with times in float64 if `exact`."""
     count, _, length = windows.values.shape
-    wholes, drums = job.buffers.take("wholes", (3, count, length), np.int64), np.empty((count, length), bool)
+    wholes = job.buffers.take("wholes", (3, count, length), np.int64)
+    drums = np.empty((count, length), bool)
     seconds = job.buffers.take(f"seconds {exact}", (3, count, length), np.float64 if exact else np.float32)
     job.tally.audio_seconds = _convert(windows.values, windows.lengths, wholes, seconds, drums)
-    job.tally.true_steps, job.tally.padded_steps = int(windows.lengths.sum()), count * length
+    job.tally.true_steps = int(windows.lengths.sum())
+    job.tally.padded_steps = count * length
     return dict(zip(NOTE_KEYS, (*wholes, *seconds, drums), strict=True))
 
 
 @brief_kernel
 def _cut(notes: NDArray[np.void], firsts: Integers, counts: Integers, out: Reals) -> None:
     for row, first in enumerate(firsts):
-        window, fields = notes[first : first + counts[row]], out[row]
+        window = notes[first : first + counts[row]]
+        fields = out[row]
         origin = window[0].start
         for index in range(out.shape[2]):
             note = window[min(index, len(window) - 1)]

@@ -95,13 +95,16 @@ class TimedWindows(NoteWindows):
     """
 
     def __init__(self, runs: NoteRuns, seconds: float, hop_seconds: float, placement: str) -> None:
-        self._seconds, self._hop_seconds, self._onsets = seconds, hop_seconds, np.array(runs.notes["start"])
+        self._seconds = seconds
+        self._hop_seconds = hop_seconds
+        self._onsets = np.array(runs.notes["start"])
         self._firsts = runs.piece_firsts[runs.rows] + runs.starts
         starts = []  # For each run, the notes that its windows can start at.
         counts = np.empty(len(runs.sizes), np.int64)
         for run, (first, size) in enumerate(zip(self._firsts.tolist(), runs.sizes.tolist(), strict=True)):
             onsets = self._onsets[first : first + size]
-            following, grid = onsets.searchsorted(onsets + hop_seconds).tolist(), [0]
+            following = onsets.searchsorted(onsets + hop_seconds).tolist()
+            grid = [0]
             while following[grid[-1]] < size:
                 grid.append(following[grid[-1]])
             counts[run] = len(grid)

@@ -44,7 +44,8 @@ class Pool:
     @classmethod
     def of(cls, reader: ClipReader, stems: Stems, size: int | None, layers: int, others: Stems | None) -> "Pool":
         """`others` are given if tracks may lack stems. The pool then has their tracks too, where it is silent."""
-        table, rate = reader.clips.table, reader.rate
+        table = reader.clips.table
+        rate = reader.rate
         parts, all_parts = _parts(stems), _parts(stems | (others or {}))
         if len(parts) == 1 and others is None and not parts[0].is_summed.any():
             rows = {next(iter(stems)): (longest := parts[0].rows)[:, None]}
@@ -56,17 +57,20 @@ class Pool:
                 may_lack = others is not None and stem != "mixture"
                 grids = [rows_by_track(table, name, own.rows, tracks, may_lack=may_lack) for name, own in each.items()]
                 rows[stem] = np.hstack(grids)
-            longest, by_length = np.empty(len(tracks), np.int64), reader.lengths[every].argsort(kind="stable")
+            longest = np.empty(len(tracks), np.int64)
+            by_length = reader.lengths[every].argsort(kind="stable")
             longest[pc.index_in(names, tracks).to_numpy()[by_length]] = every[by_length]
         grid = np.hstack(list(rows.values()))
         firsts = grid[np.arange(len(grid)), (grid != ABSENT).argmax(axis=1)]
         firsts = np.where(firsts == ABSENT, longest, firsts)
-        grid, hops = np.where(grid == ABSENT, firsts[:, None], grid), np.zeros(len(table), np.int64)
+        grid = np.where(grid == ABSENT, firsts[:, None], grid)
+        hops = np.zeros(len(table), np.int64)
         for part in all_parts:
             hops[part.rows] = np.rint(part.hop_seconds * rate)
         if hops[grid].min(initial=1) < 1 or (hops[grid] != hops[grid[:, :1]]).any():
             raise OptionError("hop_seconds", f"must be at least one sample, 1/{rate} s, and equal for aligned stems.")
-        lengths, hops = reader.lengths[grid].max(axis=1), hops[firsts]
+        lengths = reader.lengths[grid].max(axis=1)
+        hops = hops[firsts]
         counts = np.maximum(window_counts(lengths, size, hops) if size else 0, lengths > 0).astype(np.int64)
         name = " and ".join(stems)
         if not len(grid) and any(REST in each for each in stems.values()):

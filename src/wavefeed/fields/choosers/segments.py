@@ -18,8 +18,8 @@ from wavefeed.fields.choosers.distinct import Distinct
 from wavefeed.fields.choosers.loudness import Tried, margins, until_loud
 from wavefeed.fields.choosers.pools import Pool, ordered
 from wavefeed.fields.field import Site
-from wavefeed.fields.sound import Part, Picks, Read
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sound import Picks, Read, SummedCuts
+from wavefeed.fields.sources import ClipSource
 from wavefeed.sampling.keys import Dice
 from wavefeed.sampling.order import Order, Units
 from wavefeed.sampling.windows import Cuts, at_most
@@ -56,7 +56,7 @@ class Segments(Numbering):
         least_examples: If the pools give fewer, they are gone through again until there are this many.
     """
 
-    source: Source
+    source: ClipSource
     size: int | None
     input_lengths: dict[str, int | None]
     layers: dict[str, int]
@@ -206,7 +206,8 @@ class Segments(Numbering):
 
     def _tried(self, pool: Pool, number: int, segments: Integers, places: Integers, job: Job) -> Tried:
         """A segment is as loud as its quietest stem."""
-        spans, least = [], np.full(len(places), np.inf)
+        spans = []
+        least = np.full(len(places), np.inf)
         for layer in self._layers(pool, number, segments, all_parts=True):
             buffers = job.buffers.of(layer.stem)
             own = [self.source.locate(job, cuts, places, buffers) for cuts in layer.cuts]
@@ -222,11 +223,14 @@ class SegmentRead(Read):
 
     def __init__(self, site: Site, segments: Segments, stem: str, number: int) -> None:
         super().__init__(site)
-        self._segments, self._stem, self._number, self._whole = segments, stem, number, site.graph.catalogue
+        self._segments = segments
+        self._stem = stem
+        self._number = number
+        self._whole = site.graph.catalogue
         self._pool = next(pool for pool in segments.pools if stem in pool.rows)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> ClipSource:
         return self._segments.source
 
     @cached_property
@@ -250,9 +254,11 @@ class SegmentRead(Read):
     def planned(self, job: Job) -> list[Integers]:
         return [cuts.rows for cuts in self._among(job.once(_segments_of(job).planned)).cuts]
 
-    def parts(self, job: Job) -> list[Part]:
+    def parts(self, job: Job) -> list[SummedCuts]:
         layer = job.once(self._layer)
-        return [Part(cuts, layer.spans[number] if layer.spans else None) for number, cuts in enumerate(layer.cuts)]
+        return [
+            SummedCuts(cuts, layer.spans[number] if layer.spans else None) for number, cuts in enumerate(layer.cuts)
+        ]
 
     def _explained(self, job: Job, row: int) -> list[dict[str, Any]]:
         layer = job.once(self._layer)

@@ -91,7 +91,8 @@ def _pieces(
             piece = member if has_tracks else member.with_column("track", member.table["id"])
             pieces.append((place, parts[0], piece, False))
             continue
-        own, read = tracks.names_in(member.table), list(itertools.chain(*names_by_member[place].values()))
+        own = tracks.names_in(member.table)
+        read = list(itertools.chain(*names_by_member[place].values()))
         if is_lone and (mixtures := [name for name in tracks.MIXTURE_NAMES if name in own and name not in read]):
             raise OptionError(
                 "stems",

@@ -27,7 +27,8 @@ def sounding_parts(reader: ClipReader, below_peak_db: float) -> Integers:
                 parts[place] = _sounding(samples.ravel(), below_peak_db)
         return parts
 
-    jobs, threads = range(0, len(reader.lengths), _ROWS_PER_JOB), usable_cores()
+    jobs = range(0, len(reader.lengths), _ROWS_PER_JOB)
+    threads = usable_cores()
     return np.concatenate(list(ordered_map(parts_from, jobs, threads=threads, ahead=threads)))
 
 

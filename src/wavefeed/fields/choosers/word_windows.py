@@ -10,7 +10,7 @@ from wavefeed.arrays import Integers
 from wavefeed.corpus.events.index import EventIndex
 from wavefeed.corpus.events.matching import LATE_SECONDS
 from wavefeed.errors import WavefeedError
-from wavefeed.fields.sources import Source
+from wavefeed.fields.sources import ClipSource
 from wavefeed.stores.clips import Clips
 from wavefeed.stores.tables.events import SILENCES
 
@@ -22,7 +22,7 @@ class WordWindows(NamedTuple):
     rate: float
     texts: Clips
 
-    def parts(self, source: Source) -> Integers:
+    def parts(self, source: ClipSource) -> Integers:
         """Each window's first sample in that source, and how many it has."""
         first, end = np.minimum(np.rint(self.bounds.T * (source.rate / self.rate)), source.reader.lengths)
         return np.stack([first, end - first], axis=1).astype(np.int64)
@@ -31,7 +31,7 @@ class WordWindows(NamedTuple):
         return WordWindows(self.bounds[rows], self.rate, self.texts.select(rows))
 
 
-def word_windows(source: Source, name: str, most_samples: int) -> tuple[Integers, WordWindows]:
+def word_windows(source: ClipSource, name: str, most_samples: int) -> tuple[Integers, WordWindows]:
     """With the row of each window's clip."""
     clips = source.clips
     index = EventIndex(clips, name)
@@ -44,20 +44,23 @@ def word_windows(source: Source, name: str, most_samples: int) -> tuple[Integers
     return np.array(rows), windows
 
 
-def _windows(source: Source, index: EventIndex, row: int, most_samples: int) -> Iterator[tuple[int, int, str]]:
+def _windows(source: ClipSource, index: EventIndex, row: int, most_samples: int) -> Iterator[tuple[int, int, str]]:
     """Each takes as many words as fit, and then what fits of the nearer half of the pause on each side."""
-    own, length = index.of_clip(row), int(source.lengths[row])
+    own = index.of_clip(row)
+    length = int(source.lengths[row])
     words = index.labels[index.codes[own]]
     numbers = own.start + np.flatnonzero(~np.isin(words, SILENCES))
     if not len(numbers):
         return
-    start, end = index.start[numbers], index.end[numbers]
+    start = index.start[numbers]
+    end = index.end[numbers]
     is_cut = (start < -LATE_SECONDS) | (end > length / source.rate + LATE_SECONDS)
     starts, ends = (np.rint(each * source.rate).clip(0, length).astype(np.int64) for each in (start, end))
     # A run is words that overlap, as when two speak at once. No window ends inside one.
     reach = np.maximum.accumulate(ends)
     bounds = np.flatnonzero(np.r_[True, starts[1:] >= reach[:-1], True])
-    run_starts, run_ends = starts[bounds[:-1]], reach[bounds[1:] - 1]
+    run_starts = starts[bounds[:-1]]
+    run_ends = reach[bounds[1:] - 1]
     whole = np.flatnonzero(~np.logical_or.reduceat(is_cut, bounds[:-1]))
     limits = np.r_[0, (run_ends[:-1] + run_starts[1:]) // 2, length]
     run, last = (int(whole[0]), int(whole[-1])) if len(whole) else (0, -1)

@@ -67,7 +67,8 @@ class Convolved(Derived):
     def _refuse_silence(self, job: Job, room: Signal, directs: Integers) -> None:
         problems = {}
         for row in np.flatnonzero(directs < 0).tolist():
-            clips, clip = room.origins[0].clips, room.origins[0].cuts.rows[row]
+            clips = room.origins[0].clips
+            clip = room.origins[0].cuts.rows[row]
             cause = "is silent, so it is no impulse response. Remove it."
             problems[row] = Problem(clips.column("path")[clip], None, cause, clips.column("id")[clip])
         if problems:

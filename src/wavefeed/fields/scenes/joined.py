@@ -36,7 +36,8 @@ class Joined(Scene):
 
     def __init__(self, site: Site, seconds: float, gap: Any, *parts: Field) -> None:
         super().__init__(site, parts)
-        self._seconds, self._gap = checks.number("seconds", seconds, 0.001), checked_range("gap", gap, _GAP)
+        self._seconds = checks.number("seconds", seconds, 0.001)
+        self._gap = checked_range("gap", gap, _GAP)
         if len(parts) < 2:
             raise WavefeedError(
                 "concat needs something to go on with, as in concat(Audio(), Audio(corpus), seconds=30)."
@@ -66,14 +67,14 @@ class Joined(Scene):
         return min(MOST_PIECES, 3 + math.ceil(1.5 * self._uncropped_size() / max(step, 1)))
 
     def _plan(self, job: Job) -> _Plan:
-        dice, size, tried = self._dice(job), self._uncropped_size(), self._likely_count
+        dice = self._dice(job)
+        size = self._uncropped_size()
+        tried = self._likely_count
         first = at_most(self.parts[0].planned_lengths(job), size)
         while True:
             parts = 1 + (dice.uniform("part", tried) * (len(self.parts) - 1)).astype(np.int64)
-            salts, gaps = (
-                dice.keys("copy", tried),
-                np.rint(self._gap.draw(dice, "gap", tried) * self.rate).astype(np.int64),
-            )
+            salts = dice.keys("copy", tried)
+            gaps = np.rint(self._gap.draw(dice, "gap", tried) * self.rate).astype(np.int64)
             lengths = np.zeros_like(parts)
             for number, copies in self._copies_of(job, parts, salts).items():
                 lengths[parts == number] = self.parts[number].planned_lengths(copies.job)
@@ -102,14 +103,16 @@ class Joined(Scene):
     def _arranged(self, job: Job) -> tuple[list[Pieces], Integers]:
         """A user's effect may give fewer samples than were planned, so places go by those that are made."""
         plan, all_copies = job.once(self._plan), job.once(self._copies)
-        first, lengths = self.parts[0].signal(job, self, is_changed=False).cut(self.size), np.zeros_like(plan.parts)
+        first = self.parts[0].signal(job, self, is_changed=False).cut(self.size)
+        lengths = np.zeros_like(plan.parts)
         for number, copies in all_copies.items():
             lengths[plan.parts == number] = self._lengths_of(number, copies)
         starts = at_most(_starts(first.rows.lengths, lengths, plan.gaps), self.size)
         ends = at_most(starts + lengths, self.size) * plan.fits
         pieces = [self._whole(0, first)]
         for number, copies in all_copies.items():
-            offsets, own_ends = starts[plan.parts == number], ends[plan.parts == number]
+            offsets = starts[plan.parts == number]
+            own_ends = ends[plan.parts == number]
             pieces.append(self._laid(number, copies, Placing(offsets, np.zeros_like(offsets), own_ends - offsets)))
         return pieces, np.maximum(first.rows.lengths, ends.max(axis=1))
 

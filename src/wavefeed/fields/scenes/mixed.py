@@ -117,7 +117,8 @@ class Mixed(Scene):
         if self._is_plain:
             return self._from_the_start(job)
         first = self.parts[0].signal(job, self, is_changed=False).cut(self.needed)
-        all_copies, lengths = job.once(self._copies), first.rows.lengths.copy()
+        all_copies = job.once(self._copies)
+        lengths = first.rows.lengths.copy()
         own_lengths = {number: self._lengths_of(number, each) for number, each in all_copies.items()}
         for number, copies in () if self._follows_first else all_copies.items():
             np.maximum.at(lengths, copies.heard_in, own_lengths[number])
@@ -130,7 +131,8 @@ class Mixed(Scene):
 
     def _placing(self, job: Job, number: int, own: Integers, room: Integers) -> Placing:
         """Places are drawn for the mix's own size, even where later effects need more of it."""
-        taken, crop = self._taken(job, number), self._crop_of(self.parts[number])
+        taken = self._taken(job, number)
+        crop = self._crop_of(self.parts[number])
         spare = at_most(room, self.size) - at_most(own, self.parts[number].size)
         steps = np.abs(spare) // 2 * (crop == "center")
         if crop == "random":

@@ -10,9 +10,9 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.placing import Laid
-from wavefeed.dsp.row_kernels import Pending, Room, RowCall
+from wavefeed.dsp.row_kernels import Pending, RowCall, RowMemory
 from wavefeed.dsp.spans import Spans, narrow, spans_of
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.effects.ranges import Range, range_like
 from wavefeed.engine.backends import backend_for
@@ -75,7 +75,8 @@ class Scene(Sound):
 
     def __init__(self, site: Site, parts: Sequence[Field], master: Specs = None, recorded: Field | None = None) -> None:
         super().__init__(site)
-        self._graph, self.heard = site.graph, set[int]()
+        self._graph = site.graph
+        self.heard = set[int]()
         self._master = site.graph.catalogue.for_any(self.field, lambda: mastering(master))
         self.parts = [self._bound(site, part) for part in parts]
         self._recorded = [] if recorded is None else [self._bound(site, recorded)]
@@ -87,7 +88,7 @@ class Scene(Sound):
         return max(part.channels for part in self.parts)
 
     @property
-    def all_chains(self) -> list[Chain]:
+    def all_chains(self) -> list[ParsedEffects]:
         return [self._master, *(chain for part in self.parts for chain in part.all_chains)]
 
     def prepare(self) -> None:
@@ -125,16 +126,21 @@ class Scene(Sound):
         stems: dict[str, list[Summand]] = {name: [] for name in names}
         for each in pieces:
             stems[names[each.part]].append(each.summand)
-        first, width = pieces[0].signal, self.needed or int(lengths.max())
-        queued = Pending(Room("", (len(lengths), self.channels, 0)), [call for each in pieces for call in each.calls])
+        first = pieces[0].signal
+        width = self.needed or int(lengths.max())
+        queued = Pending(
+            RowMemory("", (len(lengths), self.channels, 0)), [call for each in pieces for call in each.calls]
+        )
         outline = replace(first.rows, values=queued, lengths=lengths)
         origins = [origin for each in pieces if each.part < len(self.parts) for origin in each.origins]
         whole = Signal(job, outline, first.spread, origins, draws=first.draws)
         if job.device is not None and self.runs_on_device() and self.may_upload:
             device: Any = backend_for(job.device, (), self.rate)
-            whole.backend, (out, rows, finite_rows) = device, device.mixed(stems, outline, width)
+            whole.backend = device
+            (out, rows, finite_rows) = device.mixed(stems, outline, width)
         else:
-            mixer, mastered = Mixer(stems, outline, width, only_active=self._only_active), None
+            mixer = Mixer(stems, outline, width, only_active=self._only_active)
+            mastered = None
             if steps := self._master.steps():
                 whole = whole.done(self._name, mixer.to_master()).taken_on(self.scope, steps, may_upload=False)
                 mastered = whole.effects(*WAVEFORM_DOMAINS).rows
@@ -172,7 +178,8 @@ class Scene(Sound):
     @cached_property
     def _redrawn_scopes(self) -> list[set[Names]]:
         """For each part, what its copies draw anew: all but what it shares with the first part, or only refers to."""
-        shared, scopes = set(self.parts[0].field._lineage()), []
+        shared = set(self.parts[0].field._lineage())
+        scopes = []
         for part in self.parts:
             own = set(part.field._lineage(with_anchors=False))
             redrawn = own if part.field in shared else own - shared
@@ -191,16 +198,22 @@ class Scene(Sound):
 
     def _laid(self, number: int, copies: Copies, placing: Placing) -> Pieces:
         """A whole clip is read only as far as it is heard."""
-        part, (job, rows), (offsets, skips, counts, snrs) = self.parts[number], copies, placing
+        part = self.parts[number]
+        (job, rows) = copies
+        (offsets, skips, counts, snrs) = placing
         if isinstance(part, Read) and part.is_whole:
-            signal, starts = part.window(job, skips, counts), np.zeros_like(skips)
+            signal = part.window(job, skips, counts)
+            starts = np.zeros_like(skips)
         else:
-            signal, starts = part.signal(job, self, is_changed=False), skips
+            signal = part.signal(job, self, is_changed=False)
+            starts = skips
         if len(signal.stored) == 1 and signal.rows.values.shape[1] == self.channels:
-            spans, calls = signal.stored[0], []
+            spans = signal.stored[0]
+            calls = []
         else:  # Only a part with the scene's own rows can take turns with it.
             made = signal.rows if rows is None else signal.rows.computed()
-            spans, calls = spans_of(made), made.calls
+            spans = spans_of(made)
+            calls = made.calls
         heard = Spans(narrow(spans.records.copy(), starts, counts), spans.owners)
         laid = Laid(heard, rows, offsets, 0.0 if snrs is None else 10 ** (snrs / -20))
         time = TimeMap((skips - offsets) / self.rate, 1.0, 0.0, skips / self.rate, (skips + counts) / self.rate)
@@ -239,10 +252,13 @@ class Heard(Sound):
         fields = [each.field for each in whole.parts]
         if fields.count(part) != 1:
             raise WavefeedError("part needs one of the very objects that were given to mix, and only once.")
-        self._scene, self._number = whole, fields.index(part)
+        self._scene = whole
+        self._number = fields.index(part)
         self._part = whole.parts[self._number]
         whole.heard.add(self._number)
-        self.reads, self.chains, self.is_composed = self._part.reads, self._part.chains, bool(self._number)
+        self.reads = self._part.reads
+        self.chains = self._part.chains
+        self.is_composed = bool(self._number)
         self.is_composed |= self._part.is_composed
         self.identity = "part", self._number
 
@@ -251,7 +267,7 @@ class Heard(Sound):
         return self._scene.channels
 
     @property
-    def all_chains(self) -> list[Chain]:
+    def all_chains(self) -> list[ParsedEffects]:
         return self._part.all_chains
 
     def longest(self) -> Integers:
@@ -284,8 +300,8 @@ def checked_range(name: str, value: Any, default: Range) -> Range:
         raise OptionError(name, f"is no fit range: {error}") from None
 
 
-def mastering(specs: Specs) -> Chain:
-    chain = Chain(specs, WAVEFORM_DOMAINS, "mixtures are waveforms")
+def mastering(specs: Specs) -> ParsedEffects:
+    chain = ParsedEffects(specs, WAVEFORM_DOMAINS, "mixtures are waveforms")
     for effect, _ in chain.steps():
         if not (effect._only_sets_gain and effect._acts_as_ours):
             raise OptionError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavefeed.arrays import Integers, Reals
 from wavefeed.dsp.image_sources import SOUND_METRES_PER_SECOND, decay_seconds, simulate
-from wavefeed.dsp.row_kernels import Pending, Room
+from wavefeed.dsp.row_kernels import Pending, RowMemory
 from wavefeed.dsp.rows import Rows
 from wavefeed.effects.ranges import Range
 from wavefeed.engine.job import Job
@@ -60,7 +60,8 @@ class Shoebox(ClipRead):
         self._options: RoomOptions = other._options._replace(source=options.source) if other else options
         super().__init__(site, AudioOptions(rate=self._options.rate))
         self.is_own = self.is_whole = False
-        self.makers, self._offsets = [self], _checked_offsets(self._options.microphones)
+        self.makers = [self]
+        self._offsets = _checked_offsets(self._options.microphones)
         self._size = _checked_point("size", self._options.size, _SIDE)
         self._position, self._source = (
             [] if (point := getattr(self._options, name)) is None else _checked_point(name, point, _PLACE)
@@ -77,7 +78,8 @@ class Shoebox(ClipRead):
 
     def prepare(self) -> None:
         for axis, side in enumerate(self._size):
-            low, high = self._offsets[:, axis].min(), self._offsets[:, axis].max()
+            low = self._offsets[:, axis].min()
+            high = self._offsets[:, axis].max()
             own = self._position[axis] if self._position else Range(-low)
             if own.lowest + low < 0 or own.highest + high > side.lowest:
                 raise OptionError("microphones", "may lie outside the room. Check their position, in metres.")
@@ -117,17 +119,21 @@ class Shoebox(ClipRead):
     def _drawn(self, job: Job) -> _Drawn:
         dice = self.spread(job).dice_in(self.scope.names, job)
         if self._walls is self:
-            size, absorption = _point(self._size, dice, "size"), self._absorption.draw(dice, "absorption")
+            size = _point(self._size, dice, "size")
+            absorption = self._absorption.draw(dice, "absorption")
             position = _inside(size, self._position, self._offsets, dice, "position")
         else:
             size, absorption, position, _ = job.once(self._walls._drawn)
         return _Drawn(size, absorption, position, _inside(size, self._source, np.zeros((1, 3)), dice, "source"))
 
     def _make(self, job: Job) -> Signal:
-        drawn, lengths, spread = job.once(self._drawn), self.planned_lengths(job), self.spread(job)
-        room = Room("shoebox", (len(lengths), self.channels, int(lengths.max())))
+        drawn = job.once(self._drawn)
+        lengths = self.planned_lengths(job)
+        spread = self.spread(job)
+        room = RowMemory("shoebox", (len(lengths), self.channels, int(lengths.max())))
         rows = Rows(Pending(room, []), lengths, self.rate, job.buffers.of(self.key))
-        microphones, keys = drawn.position[:, None] + self._offsets, spread.dice_in(self.scope.names, job).keys("late")
+        microphones = drawn.position[:, None] + self._offsets
+        keys = spread.dice_in(self.scope.names, job).keys("late")
         rows.each(simulate, drawn.size, drawn.absorption, drawn.source, microphones, keys, float(self.rate))
         for row, notes, _ in spread.explained(job):
             facts = {name: values[row].tolist() for name, values in drawn._asdict().items()}

@@ -37,7 +37,8 @@ def read_track(track: bytes, first_byte: int) -> Track:
     """Stray bytes are passed over only in a track that can be followed to its end mark."""
     events = np.empty(len(track) // 2 + 1, EVENT)
     # The zeros behind the track end any number, so the kernel has to check its place only once for each event.
-    data, state = np.frombuffer(track + bytes(16), np.uint8), np.full(2 * _KEYS + 16, -1)
+    data = np.frombuffer(track + bytes(16), np.uint8)
+    state = np.full(2 * _KEYS + 16, -1)
     filled = len(track.rstrip(b"\0"))
     count, tick, strays, bad_byte, end_byte = _parse(data, len(track), filled, state, events)
     if 0 < end_byte <= bad_byte and end_byte < filled:  # What follows the end mark is no music.
@@ -55,7 +56,9 @@ def _without_running_on(events: NDArray[np.void]) -> NDArray[np.void]:
     for key in np.unique(keys[struck & (events["end_tick"] < 0)]):
         notes = np.flatnonzero(struck & (keys == key))
         starts, ends = events["tick"][notes].tolist(), events["end_tick"][notes].tolist()
-        mended, sounding, begun = [-1] * len(notes), list[int](), 0
+        mended = [-1] * len(notes)
+        sounding = list[int]()
+        begun = 0
         for end in (end for end in ends if end >= 0):
             while begun < len(notes) and (starts[begun] < end or not sounding):
                 sounding.append(begun)
@@ -101,8 +104,11 @@ def _parse(
         tick += delta
         status = running
         if data[place] >= 0x80:
-            status, place = _byte(data, place), place + 1
-        first, second, kind = _byte(data, place), _byte(data, place + 1), -1
+            status = _byte(data, place)
+            place = place + 1
+        first = _byte(data, place)
+        second = _byte(data, place + 1)
+        kind = -1
         if status in (0xF0, 0xF7, 0xFF):
             length, place = _number(data, place + (status == 0xFF))
             if place + length > size:
@@ -117,21 +123,30 @@ def _parse(
                 kind = TEMPO
                 second = _byte(data, place) << 16 | _byte(data, place + 1) << 8 | _byte(data, place + 2)
             if status == 0xFF and first == 0x58 and length >= 2:
-                kind, second = METRE, _byte(data, place) << 8 | _byte(data, place + 1)
+                kind = METRE
+                second = _byte(data, place) << 8 | _byte(data, place + 1)
             place += length
         elif not 0x80 <= status < 0xF0:  # A message that belongs on a cable, such as a clock, or data without a status.
             length = 2 if status == 0xF2 else 1 if status in (0, 0xF1, 0xF3) else 0
-            place, strays, bad_byte = place + length, strays + length + (status > 0), begin
+            place = place + length
+            strays = strays + length + (status > 0)
+            bad_byte = begin
         else:
-            running, command, key = status, status >> 4, (status & 15) << 7 | first & 0x7F
+            running = status
+            command = status >> 4
+            key = (status & 15) << 7 | first & 0x7F
             is_short = command in (0xC, 0xD)
             place += 2 - is_short
             if place > size:
                 return count, tick, strays, begin, end_byte
             if first >= 0x80:  # No such key, control or program.
-                command, strays, bad_byte = 0, strays + 1, begin
+                command = 0
+                strays = strays + 1
+                bad_byte = begin
             elif second >= 0x80 and not is_short:
-                second, strays, bad_byte = 0x7F, strays + 1, begin
+                second = 0x7F
+                strays = strays + 1
+                bad_byte = begin
             if command == 0x9 and second > 0:
                 kind = NOTE_ON
                 if oldest[key] < 0:
@@ -148,8 +163,12 @@ def _parse(
                 kind, second, programs[status & 15] = PROGRAM, first, first
         if kind >= 0:
             event = events[count]
-            event.tick, event.end_tick, event.later, event.kind = tick, -1, -1, kind
-            event.channel, event.program = 16 * port + (status & 15), programs[status & 15]
+            event.tick = tick
+            event.end_tick = -1
+            event.later = -1
+            event.kind = kind
+            event.channel = 16 * port + (status & 15)
+            event.program = programs[status & 15]
             event.pitch, event.value = first, second
             count += 1
     return count, tick, strays, bad_byte, end_byte

@@ -60,17 +60,20 @@ class Piece(NamedTuple):
 
     def sustained_ends(self, threshold: int | None) -> Reals:
         """A note that ends while its channel's pedal is down lasts until that is up, or its key is struck again."""
-        notes, ends = self.notes, np.array(self.notes["end"])
+        notes = self.notes
+        ends = np.array(self.notes["end"])
         if threshold is None or len(self.pedals) == 0 or len(notes) == 0:
             return ends
-        never, repeats = max(ends.max(), self.pedals["time"][-1]), _next_onsets(notes)
+        never = max(ends.max(), self.pedals["time"][-1])
+        repeats = _next_onsets(notes)
         for channel in np.unique(self.pedals["channel"]):
             pedals = self.pedals[self.pedals["channel"] == channel]
             changes = np.append(pedals["time"][np.diff(pedals["value"] >= threshold, prepend=False)], never)
             downs, ups = changes[:-1:2], changes[1::2]
             if len(downs):
                 apart = downs[1:] > ups[:-1]  # Up and down in one instant lets nothing go.
-                downs, ups = downs[np.append(True, apart)], ups[np.append(apart, True)]
+                downs = downs[np.append(True, apart)]
+                ups = ups[np.append(apart, True)]
                 press = downs.searchsorted(ends, "right") - 1
                 held = (notes["channel"] == channel) & (press >= 0) & (ends < ups[press])
                 ends[held] = np.minimum(ups[press], repeats)[held]
@@ -96,7 +99,8 @@ def _next_onsets(notes: NDArray[np.void]) -> Reals:
     """When each note's key is next struck, strictly later."""
     keys = (notes["channel"].astype(np.int64) * 128 + notes["program"]) * 128 + notes["pitch"]
     order = keys.argsort(kind="stable")
-    keys, starts = keys[order], notes["start"][order]
+    keys = keys[order]
+    starts = notes["start"][order]
     fresh = np.flatnonzero(np.append((keys[1:] != keys[:-1]) | (starts[1:] != starts[:-1]), True)) + 1
     following = np.repeat(fresh, np.diff(fresh, prepend=0))
     result = np.empty(len(notes))

@@ -81,7 +81,8 @@ def _tracks(content: bytes, place: int) -> Iterator[kinds.Track]:
             end = end if is_chunk else _next_track(content, place)
             if (joint := content.find(_HEADER, place, end)) >= 0:
                 raise BadMediaError(f"was joined from several files. Split it at byte {joint:,}.")
-            strays, place = strays + (end - place) * (not is_chunk and any(content[place:end])), end
+            strays = strays + (end - place) * (not is_chunk and any(content[place:end]))
+            place = end
             continue
         has_mark = end < len(content) and content.endswith(_END_OF_TRACK, first, end)
         if not (has_mark or end == len(content) or content.startswith(_TRACK, end)):
@@ -92,7 +93,8 @@ def _tracks(content: bytes, place: int) -> Iterator[kinds.Track]:
                 raise BadMediaError.damaged(f"cut short at {len(content)} of {end} bytes")
         track = kinds.read_track(content[first:end], first)
         yield track._replace(stray_bytes=track.stray_bytes + strays)
-        strays, place = 0, end
+        strays = 0
+        place = end
 
 
 def _next_track(content: bytes, place: int) -> int:
@@ -117,13 +119,17 @@ def _of_kind(events: NDArray[np.void], kind: int) -> Any:
 
 def _beats(events: NDArray[np.void], division: int) -> Beats:
     """Up to the last note's end. Each time signature starts a bar. In 6/8, 9/8 and 12/8 a beat is three eighths."""
-    metres, last_tick = _of_kind(events, kinds.METRE), 0 if division >> 15 else events["end_tick"].max(initial=0)
-    firsts, bars, beats = [0, *metres["tick"].tolist()], 0, 0
+    metres = _of_kind(events, kinds.METRE)
+    last_tick = 0 if division >> 15 else events["end_tick"].max(initial=0)
+    firsts = [0, *metres["tick"].tolist()]
+    bars = 0
+    beats = 0
     sections: list[tuple[Any, ...]] = []
     for first, end, metre in zip(
         firsts, [*firsts[1:], last_tick], [_DEFAULT_METRE, *metres["value"].tolist()], strict=True
     ):
-        count, halvings = max(1, metre >> 8), min(metre & 255, 6)
+        count = max(1, metre >> 8)
+        halvings = min(metre & 255, 6)
         grouped = 3 if count > 3 and count % 3 == 0 else 1
         step = 4 * division * grouped / 2**halvings
         numbers = np.arange(min(_MOST_BEATS, np.ceil((min(end, last_tick) - first) / step)), dtype=np.int64)
@@ -139,9 +145,11 @@ def _piece(events: NDArray[np.void], division: int, stray_bytes: int) -> Piece:
     of_kind = functools.partial(_of_kind, events)
     tempi, pedals, struck = map(of_kind, (kinds.TEMPO, kinds.PEDAL, kinds.NOTE_ON))
     notes = struck.compress(struck["end_tick"] >= 0)
-    programs, changes = np.maximum(notes["program"], 0), of_kind(kinds.PROGRAM)
+    programs = np.maximum(notes["program"], 0)
+    changes = of_kind(kinds.PROGRAM)
     for channel in np.unique(changes["channel"]):  # Another track may have set the channel's program.
-        own, unset = changes[changes["channel"] == channel], (notes["channel"] == channel) & (notes["program"] < 0)
+        own = changes[changes["channel"] == channel]
+        unset = (notes["channel"] == channel) & (notes["program"] < 0)
         programs[unset] = np.append(0, own["value"])[own["tick"].searchsorted(notes["tick"][unset], "right")]
     starts, ends = (_seconds(notes[name], tempi, division) for name in ("tick", "end_tick"))
     times = _seconds(pedals["tick"], tempi, division)
@@ -158,11 +166,14 @@ def _piece(events: NDArray[np.void], division: int, stray_bytes: int) -> Piece:
 
 def _tempo_map(tempi: NDArray[np.void], metres: NDArray[np.void], division: int) -> NDArray[np.void]:
     if division >> 15:  # Such a file counts frames of film, not beats.
-        tempi, metres, division = tempi[:0], metres[:0], 1
+        tempi = tempi[:0]
+        metres = metres[:0]
+        division = 1
     ticks = np.unique(np.concatenate([[0], tempi["tick"], metres["tick"]]))
     beat_us = np.append(_DEFAULT_BEAT_US, tempi["value"])[tempi["tick"].searchsorted(ticks, "right")]
     latest = metres["tick"].searchsorted(ticks, "right")
-    metre, metre_ticks = np.append(_DEFAULT_METRE, metres["value"])[latest], np.append(0, metres["tick"])[latest]
+    metre = np.append(_DEFAULT_METRE, metres["value"])[latest]
+    metre_ticks = np.append(0, metres["tick"])[latest]
     places = {"quarter": ticks / division, "metre_quarter": metre_ticks / division}
     signatures = {"numerator": np.maximum(1, metre >> 8), "denominator": 2 ** np.minimum(metre & 255, 6)}
     return records(TEMPO_MAP, time=_seconds(ticks, tempi, division), bpm=60e6 / beat_us, **places, **signatures)
@@ -173,7 +184,8 @@ def _seconds(ticks: Any, tempi: NDArray[np.void], division: int) -> Reals:
         return np.asarray(ticks / _smpte_ticks_per_second(division))
     if not tempi["value"].all():
         raise BadMediaError.damaged("it has a tempo of 0")
-    changes, beats_us = np.append(0, tempi["tick"]), np.append(_DEFAULT_BEAT_US, tempi["value"]).astype(np.float64)
+    changes = np.append(0, tempi["tick"])
+    beats_us = np.append(_DEFAULT_BEAT_US, tempi["value"]).astype(np.float64)
     before = np.append(0, np.cumsum(np.diff(changes) * beats_us[:-1]))  # Whole numbers, so that no error builds up.
     section = changes.searchsorted(ticks, "right") - 1
     return np.asarray((before[section] + (ticks - changes[section]) * beats_us[section]) / (1e6 * division))

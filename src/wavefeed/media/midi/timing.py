@@ -29,7 +29,8 @@ class Timing:
         self.tracks = piece.tracks().astype(np.int32)
         pitched = piece.notes[~piece.notes["is_drum"]]
         channels, firsts = np.unique(pitched["channel"], return_index=True)
-        self._tempi, self._pedals = piece.tempo_map, piece.pedals[np.isin(piece.pedals["channel"], channels)]
+        self._tempi = piece.tempo_map
+        self._pedals = piece.pedals[np.isin(piece.pedals["channel"], channels)]
         self._programs = pitched["program"][firsts][channels.searchsorted(self._pedals["channel"])]
         self._by_channel = [
             np.flatnonzero(self._pedals["channel"] == each) for each in np.unique(self._pedals["channel"])
@@ -37,7 +38,8 @@ class Timing:
 
     def between(self, first_seconds: float, last_seconds: float) -> dict[str, NDArray[Any]]:
         """With times from `first_seconds`. The first tempo starts at the bar line before it, and so at 0 or earlier."""
-        tempi, times = self._tempi, self._pedals["time"]
+        tempi = self._tempi
+        times = self._pedals["time"]
         now = tempi[tempi["time"].searchsorted(first_seconds, "right") - 1]
         bar_quarters = 4 * int(now["numerator"]) / int(now["denominator"])
         quarter = now["quarter"] + (first_seconds - now["time"]) * now["bpm"] / 60

@@ -85,7 +85,9 @@ TABLES = np.zeros((len(ESCAPE_BITS), 3), np.int64)
 
 def _parsed(codebook: str) -> list[tuple[int, int, int]]:
     """Where each code ends among the numbers of LONGEST_CODE_BITS, with its length and its symbol."""
-    codes, end, length = [], 0, 0
+    codes = []
+    end = 0
+    length = 0
     for item in codebook.split():
         new_length, _, symbol = item.rpartition(":")
         length = int(new_length or length)

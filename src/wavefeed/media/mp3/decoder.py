@@ -53,12 +53,16 @@ def _fill_rows(room: int, frame: Frame, index: int, at: int, bounds: tuple[int, 
     One that begins before `bounds` is silent, as in FFmpeg: the file was cut there.
     """
     both = granule_at(room + HEAD, frame, index, as_int(0)), granule_at(room + HEAD, frame, index, frame.channels - 1)
-    rate, left, is_silent = frame.rate, room + ROWS + 4 * lane * ROW_FLOATS, at < bounds[0]
+    rate = frame.rate
+    left = room + ROWS + 4 * lane * ROW_FLOATS
+    is_silent = at < bounds[0]
     lines = as_int(max(NEEDED_LINES[rate, both[0].kind, subbands], NEEDED_LINES[rate, both[1].kind, subbands]))
     if frame.stereo & INTENSITY:
         lines = LINES
     for channel in range(frame.channels):
-        granule, row, factors = both[channel], left + channel * ROWS_BYTES, room + FACTORS + channel * FACTORS_BYTES
+        granule = both[channel]
+        row = left + channel * ROWS_BYTES
+        factors = room + FACTORS + channel * FACTORS_BYTES
         if not granule.is_valid or at + granule.bits > bounds[1]:
             return _BAD
         if is_silent:
@@ -116,7 +120,8 @@ def _decode_frames(
     own_data = room + DATA + RESERVOIR_BYTES
     unused_bytes = data_bytes = lane = 0
     for number in range(len(packets) - 1):
-        packet, size = data + packets[number].offset - packets[0].offset, as_int(packets[number].size)
+        packet = data + packets[number].offset - packets[0].offset
+        size = as_int(packets[number].size)
         move_bytes(room + HEAD, packet, min(size, MOST_HEAD_BYTES))
         frame = frame_at(room + HEAD)
         if not frame.head_bytes <= size <= MOST_FRAME_BYTES or frame.rate > 8 or frame.channels != channels:
@@ -125,9 +130,11 @@ def _decode_frames(
         data_bytes = size - frame.head_bytes
         move_bytes(own_data, packet + frame.head_bytes, data_bytes)
         clear_bytes(own_data + data_bytes, SLACK_BYTES)
-        first_byte, end_byte = RESERVOIR_BYTES - min(unused_bytes, RESERVOIR_BYTES), RESERVOIR_BYTES + data_bytes
+        first_byte = RESERVOIR_BYTES - min(unused_bytes, RESERVOIR_BYTES)
+        end_byte = RESERVOIR_BYTES + data_bytes
         is_needed = packets[number + 1].start > start - 2 * LINES
-        at, bounds = 8 * (RESERVOIR_BYTES - frame.reach), (8 * (first_byte if is_needed else end_byte), 8 * end_byte)
+        at = 8 * (RESERVOIR_BYTES - frame.reach)
+        bounds = (8 * (first_byte if is_needed else end_byte), 8 * end_byte)
         for index in range(frame.granules):
             at = _fill_rows(room, frame, index, at, bounds, subbands, lane)
             if at == _BAD:
@@ -153,7 +160,8 @@ def decode(request: Value, _library: Value) -> int:
     """The step for a file with an index. Frames that break the format's rules are left to FFmpeg, the next step."""
     if not request.index:
         return WAITING
-    index, scratch = array_at(request.index, 1, INDEX)[0], request.scratch
+    index = array_at(request.index, 1, INDEX)[0]
+    scratch = request.scratch
     packets = array_at(index.packets, index.packet_count + 1, PACKET)
     start = index.delay + request.first_frame + request.start
     packets = packets[packet_at(packets, start - index.pre_roll) : packet_at(packets, start + request.count) + 2]

@@ -15,7 +15,8 @@ from wavefeed.media.mp3.codes import CODES, ESCAPE, ESCAPE_BITS, LONGEST_CODE_BI
 @inlined
 def _rare_pair(data: int, at: int, table: int, place: int, target: int) -> int:
     """One with a long code or an escape. Returns the bit after it."""
-    ahead, line = highest(bits_at(data, at), LONGEST_CODE_BITS), np.uint64(TABLES[table, 2] + place)
+    ahead = highest(bits_at(data, at), LONGEST_CODE_BITS)
+    line = np.uint64(TABLES[table, 2] + place)
     while CODES[line, 0] <= ahead:
         line += np.uint64(1)
     at += CODES[line, 1]
@@ -31,7 +32,8 @@ def _rare_pair(data: int, at: int, table: int, place: int, target: int) -> int:
 @subroutine
 def unpack_pairs(data: int, at: int, end: int, table: int, target: int, stop: int) -> int:
     """Write floats from the address `target` up to `stop`. Returns the bit after them."""
-    peek_bits, lookup = TABLES[table, 0], shorts_at(LOOKUP.ctypes.data + 2 * TABLES[table, 1])
+    peek_bits = TABLES[table, 0]
+    lookup = shorts_at(LOOKUP.ctypes.data + 2 * TABLES[table, 1])
     ahead = word = bits_at(data, at)
     while peek_bits and target < stop and at < end:  # A region of zeros has no codes.
         entry = lookup[highest(ahead, peek_bits)]
@@ -51,11 +53,13 @@ def unpack_pairs(data: int, at: int, end: int, table: int, target: int, stop: in
 @inlined
 def unpack_quads(data: int, at: int, end: int, table: int, target: int, stop: int) -> None:
     """Write floats from the address `target`, in fours that begin before `stop`."""
-    peek_bits, lookup = TABLES[table, 0], shorts_at(LOOKUP.ctypes.data + 2 * TABLES[table, 1])
+    peek_bits = TABLES[table, 0]
+    lookup = shorts_at(LOOKUP.ctypes.data + 2 * TABLES[table, 1])
     ahead = word = bits_at(data, at)
     while target < stop:
         entry = lookup[highest(ahead, peek_bits)]
-        length, symbol = entry & 255, entry >> 8
+        length = entry & 255
+        symbol = entry >> 8
         at += length
         if at > end:
             break

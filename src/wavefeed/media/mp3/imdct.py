@@ -85,7 +85,8 @@ def _butterflies(edge: Value, is_long: Value) -> None:
 @inlined
 def to_subbands(values: Value, shapes: Value, subbands: int, carries: Value, spare: Value) -> None:
     """Replace the lines of the first `subbands` by their samples. `carries` has a float for each line."""
-    long, short = spare, advanced(spare, SUBBAND_LINES * LANES)
+    long = spare
+    short = advanced(spare, SUBBAND_LINES * LANES)
     has_short = lane_sum(load(shapes, (_SHAPE_FLOATS + _IS_SHORT) * LANES)) != 0
     for subband in range(subbands):
         own = advanced(values, subband * SUBBAND_LINES * LANES)

@@ -68,12 +68,14 @@ def frame_at(head: int) -> Frame:
 
 @subroutine
 def granule_at(data: int, frame: Frame, index: int, channel: int) -> Granule:
-    at, rate = frame.granules_at + (index * frame.channels + channel) * frame.granule_bits, frame.rate
+    at = frame.granules_at + (index * frame.channels + channel) * frame.granule_bits
+    rate = frame.rate
     is_mpeg1 = rate < 3
     format_bits = 4 if is_mpeg1 else 9
     sizes, blocks = highest(bits_at(data, at), 29 + format_bits), highest(bits_at(data, at + 29 + format_bits), 26)
     flags = blocks & 7 if is_mpeg1 else blocks >> 1 & 3
-    paired_lines, is_switched = 2 * (sizes >> 8 + format_bits & 511), blocks >> 25
+    paired_lines = 2 * (sizes >> 8 + format_bits & 511)
+    is_switched = blocks >> 25
     if is_switched:
         shape, is_mixed, window_gains = blocks >> 23 & 3, blocks >> 22 & 1, blocks >> 3 & 511
         pair_tables = (blocks >> 12 & 1023) << 5
@@ -81,7 +83,8 @@ def granule_at(data: int, frame: Frame, index: int, channel: int) -> Granule:
         second_end = LINES
     else:
         shape = is_mixed = window_gains = 0
-        pair_tables, first_bands = blocks >> 10 & 32767, (blocks >> 6 & 15) + 1
+        pair_tables = blocks >> 10 & 32767
+        first_bands = (blocks >> 6 & 15) + 1
         first_end = EDGES[rate, LONG, first_bands]
         second_end = EDGES[rate, LONG, first_bands + (blocks >> 3 & 7) + 1]
     return Granule(

@@ -67,11 +67,13 @@ def _scale(
             gain -= 8 * (granule.window_gains >> 6 - 3 * windows[band] & 7)
         elif has_preemphasis:
             gain -= granule.factor_step * _PREEMPHASIS[band]
-        scale, end = splat(floats_at(_GAINS.ctypes.data)[gain - _LEAST_GAIN]), min(as_int(edges[band + 1]), lines)
+        scale = splat(floats_at(_GAINS.ctypes.data)[gain - _LEAST_GAIN])
+        end = min(as_int(edges[band + 1]), lines)
         while first < end:  # What this writes past the band, the next one writes again.
             store(out, first, multiply(load(raw, first), scale))
             first += LANES
-        band, first = band + 1, end
+        band = band + 1
+        first = end
 
 
 @subroutine
@@ -79,14 +81,16 @@ def read_spectrum(
     data: int, at: int, granule: Granule, rate: int, has_positions: bool, lines: int, factors: int, spare: int, out: int
 ) -> None:
     """Write the first `lines` to `out` in the file's order, and the scale factors to `factors` as int32."""
-    end, form = at + granule.bits, granule.factor_format
+    end = at + granule.bits
+    form = granule.factor_format
     if rate >= 3:
         form = _FIRST_POSITION_FORMAT + form // 2 if has_positions else _FIRST_MPEG2_FORMAT + form
     at = _read_factors(data, at, granule, form, ints_at(factors))
     clear_bytes(spare, 4 * (lines + LANES))
     first = 0
     for region in range(3):
-        stop, table = min(granule.region_ends[region], lines), granule.pair_tables >> 10 - 5 * region & 31
+        stop = min(granule.region_ends[region], lines)
+        table = granule.pair_tables >> 10 - 5 * region & 31
         at = unpack_pairs(data, at, end, table, spare + 4 * first, spare + 4 * stop)
         first = stop
     unpack_quads(data, at, end, granule.quad_table, spare + 4 * first, spare + 4 * min(lines, LINES - 3))

@@ -34,18 +34,22 @@ _SHARES = np.array(_shares(), np.float32)
 @subroutine
 def undo_mid_side(left: Value, right: Value, first: int, end: int) -> None:
     for line in range(first, end):
-        mid, side = left[line], right[line]
+        mid = left[line]
+        side = right[line]
         left[line], right[line] = (mid + side) * _ROOT_HALF, (mid - side) * _ROOT_HALF
 
 
 @subroutine
 def undo_intensity(left: Value, right: Value, positions: Value, frame: Frame, granule: Granule) -> None:
     """`positions` and `granule` are the second channel's. It needs all of the lines."""
-    rate, kind = frame.rate, granule.kind
+    rate = frame.rate
+    kind = granule.kind
     scale = 0 if rate < 3 else 1 + (granule.factor_format & 1)
     sounding = 0  # A bit for each window in which the second channel has sounded, in this band or a higher one.
     for band in range(MOST_BANDS - 2, -1, -1):
-        first, end, window = EDGES[rate, kind, band], EDGES[rate, kind, band + 1], WINDOWS[rate, kind, band]
+        first = EDGES[rate, kind, band]
+        end = EDGES[rate, kind, band + 1]
+        window = WINDOWS[rate, kind, band]
         if first == end:
             continue
         own = 7 if window == NO_WINDOW else 1 << window

@@ -100,7 +100,8 @@ def _noise_address(context: int) -> int:
 @subroutine
 def _receive(c: Value, request: Value, index: Value, context: int, frame: int, place: int, out: Bytes) -> int:
     """Copy what the decoder has ready to `out`, from sample `place`. Returns how many samples that was, or -1."""
-    received, sample_bytes = 0, index.whole_bytes or 4
+    received = 0
+    sample_bytes = index.whole_bytes or 4
     while True:
         status = np.int32(call(c.avcodec_receive_frame, (context, frame)))
         if status < 0:
@@ -111,9 +112,11 @@ def _receive(c: Value, request: Value, index: Value, context: int, frame: int, p
             or ints_at(context + c.ch_layout)[1] != len(out)
         ):
             return -1
-        samples, planes = ints_at(frame + _FRAME_SAMPLES)[0], longs_at(longs_at(frame + _FRAME_PLANES)[0])
+        samples = ints_at(frame + _FRAME_SAMPLES)[0]
+        planes = longs_at(longs_at(frame + _FRAME_PLANES)[0])
         offset = (place + received) * sample_bytes
-        first, end = max(offset, 0), min(offset + samples * sample_bytes, out.shape[1])
+        first = max(offset, 0)
+        end = min(offset + samples * sample_bytes, out.shape[1])
         if first < end:
             for channel in range(len(out)):
                 move_bytes(np.int64(out[channel].ctypes.data) + first, planes[channel] + first - offset, end - first)
@@ -154,7 +157,9 @@ def _feed(
 @subroutine
 def run_avcodec(c: Value, request: Value, index: Value, packets: Packets, data: int, start: int, out: Bytes) -> int:
     """Fill `out`, the bytes of each channel, from sample `start`. `data` is the address of the first of `packets`."""
-    codec, room, status = c.codecs[index.codec], take(request, 32), FAILED
+    codec = c.codecs[index.codec]
+    room = take(request, 32)
+    status = FAILED
     if not codec or not room:
         return FAILED
     handles = longs_at(room)

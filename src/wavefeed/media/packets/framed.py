@@ -22,7 +22,8 @@ class _Frame(NamedTuple):
 
 def files_from(file: BinaryIO, place: int) -> list[Ranges]:
     """Up to the next file of another format."""
-    data, frames = Content(file).whole(), list[_Frame]()
+    data = Content(file).whole()
+    frames = list[_Frame]()
     while found := _CANDIDATE.search(data.data, place):
         place = found.start()
         if run := _mp3_run(data, place) or _aac_run(data.data, place):
@@ -66,14 +67,16 @@ def _ranges(frames: list[_Frame]) -> Ranges:
 def _mp3_run(data: Bytes, place: int) -> list[_Frame]:
     if (run := mp3.frames_from(data, place)) is None:
         return []
-    kind, side_bytes = (run.rate, run.channels), mp3.header_bytes(run.rate, run.channels)
+    kind = (run.rate, run.channels)
+    side_bytes = mp3.header_bytes(run.rate, run.channels)
     return [_Frame(first, first + size, kind, side_bytes) for first, _, size, _ in run.packets[:-1].tolist()]
 
 
 def _aac_run(data: memoryview, place: int) -> list[_Frame]:
     run: list[_Frame] = []
     while (header := int.from_bytes(data[place : place + 6])) >> 32 & 0xFFF6 == 0xFFF0:
-        kind, size = (header >> 22 & 0x3F7,), header >> 5 & 0x1FFF
+        kind = (header >> 22 & 0x3F7,)
+        size = header >> 5 & 0x1FFF
         if size < 7 or place + size > len(data) or (run and kind != run[0].kind):
             break
         run.append(_Frame(place, place + size, kind))

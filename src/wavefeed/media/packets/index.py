@@ -33,7 +33,8 @@ INDEX = np.dtype(
         ("gain", np.float64),
     ]
 )
-_INDEX_BYTES, _PACKET_BYTES = INDEX.itemsize, PACKET.itemsize
+_INDEX_BYTES = INDEX.itemsize
+_PACKET_BYTES = PACKET.itemsize
 
 Packets: TypeAlias = NDArray[np.void]
 Pages: TypeAlias = NDArray[np.void]
@@ -97,14 +98,18 @@ def new_index(request: Value, codec: int, packet_count: int) -> int:
         for word in range(size // 8):
             longs_at(address)[word] = 0
         index = array_at(address, 1, INDEX)[0]
-        index.codec, index.packets, index.packet_count, index.gain = codec, address + _INDEX_BYTES, packet_count, 1
+        index.codec = codec
+        index.packets = address + _INDEX_BYTES
+        index.packet_count = packet_count
+        index.gain = 1
     return address
 
 
 @subroutine
 def packet_at(packets: Packets, sample: int) -> int:
     """The number of the packet that holds a sample, or of the nearest."""
-    low, high = 0, len(packets) - 1
+    low = 0
+    high = len(packets) - 1
     while high - low > 1 and sample > 0:  # Vorbis begins with a packet of no samples.
         middle = (low + high) // 2
         low, high = (middle, high) if packets[middle].start <= sample else (low, middle)

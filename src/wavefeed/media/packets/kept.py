@@ -94,7 +94,8 @@ def _new_index(media: Media, content: Content, format_number: int, info: MediaIn
 
 
 def _for_kernels(index: PacketIndex) -> Kept:
-    record, arrays = np.zeros(1, INDEX), {"packets": index.packets, "setup": np.frombuffer(index.setup, np.uint8)}
+    record = np.zeros(1, INDEX)
+    arrays = {"packets": index.packets, "setup": np.frombuffer(index.setup, np.uint8)}
     record["codec"], record["has_feedback"] = CODECS.index(index.codec), index.has_feedback
     record["delay"], record["pre_roll"] = index.delay, index.pre_roll
     record["packet_count"], record["setup_bytes"] = len(index.packets) - 1, len(index.setup)

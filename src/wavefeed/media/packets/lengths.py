@@ -19,12 +19,15 @@ from wavefeed.media.packets.mp4_boxes import aac_length
 from wavefeed.media.packets.webm import MOST_BYTES, opus_length
 from wavefeed.media.sources import bytes_at
 
-_MOST_BOXES, _MOST_TABLE_BYTES = 16, 1 << 26
+_MOST_BOXES = 16
+_MOST_TABLE_BYTES = 1 << 26
 
 
 def of_mp4(file: BinaryIO) -> MediaInfo | None:
     """Its boxes must fill the file, or another may be joined to it."""
-    file_bytes, place, movies = file.seek(0, os.SEEK_END), 0, []
+    file_bytes = file.seek(0, os.SEEK_END)
+    place = 0
+    movies = []
     for _ in range(_MOST_BOXES):
         size, name = struct.unpack(">I4s", bytes_at(file, place, 8).ljust(8, b"\0"))
         if not 8 <= size <= file_bytes - place:
@@ -39,7 +42,8 @@ def of_mp4(file: BinaryIO) -> MediaInfo | None:
 
 
 def of_webm(file: BinaryIO) -> MediaInfo | None:
-    content, found = Content(file), np.zeros(3, np.int64)
+    content = Content(file)
+    found = np.zeros(3, np.int64)
     if content.size <= MOST_BYTES:
         _describe_segment(content.whole(), found)
     return _info(found)

@@ -38,7 +38,8 @@ def run_libopus(
         if np.int32(call(c.opus_multistream_decode_float, arguments)) != end - place:
             is_sound = False
             break
-        first, end = max(place, 0), min(end, count)
+        first = max(place, 0)
+        end = min(end, count)
         if first < end:
             move_bytes(out + first * frame_bytes, scratch + (first - place) * frame_bytes, (end - first) * frame_bytes)
     call(c.opus_multistream_decoder_destroy, (decoder,))

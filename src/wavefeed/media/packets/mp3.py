@@ -96,10 +96,14 @@ def _frame_bytes(data: Bytes, first: int, place: int) -> int:
 def _measure(data: Bytes, first: int) -> tuple[int, int, int]:
     """How many frames follow each other from a byte, where they end, and the pre-roll that they need."""
     rate, channels, samples = _kind(data, first)
-    count, place, smallest = 0, first, len(data)
+    count = 0
+    place = first
+    smallest = len(data)
     size = _frame_bytes(data, first, place)
     while size:
-        count, place, smallest = count + 1, place + size, min(smallest, size)
+        count = count + 1
+        place = place + size
+        smallest = min(smallest, size)
         size = _frame_bytes(data, first, place)
     # Two frames fill the filters, and the first of them needs its reservoir. A checksum takes two more bytes.
     return count, place, samples * (3 + _RESERVOIR_BYTES // max(1, smallest - _header_bytes(rate, channels) - 2))

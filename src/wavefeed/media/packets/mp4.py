@@ -11,8 +11,11 @@ from wavefeed.media.sources import Media
 def index(media: Media, frames: int) -> PacketIndex | None:
     """None for edited tracks, and for AAC's other profiles, in which every packet depends on all before it."""
     with audio_stream(media) as stream:
-        context, rate, channels = stream.codec_context, stream.codec_context.rate, stream.codec_context.channels
-        codec, setup = context.name, context.extradata or b""
+        context = stream.codec_context
+        rate = stream.codec_context.rate
+        channels = stream.codec_context.channels
+        codec = context.name
+        setup = context.extradata or b""
         if codec == "aac" and context.profile == "LC":
             samples = AAC_SAMPLES
             sample_type: type = np.float32

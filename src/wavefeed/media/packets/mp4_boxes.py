@@ -27,7 +27,8 @@ Box = tuple[int, int]  # The addresses of its content's start and end. Zeros for
 
 @unspecialised
 def _inside(box: Box, name: int, skipped_bytes: int) -> Box:
-    place, end = box[0] + skipped_bytes, box[1]
+    place = box[0] + skipped_bytes
+    end = box[1]
     while place + 8 <= end:
         size = unsigned(place, 0, 32)
         if not 8 <= size <= end - place:
@@ -136,7 +137,8 @@ def aac_length(movie: Box, file_bytes: int) -> tuple[int, int, int]:
     track = _inside(movie, _TRAK, 0)
     media = _inside(track, _MDIA, 0)
     tables, header = _inside(_inside(media, _MINF, 0), _STBL, 0), _inside(media, _MDHD, 0)
-    setup, count = _setup(tables), _field(_inside(tables, _STSZ, 0), 2)
+    setup = _setup(tables)
+    count = _field(_inside(tables, _STSZ, 0), 2)
     if (
         not setup[0]
         or not _is_even(tables)
@@ -144,14 +146,16 @@ def aac_length(movie: Box, file_bytes: int) -> tuple[int, int, int]:
         or not 0 < _end_of_packets(tables) <= file_bytes
     ):
         return 0, 0, 0
-    rate, channels = _RATES[unsigned(setup[0], 5, 4)], unsigned(setup[0], 9, 4)
+    rate = _RATES[unsigned(setup[0], 5, 4)]
+    channels = unsigned(setup[0], 9, 4)
     may_be_doubled = rate <= _MOST_CORE_RATE and setup[1] - setup[0] == 2
     if may_be_doubled or not 1 <= channels <= 2 or _field(header, 0) != 0 or not 0 < _field(header, 3) == rate:
         return 0, 0, 0
     times = _inside(tables, _STTS, 0)
     last_samples = _field(times, 1 + 2 * _field(times, 1))
     timed = (count - 1) * AAC_SAMPLES + last_samples
-    delay, frames = _delay(movie, track, rate), min(_field(header, 4), timed)
+    delay = _delay(movie, track, rate)
+    frames = min(_field(header, 4), timed)
     if delay < 0 or count < 3 or _field(times, 2) + _field(times, 1) - 1 != count or last_samples > AAC_SAMPLES:
         return 0, 0, 0
     edits, clock = _inside(_inside(track, _EDTS, 0), _ELST, 0), _inside(movie, _MVHD, 0)
@@ -171,7 +175,8 @@ def index(request: Value, _library: Value) -> int:
     track = _inside(movie, _TRAK, 0)
     media = _inside(track, _MDIA, 0)
     tables, header = _inside(_inside(media, _MINF, 0), _STBL, 0), _inside(media, _MDHD, 0)
-    setup, count = _setup(tables), _field(_inside(tables, _STSZ, 0), 2)
+    setup = _setup(tables)
+    count = _field(_inside(tables, _STSZ, 0), 2)
     counts_samples = _field(header, 0) == 0 and _field(header, 3) == request.rate
     if not setup[0] or not counts_samples or not _is_even(tables) or _inside(movie, _MVEX, 0)[0]:
         return WAITING
@@ -183,7 +188,8 @@ def index(request: Value, _library: Value) -> int:
     found = array_at(address, 1, INDEX)[0]
     packets = array_at(found.packets, count + 1, PACKET)
     packets[0].noise, found.delay, found.pre_roll = FIRST_NOISE_STATE, delay, AAC_SAMPLES
-    found.setup, found.setup_bytes = setup[0], setup[1] - setup[0]
+    found.setup = setup[0]
+    found.setup_bytes = setup[1] - setup[0]
     if _fill(tables, request.size, packets):
         request.index = address
     return WAITING

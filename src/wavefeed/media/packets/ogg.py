@@ -15,7 +15,7 @@ from wavefeed.media import joins
 from wavefeed.media.info import BadMediaError, MediaInfo
 from wavefeed.media.packets import ogg_pages, xiph
 from wavefeed.media.packets.index import PACKET, Content, PacketIndex, Packets, Pages
-from wavefeed.media.packets.ogg_pages import Stream
+from wavefeed.media.packets.ogg_pages import OggStream
 from wavefeed.media.raw_opus import OPUS_RATES
 
 _OPUS, _VORBIS, _FLAC = _MARKS = b"OpusHead", b"\1vorbis", b"\x7fFLAC"
@@ -45,7 +45,7 @@ def index(content: Content, opus_rate: int | None = None) -> PacketIndex | None:
     return stream and _indexed(content, stream, opus_rate)
 
 
-def _indexed(content: Content, stream: Stream, opus_rate: int | None) -> PacketIndex | None:
+def _indexed(content: Content, stream: OggStream, opus_rate: int | None) -> PacketIndex | None:
     _refuse_damage(content, int(stream.pages[-1]["place"]))
     if len(stream.heads) < 3:
         return None
@@ -70,7 +70,7 @@ def _refuse_damage(content: Content, end: int) -> None:
         raise BadMediaError.damaged(f"cut short or spoiled within its last page, at byte {end:,}")
 
 
-def _opus(stream: Stream, head: bytes, rate: int | None) -> PacketIndex | None:
+def _opus(stream: OggStream, head: bytes, rate: int | None) -> PacketIndex | None:
     layout = xiph.opus_layout(head)
     first = _first_audio(stream, 2)
     packets = _timed(stream, first, xiph.opus_samples(stream.heads[first:]))
@@ -98,7 +98,7 @@ def _opus(stream: Stream, head: bytes, rate: int | None) -> PacketIndex | None:
     )
 
 
-def _vorbis(stream: Stream, head: bytes, packet: Callable[[int], bytes]) -> PacketIndex | None:
+def _vorbis(stream: OggStream, head: bytes, packet: Callable[[int], bytes]) -> PacketIndex | None:
     if len(head) != 30:
         return None
     channels, rate = struct.unpack_from("<BI", head, 11)
@@ -117,10 +117,12 @@ def _vorbis(stream: Stream, head: bytes, packet: Callable[[int], bytes]) -> Pack
     )
 
 
-def _flac(stream: Stream, head: bytes) -> PacketIndex | None:
+def _flac(stream: OggStream, head: bytes) -> PacketIndex | None:
     setup = head[17:51]  # STREAMINFO
     fields = int.from_bytes(setup[10:18])
-    rate, channels, bits = fields >> 44, (fields >> 41 & 7) + 1, (fields >> 36 & 31) + 1
+    rate = fields >> 44
+    channels = (fields >> 41 & 7) + 1
+    bits = (fields >> 36 & 31) + 1
     first = int((stream.heads[:, 0] == _FLAC_SYNC).argmax())
     if stream.offsets[-1] == stream.offsets[-2]:  # FFmpeg's encoder ends with an empty packet.
         stream = stream._replace(offsets=stream.offsets[:-1], heads=stream.heads[:-1])
@@ -135,7 +137,7 @@ def _flac(stream: Stream, head: bytes) -> PacketIndex | None:
     )
 
 
-def _first_audio(stream: Stream, header_count: int) -> int:
+def _first_audio(stream: OggStream, header_count: int) -> int:
     """Its packet's number. The recording of a broadcast may begin with the rest of a packet, which is of no use."""
     last_header_page = int(np.searchsorted(stream.pages["packets"], header_count))
     page = stream.pages[min(last_header_page + 1, len(stream.pages) - 1)]
@@ -143,7 +145,7 @@ def _first_audio(stream: Stream, header_count: int) -> int:
     return header_count + bool(is_rest)
 
 
-def _timed(stream: Stream, first: int, samples: Integers | None) -> Packets | None:
+def _timed(stream: OggStream, first: int, samples: Integers | None) -> Packets | None:
     """The packets from number `first` on, which hold that many samples each."""
     sizes = np.diff(stream.offsets[first:])
     if samples is None or len(sizes) == 0 or not sizes.all():

@@ -43,7 +43,8 @@ def _follows(page: Bytes, first_page: int, number: int, is_in_packet: bool) -> b
 
 @subroutine
 def _note_packet(index: Value, packets: Packets, first_byte: int, end_byte: int) -> bool:
-    packet, size = packets[index.packet_count], end_byte - first_byte
+    packet = packets[index.packet_count]
+    size = end_byte - first_byte
     head = word_at(index.data + first_byte)
     samples = opus_packet_samples(head & 255, head >> 8 & 255 if size > 1 else 0)
     packet.offset, packet.size = first_byte, size
@@ -69,16 +70,21 @@ def _walk(data: Bytes, index: Value, packets: Packets) -> int:
             if segment < 255:
                 if ended >= _HEADER_PACKETS and not _note_packet(index, packets, packet_start, copied):
                     return -1
-                packet_start, ended = copied, ended + 1
-        granule, samples = longs_at(address + place + GRANULE)[0], packets[index.packet_count].start
+                packet_start = copied
+                ended = ended + 1
+        granule = longs_at(address + place + GRANULE)[0]
+        samples = packets[index.packet_count].start
         if granule != -1 and index.packet_count:
             is_last = end == len(data)
             if timed and (granule - samples > late or (granule - samples < late and not is_last)):
                 return -1
             if is_last and data[place + FLAGS] & ENDS:
                 padding = min(max(0, late - (granule - samples)), samples - end_sample)
-            timed, late, end_sample = timed + 1, granule - samples, samples
-        place, number = end, number + 1
+            timed = timed + 1
+            late = granule - samples
+            end_sample = samples
+        place = end
+        number = number + 1
     return -1 if copied > packet_start or not index.packet_count else packets[index.packet_count].start - padding
 
 
@@ -93,18 +99,23 @@ def index(request: Value, _library: Value) -> int:
     if not is_worth_holding(request) or not hold(request, request.size):
         return WAITING
     data = array_at(request.held, request.size, np.uint8)
-    address, mapping = new_index(request, LIBOPUS, count_pages(data)[1]), take(request, 8 + request.size)
+    address = new_index(request, LIBOPUS, count_pages(data)[1])
+    mapping = take(request, 8 + request.size)
     if not address or not mapping:
         return WAITING
     found = array_at(address, 1, INDEX)[0]
     packets = array_at(found.packets, found.packet_count + 1, PACKET)
-    found.packet_count, found.mapping, found.data = 0, mapping, mapping + 8
-    delay, ticks = word_at(head + 10) & 0xFFFF, OPUS_RATE // request.rate
+    found.packet_count = 0
+    found.mapping = mapping
+    found.data = mapping + 8
+    delay = word_at(head + 10) & 0xFFFF
+    ticks = OPUS_RATE // request.rate
     if (_walk(data, found, packets) - delay) // ticks != request.frames:
         return WAITING
     for packet in packets:
         packet.start //= ticks
     longs_at(mapping)[0], found.streams, found.stereo_streams = _PLAIN_MAPPING, 1, request.channels - 1
-    found.delay, found.pre_roll = delay // ticks, int(OPUS_PRE_ROLL_SECONDS * request.rate)
+    found.delay = delay // ticks
+    found.pre_roll = int(OPUS_PRE_ROLL_SECONDS * request.rate)
     request.index = address
     return WAITING

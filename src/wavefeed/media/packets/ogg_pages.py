@@ -38,7 +38,7 @@ _PROGRESS = np.dtype(
 )
 
 
-class Stream(NamedTuple):
+class OggStream(NamedTuple):
     """A stream's whole packets.
 
     Attributes:
@@ -52,7 +52,7 @@ class Stream(NamedTuple):
     heads: Bytes
 
 
-def stream_of(content: Content, marks: tuple[bytes, ...]) -> Stream | None:
+def stream_of(content: Content, marks: tuple[bytes, ...]) -> OggStream | None:
     """The first stream whose first packet has one of these marks, up to any damage or the next file's beginning."""
     if content.size <= _CHUNK_BYTES:
         content.whole()
@@ -72,7 +72,7 @@ def stream_of(content: Content, marks: tuple[bytes, ...]) -> Stream | None:
     pages = np.concatenate([*(chunk.pages for chunk in chunks), np.array([(offset, place, -1, count, 0, 0)], PAGE)])
     offsets = np.concatenate([*(chunk.offsets for chunk in chunks), [offset]])
     heads = np.concatenate([chunk.heads for chunk in chunks])
-    return Stream(pages, offsets[: count + 1], heads[:count])
+    return OggStream(pages, offsets[: count + 1], heads[:count])
 
 
 def part(content: Content, pages: Pages, first: int, end: int) -> Bytes:
@@ -97,13 +97,13 @@ def _serial_of(data: bytes, marks: tuple[bytes, ...]) -> int | None:
     return None
 
 
-def _walked(data: Bytes, progress: NDArray[np.void]) -> Stream:
+def _walked(data: Bytes, progress: NDArray[np.void]) -> OggStream:
     most_pages, most_packets = _count(data)
     pages = np.empty(most_pages, PAGE)
     offsets = np.empty(most_packets, np.int64)
     heads = np.zeros((most_packets, HEAD_BYTES), np.uint8)
     page_count, packet_count = _walk(data, progress, pages, offsets, heads)
-    return Stream(pages[:page_count], offsets[:packet_count], heads[:packet_count])
+    return OggStream(pages[:page_count], offsets[:packet_count], heads[:packet_count])
 
 
 @subroutine
@@ -122,7 +122,8 @@ def page_at(data: Bytes, place: int) -> tuple[int, int]:
 def is_intact(page: Bytes) -> bool:
     """Its checksum is taken with zeros in its own place. Adding it to itself makes those."""
     address = as_int(page.ctypes.data)
-    stored, before = ints_at(address + _CHECKSUM)[0] & 0xFFFFFFFF, ogg_crc(address, _CHECKSUM, 0)
+    stored = ints_at(address + _CHECKSUM)[0] & 0xFFFFFFFF
+    before = ogg_crc(address, _CHECKSUM, 0)
     swapped = before >> 24 | before >> 8 & 0xFF00 | before << 8 & 0xFF0000 | before << 24 & 0xFF000000
     return bool(ogg_crc(address + _CHECKSUM, len(page) - _CHECKSUM, swapped ^ stored) == stored)
 
@@ -155,7 +156,8 @@ def _walk(
     heads: Bytes,
 ) -> tuple[int, int]:
     """Notes the stream's pages and the packets that begin on them, and counts both. `progress` spans the chunks."""
-    so_far, address = progress[0], as_int(data.ctypes.data)
+    so_far = progress[0]
+    address = as_int(data.ctypes.data)
     place = page = packet = 0
     while True:
         body, end = page_at(data, place)
@@ -215,7 +217,8 @@ def _copy_bodies(paged: Bytes, out: Bytes) -> int:
 @subroutine
 def _pages_before(pages: Pages, offset: int) -> int:
     """How many begin before an offset."""
-    low, high = 0, len(pages)
+    low = 0
+    high = len(pages)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if pages[middle].offset < offset else (low, middle)

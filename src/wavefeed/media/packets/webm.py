@@ -13,7 +13,8 @@ from wavefeed.media.sources import Media
 _SEGMENT, _CLUSTER, _BLOCK_GROUP, _BLOCK, _SIMPLE_BLOCK = 0x08538067, 0x0F43B675, 0x20, 0x21, 0x23
 _INFO, _TICK, _TRACKS, _TRACK, _CODEC, _SETUP, _DELAY = 0x0549A966, 0x0AD7B1, 0x0654AE6B, 0x2E, 0x06, 0x23A2, 0x16AA
 _ENCODINGS, _TIME, _PADDING = 0x2D80, 0x67, 0x35A2
-_OPUS, _OPUS_RATE = int.from_bytes(b"A_OPUS"), 48000
+_OPUS = int.from_bytes(b"A_OPUS")
+_OPUS_RATE = 48000
 _HARMLESS_SAMPLES = 1100  # Just under what `ffmpeg.py` would fill as a gap.
 _LACING = 6
 MOST_BYTES = 1 << 28  # The whole file is read, with any video in it.
@@ -26,8 +27,11 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
     from wavefeed.media.ffmpeg import audio_stream, first_packet  # It is large, and probing does without it.
 
     with audio_stream(media) as stream:
-        codec, setup = stream.codec_context.name, stream.codec_context.extradata or b""
-        rate, channels, first = stream.codec_context.rate, stream.codec_context.channels, first_packet(stream)[0]
+        codec = stream.codec_context.name
+        setup = stream.codec_context.extradata or b""
+        rate = stream.codec_context.rate
+        channels = stream.codec_context.channels
+        first = first_packet(stream)[0]
         first_offset, first_size = first.pos, first.size
     if codec not in ("opus", "vorbis") or first_offset is None:
         return None
@@ -38,11 +42,15 @@ def index(media: Media, content: Content, frames: int) -> PacketIndex | None:
         return None
     heads = data[np.minimum(packets["offset"][:-1, None] + (0, 1), len(data) - 1)]
     if codec == "vorbis":
-        samples, has_feedback = xiph.vorbis_samples(heads, setup), False
-        delay, pre_roll = 0, xiph.VORBIS_PRE_ROLL
+        samples = xiph.vorbis_samples(heads, setup)
+        has_feedback = False
+        delay = 0
+        pre_roll = xiph.VORBIS_PRE_ROLL
     elif layout := xiph.opus_layout(setup):
-        samples, has_feedback = xiph.opus_samples(heads), xiph.may_have_speech_mode(heads, layout)
-        delay, pre_roll = int.from_bytes(setup[10:12], "little"), int(xiph.OPUS_PRE_ROLL_SECONDS * rate)
+        samples = xiph.opus_samples(heads)
+        has_feedback = xiph.may_have_speech_mode(heads, layout)
+        delay = int.from_bytes(setup[10:12], "little")
+        pre_roll = int(xiph.OPUS_PRE_ROLL_SECONDS * rate)
     else:
         return None
     if samples is None or not packets["size"][:-1].all():
@@ -108,13 +116,17 @@ def _samples_in(nanoseconds: int) -> int:
 def opus_length(data: Bytes) -> tuple[int, int, int]:
     """The rate, channels and frames, or zeros unless the file is one whole track of Opus without gaps."""
     tracks = codec = channels = pre_skip = delay = padding = cluster_time = 0
-    tick, frames, late, least_late = 1_000_000, 0, 0, 1 << 62
+    tick = 1_000_000
+    frames = 0
+    late = 0
+    least_late = 1 << 62
     place = 0
     while place < len(data):
         element, place = _number(data, place)
         size, first = _number(data, place)
         if element in (_SEGMENT, _CLUSTER, _BLOCK_GROUP, _INFO, _TRACKS, _TRACK) and first <= len(data):
-            place, tracks = first, tracks + (element == _TRACK)
+            place = first
+            tracks = tracks + (element == _TRACK)
             continue
         place = first + size
         if place > len(data) or element == _ENCODINGS:
@@ -127,7 +139,8 @@ def opus_length(data: Bytes) -> tuple[int, int, int]:
                 return 0, 0, 0
             time = cluster_time + (_value(data, first + 1, first + 3) ^ 0x8000) - 0x8000  # It has a sign.
             late = _samples_in(time * tick) - frames
-            frames, least_late = frames + samples, min(least_late, late)
+            frames = frames + samples
+            least_late = min(least_late, late)
         elif element == _TIME:
             cluster_time = _value(data, first, place)
         elif element == _TICK:

@@ -34,9 +34,11 @@ def can_decode(codec: str) -> bool:
 @subroutine
 def _run(c: Value, request: Value, index: Value, first: int, start: int, count: int, out: int) -> int:
     """Write `count` frames from sample `start` to the address `out`, decoding from packet `first`."""
-    packets, scratch = array_at(index.packets, index.packet_count + 1, PACKET), request.scratch
+    packets = array_at(index.packets, index.packet_count + 1, PACKET)
+    scratch = request.scratch
     packets = packets[first : packet_at(packets, start + count + lag(index)) + 2]
-    first_byte, end_byte = packets[0].offset, packets[-2].offset + packets[-2].size
+    first_byte = packets[0].offset
+    end_byte = packets[-2].offset + packets[-2].size
     if index.data:
         data = index.data + first_byte
     elif index.pages:
@@ -58,10 +60,12 @@ def _run(c: Value, request: Value, index: Value, first: int, start: int, count: 
 @subroutine
 def _is_settled(c: Value, request: Value, index: Value, place: int, room: int) -> bool:
     """Whether the samples before a place are the same from each of three starts. Two sometimes agree by chance."""
-    packets, count = array_at(index.packets, index.packet_count + 1, PACKET), index.pre_roll // 6
+    packets = array_at(index.packets, index.packet_count + 1, PACKET)
+    count = index.pre_roll // 6
     total = count * request.channels
     for number, lead in enumerate(_LEADS):
-        first, out = packet_at(packets, place - int(lead * index.pre_roll)), room + (4 * total if number else 0)
+        first = packet_at(packets, place - int(lead * index.pre_roll))
+        out = room + (4 * total if number else 0)
         if _run(c, request, index, first, place - count, count, out) != DECODED:
             return False
         for sample in range(total):
@@ -73,7 +77,8 @@ def _is_settled(c: Value, request: Value, index: Value, place: int, room: int) -
 @subroutine
 def _settled_start(c: Value, request: Value, index: Value, start: int) -> int:
     """The packet to decode from: just before a place where the decoder forgets its past."""
-    packets, place = array_at(index.packets, index.packet_count + 1, PACKET), start
+    packets = array_at(index.packets, index.packet_count + 1, PACKET)
+    place = start
     room = take(request, 8 * (index.pre_roll // 6) * request.channels)
     while True:
         first = packet_at(packets, place - int(_LEADS[-1] * index.pre_roll))
@@ -102,7 +107,8 @@ def decode(request: Value, c: Value) -> int:
         status = _run(c, request, index, first, start, request.count, request.room)
     if status != DECODED or request.scratch > request.scratch_end:
         return DECLINED
-    request.sample_bytes, request.is_interleaved = index.whole_bytes or 4, index.codec == LIBOPUS
+    request.sample_bytes = index.whole_bytes or 4
+    request.is_interleaved = index.codec == LIBOPUS
     if index.whole_bytes:
         widen(request, 2.0 ** (1 - 8 * index.whole_bytes))
     return DONE

@@ -21,7 +21,9 @@ class Column:
     """The `picks` of `stored`, or all of it."""
 
     def __init__(self, stored: pa.ChunkedArray, picks: Integers | None) -> None:
-        self._chunks, self._picks, self.type = stored.chunks or [pa.nulls(0, stored.type)], picks, stored.type
+        self._chunks = stored.chunks or [pa.nulls(0, stored.type)]
+        self._picks = picks
+        self.type = stored.type
         self._firsts = np.cumsum([0, *map(len, self._chunks)])
 
     def __len__(self) -> int:

@@ -79,7 +79,8 @@ def within_rows(events: pa.StructArray, spans: Integers, starts: Reals, ends: Re
     rows, steps = counts.locate(np.arange(counts.total))
     numbers = firsts[rows] + steps
     is_heard = (ended[numbers] - starts[rows] > 1e-9) | (begun[numbers] >= starts[rows])
-    rows, numbers = rows[is_heard], numbers[is_heard]
+    rows = rows[is_heard]
+    numbers = numbers[is_heard]
     fields = dict(zip(events.type.names, events.take(numbers).flatten(), strict=True))
     fields |= {"start": begun[numbers] - starts[rows], "end": ended[numbers] - starts[rows]}
     offsets = np.append(0, np.bincount(rows, minlength=len(spans)).cumsum()).astype(np.int32)
@@ -101,7 +102,8 @@ def _narrow(
     """Each row's span to the events that may overlap it. In `order`, the rows that share a span come together."""
     known = -1, -1
     for row in order:
-        first, stop = firsts[row], stops[row]
+        first = firsts[row]
+        stop = stops[row]
         for number in range(first, stop if known != (first, stop) else first):
             reach[number] = max(ended[number], reach[number - 1]) if number > first else ended[number]
         known = first, stop
@@ -111,7 +113,8 @@ def _narrow(
 
 @subroutine
 def _count_below(ascending: Reals, value: float) -> int:
-    low, high = 0, len(ascending)
+    low = 0
+    high = len(ascending)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)

@@ -51,7 +51,8 @@ def _split(texts: pa.Array, whole_texts: Collection[str]) -> pa.Array:
 
 def _tags_in(text: str, whole_texts: Collection[str], most_parts: int) -> list[str]:
     """AudioSet has names such as `Male speech, man speaking`, so the longest known run of parts is one tag."""
-    parts, tags = text.split(","), []
+    parts = text.split(",")
+    tags = []
     while parts:
         runs = (count for count in range(min(most_parts, len(parts)), 1, -1))
         count = next((count for count in runs if ",".join(parts[:count]).strip() in whole_texts), 1)

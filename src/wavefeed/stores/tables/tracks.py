@@ -137,14 +137,16 @@ def rows_by_track(table: pa.Table, name: str, rows: Integers, tracks: pa.Array, 
     names = track_column(table)
     numbers = pc.index_in(names.take(rows), tracks).fill_null(-1).to_numpy()
     order = numbers.argsort(kind="stable")[np.count_nonzero(numbers < 0) :]
-    rows, numbers = rows[order], numbers[order]
+    rows = rows[order]
+    numbers = numbers[order]
     places = np.arange(len(rows)) - numbers.searchsorted(numbers)
     if places.any():
         _refuse_twice(table.take(rows), name)
     grid = np.full((len(tracks), places.max(initial=0) + 1), ABSENT)
     grid[numbers, places] = rows
     if not may_lack and len(gaps := np.flatnonzero(grid[:, 0] == ABSENT)):
-        track, silence = tracks[gaps[0]], f", give {argument('missing', 'silence')}," * (name not in MIXTURE_NAMES)
+        track = tracks[gaps[0]]
+        silence = f", give {argument('missing', 'silence')}," * (name not in MIXTURE_NAMES)
         raise WavefeedError(
             f"{table['path'][pc.index(names, track).as_py()]}: track {track.as_py()!r} has no {name}. Add that stem"
             f"{silence or ','} or filter the track out."
@@ -156,7 +158,8 @@ def _refuse_twice(table: pa.Table, name: str) -> None:
     """Only instruments come several to a stem. Any other repeat is two tracks of one name."""
     seen = set()
     for row in table.select({"id", "path", "track", "stem", INSTRUMENT} & set(table.column_names)).to_pylist():
-        track, stem = row.get("track", row["id"]), row.get("stem") or name
+        track = row.get("track", row["id"])
+        stem = row.get("stem") or name
         key = track, stem, None if row.get(INSTRUMENT) is None else row["id"]
         if key in seen:
             raise WavefeedError(

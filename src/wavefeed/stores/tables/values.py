@@ -106,7 +106,10 @@ def typed(values: Values) -> pa.ChunkedArray:
 
 def amended(strings: pa.ChunkedArray, odd: Flags, replacements: Iterable[str | None]) -> pa.ChunkedArray:
     """The strings, with a replacement for each odd one. Chunks without any are not copied."""
-    new, chunks, first, used = pa.array(replacements, pa.string()), [], 0, 0
+    new = pa.array(replacements, pa.string())
+    chunks = []
+    first = 0
+    used = 0
     for chunk in strings.chunks:
         count = int((own := odd[first : first + len(chunk)]).sum())
         chunks.append(pc.replace_with_mask(chunk, own, new[used : used + count]) if count else chunk)
@@ -145,6 +148,7 @@ def numbered_repeats(ids: pa.ChunkedArray) -> pa.ChunkedArray:
         return ids
     if pc.any(pc.match_substring(ids.filter(is_first), "#")).as_py():  # A number may be taken.
         return texts(unique_ids(ids.to_pylist()))
-    counts, uses = np.bincount(codes), np.empty(len(codes), np.int64)
+    counts = np.bincount(codes)
+    uses = np.empty(len(codes), np.int64)
     uses[codes.argsort(kind="stable")] = np.arange(1, len(codes) + 1) - np.repeat(counts.cumsum() - counts, counts)
     return pc.binary_join_element_wise(ids, pa.array(uses, mask=is_first).cast(pa.string()), "#", null_handling="skip")

@@ -31,7 +31,9 @@ def faults_of_classes(
     name: str, rows: list[tuple[str, ...]], splits: list[str | None]
 ) -> Iterator[tuple[str, int, str]]:
     """Each warning's kind, the first row that has it, and its cause."""
-    counts, firsts, homes = Counter[str](), dict[str, int](), dict[str, set[str]]()
+    counts = Counter[str]()
+    firsts = dict[str, int]()
+    homes = dict[str, set[str]]()
     for row, (tags, split) in enumerate(zip(rows, splits, strict=True)):
         for tag in tags:
             counts[tag] += 1

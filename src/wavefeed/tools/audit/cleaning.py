@@ -25,7 +25,9 @@ class CleanedManifest:
         checks.choice("manifest format", file.suffix.lower(), (".csv", ".jsonl"))
         if file.exists():
             raise WavefeedError(f"{file}: exists, and a scan overwrites nothing. Name a new file.")
-        self._file, self._records, clips = file, list[dict[str, Any]](), clips_of(corpus)
+        self._file = file
+        self._records = list[dict[str, Any]]()
+        clips = clips_of(corpus)
         stale = {"rate", "channels", "frames", *ALIASES["path"], *ALIASES["start"], *ALIASES["end"], "duration"}
         stale |= event_columns(corpus.table)
         nested = [field.name for field in corpus.table.schema if pa.types.is_nested(field.type)]
@@ -48,7 +50,8 @@ class CleanedManifest:
             self._records.append({"id": values["id"]} | record)
 
     def write(self, without: set[int | None]) -> int:
-        records, text = [record for row, record in enumerate(self._records) if row not in without], io.StringIO()
+        records = [record for row, record in enumerate(self._records) if row not in without]
+        text = io.StringIO()
         if self._file.suffix.lower() == ".jsonl":
             text.writelines(json.dumps(record, ensure_ascii=False, default=str) + "\n" for record in records)
         else:

@@ -24,9 +24,13 @@ def event_findings(corpus: Corpus, sources: Mapping[str, str]) -> Iterator[Findi
         yield from (Finding("warning", "stray_events", problem) for problem in found.strays)
     clips = clips_of(corpus)
     for name in event_names(clips.stored):
-        index, seconds, places = EventIndex(clips, name, may_lack=True), clip_seconds(clips), Places(clips)
+        index = EventIndex(clips, name, may_lack=True)
+        seconds = clip_seconds(clips)
+        places = Places(clips)
         for row in range(len(clips)):
-            own, path, clip = index.of_clip(row), clips.column("path")[row], clips.column("id")[row]
+            own = index.of_clip(row)
+            path = clips.column("path")[row]
+            clip = clips.column("id")[row]
             if own.start == own.stop:
                 yield Finding("warning", "no_events", Problem(path, None, f"clip {clip} has no {name}.", clip), row)
                 continue

@@ -18,7 +18,7 @@ from wavefeed.stores.tables.tracks import INSTRUMENT
 from wavefeed.text.text import Text, garbles_phones, look_up
 from wavefeed.tools.audit.classes import classes_by_column, faults_of_classes
 from wavefeed.tools.audit.fingerprints import Fingerprint, copies
-from wavefeed.tools.audit.listening import Heard, band_powers_of
+from wavefeed.tools.audit.listening import ClipFacts, band_powers_of
 from wavefeed.tools.audit.sound import faults_of_sound, is_silent
 
 _CHARACTERS_PER_SECOND = (1, 40)  # Mandarin is spoken at about 4, English at about 15.
@@ -41,12 +41,13 @@ class Finding:
 
 class Inspector:
     def __init__(self, clips: Clips) -> None:
-        self._clips, self._table = clips, clips.table
+        self._clips = clips
+        self._table = clips.table
         self._ids: list[str] = clips.table["id"].to_pylist()
         self._splits = [split and split_family(split) for split in self._column("split")]
         self._classes = classes_by_column(self._table)
 
-    def findings(self, heard: list[Heard | Problem], text: Text | None) -> Iterator[Finding]:
+    def findings(self, heard: list[ClipFacts | Problem], text: Text | None) -> Iterator[Finding]:
         yield from self._of_content(heard)
         yield from self._of_mending(heard)
         yield from self._of_ids()
@@ -57,7 +58,7 @@ class Inspector:
         yield from self._of_stems()
         yield from self._of_speakers()
 
-    def _of_content(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+    def _of_content(self, heard: list[ClipFacts | Problem]) -> Iterator[Finding]:
         rates, stems = self._column("rate"), self._column("stem")
         for row, (each, frames) in enumerate(zip(heard, self._column("frames"), strict=True)):
             if isinstance(each, Problem):
@@ -71,7 +72,7 @@ class Inspector:
                 faults = faults_of_sound(each, rates[row], is_stem=stems[row] is not None)
                 yield from (self._found("warning", kind, row, cause) for kind, cause in faults)
 
-    def _of_mending(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+    def _of_mending(self, heard: list[ClipFacts | Problem]) -> Iterator[Finding]:
         """Once for each file, however many rows it has."""
         listed = set()
         for row, each in enumerate(heard):
@@ -94,7 +95,7 @@ class Inspector:
                 yield self._found("error", "duplicate_id", row, f"repeats the id {written!r}. Remove or rename one.")
             taken.add((written, split))
 
-    def _of_copies(self, heard: list[Heard | Problem]) -> Iterator[Finding]:
+    def _of_copies(self, heard: list[ClipFacts | Problem]) -> Iterator[Finding]:
         tracks, speeds = self._column("track"), self._column(SPEED_COLUMN)
         for row, first, how in self._copies(heard):
             other = self._ids[first]
@@ -109,11 +110,13 @@ class Inspector:
                     cause = f"has the {name} {own!r}, but its copy {other} has {others!r}. Correct one."
                     yield self._found("warning", "conflicting_labels", row, cause, first)
 
-    def _copies(self, heard: list[Heard | Problem]) -> list[tuple[int, int, str]]:
+    def _copies(self, heard: list[ClipFacts | Problem]) -> list[tuple[int, int, str]]:
         """Each with the first row that has its content, and words for how they differ."""
-        firsts, exact, prints = dict[bytes, int](), dict[int, int](), [Fingerprint()] * len(heard)
+        firsts = dict[bytes, int]()
+        exact = dict[int, int]()
+        prints = [Fingerprint()] * len(heard)
         for row, each in enumerate(heard):
-            if isinstance(each, Heard) and not is_silent(each) and (each.measures or not self._is_audio(row)):
+            if isinstance(each, ClipFacts) and not is_silent(each) and (each.measures or not self._is_audio(row)):
                 if (first := firsts.setdefault(each.digest, row)) == row:
                     prints[row] = each.fingerprint
                 else:
@@ -183,7 +186,8 @@ class Inspector:
         tracks: dict[tuple[str, str], list[int]] = {}
         for row, key in enumerate(zip(self._splits, self._column("track"), strict=True)):
             tracks.setdefault(key, []).append(row)
-        seconds, stems = integers(self._table, "frames") / integers(self._table, "rate"), self._column("stem")
+        seconds = integers(self._table, "frames") / integers(self._table, "rate")
+        stems = self._column("stem")
         for (_, track), rows in tracks.items():
             longest = rows[int(np.argmax(seconds[rows]))]
             for row in rows:
@@ -209,7 +213,8 @@ class Inspector:
         store, slot = self._clips.source(row)
         if entry := store.entry(slot):
             return Finding(severity, kind, entry.problem(cause), row, twin)
-        path, name = self._table["path"][row].as_py(), self._ids[row]
+        path = self._table["path"][row].as_py()
+        name = self._ids[row]
         return Finding(severity, kind, Problem(path, None, f"clip {name} {cause}", name), row, twin)
 
 

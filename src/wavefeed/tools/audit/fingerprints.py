@@ -90,7 +90,8 @@ def _candidates(prints: list[Fingerprint], seconds: Reals) -> Integers:
     rows = np.repeat(np.arange(len(prints), dtype=np.int32), [len(each.keys) for each in prints])
     words = np.concatenate([Fingerprint().keys, *(each.keys for each in prints)])
     order = np.lexsort((seconds[rows], words))
-    rows, words = rows[order], words[order]
+    rows = rows[order]
+    words = words[order]
     is_pair = (np.diff(words) == 0) & (np.diff(seconds[rows]) <= _MOST_LENGTH_CHANGE_SECONDS)
     pairs = np.unique(np.sort(np.c_[rows[:-1][is_pair], rows[1:][is_pair]]), axis=0).astype(np.int64)
     likeness = np.array([prints[one].sketch @ prints[other].sketch for one, other in pairs.tolist()])

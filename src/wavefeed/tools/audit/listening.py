@@ -19,7 +19,7 @@ from wavefeed.tools.audit import fingerprints
 _DEAD_SHARE = 1e-6  # Of the loudest channel's energy.
 
 
-class Heard(NamedTuple):
+class ClipFacts(NamedTuple):
     """What decoding a clip showed. The defaults raise no finding, and stand for what notes or features lack."""
 
     digest: bytes
@@ -31,28 +31,29 @@ class Heard(NamedTuple):
     cancels: bool = False
 
 
-def listen(clips: Clips, row: int) -> Heard | Problem:
+def listen(clips: Clips, row: int) -> ClipFacts | Problem:
     rate, channels, frames = (clips.table[name][row].as_py() for name in ("rate", "channels", "frames"))
     store, slot = clips.source(row)
     try:
         frames_by_name = contents_of(clips, row)
         if not store.has_audio:
-            return Heard(hashlib.sha256(repr(frames_by_name or row).encode()).digest())
+            return ClipFacts(hashlib.sha256(repr(frames_by_name or row).encode()).digest())
         if channels == 0:
             piece = store.piece(slot)
             digest = hashlib.sha256(
                 np.array([piece.notes[name] for name in ("start", "end", "pitch", "velocity")]).data
             )
-            return Heard(digest.digest(), unclosed_notes=piece.unclosed, stray_bytes=piece.stray_bytes)
+            return ClipFacts(digest.digest(), unclosed_notes=piece.unclosed, stray_bytes=piece.stray_bytes)
         if not rate or not frames:
-            return Heard(hashlib.sha256(samples_of(clips, row, 0, frames).data if frames else b"").digest())
+            return ClipFacts(hashlib.sha256(samples_of(clips, row, 0, frames).data if frames else b"").digest())
         return _of_audio(clips, row, rate, channels, frames)
     except BadRowsError as error:
         return error.problems[0]
 
 
 def band_powers_of(clips: Clips, row: int) -> Floats:
-    rate, frames = clips.column("rate")[row], clips.column("frames")[row]
+    rate = clips.column("rate")[row]
+    frames = clips.column("frames")[row]
     return fingerprints.band_powers(samples_of(clips, row, 0, min(frames, fingerprints.SECONDS * rate)), rate)
 
 
@@ -61,8 +62,10 @@ def samples_of(clips: Clips, row: int, start: int, count: int) -> Floats:
     return np.ascontiguousarray(as_float(store.read(slot, start, count)))
 
 
-def _of_audio(clips: Clips, row: int, rate: int, channels: int, frames: int) -> Heard:
-    hashed, meter, levels = hashlib.sha256(), Meter(rate, channels), np.zeros(2)
+def _of_audio(clips: Clips, row: int, rate: int, channels: int, frames: int) -> ClipFacts:
+    hashed = hashlib.sha256()
+    meter = Meter(rate, channels)
+    levels = np.zeros(2)
     most = PIECE_STEPS * step_of(rate)
     for start in range(0, frames, most):
         samples = samples_of(clips, row, start, min(most, frames - start))
@@ -74,4 +77,4 @@ def _of_audio(clips: Clips, row: int, rate: int, channels: int, frames: int) -> 
             fingerprint = fingerprints.fingerprint_of(fingerprints.band_powers(samples, rate))
     is_dead = meter.energies < _DEAD_SHARE * meter.energies.max()
     dead_channel = int(is_dead.argmax()) if is_dead.any() else None
-    return Heard(hashed.digest(), meter.measures(), fingerprint, dead_channel, cancels=is_cancelled(*levels))
+    return ClipFacts(hashed.digest(), meter.measures(), fingerprint, dead_channel, cancels=is_cancelled(*levels))

@@ -98,7 +98,8 @@ def _classes(column: str, counts: dict[str, int]) -> Element:
 
 
 def _columns(clips: Clips, scanned: Scanned) -> dict[str, list[Any]]:
-    table, kinds = clips.table, [dict[str, None]() for _ in scanned.measures]
+    table = clips.table
+    kinds = [dict[str, None]() for _ in scanned.measures]
     for each in scanned.findings:
         if each.row is not None:
             kinds[each.row][each.kind] = None
@@ -120,7 +121,8 @@ def _measure(scanned: Scanned, name: str) -> list[Any]:
 
 def _sounds(clips: Clips, findings: list[Finding]) -> dict[int, str]:
     """By row, the start of the first clips of every kind of finding."""
-    turns, ranked = Counter[str](), []
+    turns = Counter[str]()
+    ranked = []
     for each in findings:
         turns[each.kind] += 1
         ranked += [(turns[each.kind], row) for row in (each.row, each.twin) if row is not None]

@@ -20,7 +20,7 @@ from wavefeed.text.text import Text
 from wavefeed.tools.audit.classes import class_counts
 from wavefeed.tools.audit.events import event_findings
 from wavefeed.tools.audit.findings import Finding, Inspector, unreadable
-from wavefeed.tools.audit.listening import Heard, listen
+from wavefeed.tools.audit.listening import ClipFacts, listen
 
 _HISTOGRAM_BARS = 10
 _SHOWN_ROWS = 3
@@ -38,7 +38,9 @@ def scan(
 
     Audio in `folders` should be in the corpus. `events` are the sources of labels in time to check, by name.
     """
-    clips, threads, heard = clips_of(corpus), usable_cores(), []
+    clips = clips_of(corpus)
+    threads = usable_cores()
+    heard = []
     damage = [problem for store in clips.stores for problem in store.damage()]
     results = ordered_map(functools.partial(listen, clips), range(len(corpus)), threads=threads, ahead=8 * threads)
     with contextlib.closing(results):
@@ -49,7 +51,7 @@ def scan(
     findings += [*map(unreadable, corpus.problems), *Inspector(clips).findings(heard, text)]
     findings += [*_of_folders(corpus, folders), *event_findings(corpus, events)]
     findings.sort(key=lambda each: (each.severity, each.problem.file, each.problem.line or 0))
-    return Scanned(findings, [each.measures if isinstance(each, Heard) else None for each in heard])
+    return Scanned(findings, [each.measures if isinstance(each, ClipFacts) else None for each in heard])
 
 
 def _of_folders(corpus: Corpus, folders: list[Path]) -> Iterator[Finding]:
@@ -65,7 +67,8 @@ def _of_folders(corpus: Corpus, folders: list[Path]) -> Iterator[Finding]:
 
 
 def overview(corpus: Corpus) -> dict[str, Any]:
-    table, clips = corpus.table, clips_of(corpus)
+    table = corpus.table
+    clips = clips_of(corpus)
 
     def tally(name: str) -> dict[str, int]:
         values = table[name].to_pylist() if name in table.column_names else []

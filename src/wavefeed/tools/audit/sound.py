@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from wavefeed.stores.cancelling import CANCELLING
-from wavefeed.tools.audit.listening import Heard
+from wavefeed.tools.audit.listening import ClipFacts
 
 _SILENT_DBFS, _QUIET_LUFS, _FULL_SCALE_DBFS = -80, -45, -0.1
 _CLIPPED_SHARE, _SILENT_SHARE, _DC = 1e-3, 0.8, 0.01
@@ -12,11 +12,11 @@ _LEAST_BAND_HZ = 2500  # Less is a low sound, and no low rate.
 _SAME_CHANNELS = 0.99999
 
 
-def is_silent(heard: Heard) -> bool:
+def is_silent(heard: ClipFacts) -> bool:
     return heard.measures is not None and heard.measures.peak_dbfs < _SILENT_DBFS
 
 
-def faults_of_sound(heard: Heard, rate: int, *, is_stem: bool) -> Iterator[tuple[str, str]]:
+def faults_of_sound(heard: ClipFacts, rate: int, *, is_stem: bool) -> Iterator[tuple[str, str]]:
     """Each warning's kind and cause. A stem may well be quiet, sparse, dull or mono."""
     if (measures := heard.measures) is None:
         return

@@ -15,7 +15,8 @@ _PARAMETERS_BY_ARGUMENT = {"format": "file_format", "cleaner": "text"}  # Where 
 
 class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
-        logger, once = logging.getLogger("wavefeed"), _Once()
+        logger = logging.getLogger("wavefeed")
+        once = _Once()
         logger.addFilter(once)
         with spelt_as_flags(self._flags(ctx.params)):
             try:

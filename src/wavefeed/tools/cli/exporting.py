@@ -47,7 +47,8 @@ def export(
     from wavefeed.tools.export.clips import Destination
     from wavefeed.tools.recipe.recipe import Recipe, is_named, notes_of
 
-    where, folder = Engine(engine, ray_address), as_path(out).absolute()
+    where = Engine(engine, ray_address)
+    folder = as_path(out).absolute()
     given: Recipe | Corpus
     if is_named(source):
         options.refuse_all_but(context, "a ready recipe", *_FOR_ANY_SOURCE, "seed", "base", "extra", "on_error")
@@ -95,7 +96,8 @@ def _export_clips(given: Any, asked: dict[str, Any], destination: Any) -> dict[s
     if isinstance(given, Recipe):
         task, loading = task_and_loader_options(given)
         return export_examples([as_examples(task)], loading, kind, files, destination)
-    features, augment = asked["features"], list(asked["augment"] or ())
+    features = asked["features"]
+    augment = list(asked["augment"] or ())
     if kind == "npy" or not (kind or augment):
         features = features or "tacotron2"
     if features and kind not in (None, "npy"):

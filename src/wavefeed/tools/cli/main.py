@@ -46,7 +46,9 @@ def demo(
     page = checked_page(page)
     refuse_foreign_page(page)
     with contextlib.nullcontext(keep) if keep else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        results, lines, sections = {}, [], []
+        results = {}
+        lines = []
+        sections = []
         for recipe in write_demo(Path(folder)):
             loader = Recipe.load(recipe).loader()
             result = results[recipe.stem] = measure(loader, 100)

@@ -34,7 +34,7 @@ def preview(
     """Write a page to see and hear examples on. It shows them before and after their effects."""
     from wavefeed.corpus.corpus import Corpus
     from wavefeed.loader.loader import feed_of
-    from wavefeed.loader.placement import Turn, rank_and_world
+    from wavefeed.loader.placement import RankStep, rank_and_world
     from wavefeed.tools.preview.defaults import default_loader
     from wavefeed.tools.preview.page import checked_page, section, write_page
     from wavefeed.tools.recipe.recipe import Recipe, is_named
@@ -49,10 +49,12 @@ def preview(
     else:
         corpus = Corpus.open(source, **options.corpus_options(context))
         loader = default_loader(corpus, augment, features, seed, on_error)
-    title, turn, feed = source, None, feed_of(loader)
+    title = source
+    turn = None
+    feed = feed_of(loader)
     if step is not None:
         ranks = rank_and_world((feed.rank or 0) if rank is None else rank, world_size or feed.world_size or 1)
-        turn = Turn.of_step(step, *ranks, feed.epoch_batches)
+        turn = RankStep.of_step(step, *ranks, feed.epoch_batches)
         title += f", step {step}" + f" of rank {ranks[0]}" * (ranks[1] > 1) + " with default options" * (not is_recipe)
     write_page(page, [section(title, loader, turn=turn, examples=examples)])
     result = {"page": str(page), "batch": turn and turn.batch, "skipped": list(map(str, loader.problems))}

@@ -85,7 +85,8 @@ def scan(
 
 def _listed(findings: list[Any]) -> list[str]:
     """Every error, and the first warnings of each kind."""
-    lines, counts = [], Counter[str]()
+    lines = []
+    counts = Counter[str]()
     for each in findings:
         counts[each.kind] += each.severity == "warning"
         if each.severity == "error" or counts[each.kind] <= _MOST_WARNINGS:

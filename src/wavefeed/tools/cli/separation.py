@@ -54,7 +54,8 @@ def evaluate(
 
     names = _listed(",".join(metric or ["sdr"]))
     metrics = [imported(name, "class or function", callable) if ":" in name else name for name in names]
-    scorer, figure = Scorer(metrics, permute), plot and new_figure(plot)
+    scorer = Scorer(metrics, permute)
+    figure = plot and new_figure(plot)
     with progress_bar("Scoring") as progress:
         corpus = Corpus.open(references, **options.corpus_options(context))
         scores = score_files(

@@ -67,7 +67,8 @@ class AudioFiles:
         return {"list": str(manifest), "scaled": int((gains < 1).sum())}
 
     def _save(self, path: str, samples: NDArray[np.floating], rate: int) -> int:
-        full_scale, content = 1 << (self.bits - 1), io.BytesIO()
+        full_scale = 1 << (self.bits - 1)
+        content = io.BytesIO()
         whole = np.rint(samples.T * full_scale).clip(-full_scale, full_scale - 1).astype(np.int32)
         try:
             soundfile.write(content, whole << (32 - self.bits), rate, f"PCM_{self.bits}", format=self.format)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import WAVEFORM_DOMAINS
 from wavefeed.engine.spread import Scope
 from wavefeed.errors import WavefeedError
@@ -19,7 +19,7 @@ from wavefeed.tasks.speech import Speech
 class _WholeClips(Examples):
     """Nothing is trained on them, so their splits may mix."""
 
-    def __init__(self, catalogue: Catalogue, chain: Chain, rate: int | None) -> None:
+    def __init__(self, catalogue: Catalogue, chain: ParsedEffects, rate: int | None) -> None:
         audio = scoped(scoped(Audio(channels=None), Scope()).apply(chain.steps()))
         self._bind(catalogue, Binding({"audio": audio}, {}, rate or OWN_RATE))
 
@@ -28,7 +28,8 @@ def tasks_for_corpus(corpus: Corpus, features: str | None, specs: Specs, rate: i
     """Without features, each clip keeps its channels and, unless one is given, its rate."""
     if features:
         return [Speech(corpus, features=features, rate=rate, text=None, augment=specs)]
-    clips, chain = clips_of(corpus), Chain(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
+    clips = clips_of(corpus)
+    chain = ParsedEffects(specs, WAVEFORM_DOMAINS, "audio files hold only waveforms")
     if not len(clips):
         raise WavefeedError("The corpus has no clips. Check its path, split and filters.")
     refuse_rows_without_audio(clips)

@@ -118,7 +118,9 @@ class _Saver:
         own = {key: values[row] for key, values in batch.items() if key.startswith(" ")}
         if has_views:
             own = {key: _of_view(value, view) for key, value in own.items()}
-        clip, start_seconds, suffix = batch["ids"][row], float(own[_START]), ""
+        clip = batch["ids"][row]
+        start_seconds = float(own[_START])
+        suffix = ""
         if self.gives_excerpts:
             suffix = f"@{round(start_seconds * main.sound.rate)}" + f"~{view}" * has_views
         name = self._stems[clip] + suffix

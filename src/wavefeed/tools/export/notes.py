@@ -32,7 +32,8 @@ from wavefeed.tools.export.passes import ordered_pass
 FORMAT_VERSION = 1
 
 _MARKER = ".wavefeed-notes.json"
-_NOTES_PER_GROUP, _GROUPS_PER_FILE = 1 << 16, 256
+_NOTES_PER_GROUP = 1 << 16
+_GROUPS_PER_FILE = 256
 _USUAL_NOTES = 256  # In a window that is cut by time.
 _LISTS = {
     "pitch": pa.int16(),
@@ -64,7 +65,8 @@ def export_notes(
     held = [task._windows.runs.notes for task in tasks.values()]
     has_instruments = any(notes["is_drum"].any() or notes["program"].any() for notes in held)
     lists = _LISTS | _INSTRUMENT_LISTS if has_instruments else _LISTS
-    counts, done = {split: len(task) for split, task in tasks.items()}, 0
+    counts = {split: len(task) for split, task in tasks.items()}
+    done = 0
     for split, task in tasks.items():
         writing: dict[str, Any]
         if file_format == "mid":
@@ -127,7 +129,8 @@ def _source_of(row: dict[str, Any]) -> tuple[str, int, float]:
 def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tuple[str, int, float]]) -> pa.Table:
     count, width = batch["pitch"].shape
     lengths = batch.get("note_lengths", np.full(count, width))
-    offsets, is_note = np.cumsum([0, *lengths], dtype=np.int32), np.arange(width) < lengths[:, None]
+    offsets = np.cumsum([0, *lengths], dtype=np.int32)
+    is_note = np.arange(width) < lengths[:, None]
     flat = (
         pa.array(batch[name].ravel() if is_note.all() else batch[name][is_note]).cast(kind)
         for name, kind in lists.items()
@@ -144,7 +147,8 @@ def _records(batch: Batch, lists: dict[str, pa.DataType], sources: dict[str, tup
 
 
 def _write_parquet(folder: Path, split: str, number: int, tables: Iterator[pa.Table]) -> int:
-    first, rows = next(tables), 0
+    first = next(tables)
+    rows = 0
     with (
         atomic_write(folder / f"{split}-{number:05}.parquet") as out,
         pq.ParquetWriter(out, first.schema, use_dictionary=False, write_statistics=False) as writer,

@@ -35,7 +35,8 @@ def ordered_pass(
     clock = clock[0] if isinstance(clock, list) and clock else clock
     loader = Loader(task, batch_size=batch_size, shuffle=False, clock=clock, rank=0, world_size=1, **kept)
     feed = feed_of(loader)
-    stream, threads = replace(feed.stream, request=Request(plain=True)), feed.threads
+    stream = replace(feed.stream, request=Request(plain=True))
+    threads = feed.threads
 
     def finished(problems: list[Problem], number: int) -> Finished:
         made = stream.make(number)

@@ -40,7 +40,8 @@ class Separation:
         folder: Path,
         mixture: str | None,
     ) -> None:
-        names, self._summed = corpus.table["id"].to_pylist(), None
+        names = corpus.table["id"].to_pylist()
+        self._summed = None
         stored = tracks.stems_in(corpus.table) if "stem" in corpus.table.column_names else []
         if mixture is None and len(stored) > 1 and set(stored).isdisjoint(tracks.MIXTURE_NAMES):
             warn("The files look like stems, so each track's sum is separated. For each file, give --layout folder.")
@@ -57,7 +58,9 @@ class Separation:
             warn(message, mixture)
             corpus = corpus.filter([stem in (mixture, None) for stem in corpus.table["stem"].to_pylist()])
             names = _track_folders(corpus)
-        self._table, self._stems, self._folder = corpus.table, list(tracks.named_stems(stems)), folder
+        self._table = corpus.table
+        self._stems = list(tracks.named_stems(stems))
+        self._folder = folder
         self._names = distinct_paths(names, are_folders=True)
         self.rate = tracks.shared_value(self._table, "rate", rate)
         self._channels = tracks.shared_value(self._table, "channels", channels)

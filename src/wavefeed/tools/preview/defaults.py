@@ -3,7 +3,7 @@
 import numpy as np
 
 from wavefeed.corpus.corpus import Corpus, clips_of
-from wavefeed.effects.chain import Chain, Specs
+from wavefeed.effects.chain import ParsedEffects, Specs
 from wavefeed.effects.effect import DOMAINS
 from wavefeed.errors import WavefeedError
 from wavefeed.features.features import Features
@@ -47,6 +47,6 @@ def _task(corpus: Corpus, augment: Specs, preset: str | None) -> Examples:
         return Mixtures(corpus, stems=stems, rate=rate, channels=2 if channels.max() == 2 else 1, augment=augment)
     has_text = "text" in clips.names and clips.column("text").first_missing() is None
     events = [name for name in event_names(clips.stored) if clips.column(name).first_missing() is None]
-    events = [] if Chain(augment, DOMAINS, "").unfollowed() else events
+    events = [] if ParsedEffects(augment, DOMAINS, "").unfollowed() else events
     features = preset or (Features(rate=rate) if rate else AUTO)
     return Speech(corpus, features=features, text=UTF8 if has_text else None, augment=augment, events=events)

@@ -35,7 +35,8 @@ def spectrogram(values: Floats, low: float, high: float, width_share: float) -> 
     levels = (values[::-1, :: -(-values.shape[1] // _MOST_COLUMNS)] - low) / max(high - low, 1e-9)
     indices = np.ascontiguousarray(np.nan_to_num(levels).clip(0, 1) * 255, np.uint8)
     encoder: Any = av.CodecContext.create("png", "w")
-    (encoder.height, encoder.width), encoder.pix_fmt = indices.shape, "pal8"
+    (encoder.height, encoder.width) = indices.shape
+    encoder.pix_fmt = "pal8"
     pixels: Any = indices, _PALETTE
     (packet,) = encoder.encode(av.VideoFrame.from_ndarray(pixels, "pal8")) + encoder.encode(None)
     return tag("img", src=_data_url("image/png", bytes(packet)), alt="Spectrogram", style=f"width:{width_share:.1%}")

@@ -14,14 +14,14 @@ _LANE_SHARE = 0.14  # Of the picture's height, for one line of labels.
 _MOST_LANES = 7
 
 
-class Overlay(NamedTuple):
+class RowLabels(NamedTuple):
     """One row's events, and its rolls with their frames a second, by name."""
 
     events: dict[str, list[dict[str, Any]]]
     rolls: dict[str, tuple[Floats, float]]
 
 
-def drawn_over(spectrogram: Element, overlay: Overlay, seconds: float) -> list[Element]:
+def drawn_over(spectrogram: Element, overlay: RowLabels, seconds: float) -> list[Element]:
     """The full width stands for `seconds`. Notes stand at their pitch, and other events in lanes from the top."""
     marks: list[Element] = []
     lane_ends: list[float] = []

@@ -17,8 +17,8 @@ from wavefeed.fields.events import Following
 from wavefeed.fields.framed import Framed
 from wavefeed.fields.labels import Labels
 from wavefeed.loader.loader import Loader, feed_of
-from wavefeed.loader.placement import Turn
-from wavefeed.loader.stream import Feed, Made
+from wavefeed.loader.placement import RankStep
+from wavefeed.loader.stream import LoaderParts, MadeBatch
 from wavefeed.system.files import atomic_write
 from wavefeed.system.markup import Child, html_of, tag
 from wavefeed.system.places import as_path
@@ -56,7 +56,7 @@ def write_page(file: Path, sections: list[Element], title: str = "wavefeed previ
 
 
 def section(
-    title: str, loader: Loader, *, turn: Turn | None = None, examples: int | None = None, folder: str = ""
+    title: str, loader: Loader, *, turn: RankStep | None = None, examples: int | None = None, folder: str = ""
 ) -> Element:
     """All rows of one `turn`, or else a few from each of the first batches, since one batch's rows are alike.
 
@@ -69,7 +69,7 @@ def section(
     numbers = [turn.batch] if turn else range(min(_PADDING_BATCHES, feed.epoch_batches))
 
     @functools.lru_cache(maxsize=2 + len(_CLOCKS))
-    def made(number: int, clock: float | None = None, effects: bool = True) -> Made:
+    def made(number: int, clock: float | None = None, effects: bool = True) -> MadeBatch:
         request = Request(effects, plain=True)
         variant = replace(stream, request=request, clock=stream.clock if clock is None else (clock, clock))
         return variant.make(number, filler=bool(turn and turn.is_filler), explain=True)
@@ -106,8 +106,9 @@ def section(
     return tag("section", tag("h2", title), _overview(feed, numbers, folder), *articles)
 
 
-def _overview(feed: Feed, numbers: Sequence[int], folder: str) -> Element:
-    stream, task = feed.stream, feed.stream.task
+def _overview(feed: LoaderParts, numbers: Sequence[int], folder: str) -> Element:
+    stream = feed.stream
+    task = feed.stream.task
     per_pass = counted(sum(bucket.size for bucket in stream.plan.buckets), "example")
     measured = f"batch {numbers[0]}" if len(numbers) == 1 else f"batches 0 to {numbers[-1]}"
     schedules = "; ".join(dict.fromkeys(task._scheduled())).replace(folder, "")
@@ -123,13 +124,14 @@ def _overview(feed: Feed, numbers: Sequence[int], folder: str) -> Element:
     return tag("article", definitions(facts), lengths, class_="line")
 
 
-def _notes(made: Made, row: int) -> dict[str, Any]:
+def _notes(made: MadeBatch, row: int) -> dict[str, Any]:
     assert made.explanation is not None
     return made.explanation[row]
 
 
-def _heading(made: Made, number: int, row: int) -> list[Child]:
-    name, texts = made.batch["ids"][row], made.batch.get("text")
+def _heading(made: MadeBatch, number: int, row: int) -> list[Child]:
+    name = made.batch["ids"][row]
+    texts = made.batch.get("text")
     name = name if isinstance(name, str) else " + ".join(clip for clips in name.values() for clip in clips)
     repeat = "; a filler or a stand-in" * bool(made.batch["repeat"][row])
     return [
@@ -138,7 +140,7 @@ def _heading(made: Made, number: int, row: int) -> list[Child]:
     ]
 
 
-def _values(task: Examples, made: Made, row: int) -> list[Child]:
+def _values(task: Examples, made: MadeBatch, row: int) -> list[Child]:
     """Classes by their names, and the values of a user's other fields that have no picture."""
     lines: list[Child] = []
     for key, output in task._graph.outputs.items():

@@ -22,13 +22,13 @@ from wavefeed.system.markup import tag
 from wavefeed.tasks.examples import Examples
 from wavefeed.tasks.notes import Notes
 from wavefeed.tools.preview import figures
-from wavefeed.tools.preview.overlays import Overlay, drawn_over
+from wavefeed.tools.preview.overlays import RowLabels, drawn_over
 
 _MOST_SECONDS = 30
 _AUDIO, _EVENTS = " audio", " events"  # They end the keys of the fields that are added to be shown.
 
 
-class Sound(NamedTuple):
+class ShownSound(NamedTuple):
     """`picture` is bins × frames of these `features`. Stored features have no `samples`."""
 
     label: str
@@ -37,7 +37,7 @@ class Sound(NamedTuple):
     rate: int
     picture: Floats
     features: Features
-    overlay: Overlay
+    overlay: RowLabels
 
 
 class Panels:
@@ -63,7 +63,7 @@ class Panels:
     def lines(self, versions: dict[str, Batch], row: int) -> list[Element]:
         if isinstance(self.task, Notes):
             return [_rolls(versions, row)]
-        lines: list[tuple[Sound, ...]] = []
+        lines: list[tuple[ShownSound, ...]] = []
         for key in self._keys:
             lines += zip(*(self._sounds(key, label, batch, row) for label, batch in versions.items()), strict=True)
         seconds = min(_MOST_SECONDS, max((sound.seconds for line in lines for sound in line), default=0))
@@ -75,10 +75,11 @@ class Panels:
             elements.append(tag("div", *(_figure(sound, low, high, seconds) for sound in line), class_="line"))
         return elements
 
-    def _sounds(self, key: str, label: str, batch: Batch, row: int) -> list[Sound]:
+    def _sounds(self, key: str, label: str, batch: Batch, row: int) -> list[ShownSound]:
         """One for each of the field's listed clips and views."""
         outputs: Any = self.task._graphs.get(batch.get("rate"), self.task._graph).outputs
-        output, sounds = outputs[key], []
+        output = outputs[key]
+        sounds = []
         names = ["clip"] * output.sound.read.is_listed + ["view"] * (output.sound.read.views > 1)
         for place in _places(batch[key][row]):
             prefix = [key] * (len(self._keys) > 1 or self.task._binding.names_fields)
@@ -88,8 +89,8 @@ class Panels:
             sounds.append(_sound(", ".join([*prefix, label]), output, values[key], values.get(key + _AUDIO), overlay))
         return sounds
 
-    def _overlay(self, shown_key: str, outputs: dict[str, Output], batch: Batch, place: tuple[int, ...]) -> Overlay:
-        overlay = Overlay({}, {})
+    def _overlay(self, shown_key: str, outputs: dict[str, Output], batch: Batch, place: tuple[int, ...]) -> RowLabels:
+        overlay = RowLabels({}, {})
         for key, output in outputs.items():
             if isinstance(output, Events) and self._shown_on(output) == shown_key:
                 overlay.events[output.name] = event_records(_at(batch[key], place))
@@ -119,21 +120,22 @@ def _at(values: Any, place: tuple[int, ...]) -> Any:
     return _at(values[place[0]], place[1:]) if place else values
 
 
-def _sound(label: str, output: Framed, values: Floats, samples: Floats | None, overlay: Overlay) -> Sound:
-    rate, seconds = int(output.sound.rate), values.shape[-1] / output.frame_rate
+def _sound(label: str, output: Framed, values: Floats, samples: Floats | None, overlay: RowLabels) -> ShownSound:
+    rate = int(output.sound.rate)
+    seconds = values.shape[-1] / output.frame_rate
     shown = values[..., : round(_MOST_SECONDS * output.frame_rate)]
     if not isinstance(output, FeatureFrames):
         n_fft = 1 << round(math.log2(max(rate / 20, 256)))
         features = Features(rate=rate, n_fft=n_fft, hop=n_fft // 4, mels=min(80, n_fft // 8))
         picture = features(np.pad(np.nan_to_num(shown.mean(axis=0)), (0, max(0, n_fft - shown.shape[1]))))
-        return Sound(label, seconds, shown, rate, picture, features, overlay)
+        return ShownSound(label, seconds, shown, rate, picture, features, overlay)
     picture = shown.mean(axis=0) if shown.ndim == 3 else shown
     if not picture.shape[1]:
         picture = np.zeros((len(picture), 1), np.float32)
     if not (output.features.log or output.features.normalize or output.features.function):
         picture = np.log(np.maximum(picture, 1e-5))
     heard = None if samples is None else samples[:, : _MOST_SECONDS * rate]
-    return Sound(label, seconds, heard, rate, picture, output.features, overlay)
+    return ShownSound(label, seconds, heard, rate, picture, output.features, overlay)
 
 
 def _bin_labels(features: Features) -> list[str]:
@@ -145,7 +147,7 @@ def _bin_labels(features: Features) -> list[str]:
     return [f"{hz / 1000:.1f} kHz" if hz >= 1000 else f"{hz:.0f} Hz" for hz in peaks_hz]
 
 
-def _figure(sound: Sound, low: float, high: float, line_seconds: float) -> Element:
+def _figure(sound: ShownSound, low: float, high: float, line_seconds: float) -> Element:
     remarks = [f"{sound.seconds:.1f} s"]
     if sound.seconds > _MOST_SECONDS:
         remarks.append(f"the first {_MOST_SECONDS} are shown")

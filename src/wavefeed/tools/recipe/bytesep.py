@@ -28,7 +28,8 @@ _AUGMENTATIONS = (*_PER_SOURCE, "remixing_sources", "paired_input_target_data")
 
 class IndexConfig:
     def __init__(self, path: Path, workspace: Path) -> None:
-        self.document, self._workspace = Document(path), workspace
+        self.document = Document(path)
+        self._workspace = workspace
         self.rate = self.document.value(checks.whole, "sample_rate")
         self.sources = list(self.document.value(_names, "train", "source_types"))
 
@@ -61,7 +62,8 @@ class IndexConfig:
 
     def write_index(self) -> tuple[Path, dict[str, int]]:
         """The pickle that bytesep's trainer reads. Returns its path, and each source's count of segments."""
-        file, size = self._workspace / self.document.value(_path, "train", "indexes"), self.samples("segment_seconds")
+        file = self._workspace / self.document.value(_path, "train", "indexes")
+        size = self.samples("segment_seconds")
         if not file.resolve().is_relative_to(self._workspace.resolve()):
             message = "indexes lies outside the workspace. Give a path within it."
             raise self.document.error(("train", "indexes"), message)
@@ -71,7 +73,8 @@ class IndexConfig:
                 hop = round(hop_seconds * self.rate)
                 counts = np.maximum(window_counts(integers(corpus.table, "frames"), size, hop), 1).tolist()
                 for row, count in zip(corpus.table.to_pylist(), counts, strict=True):
-                    path, base = Path(row["path"]), self._workspace.absolute()
+                    path = Path(row["path"])
+                    base = self._workspace.absolute()
                     path = self._workspace / path.relative_to(base) if path.is_relative_to(base) else path
                     clip = {"hdf5_path": str(path), "key_in_hdf5": row["stem"]}
                     starts = range(0, count * hop, hop)

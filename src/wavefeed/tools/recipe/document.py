@@ -10,7 +10,9 @@ import yaml
 
 from wavefeed.errors import OptionError, WavefeedError, suggestion
 
-_MOST_BYTES, _DEEPEST, _MOST_VALUES = 1 << 20, 32, 100_000
+_MOST_BYTES = 1 << 20
+_DEEPEST = 32
+_MOST_VALUES = 100_000
 
 Place = tuple[str | int, ...]
 
@@ -115,7 +117,9 @@ def _refuse_if_huge(path: Path, content: bytes) -> None:
         raise WavefeedError(
             f"{path}: is over {_MOST_BYTES >> 20} MB, the limit for a recipe. List clips in a manifest."
         )
-    count, sizes, unclosed = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    count = 0
+    sizes = dict[str | None, int]()
+    unclosed = list[tuple[str | None, int]]()
     for event in yaml.parse(content, NumberLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, count))

@@ -76,7 +76,8 @@ class Recipe:
         """The recipe's loader, with any of `Loader`'s options overridden."""
         for name in overrides:
             checks.choice("loader option", name, _options(Loader, "task"))
-        options, task = self._reading.loader_options(overrides), self._reading.task()
+        options = self._reading.loader_options(overrides)
+        task = self._reading.task()
         document = getattr(self._reading, "document", None)
         with document.blaming("loader") if document else contextlib.nullcontext():
             return Loader(task, **options)
@@ -84,7 +85,10 @@ class Recipe:
 
 class _Bytesep:
     def __init__(self, index: IndexConfig, train: TrainConfig, gpus: int) -> None:
-        self._index, self._train, self._gpus, self.document = index, train, gpus, train.document
+        self._index = index
+        self._train = train
+        self._gpus = gpus
+        self.document = train.document
 
     def task(self) -> Task:
         task = self._train.task(self._index)
@@ -99,7 +103,8 @@ class _Bytesep:
 
 class _Own:
     def __init__(self, document: Document) -> None:
-        self.document, self._folder = document, document.path.absolute().parent
+        self.document = document
+        self._folder = document.path.absolute().parent
         if isinstance(document.data, dict) and "train" in document.data:
             raise document.error(("train",), "This looks like bytesep's YAML. Load it with Recipe.from_bytesep.")
         sections = document.mapping((), document.data, ("corpus", *_TASKS, "loader"))
@@ -107,7 +112,8 @@ class _Own:
         if "corpus" not in sections or len(kinds) != 1:
             wanted = " or ".join(f"`{kind}:`" for kind in _TASKS)
             raise document.error((), f"A recipe needs a `corpus:` section and one of {wanted}; see docs/recipes.md.")
-        self._kind, corpus = kinds[0], sections["corpus"]
+        self._kind = kinds[0]
+        corpus = sections["corpus"]
         self._by_stem = self._kind == "mixtures" and isinstance(corpus, dict) and "path" not in corpus
         self._corpora = {
             stem: self._listed(("corpus", stem) if self._by_stem else ("corpus",), value, self._corpus_options)
@@ -172,10 +178,8 @@ class _Own:
             raise self.document.error(place, "with_events maps names to files, as in `{words: ali.ctm}`.")
         sources = {}
         for name, each in value.items():
-            given, known = (
-                each if isinstance(each, dict) else {"source": each},
-                _options(Corpus.with_events, "self", "name"),
-            )
+            given = each if isinstance(each, dict) else {"source": each}
+            known = _options(Corpus.with_events, "self", "name")
             options = self.document.mapping((*place, name), given, known)
             with self.document.blaming(*place, name):
                 sources[name] = options | {"source": located(options.get("source"), self._folder)}
@@ -195,7 +199,8 @@ class _Own:
             if isinstance(options.get(name), dict):
                 with document.blaming(kind, name):
                     options[name] = build(**document.mapping((kind, name), options[name], _options(build)))
-        specs, place = options.get("augment") or [], (kind, "augment")
+        specs = options.get("augment") or []
+        place = (kind, "augment")
         if kind == "mixtures" and isinstance(specs, dict):
             effects = {stem: self._listed((*place, stem), each or [], self._effect) for stem, each in specs.items()}
             return options | {"augment": effects}
