@@ -1,4 +1,5 @@
 import atexit
+import gc
 import json
 import os
 import shutil
@@ -22,6 +23,12 @@ atexit.register(shutil.rmtree, os.environ["WAVEFEED_CACHE"], ignore_errors=True)
 # Seeded, and without a deadline, since a first call may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Trainers collect garbage at every start, and would walk through all imported modules each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -264,4 +264,4 @@ def test_the_end_of_a_long_member_of_a_tar_is_checked(tmp_path):
     for read in (lambda: corpus.audio(0, 0, 100), lambda: corpus.pack(tmp_path / "pack")):
         with refused("a.tar", "does not match the tar's index"):
             read()
-    assert "damaged_pack" in [finding.kind for finding in scan(corpus, [], None, {}, lambda *_: None)]
+    assert "damaged_pack" in [finding.kind for finding in scan(corpus, [], None, {}, lambda *_: None).findings]
