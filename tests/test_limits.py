@@ -21,6 +21,7 @@ def test_the_manual_states_each_limit():
     } == limits.MOST
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [

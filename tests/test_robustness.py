@@ -114,6 +114,7 @@ def open_and_read(path):
             assert len(corpus.audio(row)[0] if clip["channels"] else corpus.notes(row)["end"]) == clip["frames"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MANIFESTS)
 def test_damaged_manifests(tmp_path, name):
     for folder in ("wavs", "clips"):
@@ -145,12 +146,13 @@ def write_files(folder, contents):
         write_tar(folder / name, members)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layout", "name", "text", "others"), FOLDERS, ids=[each[0] for each in FOLDERS])
 def test_damaged_files_beside_the_audio(tmp_path, layout, name, text, others):
     audio = write_wav(tmp_path / "a.wav", noise(800), 800).read_bytes()
     contents = {other: audio if content is None else content.encode() for other, content in others.items()}
     write_files(folder := tmp_path / "corpus", contents | {name: text.encode()})
-    corpus = wf.Corpus.open(folder)
+    corpus = wf.Corpus.open(folder, split_from=name if layout == "folder" else "auto")
     assert (read_as(corpus)[0]["layout"], len(corpus) > 0) == (layout, True)
 
     @settings(max_examples=int(os.environ.get("WAVEFEED_FUZZ_COPIES", "40")))
@@ -158,10 +160,16 @@ def test_damaged_files_beside_the_audio(tmp_path, layout, name, text, others):
     def check(edits):
         write_files(folder, contents | {name: edited(text.encode(), edits)})
         open_and_read(folder)
+        if layout == "folder":
+            with contextlib.suppress(wf.WavefeedError):
+                wf.Corpus.open(folder, split_from=name)
+            with contextlib.suppress(wf.WavefeedError):
+                wf.Corpus.open(folder, layout=layout, split_from=None).with_table(folder / name)
 
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["wav.sdb", "opus.sdb", "a.rmi", "a.wav", "a.flac"])
 def test_damaged_containers(shared, tmp_path, name):
     midi = write_midi(tmp_path / "x.mid", played(60, 0, 9) + played(62, 5, 300)).read_bytes()
@@ -298,6 +306,7 @@ for pid in [child(lambda: pack("shared")) for _ in range(2)]:
 """
 
 
+@pytest.mark.slow
 def test_packing_that_is_killed_runs_out_of_room_or_races(clips, tmp_path, monkeypatch):
     monkeypatch.setattr("wavefeed.stores.packing._SHARD_BYTES", 50_000)
     source = os.path.commonpath(clips.table["path"].to_pylist()) + "/.."

@@ -66,6 +66,7 @@ def test_dropout_add_and_multiply():
         np.testing.assert_array_equal(applied(spec + ",domain=spectrogram]", twos, 50)[0], result.clip(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 def test_spectrogram_effects_work_with_every_preset(tmp_path, preset):
     features = wf.Features.preset(preset)

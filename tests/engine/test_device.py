@@ -75,6 +75,7 @@ def songs(tmp_path_factory):
     return wf.Corpus.open(folder).pack(folder / "pack")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [*every_effect("SOURCE"), *VARIANTS])
 def test_each_effect(device, pack, songs, noise_folder, spec):
     effect = parse(spec.replace("SOURCE", str(noise_folder)))
@@ -94,6 +95,7 @@ def test_each_effect(device, pack, songs, noise_folder, spec):
         assert (effect.name in stages) == suits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("normalize", [None, "utterance", "corpus"])
 @pytest.mark.parametrize("seconds", [None, 0.4])

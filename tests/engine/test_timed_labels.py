@@ -95,6 +95,7 @@ STRETCHING = [
 
 
 # The phase vocoder's long frames leave a faint tail after a tone of 0.5 that stops dead.
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "loudest_between"), [("splice", 0.05), ("auto", 0.1)])
 @settings(max_examples=40)
 @given(

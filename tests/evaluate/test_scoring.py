@@ -133,6 +133,7 @@ def test_scores_of_training_and_test_tracks_are_not_mixed(command, shared):
     assert counts == [1, 2]
 
 
+@pytest.mark.slow
 def test_stem_files_score_as_museval_scores_their_16_bit_copies(shared):
     coded, plain = (wf.Corpus.open(shared / "data/stems" / name, split="train") for name in ("musdb18", "musdb18_wav"))
     bass, drums, mixture, other, vocals = (plain.audio(row, frames=299880) for row in range(5))

@@ -49,6 +49,7 @@ def random_fields(random, corpus, count):
     return {f"field{number}": pick(kinds)() for number in range(count)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(25))
 def test_threads_ranks_and_resuming_change_no_bit(talks, seed):
     def loader(**options):
@@ -70,6 +71,7 @@ def second_batch(corpus, fields):
     return bits(wf.Loader(wf.Examples(corpus, fields), batch_size=6).batch(1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_adding_a_field_changes_no_other(talks, seed):
     fields = random_fields(np.random.default_rng(seed), talks, 6)

@@ -59,6 +59,7 @@ def counted(batches):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     LEGS,

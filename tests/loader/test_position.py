@@ -181,5 +181,6 @@ def test_workers_of_a_dataloader_that_would_repeat_batches_are_refused(is_built_
     assert through_workers(lambda _: loader, 0) == list(range(16))
 
 
+@pytest.mark.slow
 def test_workers_of_a_dataloader_may_be_ranks():
     assert through_workers(lambda worker: loader_of(rank=worker.id, world_size=2), 2) == list(range(16))

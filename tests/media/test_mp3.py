@@ -75,6 +75,7 @@ def test_every_real_file(shared):
         assert_agrees(file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["mono", "joint"])
 def test_damage_inside_frames_gives_finite_sound_or_our_error(tmp_path, mode):
     """The headers stay whole, so that the damage reaches the decoder."""

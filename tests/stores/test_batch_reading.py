@@ -48,6 +48,7 @@ def python_calls(task, rows):
     return events.count("call") + events.count("c_call")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["files", "tar", "parquet", "pack"])
 @pytest.mark.parametrize("suffix", ["wav", "flac", *CODECS])
 def test_a_row_costs_no_python_and_has_its_file_s_samples(tmp_path, suffix, store):

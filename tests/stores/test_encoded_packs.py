@@ -309,6 +309,7 @@ def test_a_damaged_clip_is_named_skipped_scanned_and_mended(source, tmp_path, co
     assert files(out) == whole
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", STORAGES)
 def test_batches_are_the_same_from_a_url_on_threads_and_after_pickling(clips, noise_folder, tmp_path, storage):
     batches = []

@@ -73,6 +73,7 @@ def whisper_tokenizer():
     return transformers.AutoTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
 
 
+@pytest.mark.slow
 def test_whisper_s_decoder_reads_just_what_its_tokenizer_wrote(librispeech, whisper_tokenizer):
     model, inputs = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny"), {}
     model.model.decoder.register_forward_pre_hook(lambda _, __, given: inputs.update(given), with_kwargs=True)

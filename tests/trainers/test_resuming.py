@@ -28,6 +28,7 @@ def stops_up_to(last):
     return st.lists(st.integers(1, last), min_size=2, max_size=3, unique=True).map(sorted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", TRAINERS)
 @settings(max_examples=6)
 @given(stops=stops_up_to(11), accumulate=st.sampled_from([1, 2]))
@@ -42,6 +43,7 @@ def test_a_run_that_is_stopped_again_and_again_equals_an_unbroken_one(
     assert weights == runs.broken_run(train, thirteen, folder / "whole", (), accumulate=accumulate)[1]
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     stops=stops_up_to(8),
@@ -68,6 +70,7 @@ def by_epoch(batches):
     return [sorted(rows[first : first + 13]) for first in range(0, len(rows), 13)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", TRAINERS)
 @settings(max_examples=10)
 @given(

@@ -154,6 +154,7 @@ def test_users_text_stays_text_on_the_page_and_in_a_notebook(command):
     assert "Corpus of 12 clips, 1 s; the first 10:" in page.texts
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_demo_s_page_works_in_a_browser(command):
     page = Path(command("demo")["page"])
