@@ -29,5 +29,5 @@ nav:
   - Data: [corpora.md, scan.md, packs.md, tars.md, events.md, frames.md]
   - Tasks: [fields.md, scenes.md, conversations.md, speech.md, excerpts.md, separation.md, notes.md, features.md, augmentation.md]
   - Training: [loader.md, trainers.md, gpu.md, scale.md, recipes.md, preview.md, limits.md]
-  - About: [comparison.md, migrating.md, CHANGELOG.md, benchmarks.md, architecture.md]
+  - About: [comparison.md, migrating.md, CHANGELOG.md, benchmarks.md, formats.md, architecture.md]
   - api.md

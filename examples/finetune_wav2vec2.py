@@ -19,7 +19,7 @@ import transformers
 import wavefeed as wf
 from wavefeed.huggingface import Trainer
 
-EFFECTS = ["speed[factor=0.9|1|1.1]", "noise[snr=25~10,p=0.5]"]
+EFFECTS = ["speed[factor=0.9|1|1.1]", "noise[snr=15..35,p=0.5]"]
 
 
 def word_error_rate(tokenizer: transformers.Wav2Vec2CTCTokenizer, best_ids: np.ndarray, labels: np.ndarray) -> float:

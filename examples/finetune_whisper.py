@@ -17,7 +17,7 @@ import transformers
 import wavefeed as wf
 from wavefeed.huggingface import Seq2SeqTrainer
 
-EFFECTS = ["speed[factor=0.9|1|1.1]", "noise[snr=25~10,p=0.5]", "spec_augment[time_share=0.1]"]
+EFFECTS = ["speed[factor=0.9|1|1.1]", "noise[snr=15..35,p=0.5]", "spec_augment[time_share=0.1]"]
 MOST_SECONDS = 26  # Slowed down, a clip must still fit the model's 30.
 
 

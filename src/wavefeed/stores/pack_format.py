@@ -1,4 +1,4 @@
-"""The pack format, and opening a pack. docs/packs.md describes the files."""
+"""The pack format, and opening a pack. docs/formats.md describes the files."""
 
 import contextlib
 import functools

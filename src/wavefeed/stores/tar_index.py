@@ -1,4 +1,4 @@
-"""What a tar holds, found once and kept in the cache or beside the tar. docs/tars.md describes the file."""
+"""What a tar holds, found once and kept in the cache or beside the tar. docs/formats.md describes the file."""
 
 import contextlib
 import hashlib
