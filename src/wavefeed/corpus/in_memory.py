@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from wavefeed.corpus.formats.arrow_rows import SplitRows, rows_of
+from wavefeed.corpus.formats.arrow_rows import SplitRows, held_listing
 from wavefeed.corpus.manifests import selected
 from wavefeed.corpus.parsing.at_urls import with_plain_urls
 from wavefeed.corpus.parsing.checking import checked, checked_in_memory
@@ -29,10 +29,10 @@ def is_table(value: object) -> bool:
 
 def open_table(source: Source, given: Any) -> tuple[pa.Table, Store]:
     try:
-        rows = [row for part in _parts(given) for row in rows_of(source, NAME, part)]
+        parts = [held_listing(source, NAME, part) for part in _parts(given)]
     except (BadMediaError, pa.ArrowException) as error:
         raise WavefeedError(f"{NAME}: {error}") from error
-    listing = with_plain_urls(Listing.of_rows(rows))
+    listing = with_plain_urls(Listing.joined(parts))
     listing = selected(source, listing, by_files="_content" not in listing.hints)
     return checked_in_memory(source, listing) if "_content" in listing.hints else checked(source, listing)
 

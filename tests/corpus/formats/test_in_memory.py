@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import RATE, bits, flac_bytes, noise, refused, whole_batch, write_wav
 
@@ -130,3 +131,32 @@ def test_a_window_of_an_array_reads_only_its_part(make):
 def test_a_frame_may_hold_path_objects_and_mixed_columns(tmp_path):
     frame = pd.DataFrame({"path": [write_wav(tmp_path / f"{name}.wav", CLIPS[0]) for name in "ab"], "note": [1, "x"]})
     assert wf.Corpus.open(frame).table.select(["id", "note"]).to_pydict() == {"id": ["a", "b"], "note": ["1", "x"]}
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        ({"start": [0.0, float("nan")], "end": [0.1, 0.1]}, "no number"),
+        ({"start": [0.0, None], "end": [0.1, 0.1]}, "start is blank"),
+        ({"start": [0.0, None], "duration": [0.1, 0.1]}, "has no start"),
+    ],
+)
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_row_that_lost_its_start_is_not_taken_from_the_beginning(tmp_path, times, cause, as_file):
+    table = pa.table({"path": [str(write_wav(tmp_path / "a.wav", noise(RATE)))] * 2} | times)
+    pq.write_table(table, tmp_path / "rows.parquet")
+    corpus = wf.Corpus.open(tmp_path / "rows.parquet" if as_file else table, on_error="skip")
+    assert corpus.table["frames"].to_pylist() == [RATE // 10]
+    assert [(problem.line, cause in str(problem)) for problem in corpus.problems] == [(2, True)]
+
+
+def test_lines_and_ids_run_on_through_many_row_groups(tmp_path):
+    name = write_wav(tmp_path / "a.wav", noise(100)).name
+    pq.write_table(pa.table({"path": [name] * 4500 + [""]}), tmp_path / "named.parquet", row_group_size=700)
+    with refused("named.parquet:4501", "names no audio"):
+        wf.Corpus.open(tmp_path / "named.parquet")
+    files = [flac_bytes(noise(10))] * 4500 + [FILES[1]]
+    pq.write_table(pa.table({"audio": files}), tmp_path / "embedded.parquet", row_group_size=700)
+    corpus = wf.Corpus.open(tmp_path / "embedded.parquet")
+    assert corpus.table["id"].to_pylist() == [str(row) for row in range(4501)]
+    np.testing.assert_array_equal(corpus.audio(4500)[0], CLIPS[1])

@@ -1,17 +1,15 @@
 """JSON Lines of chat messages. The rows have no audio of their own: the column `audios` lists each one's files."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from wavefeed.corpus.formats.table import splits_of_each
-from wavefeed.corpus.formats.without_audio import row_without_audio
 from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.conversations import AUDIO_KEYS, AUDIOS, MESSAGE_KEYS, MESSAGES, conversation_of
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
-from wavefeed.errors import WavefeedError
+from wavefeed.corpus.parsing.listing import NO_AUDIO
 
 _TURNS = re.compile(rf'"({"|".join(MESSAGE_KEYS)})"\s*:\s*\[\s*\{{')
 
@@ -22,7 +20,7 @@ class Conversations(Layout):
     def recognises(self, source: Source) -> bool:
         """Where each row has one file in a column of paths, that is its own audio, as in any table."""
         return any(
-            _is_one_list(source, manifest)
+            json_lines.is_one_list(source, manifest)
             or not all(_has_one_file(json_lines.parsed(line)) for _, line in source.lines(manifest))
             for manifest in _manifests(source)
         )
@@ -30,11 +28,15 @@ class Conversations(Layout):
     def rows(self, source: Source) -> Iterator[Row]:
         source.refuse_columns("a list of conversations")
         for manifest, split in splits_of_each(source, _manifests(source)).items():
-            for line, record in _records(source, manifest):
+            for line, record in json_lines.objects_or_items(source, manifest):
                 try:
-                    yield split | row_without_audio(manifest, line, _in_one_form(source, manifest, record))
+                    row = _in_one_form(source, manifest, record)
                 except ValueError as error:
                     source.reject(manifest, line, str(error))
+                    continue
+                row |= {name: str(row[name]) for name in ("id", "speaker", "text") if row.get(name) is not None}
+                row["id"] = row.get("id") or f"{manifest.stem}/{line}"
+                yield split | row | {"path": manifest, "_origin": (manifest, line), "_decoder": NO_AUDIO}
 
 
 def _manifests(source: Source) -> list[Path]:
@@ -44,21 +46,6 @@ def _manifests(source: Source) -> list[Path]:
 
 def _has_one_file(record: Row | None) -> bool:
     return record is None or any(isinstance(record.get(key), str) and record[key] for key in ALIASES["path"])
-
-
-def _is_one_list(source: Source, manifest: Path) -> bool:
-    return source.first_line(manifest).startswith("[")
-
-
-def _records(source: Source, manifest: Path) -> Iterator[tuple[int, Row]]:
-    """The items of one JSON list are numbered as lines would be."""
-    if not _is_one_list(source, manifest):
-        return json_lines.objects(source, manifest)
-    try:
-        records = json.loads(source.text(manifest))
-    except json.JSONDecodeError as error:
-        raise WavefeedError(f"{manifest}:{error.lineno}: is not valid JSON ({error.msg}). Correct it.") from error
-    return ((number, each if isinstance(each, dict) else {}) for number, each in enumerate(records, 1))
 
 
 def _in_one_form(source: Source, manifest: Path, record: Row) -> Row:

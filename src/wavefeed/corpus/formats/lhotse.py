@@ -1,7 +1,6 @@
 """Lhotse's manifests: recordings with supervisions, or simple cuts. A row is a supervision, where there are any."""
 
 import contextlib
-import json
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -81,7 +80,7 @@ def _without_repeats(listing: Listing) -> Listing:
 def _rows(source: Source, kind: str, manifests: dict[Path, list[Path]]) -> Iterator[Row]:
     for manifest, split in source.splits_named_by(list(manifests)).items():
         recordings = _recordings(source, manifests[manifest])
-        for number, record in _objects(source, manifest):
+        for number, record in json_lines.objects_or_items(source, manifest):
             try:
                 rows = [_row(source, manifest, *parts) for parts in _utterances(kind, record, recordings)]
             except _UnusableError as error:
@@ -100,7 +99,7 @@ def _with_recordings(supervisions: Path, files: list[Path]) -> list[Path]:
 def _recordings(source: Source, files: list[Path]) -> dict[str, Row]:
     recordings: dict[str, Row] = {}
     for file in files:
-        for number, record in _objects(source, file):
+        for number, record in json_lines.objects_or_items(source, file):
             if recordings.setdefault(str(record.get("id")), record) != record:
                 raise WavefeedError(f"{file}:{number}: another recording has the id {record.get('id')!r}. Rename one.")
     return recordings
@@ -120,17 +119,6 @@ def _by_kind(source: Source, files: list[Path]) -> dict[str, list[Path]]:
         if kinds and '"duration"' in head and '"id"' in head and '"audio_filepath"' not in head:
             found.setdefault(kinds[0], []).append(file)
     return found
-
-
-def _objects(source: Source, manifest: Path) -> Iterator[tuple[int, Row]]:
-    """In a JSON list, an entry's number stands in for its line."""
-    if not source.first_line(manifest).startswith("["):
-        return json_lines.objects(source, manifest)
-    try:
-        entries = json.loads(source.text(manifest))
-    except (ValueError, RecursionError) as error:
-        raise WavefeedError(f"{manifest}:{getattr(error, 'lineno', 1)}: is not valid JSON. Write it again.") from error
-    return enumerate((each if isinstance(each, dict) else {} for each in entries), 1)
 
 
 def _utterances(kind: str, record: Row, recordings: dict[str, Row]) -> list[tuple[Row, Row, float]]:

@@ -17,9 +17,8 @@ LABELS = ("id", "text", "speaker", "language", "gender")
 _SOURCE = pa.struct({"type": pa.string(), "channels": pa.list_(pa.int64()), "source": pa.string()})
 _RECORDING = {"id": pa.string(), "sources": pa.list_(_SOURCE), "transforms": pa.null()}
 _SPAN = {"start": pa.float64(), "duration": pa.float64(), "channel": pa.int64()}
-_SUPERVISION = (
-    dict.fromkeys(LABELS, pa.string()) | _SPAN | {"alignment": pa.null(), "custom": pa.null()}
-)  # Those go by row.
+_READ_BY_ROW = {"alignment": pa.null(), "custom": pa.null()}  # A line with any value here does not fit.
+_SUPERVISION = dict.fromkeys(LABELS, pa.string()) | _SPAN | _READ_BY_ROW
 _SCHEMAS = {
     "recordings": _RECORDING,
     "supervisions": _SUPERVISION | {"recording_id": pa.string()},

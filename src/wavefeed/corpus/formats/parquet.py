@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from wavefeed.corpus.formats.arrow_rows import Fields
+from wavefeed.corpus.formats.arrow_rows import Fields, embedded_listing, named_listing
 from wavefeed.corpus.formats.commonvoice import HELD_OUT_LISTS, VALIDATED
-from wavefeed.corpus.formats.table import finished_row
-from wavefeed.corpus.formats.without_audio import row_without_audio
+from wavefeed.corpus.formats.without_audio import listing_without_audio
 from wavefeed.corpus.parsing import json_lines
 from wavefeed.corpus.parsing.layout import Layout, Row, Source
+from wavefeed.corpus.parsing.listing import Listing
 from wavefeed.corpus.parsing.splits import canonical_split, plain_split
 from wavefeed.corpus.parsing.walking import files_in, first_file
 from wavefeed.errors import Problem
@@ -23,8 +24,8 @@ from wavefeed.media.decode import MIDI_SUFFIXES
 from wavefeed.media.info import BadMediaError
 from wavefeed.media.parquet import Cell, parquet_file
 from wavefeed.media.remote import RemoteParquet
-from wavefeed.stores.tables.nested import Element, as_text
-from wavefeed.stores.tables.values import is_bulky
+from wavefeed.stores.tables.nested import as_text
+from wavefeed.stores.tables.values import is_bulky, listed, repeated
 from wavefeed.system.finding import files_at
 from wavefeed.system.folders import Folder
 from wavefeed.system.places import is_url, pack_folder
@@ -36,6 +37,20 @@ _METADATA = "metadata.parquet"  # Describes the audio files beside it.
 _FETCHING_THREADS = 16
 _SHARD = re.compile(r"[-_.]?\d+(?:-of-\d+.*)?$")
 _COMMON_VOICE_LISTS = (VALIDATED, "invalidated", "other", "reported")
+_MARKS = ("speaker", "text", "split")
+_FILE_HINT = "_file"  # The audio file's name as the table has it, even if the audio is embedded.
+_ROWS_AT_ONCE = 2000
+
+
+class _Part(NamedTuple):
+    """Some rows of a file. Those without an id are named by the `prefix` and their number from `first`."""
+
+    path: Path
+    file: Any
+    split: Row
+    prefix: str | None
+    first: int
+    first_line: int
 
 
 class Parquet(Layout):
@@ -46,7 +61,7 @@ class Parquet(Layout):
             return True
         return not source.first_audio and str(first_file(source.path, {*_SUFFIXES, *MIDI_SUFFIXES})).endswith(_SUFFIXES)
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> Listing:
         files: dict[Path, Any] = {}
         if is_url(source.path):
             files = {Path(str(file)): RemoteParquet(file) for file in files_at(remote_places(source))}
@@ -55,7 +70,7 @@ class Parquet(Layout):
             files = {path: path.absolute() for path, _ in files_in(source.path, _SUFFIXES)}
         splits = _splits(source, list(files))
         if VALIDATED not in source.splits:
-            return (row for _, row in _rows(source, files, splits))
+            return Listing.joined(list(_parts(source, files, splits)))
         return _with_validated(source, files, splits)
 
 
@@ -68,8 +83,7 @@ def remote_places(source: Source) -> list[tuple[Folder, str]]:
     return [(pack_folder(url.rpartition("/")[0]), url.rpartition("/")[2]) for url in urls]
 
 
-def _rows(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Iterator[tuple[Row, Row]]:
-    """Each record, and the row that it gives."""
+def _parts(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Iterator[Listing]:
     counts: Counter[str | None] = Counter()
     names = {split.get("split") for split in splits.values()}
     is_common_voice = "train" in names and (names & {VALIDATED, "invalidated"} or {"other", "test"} <= names)
@@ -97,47 +111,35 @@ def _rows(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> It
         try:
             if not is_wanted(path):
                 counts[prefix] += _count(files[path]) if prefix != name else 0  # Later rows keep their numbers.
-                yield from (
-                    [] if is_spare(path) else [({}, {"path": path, **split})]
-                )  # Enough to say that the split exists.
+                if not is_spare(path):
+                    yield Listing.of_rows([{"path": path, **split}])  # Enough to say that the split exists.
                 continue
             with parquet_file(files[path], parts_ahead) as file:
                 fields = Fields(source, path, file.schema_arrow)
-                for line, (cell, record) in enumerate(_records(fields, files[path], file), 1):
-                    parts = [_dataset_of(record), prefix, str(counts[prefix])]
-                    counts[prefix] += 1
-                    if fields.lacks_audio:
-                        row = row_without_audio(
-                            path, line, record | {"id": record.get("id") or "/".join(filter(None, parts))}
-                        )
-                    elif cell is None:
-                        row = finished_row(source, path, line, record)
-                    else:
-                        decoder = "note_lists" if cell.column == "notes" else None
-                        place = {"path": path, "_content": cell, "_decoder": decoder}
-                        row = record | {"id": record.get("id") or "/".join(filter(None, parts))} | place
-                    yield from [(record, split | row)] if row else []
+                first_line = 1
+                for groups, table in _group_runs(fields, file):
+                    part = _Part(path, files[path], split, prefix, counts[prefix], first_line)
+                    yield _listing(source, fields, part, groups, table)
+                    counts[prefix] += sum(groups.values())
+                    first_line += sum(groups.values())
         except (BadMediaError, pa.ArrowException) as error:
             source.report(Problem(str(files[path]), None, str(error)))
 
 
-def _with_validated(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Iterator[Row]:
+def _with_validated(source: Source, files: dict[Path, Any], splits: dict[Path, Row]) -> Listing:
     """As in Common Voice's own lists: it loses the held-out clips that were not asked for, and no clip comes twice."""
-    found = _rows(replace(source, splits=(*source.splits, *HELD_OUT_LISTS)), files, splits)
-    clips = [(_clip_of(record), canonical_split(str(row.get("split"))), row) for record, row in found]
-    held_out = {clip for clip, split, _ in clips if clip and split in HELD_OUT_LISTS and not source.may_want(split)}
-    validated = {clip for clip, split, _ in clips if clip and split == VALIDATED}
-    for clip, split, row in clips:
-        if clip not in (held_out if split == VALIDATED else validated):
-            yield row
-        else:
-            source.empty_splits.add(split)
-
-
-def _clip_of(record: Row) -> tuple[Any, ...] | None:
-    """What tells one of Common Voice's clips in any of its lists."""
-    marks = (str(record.get("path") or "").rpartition("/")[2], record.get("speaker"), record.get("text"))
-    return marks if any(marks) else None
+    listing = Listing.joined(list(_parts(replace(source, splits=(*source.splits, *HELD_OUT_LISTS)), files, splits)))
+    nothing = repeated(None, len(listing))
+    columns = [listing.hints.get(_FILE_HINT, nothing), *(listing.columns.get(name, nothing) for name in _MARKS)]
+    clips = []
+    for path, speaker, text, split in zip(*map(listed, columns), strict=True):
+        marks = (str(path or "").rpartition("/")[2], speaker, text)  # They tell a clip in any of the lists.
+        clips.append((marks if any(marks) else None, canonical_split(str(split))))
+    held_out = {clip for clip, split in clips if clip and split in HELD_OUT_LISTS and not source.may_want(split)}
+    validated = {clip for clip, split in clips if clip and split == VALIDATED}
+    is_kept = np.array([clip not in (held_out if split == VALIDATED else validated) for clip, split in clips], bool)
+    source.empty_splits.update(clips[row][1] for row in np.flatnonzero(~is_kept))
+    return listing.kept(is_kept)
 
 
 def _splits(source: Source, files: list[Path]) -> dict[Path, Row]:
@@ -158,18 +160,42 @@ def _count(path: Path | RemoteParquet) -> int:
         return int(file.metadata.num_rows)
 
 
-def _records(fields: Fields, path: Path | RemoteParquet, file: Any) -> Iterator[tuple[Cell | None, Row]]:
-    """Each row's plain values under our names, and where its notes or its audio are if the file holds them."""
+def _group_runs(fields: Fields, file: Any) -> Iterator[tuple[dict[int, int], pa.Table]]:
+    """Row groups of audio have few rows, so several are listed at once: each one's count of rows, and their columns."""
+    sizes: dict[int, int] = {}
+    tables: list[pa.Table] = []
     for group in range(file.num_row_groups):
-        table = file.read_row_group(group, fields.plain)
-        table = spilled([table], table.schema) if any(map(is_bulky, table.columns)) else table
-        records = fields.records(table, file.metadata.row_group(group).num_rows)
-        for row, record in enumerate(records):
-            yield (Cell(path, group, row, fields.holder) if fields.holder else None), record
+        try:
+            table = file.read_row_group(group, fields.plain)
+        except (pa.ArrowException, OSError):
+            if tables:  # The rows before the damage can still be used.
+                yield sizes, pa.concat_tables(tables)
+            raise
+        tables.append(spilled([table], table.schema) if any(map(is_bulky, table.columns)) else table)
+        sizes[group] = file.metadata.row_group(group).num_rows
+        if sum(sizes.values()) >= _ROWS_AT_ONCE or group + 1 == file.num_row_groups:
+            yield sizes, pa.concat_tables(tables)
+            sizes = {}
+            tables = []
 
 
-def _dataset_of(record: Row) -> str:
-    described = record.get("source")
-    if isinstance(described, Element):
-        described = as_text(described.column[described.row].as_py())
-    return str((json_lines.parsed(described) or {}).get("dataset") or "")
+def _listing(source: Source, fields: Fields, part: _Part, groups: dict[int, int], table: pa.Table) -> Listing:
+    lines = part.first_line + np.arange(sum(groups.values()))
+    columns = {name: repeated(value, len(lines)) for name, value in part.split.items()}
+    columns |= fields.columns(table)
+    if fields.holder is None and not fields.lacks_audio:
+        listing = named_listing(source, part.path, lines, columns)
+        return replace(listing, hints={_FILE_HINT: listing.places["path"]})
+    datasets = map(_dataset_of, listed(columns["source"])) if "source" in columns else [""] * len(lines)
+    names = ["/".join(filter(None, [each, part.prefix, str(row)])) for row, each in enumerate(datasets, part.first)]
+    if fields.holder is None:
+        return listing_without_audio(part.path, lines, columns, names)
+    cells = [Cell(part.file, group, row, fields.holder) for group, size in groups.items() for row in range(size)]
+    listing = embedded_listing(part.path, cells, columns, names)
+    hints = {"_decoder": ["note_lists"] * len(cells)} if fields.holder == "notes" else {}
+    return replace(listing, hints=listing.hints | hints | {_FILE_HINT: columns.get("path", repeated(None, len(cells)))})
+
+
+def _dataset_of(described: Any) -> str:
+    """As fortepyan's `source` names it."""
+    return str((json_lines.parsed(described and as_text(described)) or {}).get("dataset") or "")

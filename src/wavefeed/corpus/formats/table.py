@@ -1,6 +1,5 @@
 """CSV, TSV and JSON Lines with named columns: DeepSpeech's, Hugging Face's audio folders, and users' own."""
 
-import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -15,31 +14,20 @@ from wavefeed.arrays import Flags
 from wavefeed.corpus.parsing import delimited, json_lines
 from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.delimited import TEXT_COLUMNS
-from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source, Window
-from wavefeed.corpus.parsing.listing import WINDOW, Listing, located
-from wavefeed.corpus.parsing.records import (
-    HALF_CHARACTER,
-    SEVERAL_FILES,
-    ZIPPED,
-    Records,
-    are_zipped,
-    has_half_characters,
-)
+from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source
+from wavefeed.corpus.parsing.listing import Listing, located
+from wavefeed.corpus.parsing.named_clips import TIMES, faults_of, windows_of
+from wavefeed.corpus.parsing.records import Records
 from wavefeed.corpus.parsing.spreadsheets import AUDIO_EXPORT_NAME, GUARD_COLUMN, unguarded
 from wavefeed.corpus.parsing.text_files import with_text_files
 from wavefeed.corpus.parsing.walking import files_in, name_of
 from wavefeed.errors import WavefeedError, argument, suggestion
-from wavefeed.stores.tables.nested import Element
-from wavefeed.stores.tables.values import Values, amended, filled, flags, listed, present, repeated, texts
+from wavefeed.stores.tables.values import Values, amended, flags, listed, present, repeated, texts
 
 _SUFFIXES = ("*.csv", "*.tsv", "*.jsonl", "*.json")
 _METADATA = "metadata"  # The name of Hugging Face's manifests, which may lie at any depth.
 _FAIRSEQ_TEXTS = ("src_text", "tgt_text")
-_TIMES = ("start", "end", "duration")
-_NO_PATH = "names no audio file. Add its path, or remove the line."
-_NO_START = "has an end, but its start is blank. Add it, or write 0."
 _LISTS = re.compile(r"(\w+_)?(labels|tags|classes|ids|mids)")  # In these, `1,25` is two values.
-_NO_NUMBER = "has a time that is no number. Write seconds with a point, as in 1.5."
 
 
 class Table(Layout):
@@ -80,7 +68,7 @@ class Table(Layout):
         return _records(source, manifest, without)
 
     def _windows(self, records: Records, mapping: dict[str, str]) -> tuple[NDArray[np.void], Flags]:
-        return _windows(records, cut_to_duration="audio_filepath" in mapping)
+        return windows_of(records, cut_to_duration="audio_filepath" in mapping)
 
     def _listing(
         self, source: Source, manifest: Path, split: Row, without: Sequence[int] = ()
@@ -91,15 +79,7 @@ class Table(Layout):
         records = with_text_files(source, manifest, _renamed(source, records, mapping))
         paths = records.fields.get("path", repeated(None, len(records.lines)))
         windows, has_numbers = self._windows(records, mapping)
-        faults = {
-            _NO_PATH: ~filled(paths),
-            SEVERAL_FILES: _are_lists(paths),
-            ZIPPED: are_zipped(paths),
-            _NO_NUMBER: ~has_numbers,
-            _NO_START: _lack_starts(records),
-            HALF_CHARACTER: has_half_characters(records.fields, len(records.lines)),
-        }
-        is_good = records.reject_where(source, manifest, faults)
+        is_good = records.reject_where(source, manifest, faults_of(records, paths, has_numbers))
         if not without and 0 < is_good.sum() < len(is_good) and json_lines.first_object(source, manifest):
             # The skipped lines have had a say in the columns' types and order. They are reported already.
             return self._listing(replace(source, problems=[]), manifest, split, records.lines[~is_good].tolist())
@@ -227,26 +207,13 @@ def _records(source: Source, manifest: Path, without: Sequence[int]) -> tuple[Re
     if manifest.with_name(AUDIO_EXPORT_NAME).exists() or GUARD_COLUMN in header.names:
         fields = {unguarded(name): _unguarded(each) for name, each in records.fields.items() if name != GUARD_COLUMN}
         records = records._replace(fields=fields)
-    times = {theirs: records.fields[theirs] for theirs, ours in mapping.items() if ours in _TIMES}
+    times = {theirs: records.fields[theirs] for theirs, ours in mapping.items() if ours in TIMES}
     others = {name: each for name, each in records.fields.items() if _may_be_decimal(mapping.get(name, name))}
     return records._replace(fields=records.fields | delimited.with_points(times, others, header.separator)), mapping
 
 
 def _may_be_decimal(name: str) -> bool:
-    return name not in (*TEXT_COLUMNS, *_TIMES) and not _LISTS.fullmatch(name)
-
-
-def _lack_starts(records: Records) -> Flags:
-    """A table without any start has clips that begin with their files."""
-    if "start" not in records.fields or "end" not in records.fields:
-        return np.zeros(len(records.lines), bool)
-    return filled(records.fields["end"]) & ~filled(records.fields["start"])
-
-
-def _are_lists(paths: Values) -> Flags:
-    if isinstance(paths, list):
-        return np.array([isinstance(path, list) for path in paths], bool)
-    return np.full(len(paths), pa.types.is_list(paths.type))
+    return name not in (*TEXT_COLUMNS, *TIMES) and not _LISTS.fullmatch(name)
 
 
 def _unguarded(strings: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -280,62 +247,3 @@ def _overlaid(under: Values, over: Values, where: Flags) -> Values:
     if isinstance(under, list) or isinstance(over, list) or under.type != over.type:
         return [new if is_new else old for old, new, is_new in zip(listed(under), listed(over), where, strict=True)]
     return pc.if_else(where, over, under)
-
-
-def _windows(records: Records, *, cut_to_duration: bool) -> tuple[NDArray[np.void], Flags]:
-    """Each record's window, and whether the times that count for it are numbers.
-
-    NeMo cuts a clip to its `duration` even without an offset. In other tables that row is the whole file, and among
-    rows with a start its duration must fit that.
-    """
-    count = len(records.lines)
-    start, end, duration = (delimited.seconds_in(records.fields.get(name, repeated(None, count))) for name in _TIMES)
-    is_cut = cut_to_duration | ~np.isnan(start) | ~np.isnan(end)
-    has_numbers = ~is_cut | ~(np.isinf(start) | np.isinf(end) | np.isinf(duration))
-    if isinstance(written := records.fields.get("duration"), list):  # A JSON number beyond any float.
-        has_numbers &= ~(np.isinf(duration) & np.array([isinstance(each, int) for each in written], bool))
-    windows = np.zeros(count, WINDOW)
-    windows["rounded"] = np.isnan(start)
-    start = np.where(np.isnan(start) | (start == 0), 0, start)
-    windows["start_seconds"] = np.where(is_cut, start, np.nan)
-    with np.errstate(all="ignore"):
-        windows["end_seconds"] = np.where(
-            np.isnan(end) & ((duration != 0) | (not cut_to_duration)), start + duration, end
-        )
-    has_starts = not np.isnan(windows["start_seconds"]).all()
-    windows["end_seconds"][~is_cut & (np.isinf(duration) | (duration == 0) | (not has_starts))] = np.nan
-    return windows, has_numbers
-
-
-def finished_row(source: Source, manifest: Path, number: int, row: Row, *, cut_to_duration: bool = False) -> Row:
-    """From a line's values under our names. It is empty if the line was rejected."""
-    written = row.get("path")
-    row = row | {name: str(row[name]) for name in TEXT_COLUMNS if row.get(name) is not None}
-    if not row.get("path"):
-        source.reject(manifest, number, _NO_PATH)
-        return {}
-    if isinstance(written, list):
-        source.reject(manifest, number, SEVERAL_FILES)
-        return {}
-    if row.get("start", 0) in (None, "") and row.get("end") not in (None, ""):
-        source.reject(manifest, number, _NO_START)
-        return {}
-    try:
-        window = _window(row, cut_to_duration=cut_to_duration)
-    except (ValueError, TypeError, OverflowError):
-        source.reject(manifest, number, _NO_NUMBER)
-        return {}
-    return row | {"path": source.locate(row["path"], manifest.parent), "_origin": (manifest, number), "_window": window}
-
-
-def _window(row: Row, *, cut_to_duration: bool) -> Window | None:
-    """As `_windows`, for one row."""
-    if not cut_to_duration and {row.get("start"), row.get("end")} <= {None, ""}:
-        return None
-    times = (None if isinstance(time, Element) else time for time in map(row.get, _TIMES))
-    start, end, duration = (None if time is None or time == "" else float(time) for time in times)
-    if not all(math.isfinite(seconds or 0) for seconds in (start, end, duration)):
-        raise ValueError
-    if end is None and duration is not None and (duration or not cut_to_duration):
-        end = (start or 0) + duration
-    return Window(start or 0, end, rounded=start is None)

@@ -1,16 +1,18 @@
 """Tables that name no audio, and folders of `.npy` files. Their rows can have text, columns and frames."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from wavefeed.arrays import Integers
 from wavefeed.corpus.formats.table import our_names
 from wavefeed.corpus.parsing import delimited, json_lines
 from wavefeed.corpus.parsing.aliases import ALIASES
 from wavefeed.corpus.parsing.layout import LISTED_SUFFIXES, Layout, Row, Source
-from wavefeed.corpus.parsing.listing import NO_AUDIO
+from wavefeed.corpus.parsing.listing import NO_AUDIO, Listing, absolute_place
 from wavefeed.corpus.parsing.walking import first_file, places_in
-from wavefeed.stores.tables.values import listed
+from wavefeed.stores.tables.values import Values, filled_in, repeated, texts
 
 _TEXTS = ("id", "speaker", "text")
 
@@ -27,14 +29,9 @@ class WithoutAudio(Layout):
         first = json_lines.first_object(source, source.path)
         return may_lack_audio(first, any(isinstance(each, list) for each in first.values())) or bool(_header(source))
 
-    def rows(self, source: Source) -> Iterator[Row]:
+    def rows(self, source: Source) -> Iterable[Row]:
         if source.path.is_dir():
-            root, files = places_in(source.path, {".npy"})
-            columns = source.places_of(file.rpartition("/")[0] for file in files)
-            for file in files:
-                own = {"id": file[: -len(".npy")], "path": root / file, "_decoder": NO_AUDIO}
-                yield own | columns[file.rpartition("/")[0]].columns()
-            return
+            return _arrays(source)
         header = _header(source)
         if header:
             records = delimited.records(source, source.path, header, header.names[:2])
@@ -45,15 +42,24 @@ class WithoutAudio(Layout):
         fields = {mapping.get(name, name): values for name, values in records.fields.items()}
         if header:
             fields = {name: each if name in _TEXTS else delimited.as_numbers(each) for name, each in fields.items()}
-        for line, *values in zip(records.lines.tolist(), *map(listed, fields.values()), strict=True):
-            yield row_without_audio(source.path, line, dict(zip(fields, values, strict=True)))
+        names = [f"{source.path.stem}/{line}" for line in records.lines.tolist()]
+        return listing_without_audio(source.path, records.lines, fields, names)
 
 
-def row_without_audio(manifest: Path, line: int, record: Row) -> Row:
-    """Without an id, it is named by its file and its line."""
-    texts = {name: str(record[name]) for name in _TEXTS if record.get(name) is not None}
-    own = {"id": texts.get("id") or f"{manifest.stem}/{line}", "path": manifest, "_origin": (manifest, line)}
-    return record | texts | own | {"_decoder": NO_AUDIO}
+def _arrays(source: Source) -> Iterator[Row]:
+    root, files = places_in(source.path, {".npy"})
+    columns = source.places_of(file.rpartition("/")[0] for file in files)
+    for file in files:
+        own = {"id": file[: -len(".npy")], "path": root / file, "_decoder": NO_AUDIO}
+        yield own | columns[file.rpartition("/")[0]].columns()
+
+
+def listing_without_audio(manifest: Path, lines: Integers, fields: dict[str, Values], names: list[str]) -> Listing:
+    """The `names` stand in for missing ids."""
+    columns = fields | {name: texts(fields[name]) for name in _TEXTS if name in fields}
+    columns["id"] = filled_in(fields.get("id"), names)
+    columns["path"] = repeated(absolute_place(manifest), len(lines))
+    return replace(Listing.of_lines(manifest, lines, columns), hints={"_decoder": [NO_AUDIO] * len(lines)})
 
 
 def may_lack_audio(names: Iterable[str], has_lists: bool) -> bool:

@@ -189,7 +189,8 @@ def seconds_in(values: Values) -> NDArray[np.float64]:
     if isinstance(values, list) or values.type not in (pa.string(), pa.float64(), pa.int64(), pa.null()):
         return np.array(list(map(_number, listed(values))), np.float64)
     if values.type != pa.string():
-        return np.asarray(values.cast(pa.float64()))
+        numbers = values.cast(pa.float64())
+        return np.where(flags(pc.is_nan(numbers)), np.inf, numbers)
     is_plain = flags(pc.match_substring_regex(values, f"^{_DECIMAL.pattern}$"))
     seconds = np.asarray(pc.if_else(is_plain, values, None).cast(pa.float64())).copy()
     is_odd = filled(values) & ~is_plain

@@ -15,6 +15,7 @@ from wavefeed.arrays import Flags
 from wavefeed.corpus.parsing.delimited import column_name, distinct_names
 from wavefeed.corpus.parsing.layout import Row, Source
 from wavefeed.corpus.parsing.records import MOST_OPTIONAL_KEYS, Records, end_to_end, keys_of, line_blocks, trimmed
+from wavefeed.errors import WavefeedError
 from wavefeed.stores.tables.values import Values, escaped, filled, flags, present
 
 _NO_OBJECT = "is not a JSON object. Write one whole object on each line."
@@ -36,6 +37,22 @@ def objects(source: Source, manifest: Path) -> Iterator[tuple[int, Row]]:
             source.reject(manifest, number, _NO_OBJECT)
         else:
             yield number, row
+
+
+def is_one_list(source: Source, manifest: Path) -> bool:
+    return source.first_line(manifest).startswith("[")
+
+
+def objects_or_items(source: Source, manifest: Path) -> Iterator[tuple[int, Row]]:
+    """The items of one JSON list are numbered as lines would be."""
+    if not is_one_list(source, manifest):
+        return objects(source, manifest)
+    try:
+        items = json.loads(source.text(manifest))
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", 1)
+        raise WavefeedError(f"{manifest}:{line}: is not valid JSON ({error}). Correct it.") from error
+    return enumerate((each if isinstance(each, dict) else {} for each in items), 1)
 
 
 def parsed(line: Any) -> Row | None:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,6 @@ from numpy.typing import NDArray
 from wavefeed.arrays import Flags, Integers
 from wavefeed.corpus.parsing.layout import ROOT_SEARCHES, ROOT_VARIABLE, Row, Source, Window
 from wavefeed.corpus.parsing.records import keys_of
-from wavefeed.stores.tables.nested import Element, gathered
 from wavefeed.stores.tables.values import (
     WHITESPACE,
     Values,
@@ -75,7 +73,7 @@ class Listing:
         return cls(
             pa.table(places),
             np.array([tuple(row.get("_window") or _NO_WINDOW) for row in rows], WINDOW),
-            {name: _column([row.get(name) for row in rows]) for name in names if name not in _NO_COLUMNS},
+            {name: [row.get(name) for row in rows] for name in names if name not in _NO_COLUMNS},
             {name: [row.get(name) for row in rows] for name in _HINTS if name in names},
         )
 
@@ -96,15 +94,14 @@ class Listing:
 
     @classmethod
     def joined(cls, parts: list["Listing"]) -> "Listing":
-        """Of those that `of_lines` made."""
-        if len(parts) == 1:
-            return parts[0]
-        columns = {
-            name: concatenated([part.columns.get(name, repeated(None, len(part))) for part in parts])
-            for name in dict.fromkeys(name for part in parts for name in part.columns)
-        }
+        parts = [part for part in parts if len(part)]
+        if len(parts) <= 1:
+            return parts[0] if parts else cls.of_rows([])
+        counts = list(map(len, parts))
+        places = pa.concat_tables((part.places for part in parts), promote_options="default")
         windows = np.concatenate([part.windows for part in parts])
-        return cls(pa.concat_tables(part.places for part in parts), windows, columns, {})
+        columns = _stacked([part.columns for part in parts], counts)
+        return cls(places, windows, columns, _stacked([part.hints for part in parts], counts))
 
     def __len__(self) -> int:
         return len(self.places)
@@ -128,6 +125,11 @@ class Listing:
 
 def no_windows(count: int) -> NDArray[np.void]:
     return np.full(count, np.array(_NO_WINDOW, WINDOW))
+
+
+def absolute_place(path: Path) -> str:
+    """As a listing holds it."""
+    return escaped(_absolute([path])[0])
 
 
 def located(source: Source, written: Values, folder: Path) -> pa.ChunkedArray:
@@ -167,13 +169,13 @@ def without_suffixes(paths: pa.ChunkedArray) -> pa.ChunkedArray:
     return amended(stems, odd, [os.path.splitext(path)[0] for path in paths.filter(odd).to_pylist()])  # noqa: PTH122
 
 
-def _column(values: list[Any]) -> Values:
-    kinds = set(map(type, values))
-    if Element not in kinds:
-        return values
-    if kinds <= {Element, type(None)}:
-        return gathered(values)
-    return [each.column[each.row].as_py() if isinstance(each, Element) else each for each in values]
+def _stacked(parts: list[dict[str, Values]], counts: list[int]) -> dict[str, Values]:
+    """A part that lacks a column gets nulls."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    nulls = [repeated(None, count) for count in counts]
+    return {
+        name: concatenated([part.get(name, empty) for part, empty in zip(parts, nulls, strict=True)]) for name in names
+    }
 
 
 def _absolute(paths: Iterable[object]) -> list[str]:

@@ -1,38 +1,11 @@
-"""Columns of lists and structs: from JSON's values, and from other tables."""
+"""Columns of lists and structs, from JSON's values."""
 
 import itertools
 import json
-from dataclasses import dataclass
 from typing import Any
-
-import pyarrow as pa
 
 MOST_FIELDS = 500
 _DEEPEST = 32  # Arrow's files allow 64 levels.
-
-
-@dataclass(frozen=True, slots=True)
-class Element:
-    """Stands in a row for a value that stays in its Arrow column, and so keeps its type."""
-
-    column: pa.ChunkedArray
-    row: int
-
-
-def gathered(elements: list[Element | None]) -> "pa.ChunkedArray | list[Any]":
-    """The values as one column, or as a list if they have no one type."""
-    parts = []
-    try:
-        for _, group in itertools.groupby(elements, lambda each: id(each and each.column)):
-            run = list(group)
-            rows = pa.array([each.row for each in run if each], pa.int64())
-            if run[0] and len(run) == len(run[0].column):  # It may be mapped.
-                parts.append(pa.table({"values": run[0].column}))
-                continue
-            parts.append(pa.table({"values": run[0].column.take(rows) if run[0] else pa.nulls(len(run))}))
-        return pa.concat_tables(parts, promote_options="permissive")[0]
-    except pa.ArrowException:
-        return [each and each.column[each.row].as_py() for each in elements]
 
 
 def as_text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Whole columns at a time. A column is an Arrow array, or a list where its values have no one type."""
 
+import contextlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -45,6 +46,11 @@ def filled(values: Values) -> Flags:
     return flags(pc.not_equal(values, "")) if values.type == pa.string() else present(values)
 
 
+def filled_in(values: "Values | None", others: Values) -> pa.ChunkedArray:
+    """As texts, with the others where they are null or empty."""
+    return texts(others) if values is None else pc.if_else(filled(values), texts(values), texts(others))
+
+
 def kept(values: Values, wanted: Flags) -> Values:
     if wanted.all():
         return values
@@ -68,10 +74,9 @@ def repeated(value: Any, count: int) -> pa.ChunkedArray:
 
 def concatenated(parts: list[Values]) -> Values:
     if not any(isinstance(part, list) for part in parts):
-        kinds = {part.type for part in parts if not isinstance(part, list)} - {pa.null()} or {pa.null()}
-        if len(kinds) == 1:
-            (kind,) = kinds
-            return pa.chunked_array([chunk for part in parts for chunk in pc.cast(part, kind).chunks], kind)
+        with contextlib.suppress(pa.ArrowException):  # Their types disagree.
+            tables = [pa.table([part], ["values"]) for part in parts]
+            return pa.concat_tables(tables, promote_options="permissive")[0]
     return [value for part in parts for value in listed(part)]
 
 

@@ -34,7 +34,7 @@ EngineName = Annotated[str, text("threads, or ray to share the work out on a clu
 RayAddress = Annotated[str | None, text("The cluster's address. Without it, Ray starts on this machine.")]
 Page = Annotated[Path, typer.Option("--output", "-o", metavar="PAGE", help="The HTML file to write.")]
 Seed = Annotated[int, number("Decides what the effects draw.", least=0)]
-EffectSpecs = Annotated[list[str] | None, text("An effect, as in 'gain[db=0~6]'. Repeat it for more.")]
+EffectSpecs = Annotated[list[str] | None, text("An effect, as in 'gain[db=-6..6]'. Repeat it for more.")]
 
 
 def corpus_options(context: typer.Context) -> dict[str, Any]:
