@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Compiling every installed module takes minutes, so Python compiles only those that are imported, and keeps them.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -10,10 +11,10 @@ demo: .venv/core
 	$(BIN)/wavefeed demo
 
 test: .venv/test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 quick: .venv/test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 lint: .venv/test .venv/lint
 	$(BIN)/ruff check .

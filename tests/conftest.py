@@ -1,4 +1,5 @@
 import atexit
+import collections
 import gc
 import json
 import os
@@ -23,6 +24,13 @@ atexit.register(shutil.rmtree, os.environ["WAVEFEED_CACHE"], ignore_errors=True)
 # Seeded, and without a deadline, since a first call may compile a kernel.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Files of slow tests go first, so that neither worker is left alone with one at the end."""
+    slow = collections.Counter(item.path for item in items if item.get_closest_marker("slow"))
+    every = collections.Counter(item.path for item in items)
+    items.sort(key=lambda item: -slow[item.path] / every[item.path])
 
 
 def pytest_collection_finish():
