@@ -25,7 +25,7 @@ lint: .venv/test .venv/lint
 docs: .venv/docs
 	$(BIN)/mkdocs build
 
-bench: .venv/bench
+bench: .venv/test .venv/bench
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps audiomentations # It pins an older soxr.
 	-$(BIN)/python -m pip install --quiet --no-deps nvidia-dali-cuda120==2.4.0 astunparse gast makefun nvtx optree # Older pins too.
 	$(BIN)/python -m benchmarks $(ONLY)

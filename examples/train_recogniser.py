@@ -54,8 +54,10 @@ def character_error(model: Recogniser, loader: wf.Loader, text: wf.Text) -> floa
     for batch in loader:
         scores, steps = model(batch)
         for row, tokens in enumerate(batch["tokens"]):
-            heard, said = text.decode(scores[: steps[row], row].argmax(1).unique_consecutive()), text.decode(tokens)
-            errors, characters = errors + edit_distance(heard, said), characters + len(said)
+            heard = text.decode(scores[: steps[row], row].argmax(1).unique_consecutive())
+            said = text.decode(tokens)
+            errors += edit_distance(heard, said)
+            characters += len(said)
     print(f"said:  {said}\nheard: {heard}")
     return errors / characters
 
@@ -78,7 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> float:
         return wf.Loader(task, batch_seconds=options.batch_seconds, threads=1, device=device)
 
     torch.manual_seed(0)
-    loader, model = loader_with(EFFECTS), Recogniser(len(text)).to(device)
+    loader = loader_with(EFFECTS)
+    model = Recogniser(len(text)).to(device)
     optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, epochs=options.epochs, steps_per_epoch=len(loader))
     for epoch in range(options.epochs):
