@@ -13,7 +13,7 @@ BENCHMARKS = (
     "recogniser", "cookbook", "fields", "scenes", "language", "threads", "cold", "decoding", "tars", "storages",
     "models", "ranks", "mel", "speech", "startup", "presets", "extractors", "remote", "effects", "excerpts", "rolls",
     "stems", "checking", "mastering", "stretching", "scores", "notes", "opening", "manifests", "measuring", "scale",
-    "gpu",
+    "new_host", "gpu",
 )  # fmt: skip
 
 names = sys.argv[1:] or [name for name in BENCHMARKS if name != "gpu"]

@@ -1,12 +1,9 @@
 """Opening many rows in tars, M4A and WebM, and events; and tars on a web server that takes 50 ms a request."""
 
 import functools
-import http.server
 import io
 import json
-import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tarfile
@@ -22,9 +19,10 @@ import webdataset
 import wavefeed as wf
 from benchmarks.tars import featurise, written
 from benchmarks.timing import median_seconds, print_table
+from benchmarks.web_server import serving
 from benchmarks.workload import Workload
 
-_TAR_CLIPS, _DELAY_SECONDS = 2000, 0.05
+TAR_CLIPS = 2000
 _OPENING = """
 import sys, time, wavefeed as wf
 def kilobytes(name):
@@ -39,23 +37,24 @@ print((time.perf_counter() - started) * 1e6 / rows, (kilobytes("VmHWM") - before
 def run(workload: Workload) -> None:
     rows = []
     for tars in (20, 200):
-        folder = _many_rows(workload.folder / f"rows-{tars}", tars)
-        rows.append([f"{tars * _TAR_CLIPS:,}, with the stored table", *_first_opening(folder)])
+        folder = many_rows(workload.folder / f"rows-{tars}", tars)
+        wf.index_tars(folder)
+        rows.append([f"{tars * TAR_CLIPS:,}, with the stored table", *_first_opening(folder)])
         for table in folder.glob("*.wavefeed-table"):
             table.unlink()
-        rows.append([f"{tars * _TAR_CLIPS:,}, from the indexes", *_first_opening(folder)])
+        rows.append([f"{tars * TAR_CLIPS:,}, from the indexes", *_first_opening(folder)])
     print_table(["First opening of rows in tars", "µs a row", "Peak bytes a row"], rows)
     _events(wf.Corpus.open(workload.folder / "rows-20"), workload.folder / "turns.rttm")
     _containers(workload)
     _delayed(workload)
 
 
-def _many_rows(folder: Path, tars: int) -> Path:
+def many_rows(folder: Path, tars: int) -> Path:
     """Each row has a JSON member with its text and speaker. The tars are links to one, with an index each."""
     folder.mkdir()
     soundfile.write(audio := io.BytesIO(), np.zeros(800), 16000, format="WAV")
     with tarfile.open(first := folder / "0000.tar", "w") as tar:
-        for clip in range(_TAR_CLIPS):
+        for clip in range(TAR_CLIPS):
             notes = json.dumps(
                 {"text": f"the sixty letters or so of one short sentence, number {clip}", "speaker": "a"}
             )
@@ -67,7 +66,6 @@ def _many_rows(folder: Path, tars: int) -> Path:
     wf.index_tars(first)
     for number in range(1, tars):
         (folder / f"{number:04}.tar.wavefeed-index").symlink_to(f"{first}.wavefeed-index")
-    wf.index_tars(folder)
     return folder
 
 
@@ -110,51 +108,22 @@ def _forget(workload: Workload) -> None:
     os.environ["WAVEFEED_CACHE"] = str(workload.folder / f"cache-{uuid.uuid4()}")
 
 
-class _Slow(http.server.SimpleHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self) -> None:
-        time.sleep(_DELAY_SECONDS)
-        if not (file := Path(self.path)).is_file():
-            return self.send_error(404)
-        asked = re.match(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
-        first, stop = (int(asked[1]), int(asked[2]) + 1) if asked else (0, file.stat().st_size)
-        self.send_response(206 if asked else 200)
-        self.send_header("Content-Length", str(stop - first))
-        self.end_headers()
-        if self.command == "GET":
-            with file.open("rb") as opened:
-                self.connection.sendfile(opened, first, stop - first)
-        return None
-
-    do_HEAD = do_GET
-
-    def log_message(self, *arguments: object) -> None:
-        pass
-
-
-class _Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 256
-
-
 def _delayed(workload: Workload) -> None:
-    tars = written(workload)[1]
+    tars = Path(written(workload)[1])
     wf.index_tars(tars)
-    server = _Server(("127.0.0.1", 0), _Slow)
-    (serving := multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True)).start()
-    url, os.environ["no_proxy"] = f"http://127.0.0.1:{server.server_port}{tars}", "127.0.0.1"
-    corpus = wf.Corpus.open(url)
+    with serving(tars.parent) as site:
+        url = f"{site}/{tars.name}"
+        corpus = wf.Corpus.open(url)
 
-    def ours() -> None:
-        for _ in wf.Loader(wf.Speech(corpus, features="kaldi"), batch_size=32, shuffle="shards"):
-            pass
+        def ours() -> None:
+            for _ in wf.Loader(wf.Speech(corpus, features="kaldi"), batch_size=32, shuffle="shards"):
+                pass
 
-    def theirs() -> None:
-        samples = webdataset.WebDataset(url, shardshuffle=4)
-        featurise(soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")[0] for sample in samples)
+        def theirs() -> None:
+            samples = webdataset.WebDataset(url, shardshuffle=4)
+            featurise(soundfile.read(io.BytesIO(sample["flac"]), dtype="float32")[0] for sample in samples)
 
-    seconds = median_seconds({"ours": ours, "webdataset": theirs}, lambda _: _forget(workload))
-    serving.terminate()
+        seconds = median_seconds({"ours": ours, "webdataset": theirs}, lambda _: _forget(workload))
     speeds = [f"{len(corpus) / each:,.0f}" for each in seconds.values()]
     print()
     ratio = f"{seconds['webdataset'] / seconds['ours']:.1f}×"
