@@ -27,7 +27,7 @@ TEXT_COLUMNS = ("id", "path", "text", "speaker", "split", "track", "stem")  # Ne
 
 _SEPARATORS = "\t,;|"
 _MOST_TITLE_LINES = 20
-_MOST_FIELD_LINES = 50  # Of a quoted field in a TSV.
+MOST_FIELD_LINES = 50  # Of a quoted field in a TSV.
 _MOST_REREADINGS = 10  # After each quote that is never closed, the lines that it ran over are read again.
 _OWN_KEYS = ("_origin", "_window", "_content", "_decoder", "_any_suffix", "_member")  # A row's private keys.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -237,7 +237,7 @@ def _plain(lines: pa.ChunkedArray, index: int, header: Header) -> tuple[list[str
     fields = lines[index].as_py()[:-1].split(header.separator)
     if fields[-1].startswith('"') and fields[-1].count('"') % 2:
         with contextlib.suppress(csv.Error):
-            whole, count = _quoted(lines, index, header, iter(range(_MOST_FIELD_LINES)))
+            whole, count = _quoted(lines, index, header, iter(range(MOST_FIELD_LINES)))
             if len(whole) == len(header.names) and header.separator not in "".join(whole):
                 return whole, count
     return list(map(_unquoted, fields)), 1
@@ -252,7 +252,12 @@ def _unquoted(field: str) -> str:
 def _quoted(lines: pa.ChunkedArray, index: int, header: Header, spare: Iterator[int]) -> tuple[list[str], int]:
     """The record that starts at a line, and how many lines it takes. Each line uses up one of `spare`."""
     rest = (lines[each].as_py() for each, _ in zip(range(index, len(lines)), spare, strict=False))
-    reader = csv.reader(rest, delimiter=header.separator, strict=True, skipinitialspace=True)
+    return quoted_record(rest, header.separator)
+
+
+def quoted_record(lines: Iterable[str], separator: str) -> tuple[list[str], int]:
+    """The first record by CSV's quoting, and how many lines it takes. Raises csv.Error."""
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
     fields = next(reader)
     if reader.line_num > 1 and any(map(_SWALLOWED_ROW.search, fields)):
         raise csv.Error("a quote runs on over later rows")
