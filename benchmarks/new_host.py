@@ -1,14 +1,10 @@
 """From a host with an empty cache to the first batch, for millions of rows in tars on a web server."""
 
 import json
-import os
 import shutil
 import statistics
-import subprocess
-import sys
-from pathlib import Path
 
-from benchmarks.remote import TAR_CLIPS, many_rows
+from benchmarks.remote import TAR_CLIPS, many_rows, on_a_new_host
 from benchmarks.timing import RUNS, print_table
 from benchmarks.web_server import serving
 from benchmarks.workload import Workload
@@ -38,18 +34,11 @@ def run(workload: Workload) -> None:
     table = []
     for tars in _TARS:
         folder = many_rows(workload.folder / f"served-{tars}", tars)
-        cache = workload.folder / "new-host"
         with serving(folder) as site:
             url = f"{site}/{{0000..{tars - 1:04}}}.tar"
-            _on_a_new_host(_STORING, url, cache)
-            runs = [json.loads(_on_a_new_host(_STARTING, url, cache)) for _ in range(RUNS)]
+            on_a_new_host(_STORING, url)
+            runs = [json.loads(on_a_new_host(_STARTING, url)) for _ in range(RUNS)]
         figures = (f"{statistics.median(each):.1f}" for each in zip(*runs, strict=True))
         table.append([f"{tars * TAR_CLIPS:,}", f"{tars:,}", *figures])
         shutil.rmtree(folder)
     print_table(["Rows", "Tars", "Opened, s", "First batch, s", "Peak memory, GB"], table)
-
-
-def _on_a_new_host(program: str, url: str, cache: Path) -> bytes:
-    output = subprocess.check_output([sys.executable, "-c", program, url], env=os.environ | {"WAVEFEED_CACHE": cache})
-    shutil.rmtree(cache, ignore_errors=True)
-    return output

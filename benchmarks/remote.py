@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -69,9 +70,15 @@ def many_rows(folder: Path, tars: int) -> Path:
     return folder
 
 
+def on_a_new_host(program: str, *arguments: str | Path) -> bytes:
+    """What the program prints, in a new process with an empty cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"WAVEFEED_CACHE": cache}
+        return subprocess.check_output([sys.executable, "-c", program, *arguments], env=environment)
+
+
 def _first_opening(folder: Path) -> list[str]:
-    new_host = os.environ | {"WAVEFEED_CACHE": f"{folder}-{uuid.uuid4()}"}
-    figures = subprocess.check_output([sys.executable, "-c", _OPENING, folder, folder / "0000.tar"], env=new_host)
+    figures = on_a_new_host(_OPENING, folder, folder / "0000.tar")
     return [f"{float(each):.1f}" for each in figures.split()]
 
 
